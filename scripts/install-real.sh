@@ -1,0 +1,104 @@
+#!/bin/sh
+# Install the real programs that `make test-real` runs, with one link for each in DIR/bin.
+set -eu
+
+BEADS_VERSION=0.62.0
+GH_VERSION=2.102.0
+GIT_LFS_VERSION=3.7.1
+CLAUDE_VERSION=2.1.358
+
+die() {
+    echo "install-real: $*" >&2
+    exit 1
+}
+
+need() {
+    command -v "$1" >/dev/null || die "$1 is not on PATH; it is needed to install $2"
+}
+
+link() {
+    [ -x "$2" ] || die "$2 was not installed"
+    ln -s "$2" "$dir/bin.new/$1"
+}
+
+# Callers may have DIR/bin on PATH, and a link must not point at itself.
+on_machine() (
+    IFS=:
+    set -f
+    for folder in $PATH; do
+        if [ -f "$folder/$1" ] && [ -x "$folder/$1" ]; then
+            folder=$(cd "$folder" && pwd -P)
+            if [ "$folder" != "$dir/bin" ]; then
+                echo "$folder/$1"
+                return
+            fi
+        fi
+    done
+)
+
+is_bd_1() {
+    (cd "$dir" && env -i PATH="$PATH" HOME="$dir" BD_DISABLE_METRICS=1 "$1" version) </dev/null 2>/dev/null |
+        grep -q '^bd version 1\.'
+}
+
+# The marker is written last, so an interrupted install starts again.
+from_conda() {
+    prefix=$dir/$2-$3
+    if [ ! -e "$prefix/.installed" ]; then
+        need micromamba "$1"
+        echo "install-real: installing $2 $3" >&2
+        rm -rf "$prefix"
+        micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$2=$3" >&2
+        touch "$prefix/.installed"
+    fi
+    link "$1" "$prefix/bin/$1"
+}
+
+claude_from_npm() {
+    prefix=$dir/claude-code-$CLAUDE_VERSION
+    if [ ! -e "$prefix/.installed" ]; then
+        need npm "Claude Code"
+        echo "install-real: installing Claude Code $CLAUDE_VERSION" >&2
+        rm -rf "$prefix"
+        mkdir "$prefix"
+        npm install --prefix "$prefix" --ignore-scripts --no-audit --no-fund --no-update-notifier --loglevel=error \
+            "@anthropic-ai/claude-code@$CLAUDE_VERSION" >&2
+        touch "$prefix/.installed"
+    fi
+    # npm fetches only this platform's package. Should it fetch the musl one too, that sorts last.
+    set -- "$prefix"/node_modules/@anthropic-ai/claude-code-*
+    link claude "$1/claude"
+}
+
+if [ $# -ne 1 ]; then
+    echo "usage: install-real.sh DIR" >&2
+    exit 2
+fi
+mkdir -p -- "$1"
+dir=$(CDPATH='' cd -- "$1" && pwd -P)
+rm -rf "$dir/bin.new"
+mkdir "$dir/bin.new"
+
+bd=$(on_machine bd)
+if [ -n "$bd" ] && is_bd_1 "$bd"; then
+    link bd "$bd"
+else
+    from_conda bd beads "$BEADS_VERSION"
+fi
+
+dolt=$(on_machine dolt)
+if [ -n "$dolt" ]; then
+    link dolt "$dolt"
+fi
+
+from_conda gh gh "$GH_VERSION"
+from_conda git-lfs git-lfs "$GIT_LFS_VERSION"
+claude_from_npm
+
+# Links are replaced one by one, so that tests already running never miss a program.
+mkdir -p "$dir/bin"
+for old in "$dir"/bin/*; do
+    [ -L "$dir/bin.new/${old##*/}" ] || rm -f "$old"
+done
+mv -f "$dir"/bin.new/* "$dir/bin/"
+rmdir "$dir/bin.new"

@@ -1,0 +1,211 @@
+//! The GraphQL operations that gh sends, told apart by name.
+
+use std::sync::Mutex;
+
+use serde_json::{Value, json};
+
+use super::repository::{Pull, PullState, Repository};
+use super::{NAME, OWNER, TOKEN, web_url};
+use crate::http::{Handler, Request, Response};
+
+/// The `data` of a success, or the whole response of a failure.
+type Answer = Result<Value, Response>;
+
+impl Handler for Mutex<Repository> {
+    fn handle(&self, request: &Request) -> Response {
+        let credentials = request.header("authorization").unwrap_or_default();
+        if credentials.split(' ').nth(1) != Some(TOKEN) {
+            return http_error(401, "Bad credentials");
+        }
+        match request.path.as_str() {
+            "/graphql" => match graphql(&mut self.lock().unwrap(), &request.body) {
+                Ok(data) => Response::json(200, json!({ "data": data })),
+                Err(response) => response,
+            },
+            _ => http_error(404, "Not Found"),
+        }
+    }
+}
+
+fn graphql(repository: &mut Repository, request: &Value) -> Answer {
+    let query = text(&request["query"]);
+    let variables = &request["variables"];
+    let input = &variables["input"];
+    check_repository(variables)?;
+
+    match operation_name(&query) {
+        "RepositoryInfo" => Ok(repository_info(repository)),
+        "RepositoryLabelList" => Ok(json!({ "repository": { "labels": {
+            "nodes": label_nodes(&repository.labels),
+            "pageInfo": { "hasNextPage": false },
+        } } })),
+        "PullRequestList" | "PullRequestForBranch" => Ok(list(repository, variables)),
+        "PullRequestByNumber" => {
+            let pull = find(repository, variables["pr_number"].as_u64())?;
+            Ok(json!({ "repository": { "pullRequest": pull_node(pull) } }))
+        }
+        "PullRequestProjectItems" => Ok(json!({ "repository": { "pullRequest": {
+            "projectItems": { "nodes": [], "pageInfo": { "hasNextPage": false } },
+        } } })),
+        "PullRequestCreate" => create(repository, input),
+        "PullRequestCreateMetadata" | "PullRequestUpdate" => {
+            add_labels(repository, &input["pullRequestId"], &input["labelIds"])?;
+            Ok(json!({ "updatePullRequest": {} }))
+        }
+        "LabelAdd" => {
+            add_labels(repository, &input["labelableId"], &input["labelIds"])?;
+            Ok(json!({ "addLabelsToLabelable": {} }))
+        }
+        _ => {
+            let message = format!("The scripted GitHub does not serve: {query}");
+            Err(refusal("UNPROCESSABLE", &[], &[message]))
+        }
+    }
+}
+
+fn operation_name(query: &str) -> &str {
+    let words = query.split(|c: char| !c.is_alphanumeric() && c != '_');
+    let mut words = words.skip_while(|word| !matches!(*word, "query" | "mutation"));
+    words.nth(1).unwrap_or_default()
+}
+
+fn check_repository(variables: &Value) -> Result<(), Response> {
+    let owner = variables["owner"].as_str().unwrap_or(OWNER);
+    let name = variables["name"].as_str().or(variables["repo"].as_str());
+    let name = name.unwrap_or(NAME);
+    if (owner, name) == (OWNER, NAME) {
+        return Ok(());
+    }
+    let message = format!("Could not resolve to a Repository with the name '{owner}/{name}'.");
+    Err(refusal("NOT_FOUND", &["repository"], &[message]))
+}
+
+fn repository_info(repository: &Repository) -> Value {
+    json!({ "repository": {
+        "id": "R_1",
+        "name": NAME,
+        "owner": { "login": OWNER },
+        "nameWithOwner": format!("{OWNER}/{NAME}"),
+        "url": web_url(),
+        "viewerPermission": repository.permission,
+        "defaultBranchRef": { "name": repository.branches.default_branch() },
+    } })
+}
+
+fn list(repository: &mut Repository, variables: &Value) -> Value {
+    // The two operations give their filters different names.
+    let allows = |names: [&str; 2], value: &str| {
+        names.iter().all(|name| match &variables[name] {
+            Value::Array(wanted) => wanted.iter().any(|one| one == value),
+            Value::String(wanted) => wanted == value,
+            _ => true,
+        })
+    };
+    let newest_first = repository.pulls().iter().rev();
+    let nodes: Vec<Value> = newest_first
+        .filter(|pull| allows(["headBranch", "headRefName"], &pull.head))
+        .filter(|pull| allows(["baseBranch", "baseRefName"], &pull.base))
+        .filter(|pull| allows(["state", "states"], state_name(pull.state)))
+        .map(pull_node)
+        .collect();
+    // One page will do, because gh stops reading at its own limit.
+    json!({ "repository": {
+        "defaultBranchRef": { "name": repository.branches.default_branch() },
+        "pullRequests": {
+            "totalCount": nodes.len(),
+            "nodes": nodes,
+            "pageInfo": { "hasNextPage": false },
+        },
+    } })
+}
+
+fn create(repository: &mut Repository, input: &Value) -> Answer {
+    let pull = Pull {
+        head: text(&input["headRefName"]),
+        base: text(&input["baseRefName"]),
+        title: text(&input["title"]),
+        body: text(&input["body"]),
+        draft: input["draft"] == true,
+        ..Pull::default()
+    };
+    let number = repository
+        .open(pull)
+        .map_err(|reasons| refusal("UNPROCESSABLE", &["createPullRequest"], &reasons))?;
+    if std::mem::take(&mut repository.fail_after_next_create) {
+        return Err(Response {
+            status: 502,
+            content_type: "text/html",
+            body: "<html><body><h1>502 Bad Gateway</h1></body></html>".into(),
+        });
+    }
+    let created = json!({ "id": format!("PR_{number}"), "url": pull_url(number) });
+    Ok(json!({ "createPullRequest": { "pullRequest": created } }))
+}
+
+fn add_labels(repository: &mut Repository, id: &Value, label_ids: &Value) -> Result<(), Response> {
+    let number = text(id).trim_start_matches("PR_").parse().ok();
+    let pull = find(repository, number)?;
+    let label_ids = label_ids.as_array().into_iter().flatten();
+    for name in label_ids.filter_map(|id| id.as_str()?.strip_prefix("LA_")) {
+        if !pull.labels.iter().any(|label| label == name) {
+            pull.labels.push(name.into());
+        }
+    }
+    Ok(())
+}
+
+fn find(repository: &mut Repository, number: Option<u64>) -> Result<&mut Pull, Response> {
+    let number = number.unwrap_or_default();
+    repository.pull(number).ok_or_else(|| {
+        let message = format!("Could not resolve to a PullRequest with the number of {number}.");
+        refusal("NOT_FOUND", &["repository", "pullRequest"], &[message])
+    })
+}
+
+fn pull_node(pull: &Pull) -> Value {
+    json!({
+        "id": format!("PR_{}", pull.number),
+        "number": pull.number,
+        "url": pull_url(pull.number),
+        "state": state_name(pull.state),
+        "title": pull.title,
+        "body": pull.body,
+        "isDraft": pull.draft,
+        "baseRefName": pull.base,
+        "headRefName": pull.head,
+        "headRefOid": pull.head_oid,
+        "isCrossRepository": pull.from_fork,
+        "headRepositoryOwner": { "login": if pull.from_fork { "stranger" } else { OWNER } },
+        "labels": { "totalCount": pull.labels.len(), "nodes": label_nodes(&pull.labels) },
+    })
+}
+
+fn label_nodes(names: &[String]) -> Value {
+    let node = |name| json!({ "id": format!("LA_{name}"), "name": name });
+    names.iter().map(node).collect()
+}
+
+fn pull_url(number: u64) -> String {
+    format!("{}/pull/{number}", web_url())
+}
+
+fn state_name(state: PullState) -> &'static str {
+    match state {
+        PullState::Open => "OPEN",
+        PullState::Closed => "CLOSED",
+        PullState::Merged => "MERGED",
+    }
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().into()
+}
+
+fn refusal(kind: &str, path: &[&str], reasons: &[String]) -> Response {
+    let error = json!({ "type": kind, "path": path, "message": reasons.join(", ") });
+    Response::json(200, json!({ "data": null, "errors": [error] }))
+}
+
+fn http_error(status: u16, message: &str) -> Response {
+    Response::json(status, json!({ "message": message, "status": status.to_string() }))
+}
