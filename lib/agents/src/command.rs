@@ -1,0 +1,51 @@
+//! Any program as an agent. Its exit status is its verdict, and the end of its stdout its summary.
+
+use std::collections::VecDeque;
+
+use grid_core::{AttemptId, settings, text};
+
+use crate::{Agent, Reader, Report};
+
+const SUMMARY_LINES: usize = 20;
+const SUMMARY_LINE_BYTES: usize = 400;
+
+pub(crate) struct Command;
+
+impl Agent for Command {
+    fn argv(&self, settings: &settings::Agent, _: AttemptId) -> Vec<String> {
+        [&settings.command[..], &settings.args].concat()
+    }
+
+    fn variables(&self) -> &'static str {
+        ""
+    }
+
+    fn install_hint(&self) -> &'static str {
+        "agent.command is a program and its arguments, like [\"sh\", \"agent.sh\"]"
+    }
+
+    fn reader(&self) -> Box<dyn Reader> {
+        Box::new(LastLines::default())
+    }
+}
+
+#[derive(Default)]
+struct LastLines(VecDeque<String>);
+
+impl Reader for LastLines {
+    fn line(&mut self, line: &str) {
+        let mut kept = if self.0.len() < SUMMARY_LINES { None } else { self.0.pop_front() }
+            .unwrap_or_default();
+        text::head(line, SUMMARY_LINE_BYTES).clone_into(&mut kept);
+        self.0.push_back(kept);
+    }
+
+    fn is_finished(&self) -> bool {
+        false
+    }
+
+    fn report(&self) -> Report {
+        let summary = text::inert(Vec::from(self.0.clone()).join("\n").trim());
+        Report { summary: Some(summary).filter(|summary| !summary.is_empty()), ..Report::default() }
+    }
+}

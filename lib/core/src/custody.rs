@@ -1,0 +1,72 @@
+//! Being the parent of a command and of all that it starts.
+//!
+//! Custody takes over the whole process: it waits for every child, so the process can run no
+//! other command meanwhile.
+
+use std::io;
+use std::process::{Child, Command, ExitStatus};
+use std::time::Duration;
+
+use rustix::io::Errno;
+use rustix::process::{WaitOptions, wait};
+
+use crate::os::{self, Tie};
+use crate::process::{self, Identity};
+use crate::record::EndedBy;
+
+/// What happens to a command in custody, in this order.
+#[derive(Debug)]
+pub enum Change {
+    /// The command itself has ended.
+    Exited(ExitStatus),
+    /// So has everything that it started.
+    Emptied,
+}
+
+pub struct Custody {
+    pid: u32,
+    adopts: bool,
+}
+
+impl Custody {
+    /// Starts the command in a session of its own. The child is returned for its pipes alone.
+    pub fn start(mut command: Command) -> io::Result<(Self, Child)> {
+        let adopts = os::adopt_orphans()?;
+        os::isolate(&mut command, Tie::None);
+        let child = command.spawn()?;
+        Ok((Self { pid: child.id(), adopts }, child))
+    }
+
+    /// Waits for children until there are none, and tells what happens. Runs on a thread of its own.
+    pub fn reap(&self, tell: impl Fn(Change)) {
+        loop {
+            match wait(WaitOptions::empty()) {
+                Ok(Some((pid, status))) if pid.as_raw_pid() as u32 == self.pid => {
+                    tell(Change::Exited(std::os::unix::process::ExitStatusExt::from_raw(
+                        status.as_raw(),
+                    )));
+                    if !self.adopts {
+                        break;
+                    }
+                }
+                Ok(_) | Err(Errno::INTR) => {}
+                Err(_) => break,
+            }
+        }
+        // Where orphans are adopted, having no child proves that there is no descendant.
+        while !self.adopts && self.members().is_ok_and(|members| !members.is_empty()) {
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        tell(Change::Emptied);
+    }
+
+    /// Ends the command and all that it started.
+    pub fn end(&self, grace: Duration) -> io::Result<Option<EndedBy>> {
+        process::end(|| self.members(), grace)
+    }
+
+    fn members(&self) -> io::Result<Vec<Identity>> {
+        let me = std::process::id();
+        process::family(|entry| entry.parent == me || !self.adopts && entry.session == self.pid)
+    }
+}

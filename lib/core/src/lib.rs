@@ -1,0 +1,33 @@
+//! What every grid tool shares: names, the job record, settings, the station's files, and the
+//! doors through which commands are run and signals are sent.
+
+mod bead;
+pub mod custody;
+mod env;
+mod error;
+pub mod guard;
+mod id;
+mod job;
+mod lock;
+pub mod os;
+mod place;
+pub mod process;
+pub mod record;
+mod run;
+pub mod settings;
+mod station;
+pub mod store;
+mod stream;
+pub mod template;
+pub mod text;
+
+pub use bead::Bead;
+pub use env::Env;
+pub use error::{Code, Problem, Severity};
+pub use id::{AttemptId, BeadId, random_hex};
+pub use job::Job;
+pub use lock::Lock;
+pub use place::{Occupancy, Place, Substation};
+pub use run::{Output, Run};
+pub use station::{Invocation, Repository, Station};
+pub use stream::Records;

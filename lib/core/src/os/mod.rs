@@ -1,0 +1,33 @@
+//! What differs between systems. `linux` and `posix` offer the same functions.
+//!
+//! Building with `--cfg grid_posix` picks the plain version on Linux too.
+
+use std::path::PathBuf;
+
+mod isolate;
+
+#[cfg_attr(all(target_os = "linux", not(grid_posix)), path = "linux.rs")]
+#[cfg_attr(any(not(target_os = "linux"), grid_posix), path = "posix.rs")]
+mod system;
+
+pub use isolate::{Tie, isolate};
+pub use system::{Watch, activities};
+pub(crate) use system::{adopt_orphans, boot_id, entry, has_variable, scratch_file, send, table};
+
+/// A row of the process table. Zombies have none: they can do nothing more.
+#[derive(Clone, Debug)]
+pub(crate) struct Entry {
+    pub(crate) pid: u32,
+    pub(crate) parent: u32,
+    pub(crate) session: u32,
+    /// When it started, in a form that is only compared.
+    pub(crate) start: String,
+}
+
+/// What some process is doing, for deciding to keep away from it. Never a reason to signal it.
+pub struct Activity {
+    pub pid: u32,
+    pub argv: Vec<String>,
+    /// Its working directory, where the system tells.
+    pub dir: Option<PathBuf>,
+}

@@ -1,0 +1,99 @@
+//! Any other Unix: `ps` and polling.
+//!
+//! Nothing adopts orphans here, so a process that both leaves the agent's session and loses its
+//! parent is found only where `ps` shows its environment.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::{Pid, getsid};
+
+use super::{Activity, Entry};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+pub(crate) fn scratch_file() -> io::Result<File> {
+    tempfile::tempfile()
+}
+
+pub(super) fn end_with(_parent: Pid) -> nix::Result<()> {
+    Ok(())
+}
+
+pub(crate) fn adopt_orphans() -> io::Result<bool> {
+    Ok(false)
+}
+
+/// Start times are calendar times here, so they need no boot to be told apart.
+pub(crate) fn boot_id() -> io::Result<String> {
+    Ok(String::new())
+}
+
+/// The words of each row that `ps` prints, but for its own row.
+fn ps(args: &[&str]) -> io::Result<Vec<Vec<String>>> {
+    let command = duct::cmd("/bin/ps", args).full_env([("LC_ALL", "C"), ("TZ", "UTC")]);
+    let child = command.stdin_null().stdout_capture().stderr_null().unchecked().start()?;
+    let own = child.pids()[0].to_string();
+    let listing = String::from_utf8_lossy(&child.into_output()?.stdout).into_owned();
+    let rows =
+        listing.lines().map(|row| row.split_whitespace().map(String::from).collect::<Vec<_>>());
+    Ok(rows.filter(|row| row.first() != Some(&own)).collect())
+}
+
+fn entries(selection: &[&str]) -> io::Result<Vec<Entry>> {
+    let rows =
+        ps(&[selection, &["-o", "pid=", "-o", "ppid=", "-o", "stat=", "-o", "lstart="]].concat())?;
+    let entry = |row: Vec<String>| {
+        let [pid, parent, state, start @ ..] = &row[..] else { return None };
+        let pid: u32 = pid.parse().ok().filter(|_| !state.starts_with('Z'))?;
+        let session = getsid(Some(Pid::from_raw(pid as i32))).ok()?.as_raw() as u32;
+        Some(Entry { pid, parent: parent.parse().ok()?, session, start: start.join(" ") })
+    };
+    Ok(rows.into_iter().filter_map(entry).collect())
+}
+
+pub(crate) fn entry(pid: u32) -> io::Result<Option<Entry>> {
+    Ok(entries(&["-p", &pid.to_string()])?.pop())
+}
+
+pub(crate) fn table() -> io::Result<Vec<Entry>> {
+    let table = entries(&["-A"])?;
+    if table.is_empty() { Err(io::Error::other("ps listed no process")) } else { Ok(table) }
+}
+
+pub(crate) fn has_variable(pid: u32, assignment: &str) -> bool {
+    let rows = ps(&["eww", "-o", "command=", "-p", &pid.to_string()]).unwrap_or_default();
+    rows.iter().flatten().any(|word| word == assignment)
+}
+
+pub fn activities() -> io::Result<Vec<Activity>> {
+    let activity = |row: Vec<String>| {
+        let (pid, argv) = row.split_first()?;
+        Some(Activity { pid: pid.parse().ok()?, argv: argv.into(), dir: None })
+    };
+    Ok(ps(&["-A", "-o", "pid=", "-o", "args="])?.into_iter().filter_map(activity).collect())
+}
+
+pub(crate) fn send(
+    pid: u32,
+    signal: Signal,
+    is_meant: impl Fn() -> io::Result<bool>,
+) -> io::Result<()> {
+    if is_meant()? { Ok(kill(Pid::from_raw(pid as i32), signal)?) } else { Ok(()) }
+}
+
+/// Wakes a waiter now and then. Callers look again whatever woke them.
+pub struct Watch;
+
+impl Watch {
+    pub fn new(_dirs: &[&Path]) -> Self {
+        Self
+    }
+
+    pub fn wait(&self, at_most: Duration) {
+        std::thread::sleep(at_most.min(POLL_INTERVAL));
+    }
+}

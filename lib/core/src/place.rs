@@ -1,0 +1,262 @@
+//! Who owns a bead, where its worktree belongs, and who is at work there.
+
+use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+
+use crate::process::Mark;
+use crate::settings::{self, Settings};
+use crate::{Bead, BeadId, Code, Lock, Problem, Repository, Station, store};
+
+/// The substation of an id that has no hyphen.
+const NO_PREFIX: &str = "default";
+
+/// A bead id prefix, with the root checkout where its work is done.
+#[derive(Clone, Debug)]
+pub struct Substation {
+    pub name: String,
+    pub repository: Repository,
+    pub base: Option<String>,
+    pub remote: Option<String>,
+    /// The worktrees folder, with links resolved. It holds a folder for each substation.
+    pub worktrees: PathBuf,
+}
+
+impl Substation {
+    pub fn place(&self, bead: BeadId) -> Place {
+        let path = self.worktrees.join(&self.name).join(bead.as_str());
+        Place { branch: format!("grid/{bead}"), bead, substation: self.clone(), path }
+    }
+}
+
+impl Settings {
+    /// The substation that owns a bead: by the longest name that its id starts with, else by its
+    /// `metadata.rig`. Strict ownership needs the two to agree.
+    pub fn owner(&self, bead: &Bead) -> Option<&settings::Substation> {
+        let id = bead.id().ok()?;
+        let by_id = self
+            .substation
+            .iter()
+            .filter(|one| id.has_prefix(&one.name))
+            .max_by_key(|one| one.name.len());
+        let is_rig = |one: &&settings::Substation| *one.name == *bead.meta("rig");
+        if self.ledger.strict {
+            by_id.filter(is_rig)
+        } else {
+            by_id.or_else(|| self.substation.iter().find(is_rig))
+        }
+    }
+}
+
+impl Station {
+    /// The substation of that name. One that is not configured uses the station's own checkout.
+    pub fn substation(&self, name: &str) -> Result<Substation> {
+        let configured = self.settings.substation.iter().find(|one| *one.name == *name);
+        let repository = match configured.and_then(|one| one.root.as_ref()) {
+            None => self.repository.clone(),
+            Some(root) => {
+                let root = self.repository.root.join(root);
+                let found = Repository::around(&root)
+                    .with_context(|| format!("the root of substation {name}"))?;
+                if !root.join(".git").exists() {
+                    bail!(Code::BadSettings.error(format!(
+                        "{}, the root of substation {name}, is not the top of a checkout",
+                        root.display()
+                    )));
+                }
+                found
+            }
+        };
+        let worktrees = resolved(&repository.root.join(&self.settings.worktree.dir));
+        if repository.root.starts_with(&worktrees) {
+            bail!(
+                Code::BadSettings
+                    .error("worktree.dir holds the root checkout")
+                    .hint("give the worktrees a folder of their own")
+            );
+        }
+        // With one substation, ids that it does not own are still worked on from its base.
+        let model = configured.or_else(|| {
+            self.settings
+                .substation
+                .iter()
+                .find(|one| one.root.as_ref().is_none_or(|root| root == Path::new(".")))
+        });
+        let text = |name: &Option<settings::RefName>| name.as_deref().map(String::from);
+        let (base, remote) = model.map_or((None, None), |one| (text(&one.base), text(&one.remote)));
+        Ok(Substation { name: name.into(), repository, base, remote, worktrees })
+    }
+
+    /// The configured substations or, with no settings, the clone that the tool was run in.
+    pub fn substations(&self) -> Result<Vec<Substation>> {
+        if self.settings.substation.is_empty() {
+            return Ok(vec![self.substation(NO_PREFIX)?]);
+        }
+        self.settings.substation.iter().map(|one| self.substation(&one.name)).collect()
+    }
+
+    /// Where a bead's worktree is, or would be made.
+    pub fn place(&self, bead: &Bead) -> Result<Place> {
+        let id = bead.id()?;
+        let name = match self.settings.owner(bead) {
+            Some(owner) => &owner.name,
+            None => id.as_str().rsplit_once('-').map_or(NO_PREFIX, |(prefix, _)| prefix),
+        };
+        let place = self.substation(name)?.place(id.clone());
+        if store::exists(&place.path)? {
+            return Ok(place);
+        }
+        // An id alone does not show a `rig`, and the settings may have changed since.
+        let mut others =
+            self.substations_on_disk()?.into_iter().map(|other| other.place(id.clone()));
+        Ok(others.find(|other| other.path.exists()).unwrap_or(place))
+    }
+
+    /// Every entry of the worktrees folders that is named like a bead.
+    pub fn places(&self) -> Result<Vec<Place>> {
+        let mut places = Vec::new();
+        for substation in self.substations_on_disk()? {
+            let names = store::names(&substation.worktrees.join(&substation.name))?;
+            places.extend(
+                names.iter().filter_map(|name| name.parse().ok()).map(|id| substation.place(id)),
+            );
+        }
+        Ok(places)
+    }
+
+    fn substations_on_disk(&self) -> Result<Vec<Substation>> {
+        let configured = self.settings.substation.iter().map(|one| one.name.to_string());
+        let mut names: Vec<_> =
+            configured.chain(store::names(&self.substation(NO_PREFIX)?.worktrees)?).collect();
+        names.sort();
+        names.dedup();
+        // A root that has gone missing must not stop work on the others.
+        Ok(names.iter().filter_map(|name| self.substation(name).ok()).collect())
+    }
+}
+
+/// Resolves links and `..` in as much of the path as exists.
+fn resolved(path: &Path) -> PathBuf {
+    if let Ok(real) = path.canonicalize() {
+        return real;
+    }
+    let mut parts = path.components();
+    let (last, mut real) = (parts.next_back(), resolved(parts.as_path()));
+    match last {
+        Some(Component::ParentDir) => drop(real.pop()),
+        last => real.extend(last),
+    }
+    real
+}
+
+/// The path and branch that belong to a bead, whether or not they exist.
+#[derive(Clone, Debug)]
+pub struct Place {
+    pub bead: BeadId,
+    pub substation: Substation,
+    pub path: PathBuf,
+    pub branch: String,
+}
+
+/// Whether an agent is at work in a worktree.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Occupancy {
+    Vacant,
+    Supervised,
+    /// Processes of an attempt have outlived their supervisor.
+    Orphaned,
+}
+
+impl Place {
+    pub fn parent(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+
+    /// The lock that a tool holds while it makes, starts, lands or removes this worktree.
+    pub fn step_lock(&self) -> PathBuf {
+        self.substation.repository.state().join(format!("locks/{}.step", self.bead))
+    }
+
+    /// The lock that a supervisor holds. Its note is the attempt's [`Mark`] until all of the
+    /// attempt's processes are known to be gone.
+    pub fn agent_lock(&self) -> PathBuf {
+        self.step_lock().with_extension("agent")
+    }
+
+    /// Waits for other steps on this worktree. A nested call does not: the step may be its caller.
+    pub fn begin_step(&self, station: &Station) -> Result<Lock> {
+        let patience =
+            if station.is_nested() { Duration::ZERO } else { station.settings.git.timeout.0 };
+        Ok(Lock::take_within(&self.step_lock(), patience)?.ok_or_else(|| self.busy())?)
+    }
+
+    pub fn busy(&self) -> Problem {
+        Code::Busy
+            .error(format!("another grid tool is working on {}", self.bead))
+            .hint("try again when it has finished")
+    }
+
+    pub fn occupancy(&self) -> Result<Occupancy> {
+        if Lock::is_held(&self.agent_lock())? {
+            return Ok(Occupancy::Supervised);
+        }
+        match self.last_mark()? {
+            Some(mark) if !mark.processes()?.is_empty() => Ok(Occupancy::Orphaned),
+            _ => Ok(Occupancy::Vacant),
+        }
+    }
+
+    /// The mark of an attempt that was not seen to its end.
+    pub fn last_mark(&self) -> Result<Option<Mark>> {
+        // A note is torn only by a power cut, which no process outlives.
+        Ok(serde_json::from_str(&Lock::read_note(&self.agent_lock())?).ok())
+    }
+
+    /// Refuses while any process of an agent is alive here.
+    pub fn ensure_vacant(&self) -> Result<()> {
+        if self.occupancy()? != Occupancy::Vacant {
+            let bead = &self.bead;
+            bail!(Code::AgentRunning.error(format!("an agent is still running for {bead}")).hint(
+                format!(
+                    "wait with `grid-spawn wait {bead}`, or end it with `grid-spawn stop {bead}`"
+                )
+            ));
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn owner(settings: &str, id: &str, rig: &str) -> Option<String> {
+        let settings: Settings = toml::from_str(settings).unwrap();
+        let mut bead = Bead::named(id);
+        bead.set("metadata", serde_json::json!({ "rig": rig }));
+        settings.owner(&bead).map(|owner| owner.name.to_string())
+    }
+
+    #[test]
+    fn the_longest_prefix_or_the_rig_owns_a_bead() {
+        let two = "substation = [{name = 'my'}, {name = 'my-app'}]";
+        assert_eq!(owner(two, "my-app-12", "").unwrap(), "my-app");
+        assert_eq!(owner(two, "my-apple", "").unwrap(), "my");
+        assert_eq!(owner(two, "other-1", "my").unwrap(), "my");
+        for id in ["my", "my-", "myx-1", "other-1", "my-../x"] {
+            assert_eq!(owner(two, id, ""), None, "{id}");
+        }
+        assert_eq!(owner("", "my-1", "my"), None);
+    }
+
+    #[test]
+    fn strict_ownership_needs_both() {
+        let strict = "substation = [{name = 'a'}, {name = 'b'}]\nledger.strict = true";
+        assert_eq!(owner(strict, "a-1", "a").unwrap(), "a");
+        assert_eq!(
+            [owner(strict, "a-1", ""), owner(strict, "x-1", "a"), owner(strict, "a-1", "b")],
+            [None, None, None]
+        );
+    }
+}

@@ -1,0 +1,158 @@
+//! Knowing which processes are ours, and the one door through which signals are sent.
+
+use std::collections::HashSet;
+use std::io;
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+use nix::sys::signal::Signal;
+use serde::{Deserialize, Serialize};
+
+use crate::os::{self, Entry};
+use crate::record::EndedBy;
+
+/// The variable that every process of an attempt inherits.
+pub const TOKEN_VARIABLE: &str = "GRID_INSTANCE_TOKEN";
+
+/// How long a killed process may take to vanish before that is an error.
+const KILL_PATIENCE: Duration = Duration::from_secs(30);
+
+/// One process for all time. A pid alone may have passed to a stranger.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Identity {
+    pub pid: u32,
+    start: String,
+    boot: String,
+}
+
+impl Identity {
+    /// The process that has this pid now.
+    pub fn of(pid: u32) -> io::Result<Option<Self>> {
+        let Some(entry) = os::entry(pid)? else { return Ok(None) };
+        Ok(Some(Self { pid, start: entry.start, boot: os::boot_id()? }))
+    }
+
+    pub fn is_alive(&self) -> io::Result<bool> {
+        Ok(Self::of(self.pid)?.as_ref() == Some(self))
+    }
+
+    /// Signals this very process. That it has ended, or is beyond our rights, is no error: callers
+    /// judge by what is left.
+    pub fn signal(&self, signal: Signal) -> io::Result<()> {
+        match os::send(self.pid, signal, || self.is_alive()) {
+            Err(error)
+                if matches!(
+                    error.raw_os_error().map(Errno::from_raw),
+                    Some(Errno::ESRCH | Errno::EPERM)
+                ) =>
+            {
+                Ok(())
+            }
+            result => result,
+        }
+    }
+}
+
+/// What proves that a process belongs to an attempt, even when its supervisor is gone.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Mark {
+    pub token: String,
+    pub agent: Option<Identity>,
+}
+
+impl Mark {
+    /// The agent and its session, whatever carries the token, and all their descendants.
+    pub fn processes(&self) -> io::Result<Vec<Identity>> {
+        let assignment = format!("{TOKEN_VARIABLE}={}", self.token);
+        // A session's number is the agent's only while the agent lives.
+        let session = match &self.agent {
+            Some(agent) if agent.is_alive()? => Some(agent.pid),
+            _ => None,
+        };
+        family(|entry| Some(entry.session) == session || os::has_variable(entry.pid, &assignment))
+    }
+}
+
+/// The processes that `is_root` picks, and their descendants. Never this process.
+pub(crate) fn family(is_root: impl Fn(&Entry) -> bool) -> io::Result<Vec<Identity>> {
+    let (mut found, mut rest): (Vec<_>, Vec<_>) = os::table()?.into_iter().partition(is_root);
+    let mut next = 0;
+    while let Some(parent) = found.get(next).map(|entry| entry.pid) {
+        found.extend(rest.extract_if(.., |entry| entry.parent == parent));
+        next += 1;
+    }
+    let boot = os::boot_id()?;
+    let others = found.into_iter().filter(|entry| entry.pid != std::process::id());
+    Ok(others
+        .map(|entry| Identity { pid: entry.pid, start: entry.start, boot: boot.clone() })
+        .collect())
+}
+
+/// The session that our child leads. Its number cannot be reused until we have waited for it.
+pub(crate) fn session_of_child(pid: u32) -> io::Result<Vec<Identity>> {
+    family(|entry| entry.session == pid)
+}
+
+/// Ends all that `find` finds: SIGTERM, the grace, then SIGKILL. Returns once none is left, with
+/// the strongest signal that it took.
+pub fn end(
+    find: impl Fn() -> io::Result<Vec<Identity>>,
+    grace: Duration,
+) -> io::Result<Option<EndedBy>> {
+    let began = Instant::now();
+    let (mut seen, mut ended_by) = (HashSet::<Identity>::new(), None);
+    let mut pause = Duration::from_millis(1);
+    loop {
+        // One whose parent has died since may no longer be found, but is known.
+        seen.retain(|process| process.is_alive().unwrap_or(true));
+        let late = began.elapsed() >= grace && ended_by.is_some();
+        // Reading the whole table is dear, and there is no hurry while a known one lives.
+        if seen.is_empty() || late {
+            for process in find()? {
+                if !late {
+                    process.signal(Signal::SIGTERM)?;
+                    // A stopped process acts on no signal but SIGKILL until it is continued.
+                    process.signal(Signal::SIGCONT)?;
+                }
+                seen.insert(process);
+            }
+        }
+        let Some(survivor) = seen.iter().next() else { return Ok(ended_by) };
+        if began.elapsed() > grace + KILL_PATIENCE {
+            return Err(io::Error::other(format!("process {} cannot be ended", survivor.pid)));
+        }
+        if late {
+            seen.iter().try_for_each(|process| process.signal(Signal::SIGKILL))?;
+        }
+        ended_by = Some(if late { EndedBy::Sigkill } else { EndedBy::Sigterm });
+        std::thread::sleep(pause);
+        pause = (pause * 2).min(Duration::from_millis(40));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stranger_with_a_recorded_pid_gets_no_signal() {
+        let stranger = duct::cmd!("sleep", "300").unchecked().start().unwrap();
+        let real = Identity::of(stranger.pids()[0]).unwrap().unwrap();
+        let earlier = Identity { start: "1".into(), ..real.clone() };
+        let before_reboot = Identity { boot: "other".into(), ..real.clone() };
+        for recorded in [earlier, before_reboot] {
+            assert!(!recorded.is_alive().unwrap());
+            recorded.signal(Signal::SIGKILL).unwrap();
+            assert_eq!(
+                Mark { token: "none".into(), agent: Some(recorded) }.processes().unwrap(),
+                []
+            );
+        }
+        real.signal(Signal::SIGTERM).unwrap();
+        let status = stranger.wait().unwrap().status;
+        assert_eq!(
+            std::os::unix::process::ExitStatusExt::signal(&status),
+            Some(Signal::SIGTERM as i32)
+        );
+    }
+}

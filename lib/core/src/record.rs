@@ -1,0 +1,215 @@
+//! The keys that the tools add to a job. Field names here are the public contract.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::{AttemptId, Bead, BeadId, Code, Severity};
+
+/// A value that lives under one key of the job record.
+pub trait Part: Serialize + DeserializeOwned {
+    const KEY: &'static str;
+}
+
+macro_rules! parts {
+    ($($part:ty => $key:literal),*) => { $(impl Part for $part { const KEY: &'static str = $key; })* };
+}
+
+parts!(Bead => "bead", Worktree => "worktree", Session => "session", Exit => "exit", Land => "land",
+    Pr => "pr", Reap => "reap", JobError => "error");
+
+/// The word that stands for an enum's value in records.
+pub fn word(value: impl Serialize) -> String {
+    match serde_json::to_value(value) {
+        Ok(Value::String(word)) => word,
+        _ => String::new(),
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Worktree {
+    pub path: PathBuf,
+    pub branch: String,
+    pub base: String,
+    pub base_sha: String,
+    #[serde(flatten)]
+    pub more: Map<String, Value>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Session {
+    pub id: BeadId,
+    /// Absent until an attempt starts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attempt_id: Option<AttemptId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub epoch: Option<u32>,
+    #[serde(flatten)]
+    pub more: Map<String, Value>,
+}
+
+impl Session {
+    pub fn named(id: BeadId) -> Self {
+        Self { id, attempt_id: None, epoch: None, more: Map::new() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ExitOutcome {
+    Succeeded,
+    Failed,
+    Cancelled,
+    Lost,
+    #[default]
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FailureClass {
+    Crash,
+    Timeout,
+    RateLimited,
+    Auth,
+    Budget,
+    Denied,
+}
+
+/// The strongest signal that it took to end an attempt's processes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EndedBy {
+    Sigterm,
+    Sigkill,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Exit {
+    pub outcome: ExitOutcome,
+    pub class: Option<FailureClass>,
+    pub code: Option<i32>,
+    pub signal: Option<i32>,
+    pub inferred: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ended_by: Option<EndedBy>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ended_at: Option<Timestamp>,
+    /// Why the outcome is not a success.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// The agent's closing message.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_head: Option<String>,
+    /// The agent's own name for its conversation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent_session: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LandOutcome {
+    Landed,
+    NoChange,
+    #[default]
+    Failed,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Land {
+    pub outcome: LandOutcome,
+    pub head: Option<String>,
+    /// Whether this run made a commit.
+    pub committed: bool,
+    /// Whether the remote holds `head`.
+    pub pushed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verify_log: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PrState {
+    Open,
+    Merged,
+    Closed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pr {
+    pub number: u64,
+    pub url: String,
+    pub state: PrState,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Gate {
+    Clear,
+    Present,
+    ProbeError,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gates {
+    pub uncommitted: Gate,
+    pub unpushed: Gate,
+    pub stashed: Gate,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ReapOutcome {
+    Removed,
+    WouldRemove,
+    #[default]
+    Refused,
+    Absent,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reap {
+    pub outcome: ReapOutcome,
+    /// Absent where the worktree was refused before the gates could be looked at.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gates: Option<Gates>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub salvage: Option<Salvage>,
+}
+
+/// What was saved before a worktree was removed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Salvage {
+    pub id: String,
+    #[serde(rename = "ref")]
+    pub reference: String,
+    /// The folder of files that git does not track, if there were any.
+    pub files: Option<PathBuf>,
+    /// The command that brings it back.
+    pub restore: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct JobError {
+    pub tool: String,
+    pub code: String,
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+impl JobError {
+    /// A code that this version does not know, such as a script's own, is a failure.
+    pub fn severity(&self) -> Severity {
+        Code::from_name(&self.code).map_or(Severity::Failure, Code::severity)
+    }
+}

@@ -1,0 +1,144 @@
+//! `grid.toml`: every setting, with its default. `docs/settings.md` says what each one does.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use bytesize::ByteSize;
+use serde::{Deserialize, Serialize};
+
+mod load;
+mod values;
+
+pub use values::{Jobs, Period, Prefix, RefName, Template};
+
+pub const FILE_NAME: &str = "grid.toml";
+
+/// Declares a table of settings, each with its type and default.
+macro_rules! table {
+    ($name:ident { $($(#[$meta:meta])* $key:ident: $type:ty = $default:expr,)* }) => {
+        #[derive(Clone, Debug, Serialize, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct $name { $($(#[$meta])* pub $key: $type,)* }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($key: $default,)* }
+            }
+        }
+    };
+}
+
+table!(Settings {
+    #[serde(deserialize_with = "values::tables")]
+    substation: Vec<Substation> = Vec::new(),
+    ledger: Ledger = Ledger::default(),
+    git: Git = Git::default(),
+    worktree: Worktree = Worktree::default(),
+    agent: Agent = Agent::default(),
+    spawn: Spawn = Spawn::default(),
+    land: Land = Land::default(),
+    reap: Reap = Reap::default(),
+    dispatch: Dispatch = Dispatch::default(),
+});
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Substation {
+    pub name: Prefix,
+    pub root: Option<PathBuf>,
+    pub base: Option<RefName>,
+    pub remote: Option<RefName>,
+}
+
+table!(Ledger {
+    kind: Option<LedgerKind> = None,
+    strict: bool = false,
+    timeout: Period = Period::seconds(60),
+});
+
+table!(Git { timeout: Period = Period::seconds(600) });
+
+table!(Worktree {
+    dir: PathBuf = ".grid/worktrees".into(),
+    fetch_age: Period = Period::seconds(10),
+    setup: Option<String> = None,
+    teardown: Option<String> = None,
+    timeout: Period = Period::seconds(600),
+});
+
+table!(Agent {
+    kind: Option<AgentKind> = None,
+    command: Vec<String> = Vec::new(),
+    model: Option<String> = None,
+    args: Vec<String> = Vec::new(),
+    prompt: Option<PathBuf> = None,
+    timeout: Period = Period::seconds(2 * 3600),
+    pass_env: Vec<String> = Vec::new(),
+    drop_env: Vec<String> = Vec::new(),
+    #[serde(deserialize_with = "values::variables")]
+    env: BTreeMap<String, String> = BTreeMap::new(),
+});
+
+table!(Spawn {
+    stop_grace: Period = Period::seconds(2),
+    orphan_grace: Period = Period::seconds(30),
+    log_size: ByteSize = ByteSize::mib(64),
+});
+
+table!(Land {
+    verify: Option<String> = None,
+    verify_timeout: Period = Period::seconds(1800),
+    forge: Option<ForgeKind> = None,
+    repository: Option<String> = None,
+    forge_timeout: Period = Period::seconds(60),
+    commit_message: Option<Template> = None,
+    title: Option<Template> = None,
+    body: Option<Template> = None,
+    draft: bool = false,
+    labels: Vec<String> = Vec::new(),
+});
+
+table!(Reap {
+    salvage_age: Period = Period::seconds(30 * 86400),
+    salvage_size: ByteSize = ByteSize::gib(2),
+});
+
+table!(Dispatch {
+    jobs: Jobs = Jobs::default(),
+    types: Vec<String> = ["task", "bug", "feature", "chore"].map(String::from).into(),
+    interval: Period = Period::seconds(10),
+    lease: Period = Period::seconds(600),
+    patience: Period = Period::seconds(5),
+});
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LedgerKind {
+    Bd,
+    Builtin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AgentKind {
+    Claude,
+    Command,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ForgeKind {
+    None,
+    Github,
+}
+
+impl Agent {
+    /// The kind that was set; else a command if there is one, and otherwise Claude Code.
+    pub fn kind(&self) -> AgentKind {
+        self.kind.unwrap_or(if self.command.is_empty() {
+            AgentKind::Claude
+        } else {
+            AgentKind::Command
+        })
+    }
+}

@@ -1,0 +1,257 @@
+//! Finding the station from any folder of its repositories, and what it keeps for each bead.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+
+use crate::settings::{self, LedgerKind, Settings};
+use crate::{Bead, BeadId, Code, Env, Job, Lock, Place, Run, random_hex, store};
+
+/// What the command line and the environment say, as plain values.
+#[derive(Clone, Default)]
+pub struct Invocation {
+    pub dir: PathBuf,
+    pub home: Option<PathBuf>,
+    pub overrides: Vec<String>,
+    pub env: Env,
+    /// The running tool. Its siblings are beside it.
+    pub exe: PathBuf,
+}
+
+/// A git repository, seen from its root checkout.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Repository {
+    pub root: PathBuf,
+    /// git's common directory, which all of its worktrees share.
+    pub common: PathBuf,
+}
+
+/// Leads from a repository to the root checkout that holds its settings.
+#[derive(Serialize, Deserialize)]
+struct Link {
+    root: PathBuf,
+}
+
+impl Repository {
+    /// Finds the repository around `dir` from its files alone, so `GIT_DIR` cannot mislead it.
+    pub fn around(dir: &Path) -> Result<Self> {
+        let missing = |why: &str| {
+            Code::NotARepository
+                .error(format!("{} {why}", dir.display()))
+                .hint("run grid inside a clone, or name one with -C DIR")
+        };
+        let start =
+            dir.canonicalize().map_err(|error| missing(&format!("cannot be entered: {error}")))?;
+        for top in start.ancestors() {
+            let Some(git_dir) = Self::git_dir_of(top)?.filter(|dir| dir.join("HEAD").exists())
+            else {
+                continue;
+            };
+            let repository = match Self::link_in(&git_dir.join("commondir"), "")? {
+                None => Self { root: top.into(), common: git_dir.canonicalize()? },
+                Some(common) => Self::of_linked(top, common.canonicalize()?)?,
+            };
+            if repository.root.to_str().and(repository.common.to_str()).is_none() {
+                bail!(missing("has a path that is not UTF-8, which job records cannot hold"));
+            }
+            return Ok(repository);
+        }
+        bail!(missing("is not in a git repository"))
+    }
+
+    /// Where the `.git` in `top` leads, whether or not anything is there.
+    pub fn git_dir_of(top: &Path) -> Result<Option<PathBuf>> {
+        let dot_git = top.join(".git");
+        if dot_git.is_dir() { Ok(Some(dot_git)) } else { Self::link_in(&dot_git, "gitdir:") }
+    }
+
+    /// Follows one of git's one-line link files. Its path is relative to the file's folder.
+    pub fn link_in(file: &Path, label: &str) -> Result<Option<PathBuf>> {
+        let Some(bytes) = store::found(fs::read(file), file)? else { return Ok(None) };
+        let line = String::from_utf8_lossy(&bytes);
+        let target =
+            line.strip_prefix(label).map(|rest| rest.trim_start().trim_end_matches(['\r', '\n']));
+        Ok(target.map(|target| file.with_file_name(target)))
+    }
+
+    fn of_linked(top: &Path, common: PathBuf) -> Result<Self> {
+        if let Some(root) = common.parent().filter(|_| common.ends_with(".git")) {
+            return Ok(Self { root: root.into(), common });
+        }
+        // A submodule's or a bare repository's git directory does not lie in a root checkout.
+        let mut repository = Self { root: top.into(), common };
+        if let Some(Link { root }) = store::read(&repository.state().join("root.json"))? {
+            repository.root = if root.join(".git").exists() { root } else { repository.root };
+        }
+        Ok(repository)
+    }
+
+    /// What grid keeps about the repository itself. Two stations that share the repository must
+    /// share its locks, so this does not move with the station's home.
+    pub fn state(&self) -> PathBuf {
+        self.common.join("grid-repo")
+    }
+
+    /// Lets tools that start in any worktree of this repository find their way to `station`.
+    pub fn point_to(&self, station: &Repository) -> Result<()> {
+        let links = [
+            ("root.json", &self.root, self.common != self.root.join(".git")),
+            ("station.json", &station.root, self != station),
+        ];
+        for (name, root, _) in links.into_iter().filter(|(.., needed)| *needed) {
+            let path = self.state().join(name);
+            if store::read::<Link>(&path)?.is_none_or(|link| link.root != *root) {
+                store::write(&path, &Link { root: root.clone() })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The repository whose settings govern this one: itself, unless it serves another's station.
+    fn governor(self) -> Result<Self> {
+        let has_settings = |root: &Path| root.join(settings::FILE_NAME).exists();
+        match store::read(&self.state().join("station.json"))? {
+            Some(Link { root }) if !has_settings(&self.root) && has_settings(&root) => {
+                Self::around(&root)
+            }
+            _ => Ok(self),
+        }
+    }
+}
+
+/// One installation's settings and state. Opening it writes nothing.
+#[derive(Clone)]
+pub struct Station {
+    pub repository: Repository,
+    pub home: PathBuf,
+    pub settings: Settings,
+    pub env: Env,
+    pub exe: PathBuf,
+    overrides: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Nameplate {
+    id: String,
+}
+
+impl Station {
+    pub fn open(invocation: Invocation) -> Result<Self> {
+        let Invocation { dir, home, overrides, env, exe } = invocation;
+        let repository = Repository::around(&dir)?.governor()?;
+        let settings = Settings::load(&repository.root.join(settings::FILE_NAME), &overrides)?;
+        let home = match home.or_else(|| env.get("GRID_HOME").map(PathBuf::from)) {
+            Some(home) => std::path::absolute(dir.join(home))?,
+            None => repository.common.join("grid"),
+        };
+        if home.to_str().is_none() {
+            bail!(Code::BadUsage.error(format!("{} is not UTF-8", home.display())));
+        }
+        Ok(Self { repository, home, settings, env, exe, overrides })
+    }
+
+    /// The name that this station's claims carry, made on first use.
+    pub fn id(&self) -> Result<String> {
+        let path = self.home.join("station.json");
+        loop {
+            match store::read(&path)? {
+                Some(Nameplate { id }) => return Ok(id),
+                None => {
+                    store::create(&path, &Nameplate { id: format!("st-{}", &random_hex()?[..12]) })?
+                }
+            };
+        }
+    }
+
+    /// The station's id, if it ever needed one.
+    pub fn existing_id(&self) -> Result<Option<String>> {
+        Ok(store::read(&self.home.join("station.json"))?.map(|Nameplate { id }| id))
+    }
+
+    /// Whether a hook or a user's command, run by another grid tool, is calling.
+    pub fn is_nested(&self) -> bool {
+        self.env.get("GRID_NESTED").is_some()
+    }
+
+    /// bd's workspace in the root checkout, if bd is the ledger.
+    pub fn bd_workspace(&self) -> Option<PathBuf> {
+        let workspace = self.repository.root.join(".beads");
+        let is_bd = self
+            .settings
+            .ledger
+            .kind
+            .map_or_else(|| workspace.is_dir(), |kind| kind == LedgerKind::Bd);
+        is_bd.then_some(workspace)
+    }
+
+    /// Prepares a run of git, bd or gh.
+    pub fn tool(&self, program: &str, dir: &Path, timeout: Duration) -> Run {
+        Run::new(program, dir, self.env.for_tools(), timeout)
+    }
+
+    /// Prepares a run of another grid tool on this station, with these same overrides.
+    pub fn sibling(&self, tool: &str, timeout: Duration) -> Run {
+        let beside = self.exe.with_file_name(tool);
+        let program = if beside.exists() { beside } else { tool.into() };
+        let run = Run::new(program, &self.repository.root, self.env.clone(), timeout);
+        let overrides = self.overrides.iter().flat_map(|assignment| ["-c", assignment]);
+        run.env("GRID_HOME", &self.home).args(overrides)
+    }
+
+    /// What everything that runs in a worktree gets: agents, set-up and verify alike.
+    pub fn worktree_env(&self, place: &Place) -> Env {
+        let mut env = self.env.basics();
+        env.pass(&self.env, self.settings.agent.pass_env.iter().map(String::as_str));
+        env.set("GRID_BEAD_ID", place.bead.as_str());
+        env.set("GRID_HOME", &self.home);
+        env.set("GRID_ROOT", &place.substation.repository.root);
+        env.set("GIT_CEILING_DIRECTORIES", place.parent());
+        if let Some(workspace) = self.bd_workspace() {
+            env.set("BEADS_DIR", workspace);
+            // bd 0.62 and 1.x differ in which of the two they prefer.
+            for variable in ["BEADS_ACTOR", "BD_ACTOR"] {
+                env.set(variable, format!("grid-agent-{}", place.bead));
+            }
+            env.pass(&self.env, ["BD_DISABLE_METRICS"]);
+        }
+        env
+    }
+
+    /// Gives the settings the last word on an environment.
+    pub fn apply_env_settings(&self, env: &mut Env) {
+        env.remove(self.settings.agent.drop_env.iter().map(String::as_str));
+        for (name, value) in &self.settings.agent.env {
+            if value.is_empty() { env.remove([name.as_str()]) } else { env.set(name, value) }
+        }
+    }
+
+    /// Where the output of a user's command for this bead is kept.
+    pub fn log_path(&self, bead: &BeadId, command: &str) -> PathBuf {
+        self.home.join("logs").join(bead.as_str()).join(format!("{command}.log"))
+    }
+
+    /// What the steps so far have noted of a bead's job, so that its id can stand for it.
+    pub fn recall(&self, bead: &BeadId) -> Result<Option<Job>> {
+        store::read(&self.job_path(bead))
+    }
+
+    /// Changes what is noted of a bead's job.
+    pub fn remember(&self, bead: &BeadId, change: impl FnOnce(&mut Job)) -> Result<()> {
+        let _lock = Lock::take(&self.home.join(format!("locks/{bead}.job")))?;
+        let known = self.recall(bead)?;
+        let before = known.as_ref().map(Job::to_string);
+        let mut job = known.unwrap_or_else(|| Job::new(&Bead::named(bead.as_str())));
+        change(&mut job);
+        if before != Some(job.to_string()) {
+            store::write_bytes(&self.job_path(bead), format!("{job}\n").as_bytes())?;
+        }
+        Ok(())
+    }
+
+    fn job_path(&self, bead: &BeadId) -> PathBuf {
+        self.home.join(format!("jobs/{bead}.json"))
+    }
+}

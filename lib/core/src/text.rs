@@ -1,0 +1,102 @@
+//! Cutting and showing text that grid did not write.
+
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use sha2::{Digest, Sha256};
+
+use crate::Code;
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// At most the first `bytes` bytes, cut between code points.
+pub fn head(text: &str, bytes: usize) -> &str {
+    let end = (0..=bytes.min(text.len())).rev().find(|at| text.is_char_boundary(*at));
+    &text[..end.unwrap_or(0)]
+}
+
+/// At most the last `bytes` bytes, cut between code points.
+pub fn tail(text: &str, bytes: usize) -> &str {
+    let start =
+        (text.len().saturating_sub(bytes)..text.len()).find(|at| text.is_char_boundary(*at));
+    &text[start.unwrap_or(text.len())..]
+}
+
+/// Spells out whatever a terminal would obey, so that it is shown instead. Line breaks stay.
+pub fn inert(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.replace("\r\n", "\n").chars() {
+        let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if reorders || c.is_control() && !matches!(c, '\n' | '\t') {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
+/// The text on one line, with each run of white space as one blank.
+pub fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Names the first few of a list, and counts the rest.
+pub fn some_of(names: &[String]) -> String {
+    const SHOWN: usize = 5;
+    let shown = names[..names.len().min(SHOWN)].join(", ");
+    match names.len().saturating_sub(SHOWN) {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// The SHA-256 of all that `reader` holds, in hex.
+pub fn digest(mut reader: impl Read) -> std::io::Result<String> {
+    let (mut hasher, mut buffer) = (Sha256::new(), [0; 1 << 14]);
+    loop {
+        match reader.read(&mut buffer)? {
+            0 => return Ok(hex(&hasher.finalize())),
+            read => hasher.update(&buffer[..read]),
+        }
+    }
+}
+
+/// Yields UTF-8 without a byte-order mark, from UTF-8 or from UTF-16 that has one.
+pub(crate) fn decoded(reader: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader)
+}
+
+/// Reads a file that a person wrote, such as the settings or a template.
+pub fn read_file(path: &Path) -> Result<String> {
+    let mut text = String::new();
+    std::fs::File::open(path)
+        .and_then(|file| decoded(file).take(MAX_FILE_BYTES + 1).read_to_string(&mut text))
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    if text.len() as u64 > MAX_FILE_BYTES {
+        bail!(Code::BadSettings.error(format!("{} is larger than 1 MiB", path.display())));
+    }
+    Ok(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cuts_fall_between_code_points() {
+        assert_eq!((head("aéb", 2), head("aéb", 3), head("aéb", 9)), ("a", "aé", "aéb"));
+        assert_eq!((tail("aéb", 2), tail("aéb", 3), tail("é", 1)), ("b", "éb", ""));
+    }
+
+    #[test]
+    fn terminal_commands_are_shown_not_obeyed() {
+        assert_eq!(inert("a\x1b[2J\u{9b}\r\u{202e}\r\né"), "a\\u{1b}[2J\\u{9b}\\r\\u{202e}\né");
+    }
+}

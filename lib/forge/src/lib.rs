@@ -1,0 +1,61 @@
+//! Pull requests. A forge is asked about them and opens them; it is never told to merge.
+
+mod github;
+
+use anyhow::Result;
+use grid_core::record::Pr;
+use grid_core::settings::ForgeKind;
+use grid_core::{Code, Station};
+
+/// A pull request that is to be opened.
+pub struct Proposal<'a> {
+    pub branch: &'a str,
+    pub base: &'a str,
+    pub title: &'a str,
+    pub body: &'a str,
+    pub draft: bool,
+    pub labels: &'a [String],
+}
+
+/// A pull request as the forge has it.
+#[derive(Clone, Debug)]
+pub struct Found {
+    pub pr: Pr,
+    /// The commit that it proposes, or proposed when it ended.
+    pub head: String,
+    pub base: String,
+    pub labels: Vec<String>,
+}
+
+pub trait Forge: Send + Sync {
+    /// Says which repository this is, after checking that pull requests can be opened there.
+    fn check(&self) -> Result<String>;
+
+    /// The pull requests from a branch of the repository itself, newest first.
+    fn find(&self, branch: &str) -> Result<Vec<Found>>;
+
+    fn open(&self, proposal: &Proposal) -> Result<Pr>;
+
+    fn label(&self, number: u64, labels: &[String]) -> Result<()>;
+}
+
+/// The forge that the settings name, or else the one that the remote's URLs point to.
+///
+/// `urls` holds the URL as it was written and as git rewrites it.
+pub fn choose<'a>(station: &'a Station, urls: &[String]) -> Result<Option<Box<dyn Forge + 'a>>> {
+    let settings = &station.settings.land;
+    let addresses: Vec<_> = urls.iter().filter_map(|url| github::Address::parse(url)).collect();
+    let recognised = addresses.iter().find(|address| address.is_github(&station.env));
+    let repository = match (settings.forge, &settings.repository, recognised) {
+        (Some(ForgeKind::None), ..) | (None, None, None) => return Ok(None),
+        (_, Some(repository), _) => repository.clone(),
+        (_, None, recognised) => {
+            recognised.or(addresses.first()).map(ToString::to_string).ok_or_else(|| {
+                Code::ForgeFailed
+                    .error("the forge is github, but the remote's URL names no repository there")
+                    .hint("set land.repository = \"OWNER/NAME\", or land.forge = \"none\"")
+            })?
+        }
+    };
+    Ok(Some(Box::new(github::Github { station, repository })))
+}

@@ -1,0 +1,114 @@
+//! Running bd so that it cannot prompt, wander to another database or touch the user's checkout.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use grid_core::{Code, Run, Station, store};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::reply;
+use crate::ACTOR;
+
+const ENVIRONMENT: [(&str, &str); 8] = [
+    ("BD_NON_INTERACTIVE", "1"),
+    ("BD_DISABLE_METRICS", "1"),
+    // Some versions stage their export in the user's index.
+    ("BD_EXPORT_GIT_ADD", "false"),
+    ("BEADS_MAX_ROWS", "0"),
+    // A contributor's routing would send new beads to another repository.
+    ("BD_ROUTING_MODE", "explicit"),
+    ("BD_ROUTING_DEFAULT", "."),
+    // Either of these would win over the workspace.
+    ("BEADS_DB", ""),
+    ("BD_DB", ""),
+];
+
+pub(crate) struct Bd<'a> {
+    station: &'a Station,
+    workspace: PathBuf,
+}
+
+/// What one bd binary can do.
+#[derive(Serialize, Deserialize)]
+struct Abilities {
+    binary: String,
+    guards: bool,
+}
+
+impl<'a> Bd<'a> {
+    pub(crate) fn new(station: &'a Station, workspace: PathBuf) -> Self {
+        Self { station, workspace }
+    }
+
+    fn command(&self) -> Run {
+        let run = self.station.tool(
+            "bd",
+            &self.station.repository.root,
+            self.station.settings.ledger.timeout.0,
+        );
+        ENVIRONMENT
+            .iter()
+            .fold(run, |run, (name, value)| run.env(name, value))
+            .env("BEADS_DIR", &self.workspace)
+    }
+
+    /// Runs bd and gives its stdout. It is run again only when it says that it wrote nothing.
+    pub(super) fn run(&self, args: &[impl AsRef<str>], stdin: Option<&str>) -> Result<Vec<u8>> {
+        if !self.workspace.is_dir() {
+            let message = format!("the ledger is bd, but there is no {}", self.workspace.display());
+            bail!(
+                Code::LedgerFailed
+                    .error(message)
+                    .hint("run `bd init`, or set ledger.kind = \"builtin\"")
+            );
+        }
+        let args: Vec<_> = args.iter().map(AsRef::as_ref).collect();
+        let command = self
+            .command()
+            .named(format!("bd {}", args[0]))
+            .args(["--json", "--actor", ACTOR])
+            .args(&args);
+        let (began, mut pause) = (Instant::now(), Duration::from_millis(50));
+        loop {
+            let output = command.clone().stdin(stdin.unwrap_or("")).output()?;
+            if output.status.success() {
+                return Ok(output.stdout);
+            }
+            let complaint = reply::complaint(&output.text(), &output.stderr);
+            if !reply::is_contention(&complaint)
+                || began.elapsed() > self.station.settings.ledger.timeout.0
+            {
+                bail!(reply::failure(args[0], output.status.code(), &complaint));
+            }
+            std::thread::sleep(pause);
+            pause = (pause * 2).min(Duration::from_secs(2));
+        }
+    }
+
+    /// Runs bd and gives its answer, out of the envelope.
+    pub(super) fn call(&self, args: &[impl AsRef<str>], stdin: Option<&str>) -> Result<Value> {
+        Ok(reply::parse(&self.run(args, stdin)?)?)
+    }
+
+    /// Whether `update` takes `--if-status` and `--if-assignee`. The version number does not tell.
+    pub(super) fn has_guards(&self) -> Result<bool> {
+        let file =
+            self.station.env.which("bd", &self.workspace).and_then(|path| path.metadata().ok());
+        let binary = file
+            .map(|file| format!("{} {} {}", file.ino(), file.size(), file.ctime()))
+            .unwrap_or_default();
+        let cache = self.station.home.join("cache/bd.json");
+        if let Some(known) =
+            store::read_cache::<Abilities>(&cache).filter(|known| known.binary == binary)
+        {
+            return Ok(known.guards);
+        }
+        let help = self.command().args(["update", "--help"]).checked(Code::LedgerFailed)?.text();
+        let guards = help.contains("--if-status") && help.contains("--if-assignee");
+        store::write_cache(&cache, &Abilities { binary, guards })?;
+        Ok(guards)
+    }
+}
