@@ -27,7 +27,7 @@ pub use error::{Code, Problem, Severity};
 pub use id::{AttemptId, BeadId, random_hex};
 pub use job::Job;
 pub use lock::Lock;
-pub use place::{Occupancy, Place, Substation};
+pub use place::{Occupancy, Place, Substation, resolved};
 pub use run::{Output, Run};
 pub use station::{Invocation, Repository, Station};
 pub use stream::Records;

@@ -137,7 +137,7 @@ impl Station {
 }
 
 /// Resolves links and `..` in as much of the path as exists.
-fn resolved(path: &Path) -> PathBuf {
+pub fn resolved(path: &Path) -> PathBuf {
     if let Ok(real) = path.canonicalize() {
         return real;
     }

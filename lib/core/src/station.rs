@@ -2,11 +2,13 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
+use crate::os::{self, Tie};
 use crate::settings::{self, LedgerKind, Settings};
 use crate::{Bead, BeadId, Code, Env, Job, Lock, Place, Run, random_hex, store};
 
@@ -199,6 +201,17 @@ impl Station {
         let run = Run::new(program, &self.repository.root, self.env.clone(), timeout);
         let overrides = self.overrides.iter().flat_map(|assignment| ["-c", assignment]);
         run.env("GRID_HOME", &self.home).args(overrides)
+    }
+
+    /// Prepares this same tool to play an inner role, in a process that outlives this one. Its
+    /// arguments are the role, the subject, and then the overrides.
+    pub fn detached(&self, role: &str, subject: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new(&self.exe);
+        command.arg(role).arg(subject).args(&self.overrides).current_dir(&self.repository.root);
+        command.env_clear().envs(self.env.iter()).env("GRID_HOME", &self.home);
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        os::isolate(&mut command, Tie::None);
+        command
     }
 
     /// What everything that runs in a worktree gets: agents, set-up and verify alike.

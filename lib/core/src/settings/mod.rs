@@ -15,7 +15,7 @@ pub const FILE_NAME: &str = "grid.toml";
 
 /// Declares a table of settings, each with its type and default.
 macro_rules! table {
-    ($name:ident { $($(#[$meta:meta])* $key:ident: $type:ty = $default:expr,)* }) => {
+    ($name:ident { $($(#[$meta:meta])* $key:ident: $type:ty = $default:expr),* $(,)? }) => {
         #[derive(Clone, Debug, Serialize, Deserialize)]
         #[serde(default, deny_unknown_fields)]
         pub struct $name { $($(#[$meta])* pub $key: $type,)* }
@@ -71,15 +71,27 @@ table!(Agent {
     command: Vec<String> = Vec::new(),
     model: Option<String> = None,
     args: Vec<String> = Vec::new(),
+    unrestricted: bool = false,
     prompt: Option<PathBuf> = None,
     timeout: Period = Period::seconds(2 * 3600),
     pass_env: Vec<String> = Vec::new(),
     drop_env: Vec<String> = Vec::new(),
     #[serde(deserialize_with = "values::variables")]
     env: BTreeMap<String, String> = BTreeMap::new(),
+    claude: Program = Program::default(),
+    codex: Program = Program::default(),
+    pi: Program = Program::default(),
+});
+
+table!(Program {
+    command: Vec<String> = Vec::new(),
+    model: Option<String> = None,
+    args: Vec<String> = Vec::new(),
 });
 
 table!(Spawn {
+    provider: ProviderKind = ProviderKind::Subprocess,
+    exit_grace: Period = Period::seconds(5),
     stop_grace: Period = Period::seconds(2),
     orphan_grace: Period = Period::seconds(30),
     log_size: ByteSize = ByteSize::mib(64),
@@ -122,7 +134,16 @@ pub enum LedgerKind {
 #[serde(rename_all = "snake_case")]
 pub enum AgentKind {
     Claude,
+    Codex,
+    Pi,
     Command,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ProviderKind {
+    Subprocess,
+    Tmux,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
