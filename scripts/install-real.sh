@@ -6,6 +6,8 @@ BEADS_VERSION=0.62.0
 GH_VERSION=2.102.0
 GIT_LFS_VERSION=3.7.1
 CLAUDE_VERSION=2.1.358
+CODEX_VERSION=0.177.3
+PI_VERSION=0.73.1
 
 die() {
     echo "install-real: $*" >&2
@@ -54,20 +56,31 @@ from_conda() {
     link "$1" "$prefix/bin/$1"
 }
 
-claude_from_npm() {
-    prefix=$dir/claude-code-$CLAUDE_VERSION
+# Leaves the folder in $prefix.
+from_npm() {
+    prefix=$dir/${1##*/}-$2
     if [ ! -e "$prefix/.installed" ]; then
-        need npm "Claude Code"
-        echo "install-real: installing Claude Code $CLAUDE_VERSION" >&2
+        need npm "$1"
+        echo "install-real: installing $1 $2" >&2
         rm -rf "$prefix"
         mkdir "$prefix"
         npm install --prefix "$prefix" --ignore-scripts --no-audit --no-fund --no-update-notifier --loglevel=error \
-            "@anthropic-ai/claude-code@$CLAUDE_VERSION" >&2
+            "$1@$2" >&2
         touch "$prefix/.installed"
     fi
+}
+
+claude_from_npm() {
+    from_npm @anthropic-ai/claude-code "$CLAUDE_VERSION"
     # npm fetches only this platform's package. Should it fetch the musl one too, that sorts last.
     set -- "$prefix"/node_modules/@anthropic-ai/claude-code-*
     link claude "$1/claude"
+}
+
+# These start through `node`, which must be on PATH when they run.
+script_from_npm() {
+    from_npm "$2" "$3"
+    link "$1" "$prefix/node_modules/.bin/$1"
 }
 
 if [ $# -ne 1 ]; then
@@ -94,6 +107,8 @@ fi
 from_conda gh gh "$GH_VERSION"
 from_conda git-lfs git-lfs "$GIT_LFS_VERSION"
 claude_from_npm
+script_from_npm codex @openai/codex "$CODEX_VERSION"
+script_from_npm pi @mariozechner/pi-coding-agent "$PI_VERSION"
 
 # Links are replaced one by one, so that tests already running never miss a program.
 mkdir -p "$dir/bin"

@@ -1,4 +1,4 @@
-//! Local servers that let tests run the real bd, Claude Code and gh.
+//! Local servers that let tests run the real bd, gh and coding agents.
 //!
 //! Each server picks its own address, stops when dropped, and panics when it cannot start.
 

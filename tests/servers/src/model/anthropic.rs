@@ -3,10 +3,8 @@
 use serde_json::{Value, json};
 
 use super::script::{Event, Step};
+use super::{INPUT_TOKENS, OUTPUT_TOKENS, event_stream, items};
 use crate::http::Response;
-
-const INPUT_TOKENS: u32 = 100;
-const OUTPUT_TOKENS: u32 = 20;
 
 pub fn conversation(request: &Value) -> Vec<Event<'_>> {
     let mut events = Vec::new();
@@ -31,7 +29,7 @@ pub fn answer(request: &Value, step: &Step, serial: usize) -> Response {
             let call = json!({
                 "type": "tool_use",
                 "id": format!("toolu_{serial:08}"),
-                "name": "Bash",
+                "name": shell_tool(request),
                 "input": { "command": command },
             });
             (call, "tool_use")
@@ -88,7 +86,7 @@ fn stream(mut message: Value) -> Response {
     message["content"] = json!([]);
     message["usage"]["output_tokens"] = json!(1);
 
-    let events = [
+    event_stream(&[
         json!({ "type": "message_start", "message": message }),
         json!({ "type": "content_block_start", "index": 0, "content_block": block }),
         json!({ "type": "content_block_delta", "index": 0, "delta": delta }),
@@ -99,14 +97,10 @@ fn stream(mut message: Value) -> Response {
             "usage": { "output_tokens": OUTPUT_TOKENS },
         }),
         json!({ "type": "message_stop" }),
-    ];
-    let frames = events.map(|event| {
-        let name = event["type"].as_str().unwrap_or_default();
-        format!("event: {name}\ndata: {event}\n\n")
-    });
-    Response { status: 200, content_type: "text/event-stream", body: frames.concat() }
+    ])
 }
 
-fn items(array: &Value) -> impl Iterator<Item = &Value> {
-    array.as_array().into_iter().flatten()
+/// Pi spells it in lower case.
+fn shell_tool(request: &Value) -> &str {
+    if items(&request["tools"]).any(|tool| tool["name"] == "bash") { "bash" } else { "Bash" }
 }

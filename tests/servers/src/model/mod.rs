@@ -1,18 +1,23 @@
 //! A model service that follows the script in its prompt.
 
 mod anthropic;
+mod openai;
 mod script;
 
 use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::http::{Handler, Request, Response, Server};
 pub use script::{Step, script};
 
 const API_KEY: &str = "made-up-model-key";
+
+/// What every answer is said to have used.
+const INPUT_TOKENS: u32 = 100;
+const OUTPUT_TOKENS: u32 = 20;
 
 /// A scripted model. Its answers depend only on the request, so many agents can share it.
 pub struct Model {
@@ -37,11 +42,20 @@ impl Model {
         self.routes.requests.lock().unwrap().clone()
     }
 
+    /// Count the scripted prompts in the latest request: 1 in a new conversation, 2 in one that was
+    /// resumed once, and 0 before any request.
+    pub fn prompts_in_last_request(&self) -> usize {
+        let requests = self.routes.requests.lock().unwrap();
+        requests.last().map_or(0, |request| {
+            script::prompts(&anthropic::conversation(request))
+                + script::prompts(&openai::conversation(request))
+        })
+    }
+
     /// Give the variables that make Claude Code talk to this model and to nothing else.
     pub fn claude_env(&self, config_dir: &Path) -> Vec<(String, String)> {
-        std::fs::create_dir_all(config_dir).expect("make Claude Code's folder");
-        let config_dir = config_dir.to_str().expect("the path is UTF-8");
-        [
+        let config_dir = configure(config_dir, &[]);
+        variables(&[
             ("ANTHROPIC_API_KEY", API_KEY),
             ("ANTHROPIC_BASE_URL", &self.url()),
             ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
@@ -51,10 +65,49 @@ impl Model {
             ("DISABLE_AUTOUPDATER", "1"),
             ("DISABLE_ERROR_REPORTING", "1"),
             ("DISABLE_TELEMETRY", "1"),
-        ]
-        .map(|(name, value)| (name.into(), value.into()))
-        .into()
+        ])
     }
+
+    /// Give the variables that make Codex talk to this model and to nothing else.
+    ///
+    /// Its sandbox leaves out the temporary folders, so that it holds a scratch repository as it
+    /// would a real one.
+    pub fn codex_env(&self, config_dir: &Path) -> Vec<(String, String)> {
+        let config = format!("{}base_url = \"{}/v1\"\n", include_str!("codex.toml"), self.url());
+        let config_dir = configure(config_dir, &[("config.toml", config)]);
+        variables(&[("CODEX_API_KEY", API_KEY), ("CODEX_HOME", config_dir)])
+    }
+
+    /// Give the variables that make Pi talk to this model and to nothing else. It retries once.
+    pub fn pi_env(&self, config_dir: &Path) -> Vec<(String, String)> {
+        let models = json!({ "providers": { "anthropic": { "baseUrl": self.url() } } });
+        let settings = json!({
+            "defaultProvider": "anthropic",
+            "defaultModel": "claude-sonnet-4-5",
+            "retry": { "maxRetries": 1, "baseDelayMs": 10, "provider": { "maxRetries": 0 } },
+        });
+        let files = [("models.json", models.to_string()), ("settings.json", settings.to_string())];
+        variables(&[
+            ("ANTHROPIC_API_KEY", API_KEY),
+            ("PI_CODING_AGENT_DIR", configure(config_dir, &files)),
+            ("PI_OFFLINE", "1"),
+            ("PI_SKIP_VERSION_CHECK", "1"),
+            ("PI_TELEMETRY", "0"),
+        ])
+    }
+}
+
+/// Make an agent's folder with these files in it, and give its path as text.
+fn configure<'a>(dir: &'a Path, files: &[(&str, String)]) -> &'a str {
+    std::fs::create_dir_all(dir).expect("make the agent's folder");
+    for (name, content) in files {
+        std::fs::write(dir.join(name), content).expect("write the agent's settings");
+    }
+    dir.to_str().expect("the path is UTF-8")
+}
+
+fn variables(pairs: &[(&str, &str)]) -> Vec<(String, String)> {
+    pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect()
 }
 
 #[derive(Default)]
@@ -83,7 +136,26 @@ impl Handler for Routes {
                 anthropic::answer(&request.body, &step, serial)
             }
             "/v1/messages/count_tokens" => anthropic::token_count(),
+            "/v1/responses" => {
+                let serial = self.record(&request.body);
+                if request.header("authorization") != Some(&format!("Bearer {API_KEY}")) {
+                    return openai::error(401);
+                }
+                openai::answer(&script::next_step(&openai::conversation(&request.body)), serial)
+            }
             _ => anthropic::error(404),
         }
     }
+}
+
+fn event_stream(events: &[Value]) -> Response {
+    let frames = events.iter().map(|event| {
+        let name = event["type"].as_str().unwrap_or_default();
+        format!("event: {name}\ndata: {event}\n\n")
+    });
+    Response { status: 200, content_type: "text/event-stream", body: frames.collect() }
+}
+
+fn items(array: &Value) -> impl Iterator<Item = &Value> {
+    array.as_array().into_iter().flatten()
 }

@@ -44,6 +44,13 @@ pub fn next_step(conversation: &[Event]) -> Step {
     Step::Say("The prompt holds no script.".into())
 }
 
+/// How many of the prompts hold a script.
+pub fn prompts(conversation: &[Event]) -> usize {
+    let scripted =
+        |event: &&Event| matches!(event, Event::Prompt(text) if last_script(text).is_some());
+    conversation.iter().filter(scripted).count()
+}
+
 fn last_script(text: &str) -> Option<Vec<Step>> {
     text.rmatch_indices(MARKER).find_map(|(start, _)| {
         let rest = serde_json::Deserializer::from_str(&text[start + MARKER.len()..]);
