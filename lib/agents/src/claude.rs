@@ -1,32 +1,49 @@
-//! Claude Code, headless.
+//! Claude Code.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
-use grid_core::record::FailureClass;
-use grid_core::{AttemptId, settings};
+use grid_core::Env;
+use grid_core::record::{FailureClass, Usage};
 use serde::Deserialize;
+use serde_json::Value;
 
-use crate::{Agent, Reader, Report};
+use crate::home::{first_set, folder, key_before_login};
+use crate::show::{self, items, string};
+use crate::{Agent, Launch, Reader, Report, failure, stream};
 
 /// Without these no bead can be done.
 const WORKING_TOOLS: [&str; 5] = ["Bash", "Edit", "MultiEdit", "NotebookEdit", "Write"];
 
+/// The model named in messages that Claude Code makes up itself, such as an API error.
+const NO_MODEL: &str = "<synthetic>";
+
 pub(crate) struct Claude;
 
 impl Agent for Claude {
-    fn argv(&self, settings: &settings::Agent, attempt: AttemptId) -> Vec<String> {
-        let mut argv = if settings.command.is_empty() {
-            vec!["claude".into()]
+    // Each value is joined on with `=`, so that a list cannot swallow the arguments after it.
+    fn argv(&self, launch: &Launch) -> Vec<String> {
+        let mut argv = launch.start(match launch.screen_prompt {
+            None => "-p --output-format=stream-json --verbose",
+            Some(_) => "",
+        });
+        if launch.choice.unrestricted {
+            argv.push("--permission-mode=bypassPermissions".into());
         } else {
-            settings.command.clone()
-        };
-        // `acceptEdits` alone denies `git commit` and the tests. The `=` keeps the list of tools
-        // from swallowing the arguments after it.
-        let fixed = "-p --output-format stream-json --verbose --permission-mode acceptEdits --allowedTools=Bash";
-        argv.extend(fixed.split(' ').map(String::from));
-        argv.push(format!("--session-id={}", attempt.as_uuid()));
-        argv.extend(settings.model.iter().map(|model| format!("--model={model}")));
-        argv.extend(settings.args.iter().cloned());
+            // `acceptEdits` alone denies `git commit` and the tests.
+            argv.extend(["--permission-mode=acceptEdits".into(), "--allowedTools=Bash".into()]);
+        }
+        argv.push(match launch.resume {
+            Some(conversation) => format!("--resume={conversation}"),
+            None => format!("--session-id={}", launch.attempt.as_uuid()),
+        });
+        argv.extend(launch.choice.model.iter().map(|model| format!("--model={model}")));
+        argv.extend(launch.choice.args.iter().cloned());
+        if let Some(file) = launch.screen_prompt.map(|file| file.display()) {
+            // The mention attaches only the start of a long file. In a rule, `//` is the root.
+            argv.push(format!("--allowedTools=Read(/{file})"));
+            argv.extend(["--".into(), format!("Do the task in @\"{file}\"")]);
+        }
         argv
     }
 
@@ -43,28 +60,81 @@ impl Agent for Claude {
         "install Claude Code, or choose another agent in grid.toml"
     }
 
-    fn reader(&self) -> Box<dyn Reader> {
-        Box::new(Stream::default())
+    fn reader(&self, earlier: Usage) -> Box<dyn Reader> {
+        Box::new(Stream { earlier, ..Stream::default() })
     }
+
+    fn show(&self, line: &str) -> Option<String> {
+        show::line(line, shown)
+    }
+
+    // The folder is named after the worktree, by a rule that hashes long paths.
+    fn transcript(&self, env: &Env, conversation: &str) -> Option<PathBuf> {
+        let name = format!("{}.jsonl", stream::conversation(conversation)?);
+        let projects = folder(env, "CLAUDE_CONFIG_DIR", ".claude")?.join("projects");
+        let mut files =
+            projects.read_dir().ok()?.flatten().map(|project| project.path().join(&name));
+        files.find(|file| file.is_file())
+    }
+
+    fn billing(&self, env: &Env) -> Option<String> {
+        let clouds = "CLAUDE_CODE_USE_BEDROCK CLAUDE_CODE_USE_VERTEX CLAUDE_CODE_USE_FOUNDRY";
+        Some(if let Some(cloud) = first_set(env, clouds) {
+            format!("the cloud account that {cloud} selects")
+        } else if let Some(key) = first_set(env, "ANTHROPIC_AUTH_TOKEN ANTHROPIC_API_KEY") {
+            key_before_login(key)
+        } else if env.get("CLAUDE_CODE_OAUTH_TOKEN").is_some() {
+            "the subscription of CLAUDE_CODE_OAUTH_TOKEN".into()
+        } else {
+            "Claude Code's own login".into()
+        })
+    }
+}
+
+fn shown(event: &Value) -> Vec<String> {
+    let blocks = items(&event["message"]["content"]);
+    match (string(&event["type"]), string(&event["subtype"])) {
+        // The result repeats an API error.
+        ("assistant", _) if event["error"].is_string() => Vec::new(),
+        ("assistant", _) => blocks
+            .map(|block| match string(&block["type"]) {
+                "tool_use" => show::call(string(&block["name"]), &block["input"]),
+                _ => show::message(&block["text"]),
+            })
+            .collect(),
+        ("user", _) => blocks
+            .filter(|block| block["type"] == "tool_result")
+            .map(|block| show::result(&block["content"], block["is_error"] == true))
+            .collect(),
+        ("system", "api_retry") => {
+            vec![show::trouble(&format!("retry {}: {}", event["attempt"], string(&event["error"])))]
+        }
+        ("result", _) => {
+            let error = Outcome::deserialize(event).ok().and_then(|outcome| outcome.error());
+            error.iter().map(|(_, reason)| show::trouble(reason)).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+#[derive(Deserialize)]
+struct System {
+    subtype: String,
+    session_id: String,
+}
+
+#[derive(Deserialize)]
+struct Assistant {
+    message: Message,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Event {
-    r#type: String,
-    subtype: String,
-    session_id: Option<String>,
-    message: Option<Message>,
-    is_error: bool,
-    result: Option<String>,
-    errors: Vec<String>,
-    api_error_status: Option<u16>,
-    permission_denials: Vec<Denial>,
-}
-
-#[derive(Deserialize)]
 struct Message {
+    id: String,
+    model: String,
     content: Vec<Block>,
+    usage: Tokens,
 }
 
 #[derive(Default, Deserialize)]
@@ -77,37 +147,99 @@ struct Block {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
+struct Outcome {
+    subtype: String,
+    is_error: bool,
+    result: Option<String>,
+    errors: Vec<String>,
+    api_error_status: Option<u16>,
+    permission_denials: Vec<Denial>,
+    /// Of this turn's main conversation.
+    usage: Tokens,
+    /// Of this turn, for each model. Older versions lack it.
+    model_usage_since_last_result: BTreeMap<String, Tokens>,
+    /// Of the whole conversation.
+    total_cost_usd: Option<f64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct Denial {
     tool_name: String,
     tool_use_id: String,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Tokens {
+    #[serde(alias = "inputTokens")]
+    input_tokens: Option<u64>,
+    #[serde(alias = "cacheCreationInputTokens")]
+    cache_creation_input_tokens: Option<u64>,
+    #[serde(alias = "cacheReadInputTokens")]
+    cache_read_input_tokens: Option<u64>,
+    #[serde(alias = "outputTokens")]
+    output_tokens: Option<u64>,
+}
+
+impl Tokens {
+    fn usage(&self) -> Usage {
+        let written = self.cache_creation_input_tokens.unwrap_or(0);
+        Usage {
+            input_tokens: self.input_tokens.unwrap_or(0).saturating_add(written),
+            cached_tokens: self.cache_read_input_tokens.unwrap_or(0),
+            output_tokens: self.output_tokens.unwrap_or(0),
+            cost_usd: None,
+        }
+    }
+}
+
+impl Outcome {
+    fn tokens(&self) -> Usage {
+        let by_model = self.model_usage_since_last_result.values().map(Tokens::usage);
+        by_model.reduce(|sum, one| sum + one).unwrap_or(self.usage.usage())
+    }
+
+    fn error(&self) -> Option<(FailureClass, String)> {
+        if !self.is_error && !self.subtype.starts_with("error") {
+            return None;
+        }
+        let said = self.result.as_ref().or(self.errors.first()).unwrap_or(&self.subtype);
+        let (class, reason) = failure::classify(self.api_error_status, said);
+        let at_a_cap = self.subtype.starts_with("error_max_");
+        Some((if at_a_cap { FailureClass::Budget } else { class }, reason))
+    }
+}
+
 #[derive(Default)]
 struct Stream {
+    earlier: Usage,
     session: Option<String>,
+    has_begun: bool,
+    finished: bool,
+    failure: Option<(FailureClass, String)>,
+    summary: Option<String>,
     /// The id of the latest call of each working tool.
     last_calls: BTreeMap<String, String>,
-    result: Option<Event>,
-    finished: bool,
+    last_message: String,
+    /// What the messages since the last result began with. It stands in if no result follows.
+    open_turn: Usage,
+    closed_turns: Usage,
+    cost: Option<f64>,
 }
 
 impl Reader for Stream {
     fn line(&mut self, line: &str) {
-        let Ok(event) = serde_json::from_str::<Event>(line) else { return };
-        self.session = self.session.take().or(event.session_id.clone());
-        match &*event.r#type {
-            "assistant" => {
-                // A background task that ends can wake the agent for another turn.
-                self.finished = false;
-                let blocks = event.message.into_iter().flat_map(|message| message.content);
-                let calls = blocks.filter(|block| {
-                    block.r#type == "tool_use" && WORKING_TOOLS.contains(&&*block.name)
-                });
-                self.last_calls.extend(calls.map(|call| (call.name, call.id)));
-            }
-            "result" => (self.result, self.finished) = (Some(event), true),
-            _ => {}
-        }
+        match stream::kind(line).as_deref() {
+            Some("system") => stream::parse(line).map(|event| self.system(event)),
+            Some("assistant") => stream::parse(line).map(|event| self.assistant(event)),
+            Some("result") => stream::parse(line).map(|event| self.result(event)),
+            Some(_) => None,
+            // A result gives its type near its end, which a long one loses.
+            None => stream::parse::<Outcome>(line)
+                .filter(|outcome| outcome.total_cost_usd.is_some())
+                .map(|event| self.result(event)),
+        };
     }
 
     fn is_finished(&self) -> bool {
@@ -115,122 +247,63 @@ impl Reader for Stream {
     }
 
     fn report(&self) -> Report {
-        let session = self.session.clone();
-        let Some(result) = self.result.as_ref().filter(|_| self.finished) else {
-            return Report { cut_short: true, session, ..Report::default() };
-        };
-        let failure = error(result).or_else(|| self.denial(result));
-        let summary =
-            result.result.clone().filter(|summary| !result.is_error && !summary.trim().is_empty());
-        Report { failure, cut_short: false, summary, session }
+        let usage = Usage { cost_usd: self.cost, ..self.closed_turns + self.open_turn };
+        Report {
+            failure: self.failure.clone(),
+            cut_short: !self.finished,
+            has_begun: self.has_begun,
+            summary: self.summary.clone(),
+            session: self.session.clone(),
+            usage: self.has_begun.then_some(usage),
+        }
     }
 }
 
 impl Stream {
+    /// A background task that ends can wake the agent for another turn.
+    fn reopen(&mut self) {
+        (self.finished, self.failure, self.summary) = (false, None, None);
+    }
+
+    fn system(&mut self, event: System) {
+        if event.subtype == "init" {
+            self.session = stream::conversation(&event.session_id);
+            self.reopen();
+        }
+    }
+
+    fn assistant(&mut self, Assistant { message }: Assistant) {
+        self.reopen();
+        self.has_begun |= message.model != NO_MODEL;
+        // Each block of a message has a line of its own, and each line repeats the usage.
+        if message.id != self.last_message {
+            self.open_turn = self.open_turn + message.usage.usage();
+            self.last_message = message.id;
+        }
+        let calls = message.content.into_iter().filter(|block| block.r#type == "tool_use");
+        let working = calls.filter(|call| WORKING_TOOLS.contains(&&*call.name));
+        self.last_calls.extend(working.map(|call| (call.name, call.id)));
+    }
+
+    fn result(&mut self, outcome: Outcome) {
+        let error = outcome.error();
+        self.summary =
+            outcome.result.as_deref().filter(|_| error.is_none()).and_then(stream::summary);
+        self.failure = error.or_else(|| self.denial(&outcome));
+        self.closed_turns = self.closed_turns + outcome.tokens();
+        self.open_turn = Usage::default();
+        let cost = outcome.total_cost_usd.map(|total| stream::cost_since(total, self.earlier));
+        self.cost = cost.or(self.cost);
+        self.finished = true;
+    }
+
     /// Claude exits 0 with its tools denied. A denial that it got past is no failure.
-    fn denial(&self, result: &Event) -> Option<(FailureClass, String)> {
+    fn denial(&self, outcome: &Outcome) -> Option<(FailureClass, String)> {
         let was_final = |denial: &&Denial| {
             self.last_calls.is_empty()
                 || self.last_calls.get(&denial.tool_name) == Some(&denial.tool_use_id)
         };
-        let denial = result.permission_denials.iter().find(was_final)?;
+        let denial = outcome.permission_denials.iter().find(was_final)?;
         Some((FailureClass::Denied, format!("it was denied the tool {}", denial.tool_name)))
-    }
-}
-
-fn error(result: &Event) -> Option<(FailureClass, String)> {
-    if !result.is_error && !result.subtype.starts_with("error") {
-        return None;
-    }
-    let said = result.result.as_ref().or(result.errors.first()).unwrap_or(&result.subtype);
-    let mentions =
-        |phrases: &[&str]| phrases.iter().any(|phrase| said.to_lowercase().contains(phrase));
-    let class = match result.api_error_status {
-        Some(401 | 403) => FailureClass::Auth,
-        Some(429 | 529) => FailureClass::RateLimited,
-        Some(402) => FailureClass::Budget,
-        _ if result.subtype.starts_with("error_max_") || mentions(&["credit balance"]) => {
-            FailureClass::Budget
-        }
-        _ if mentions(&["/login", "not logged in", "invalid api key"]) => FailureClass::Auth,
-        _ if mentions(&["usage limit", "hit your limit", "rate limit"]) => {
-            FailureClass::RateLimited
-        }
-        _ => FailureClass::Crash,
-    };
-    Some((class, said.clone()))
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::{Value, json};
-
-    use super::*;
-
-    fn report(events: &[Value]) -> Report {
-        let mut reader = Claude.reader();
-        reader.line("a warning that is not JSON");
-        events.iter().for_each(|event| reader.line(&event.to_string()));
-        reader.report()
-    }
-
-    fn call(name: &str, id: &str) -> Value {
-        json!({ "type": "assistant", "message": { "content": [{ "type": "tool_use", "name": name, "id": id }] } })
-    }
-
-    fn denied(name: &str, id: &str) -> Value {
-        json!({ "type": "result", "result": "Done.", "permission_denials": [{ "tool_name": name, "tool_use_id": id }] })
-    }
-
-    #[test]
-    fn a_denial_fails_the_run_only_if_the_agent_never_got_past_it() {
-        let class = |events: &[Value]| report(events).failure.map(|(class, _)| class);
-        assert_eq!(
-            class(&[call("Edit", "1"), call("Bash", "2"), denied("Bash", "2")]),
-            Some(FailureClass::Denied)
-        );
-        assert_eq!(
-            class(&[call("WebFetch", "1"), denied("WebFetch", "1")]),
-            Some(FailureClass::Denied)
-        );
-        assert_eq!(class(&[call("Bash", "1"), call("Bash", "2"), denied("Bash", "1")]), None);
-        assert_eq!(
-            class(&[call("WebFetch", "1"), call("Edit", "2"), denied("WebFetch", "1")]),
-            None
-        );
-    }
-
-    #[test]
-    fn errors_get_their_class_and_are_no_summary() {
-        for (result, class) in [
-            (
-                json!({ "subtype": "success", "api_error_status": 401, "result": "x" }),
-                FailureClass::Auth,
-            ),
-            (
-                json!({ "subtype": "success", "api_error_status": 429, "result": "x" }),
-                FailureClass::RateLimited,
-            ),
-            (
-                json!({ "subtype": "success", "result": "Not logged in · Please run /login" }),
-                FailureClass::Auth,
-            ),
-            (json!({ "subtype": "error_max_budget_usd" }), FailureClass::Budget),
-            (json!({ "subtype": "error_during_execution" }), FailureClass::Crash),
-        ] {
-            let mut result = result;
-            (result["type"], result["is_error"]) = ("result".into(), true.into());
-            let report = report(&[result]);
-            assert_eq!((report.failure.unwrap().0, report.summary), (class, None));
-        }
-    }
-
-    #[test]
-    fn a_stream_without_a_result_was_cut_short() {
-        let report = report(&[
-            json!({ "type": "system", "session_id": "s" }),
-            json!({ "type": "new_kind" }),
-        ]);
-        assert_eq!((report.cut_short, report.session.as_deref()), (true, Some("s")));
     }
 }

@@ -1,10 +1,12 @@
 //! Any program as an agent. Its exit status is its verdict, and the end of its stdout its summary.
 
 use std::collections::VecDeque;
+use std::path::PathBuf;
 
-use grid_core::{AttemptId, settings, text};
+use grid_core::record::Usage;
+use grid_core::{Env, text};
 
-use crate::{Agent, Reader, Report};
+use crate::{Agent, Launch, Reader, Report};
 
 const SUMMARY_LINES: usize = 20;
 const SUMMARY_LINE_BYTES: usize = 400;
@@ -12,8 +14,8 @@ const SUMMARY_LINE_BYTES: usize = 400;
 pub(crate) struct Command;
 
 impl Agent for Command {
-    fn argv(&self, settings: &settings::Agent, _: AttemptId) -> Vec<String> {
-        [&settings.command[..], &settings.args].concat()
+    fn argv(&self, launch: &Launch) -> Vec<String> {
+        [&launch.choice.command[..], &launch.choice.args].concat()
     }
 
     fn variables(&self) -> &'static str {
@@ -24,8 +26,20 @@ impl Agent for Command {
         "agent.command is a program and its arguments, like [\"sh\", \"agent.sh\"]"
     }
 
-    fn reader(&self) -> Box<dyn Reader> {
+    fn reader(&self, _: Usage) -> Box<dyn Reader> {
         Box::new(LastLines::default())
+    }
+
+    fn show(&self, line: &str) -> Option<String> {
+        Some(line.into())
+    }
+
+    fn transcript(&self, _: &Env, _: &str) -> Option<PathBuf> {
+        None
+    }
+
+    fn billing(&self, _: &Env) -> Option<String> {
+        None
     }
 }
 
@@ -46,6 +60,7 @@ impl Reader for LastLines {
 
     fn report(&self) -> Report {
         let summary = text::inert(Vec::from(self.0.clone()).join("\n").trim());
-        Report { summary: Some(summary).filter(|summary| !summary.is_empty()), ..Report::default() }
+        let summary = Some(summary).filter(|summary| !summary.is_empty());
+        Report { has_begun: true, summary, ..Report::default() }
     }
 }

@@ -1,19 +1,33 @@
 //! The coding agents: how each is started, and what its output says about how it went.
 
+mod choice;
 mod claude;
+mod codex;
 mod command;
+mod failure;
+mod home;
+mod pi;
+mod show;
+mod stream;
+#[cfg(test)]
+mod tests;
+
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use grid_core::record::FailureClass;
-use grid_core::settings::{self, AgentKind};
-use grid_core::{AttemptId, Code, Job, Station, template, text};
+use grid_core::record::{FailureClass, Usage};
+use grid_core::settings::AgentKind;
+use grid_core::{AttemptId, Code, Env, Job, Station, template, text};
+
+pub use choice::Choice;
+pub use failure::failure_at_start;
 
 const DEFAULT_PROMPT: &str = include_str!("prompt.md");
 
-/// One kind of agent. It gets its prompt on stdin.
+/// One kind of agent.
 pub trait Agent: Sync {
     /// The program and its arguments.
-    fn argv(&self, settings: &settings::Agent, attempt: AttemptId) -> Vec<String>;
+    fn argv(&self, launch: &Launch) -> Vec<String>;
 
     /// The agent's own environment variables, passed on by exact name.
     fn variables(&self) -> &'static str;
@@ -21,7 +35,38 @@ pub trait Agent: Sync {
     /// What to do when the program is missing.
     fn install_hint(&self) -> &'static str;
 
-    fn reader(&self) -> Box<dyn Reader>;
+    /// Follows a headless run. `earlier` is what its conversation had used before it was resumed.
+    fn reader(&self, earlier: Usage) -> Box<dyn Reader>;
+
+    /// A line of headless output as a person would read it. Lines of no interest give nothing.
+    fn show(&self, line: &str) -> Option<String>;
+
+    /// The file that holds a conversation, if it is there. `env` is the agent's environment.
+    fn transcript(&self, env: &Env, conversation: &str) -> Option<PathBuf>;
+
+    /// Which credential a run with this environment is billed to. It never shows a secret.
+    fn billing(&self, env: &Env) -> Option<String>;
+}
+
+/// One start of an agent.
+pub struct Launch<'a> {
+    pub choice: &'a Choice,
+    pub attempt: AttemptId,
+    /// The conversation to go on with.
+    pub resume: Option<&'a str>,
+    /// Set for the agent's own screen, which reads its prompt from this file. A headless run gets
+    /// the prompt on stdin.
+    pub screen_prompt: Option<&'a Path>,
+    /// git's common directory, and its folder for this worktree. A commit writes to both.
+    pub git_dirs: [&'a Path; 2],
+}
+
+impl Launch<'_> {
+    /// The program, and after it `fixed`, which is split at blanks.
+    fn start(&self, fixed: &str) -> Vec<String> {
+        let fixed = fixed.split_whitespace().map(String::from);
+        self.choice.command.iter().cloned().chain(fixed).collect()
+    }
 }
 
 /// Follows one attempt's stdout.
@@ -41,13 +86,20 @@ pub struct Report {
     pub failure: Option<(FailureClass, String)>,
     /// Whether an agent that always ends with a result gave none.
     pub cut_short: bool,
+    /// Whether the model answered at all. A resume that crashed before it did is started afresh.
+    pub has_begun: bool,
     pub summary: Option<String>,
+    /// The agent's own name for the conversation.
     pub session: Option<String>,
+    /// What this run alone used.
+    pub usage: Option<Usage>,
 }
 
 pub fn agent(kind: AgentKind) -> &'static dyn Agent {
     match kind {
         AgentKind::Claude => &claude::Claude,
+        AgentKind::Codex => &codex::Codex,
+        AgentKind::Pi => &pi::Pi,
         AgentKind::Command => &command::Command,
     }
 }

@@ -1,0 +1,193 @@
+//! Codex.
+
+use std::path::PathBuf;
+
+use grid_core::Env;
+use grid_core::record::Usage;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::home::{find_file, first_set, folder, key_before_login};
+use crate::show::{self, items, string};
+use crate::{Agent, Launch, Reader, Report, failure, stream};
+
+pub(crate) struct Codex;
+
+impl Agent for Codex {
+    fn argv(&self, launch: &Launch) -> Vec<String> {
+        let mut argv = launch.start(match (launch.screen_prompt, launch.resume) {
+            (None, _) => "exec --json --config=approval_policy=\"never\"",
+            // Else the screen hands its work to a server that other sessions share, and that stays.
+            (Some(_), None) => "--no-daemon --ask-for-approval=never",
+            (Some(_), Some(_)) => "resume --no-daemon --ask-for-approval=never",
+        });
+        if launch.choice.unrestricted {
+            argv.push("--sandbox=danger-full-access".into());
+        } else {
+            argv.push("--sandbox=workspace-write".into());
+            // The sandbox keeps a worktree's own git folder read-only unless it too is named.
+            argv.extend(launch.git_dirs.map(|dir| format!("--add-dir={}", dir.display())));
+        }
+        argv.extend(launch.choice.model.iter().map(|model| format!("--model={model}")));
+        argv.extend(launch.choice.args.iter().cloned());
+        // `exec resume` takes the sandbox's options only before its own name.
+        if launch.resume.is_some() && launch.screen_prompt.is_none() {
+            argv.push("resume".into());
+        }
+        argv.push("--".into());
+        argv.extend(launch.resume.map(String::from));
+        argv.push(match launch.screen_prompt {
+            Some(file) => format!("Read the file {} and do the task in it.", file.display()),
+            None => "-".into(),
+        });
+        argv
+    }
+
+    // Not `CODEX_*`: that would pass on the session of a Codex that happens to be running grid.
+    fn variables(&self) -> &'static str {
+        "CODEX_HOME CODEX_SQLITE_HOME CODEX_API_KEY CODEX_ACCESS_TOKEN CODEX_CA_CERTIFICATE"
+    }
+
+    fn install_hint(&self) -> &'static str {
+        "install Codex (npm install -g @openai/codex), or choose another agent in grid.toml"
+    }
+
+    fn reader(&self, earlier: Usage) -> Box<dyn Reader> {
+        Box::new(Stream { earlier, report: Report { cut_short: true, ..Report::default() } })
+    }
+
+    fn show(&self, line: &str) -> Option<String> {
+        show::line(line, shown)
+    }
+
+    // The three folders are the year, the month and the day.
+    fn transcript(&self, env: &Env, conversation: &str) -> Option<PathBuf> {
+        let ending = format!("-{}.jsonl", stream::conversation(conversation)?);
+        find_file(&folder(env, "CODEX_HOME", ".codex")?.join("sessions"), 3, &ending)
+    }
+
+    fn billing(&self, env: &Env) -> Option<String> {
+        let own = "Codex's own login, or the key that its config.toml names";
+        Some(match first_set(env, "CODEX_API_KEY CODEX_ACCESS_TOKEN OPENAI_API_KEY") {
+            Some(key @ "CODEX_API_KEY") => key_before_login(key),
+            Some(key @ "OPENAI_API_KEY") => format!("{own}; {key} alone is not used"),
+            Some(token) => format!("the account of {token}"),
+            None => own.into(),
+        })
+    }
+}
+
+fn shown(event: &Value) -> Vec<String> {
+    let item = &event["item"];
+    let failed = item["status"] == "failed" || item["status"] == "declined";
+    match (string(&event["type"]), string(&item["type"])) {
+        ("item.started", "command_execution") => vec![show::command(&item["command"])],
+        ("item.started", "mcp_tool_call") => {
+            vec![show::call(string(&item["tool"]), &item["arguments"])]
+        }
+        ("item.completed", "agent_message") => vec![show::message(&item["text"])],
+        ("item.completed", "command_execution") => {
+            vec![show::result(&item["aggregated_output"], failed)]
+        }
+        ("item.completed", "mcp_tool_call") => {
+            vec![show::result(&item["result"]["content"], failed)]
+        }
+        ("item.completed", "web_search") => vec![show::call("search", &item["query"])],
+        ("item.completed", "file_change") => items(&item["changes"])
+            .map(|change| show::call(string(&change["kind"]), &change["path"]))
+            .chain([show::result(&Value::Null, failed)])
+            .collect(),
+        ("item.completed", "error") => vec![show::trouble(string(&item["message"]))],
+        // `turn.failed` repeats the last of these.
+        ("error", _) => vec![show::trouble(string(&event["message"]))],
+        _ => Vec::new(),
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Event {
+    r#type: String,
+    thread_id: String,
+    item: Item,
+    error: Error,
+    usage: Option<Tokens>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Item {
+    r#type: String,
+    text: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Error {
+    message: String,
+}
+
+/// The whole conversation's, resumes included.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Tokens {
+    /// It includes the cached ones.
+    input_tokens: u64,
+    cached_input_tokens: u64,
+    output_tokens: u64,
+}
+
+impl Tokens {
+    fn usage(&self) -> Usage {
+        Usage {
+            input_tokens: self.input_tokens.saturating_sub(self.cached_input_tokens),
+            cached_tokens: self.cached_input_tokens,
+            output_tokens: self.output_tokens,
+            cost_usd: None,
+        }
+    }
+}
+
+struct Stream {
+    earlier: Usage,
+    report: Report,
+}
+
+impl Reader for Stream {
+    fn line(&mut self, line: &str) {
+        let Some(event) = stream::parse::<Event>(line) else { return };
+        let report = &mut self.report;
+        match (&*event.r#type, &*event.item.r#type) {
+            ("thread.started", _) => report.session = stream::conversation(&event.thread_id),
+            ("turn.started", _) => (report.cut_short, report.failure) = (true, None),
+            // Codex's own warnings are items too.
+            ("item.started" | "item.completed", "error") => {}
+            ("item.completed", "agent_message") => {
+                (report.has_begun, report.summary) = (true, stream::summary(&event.item.text));
+            }
+            ("item.started" | "item.completed", _) => report.has_begun = true,
+            ("turn.completed", _) => {
+                (report.has_begun, report.cut_short) = (true, false);
+                report.usage =
+                    event.usage.map(|total| stream::tokens_since(total.usage(), self.earlier));
+            }
+            ("turn.failed", _) => {
+                report.cut_short = false;
+                report.failure = Some(failure::classify(None, &event.error.message));
+            }
+            _ => {}
+        }
+    }
+
+    fn is_finished(&self) -> bool {
+        !self.report.cut_short
+    }
+
+    fn report(&self) -> Report {
+        let ended_well = self.is_finished() && self.report.failure.is_none();
+        Report {
+            summary: self.report.summary.clone().filter(|_| ended_well),
+            ..self.report.clone()
+        }
+    }
+}
