@@ -7,6 +7,8 @@ use std::io;
 use std::process::{Child, Command, ExitStatus};
 use std::time::Duration;
 
+use nix::sys::signal::Signal;
+use nix::unistd::{Pid, getpgid};
 use rustix::io::Errno;
 use rustix::process::{WaitOptions, wait};
 
@@ -30,9 +32,12 @@ pub struct Custody {
 
 impl Custody {
     /// Starts the command in a session of its own. The child is returned for its pipes alone.
-    pub fn start(mut command: Command) -> io::Result<(Self, Child)> {
+    pub fn start(mut command: Command, is_on_terminal: bool) -> io::Result<(Self, Child)> {
         let adopts = os::adopt_orphans()?;
         os::isolate(&mut command, Tie::None);
+        if is_on_terminal {
+            os::give_terminal(&mut command);
+        }
         let child = command.spawn()?;
         Ok((Self { pid: child.id(), adopts }, child))
     }
@@ -63,6 +68,17 @@ impl Custody {
     /// Ends the command and all that it started.
     pub fn end(&self, grace: Duration) -> io::Result<Option<EndedBy>> {
         process::end(|| self.members(), grace)
+    }
+
+    /// Sends SIGINT to the command's process group, as Ctrl-C would.
+    pub fn interrupt(&self) -> io::Result<()> {
+        let group = Ok(Pid::from_raw(self.pid as i32));
+        let is_in_group =
+            |member: &&Identity| getpgid(Some(Pid::from_raw(member.pid as i32))) == group;
+        self.members()?
+            .iter()
+            .filter(is_in_group)
+            .try_for_each(|member| member.signal(Signal::SIGINT))
     }
 
     fn members(&self) -> io::Result<Vec<Identity>> {

@@ -111,7 +111,6 @@ codes! {
     RemoteDiverged "remote_diverged" Refusal,
     GateBlocked "gate_blocked" Refusal,
     ProbeFailed "probe_failed" Refusal,
-    NotLanded "not_landed" Refusal,
 }
 
 impl Code {

@@ -75,7 +75,7 @@ pub fn serve(log: &Path, script: &std::ffi::OsStr) -> Result<u8> {
     let (reader, writer) = io::pipe()?;
     let mut command = Command::new("/bin/sh");
     command.arg("-c").arg(script).stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-    let custody = Arc::new(Custody::start(command)?.0);
+    let custody = Arc::new(Custody::start(command, false)?.0);
 
     let (changes, changed) = mpsc::channel();
     let (reaper, ended) = (custody.clone(), changes.clone());

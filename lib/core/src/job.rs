@@ -6,8 +6,8 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
-use crate::record::{JobError, Part};
-use crate::{Bead, BeadId, Code, Problem};
+use crate::record::{JobError, Part, Session, Worktree};
+use crate::{Bead, BeadId, Code, Place, Problem};
 
 const VERSION: u64 = 1;
 
@@ -66,6 +66,42 @@ impl Job {
 
     pub fn set<T: Part>(&mut self, part: &T) {
         self.set_key(T::KEY, part);
+    }
+
+    /// Sets `worktree`, keeping its fields that grid does not know.
+    pub fn set_worktree(&mut self, place: &Place, worktree: Worktree) -> Result<(), Problem> {
+        self.ensure_at(place)?;
+        let more = self.get::<Worktree>()?.map(|old| old.more).unwrap_or_default();
+        self.set(&Worktree { more, ..worktree });
+        Ok(())
+    }
+
+    /// Refuses a job that names another worktree than its bead's. The path in a job is never used.
+    pub fn ensure_at(&self, place: &Place) -> Result<(), Problem> {
+        let named = self.get::<Worktree>()?.unwrap_or_default().path;
+        if named.as_os_str().is_empty()
+            || named == place.path
+            || crate::resolved(&named) == place.path
+        {
+            return Ok(());
+        }
+        Err(Code::OutOfScope
+            .error(format!(
+                "the job names {}, but the worktree of {} is {}",
+                named.display(),
+                place.bead,
+                place.path.display()
+            ))
+            .hint("grid acts only on a bead's own folder under the worktrees folder"))
+    }
+
+    /// Sets `session`, keeping the fields that it does not set.
+    pub fn set_session(&mut self, mut session: Session) {
+        let old = self.get::<Session>().ok().flatten().filter(|old| old.id == session.id);
+        for (key, value) in old.into_iter().flat_map(|old| old.more) {
+            session.more.entry(key).or_insert(value);
+        }
+        self.set(&session);
     }
 
     /// Sets a key that only one tool knows.

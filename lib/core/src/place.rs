@@ -24,6 +24,18 @@ pub struct Substation {
 }
 
 impl Substation {
+    /// A name for its repository, since several may keep their worktrees in one folder.
+    pub fn repository_key(&self) -> String {
+        let common = &self.repository.common;
+        let from_here = common
+            .strip_prefix(&self.repository.root)
+            .ok()
+            .filter(|_| self.worktrees.starts_with(&self.repository.root));
+        let digest =
+            crate::text::digest(from_here.unwrap_or(common).as_os_str().as_encoded_bytes());
+        crate::text::head(&digest.unwrap_or_default(), 8).into()
+    }
+
     pub fn place(&self, bead: BeadId) -> Place {
         let path = self.worktrees.join(&self.name).join(bead.as_str());
         Place { branch: format!("grid/{bead}"), bead, substation: self.clone(), path }
@@ -88,12 +100,15 @@ impl Station {
         Ok(Substation { name: name.into(), repository, base, remote, worktrees })
     }
 
-    /// The configured substations or, with no settings, the clone that the tool was run in.
+    /// The names of the configured substations or, with no settings, one for the clone itself.
+    pub fn substation_names(&self) -> Vec<String> {
+        let names: Vec<_> =
+            self.settings.substation.iter().map(|one| one.name.to_string()).collect();
+        if names.is_empty() { vec![NO_PREFIX.into()] } else { names }
+    }
+
     pub fn substations(&self) -> Result<Vec<Substation>> {
-        if self.settings.substation.is_empty() {
-            return Ok(vec![self.substation(NO_PREFIX)?]);
-        }
-        self.settings.substation.iter().map(|one| self.substation(&one.name)).collect()
+        self.substation_names().iter().map(|name| self.substation(name)).collect()
     }
 
     /// Where a bead's worktree is, or would be made.
@@ -142,10 +157,11 @@ pub fn resolved(path: &Path) -> PathBuf {
         return real;
     }
     let mut parts = path.components();
-    let (last, mut real) = (parts.next_back(), resolved(parts.as_path()));
+    let Some(last) = parts.next_back() else { return PathBuf::new() };
+    let mut real = resolved(parts.as_path());
     match last {
-        Some(Component::ParentDir) => drop(real.pop()),
-        last => real.extend(last),
+        Component::ParentDir => drop(real.pop()),
+        last => real.push(last),
     }
     real
 }

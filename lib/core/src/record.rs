@@ -138,7 +138,11 @@ impl std::ops::Add for Usage {
             input_tokens: self.input_tokens.saturating_add(other.input_tokens),
             cached_tokens: self.cached_tokens.saturating_add(other.cached_tokens),
             output_tokens: self.output_tokens.saturating_add(other.output_tokens),
-            cost_usd: self.cost_usd.into_iter().chain(other.cost_usd).reduce(|one, other| one + other),
+            cost_usd: self
+                .cost_usd
+                .into_iter()
+                .chain(other.cost_usd)
+                .reduce(|one, other| one + other),
         }
     }
 }

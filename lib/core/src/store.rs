@@ -107,7 +107,12 @@ pub fn create(path: &Path, value: &impl Serialize) -> Result<bool> {
 
 /// Replaces a file that can be worked out again, without waiting for the disk.
 pub fn write_cache(path: &Path, value: &impl Serialize) -> Result<()> {
-    publish(path, &encode(value)?, |file| Ok(file.persist(path).map(drop)?))
+    write_private(path, &encode(value)?)
+}
+
+/// Like [`write_cache`], for a file that brings its own format. Only this user can read it.
+pub fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
+    publish(path, bytes, |file| Ok(file.persist(path).map(drop)?))
 }
 
 /// Reads what [`write_cache`] wrote. A cache that cannot be read is no cache.

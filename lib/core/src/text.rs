@@ -24,12 +24,17 @@ pub fn tail(text: &str, bytes: usize) -> &str {
     &text[start.unwrap_or(text.len())..]
 }
 
+/// Whether a terminal would act on the character, beyond breaking the line or tabbing.
+pub fn is_obeyed(c: char) -> bool {
+    let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    reorders || c.is_control() && !matches!(c, '\n' | '\t')
+}
+
 /// Spells out whatever a terminal would obey, so that it is shown instead. Line breaks stay.
 pub fn inert(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.replace("\r\n", "\n").chars() {
-        let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if reorders || c.is_control() && !matches!(c, '\n' | '\t') {
+        if is_obeyed(c) {
             shown.extend(c.escape_default());
         } else {
             shown.push(c);
@@ -69,7 +74,7 @@ pub fn digest(mut reader: impl Read) -> std::io::Result<String> {
 }
 
 /// Yields UTF-8 without a byte-order mark, from UTF-8 or from UTF-16 that has one.
-pub(crate) fn decoded(reader: impl Read) -> impl Read {
+pub fn decoded(reader: impl Read) -> impl Read {
     DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader)
 }
 

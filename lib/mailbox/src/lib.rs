@@ -19,6 +19,10 @@ const MAX_REQUEST_BYTES: u64 = 16 << 20;
 pub enum Operation {
     /// End the agent and all that it started.
     Stop,
+    /// Do what Ctrl-C would.
+    Interrupt,
+    /// Give the agent this text, ending in a newline.
+    Send { text: String },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -36,7 +40,7 @@ pub enum Answer {
 }
 
 impl Answer {
-    fn refused(code: &str, message: impl Into<String>) -> Self {
+    pub fn refused(code: &str, message: impl Into<String>) -> Self {
         Self::Refused { code: code.into(), message: message.into() }
     }
 }
@@ -76,12 +80,28 @@ impl Mailbox {
         Ok(Watch::new(&[&self.requests]))
     }
 
-    /// The requests for this attempt that have no result yet. All others are refused on the way.
-    pub fn pending(&self, token: &str) -> Result<Vec<(Ticket, Operation)>> {
-        let mut pending = Vec::new();
+    /// Wakes a client when a result arrives.
+    pub fn watch_results(&self) -> Result<Watch> {
+        store::make_dir(&self.results)?;
+        Ok(Watch::new(&[&self.results]))
+    }
+
+    /// The new requests for this attempt, oldest first. All others are refused on the way.
+    ///
+    /// `taken` holds those that were given before and have no result yet.
+    pub fn pending(
+        &self,
+        token: &str,
+        taken: &mut Vec<Ticket>,
+    ) -> Result<Vec<(Ticket, Operation)>> {
+        let (mut pending, mut unanswered) = (Vec::new(), Vec::new());
         for name in store::names(&self.requests)? {
             let ticket = Ticket(name);
             if !ticket.0.ends_with(".json") || store::exists(&self.results.join(&ticket.0))? {
+                continue;
+            }
+            unanswered.push(ticket.clone());
+            if taken.contains(&ticket) {
                 continue;
             }
             match self.read(&ticket, token) {
@@ -89,6 +109,7 @@ impl Mailbox {
                 Err(refusal) => self.answer(&ticket, &refusal)?,
             }
         }
+        *taken = unanswered;
         Ok(pending)
     }
 
@@ -124,12 +145,15 @@ mod tests {
         let good = mailbox.post("new", Operation::Stop).unwrap();
         std::fs::write(mailbox.requests.join("0.json"), "{").unwrap();
 
-        assert_eq!(mailbox.pending("new").unwrap(), [(good.clone(), Operation::Stop)]);
+        assert_eq!(
+            mailbox.pending("new", &mut Vec::new()).unwrap(),
+            [(good.clone(), Operation::Stop)]
+        );
         let code = |ticket| serde_json::json!(mailbox.result(ticket).unwrap())["code"].clone();
         assert_eq!(code(&stale), "stale_request");
         assert_eq!(code(&Ticket("0.json".into())), "bad_request");
 
         mailbox.answer(&good, &Answer::Done).unwrap();
-        assert_eq!(mailbox.pending("new").unwrap(), []);
+        assert_eq!(mailbox.pending("new", &mut Vec::new()).unwrap(), []);
     }
 }

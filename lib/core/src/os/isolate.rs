@@ -1,5 +1,7 @@
-//! Starting a child apart from our terminal. This is the only `unsafe` in grid.
+//! Starting a child apart from our terminal, or on one of its own. This is the only `unsafe` in grid.
 
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
@@ -37,4 +39,24 @@ pub fn isolate(command: &mut Command, tie: Tie) {
             Ok(())
         });
     }
+}
+
+/// Makes the terminal on an isolated child's stdin its controlling terminal.
+#[allow(unsafe_code)]
+pub(crate) fn give_terminal(command: &mut Command) {
+    // SAFETY: the closure makes one system call, which is async-signal-safe.
+    unsafe {
+        command.pre_exec(|| Ok(rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?));
+    }
+}
+
+/// Makes each read from a pseudo-terminal's master start with a byte: zero before data, and
+/// otherwise flags, the lowest of which says that the program threw away input unread.
+#[allow(unsafe_code)]
+pub fn report_discarded_input(master: BorrowedFd) -> io::Result<()> {
+    let on: nix::libc::c_int = 1;
+    // SAFETY: TIOCPKT reads one int through the pointer, which outlives the call.
+    let result =
+        unsafe { nix::libc::ioctl(master.as_raw_fd(), nix::libc::TIOCPKT as _, &raw const on) };
+    Ok(nix::errno::Errno::result(result).map(drop)?)
 }

@@ -10,7 +10,8 @@ mod isolate;
 #[cfg_attr(any(not(target_os = "linux"), grid_posix), path = "posix.rs")]
 mod system;
 
-pub use isolate::{Tie, isolate};
+pub(crate) use isolate::give_terminal;
+pub use isolate::{Tie, isolate, report_discarded_input};
 pub use system::{Watch, activities};
 pub(crate) use system::{adopt_orphans, boot_id, entry, has_variable, scratch_file, send, table};
 

@@ -1,0 +1,200 @@
+//! The command line.
+
+use clap::Parser;
+use grid_cli::Targets;
+use grid_core::BeadId;
+use grid_ledger::{Change, Draft, Transition};
+
+/// Write to the ledger: bd, or the built-in one
+///
+/// Every write reads the bead again, and is refused unless this station owns it: its id starts with
+/// a substation's name, or its metadata.rig is one.
+#[derive(Parser)]
+#[command(
+    name = "grid-beadw",
+    after_help = "Example:\n  grid-beadw create --title 'Fix the login page'\n  grid-ready --limit 1 | grid-beadw claim"
+)]
+pub(crate) enum Args {
+    /// Make a bead, and print its job
+    Create(Create),
+    /// Claim each job's bead, and mint its session
+    ///
+    /// Reading a stream, it stays one bead ahead of the free job slots. If no agent starts for the
+    /// beads that it has claimed, it stops.
+    Claim {
+        #[command(flatten)]
+        targets: Targets,
+        /// Claim all that is given, however few slots are free
+        #[arg(long)]
+        no_wait: bool,
+        #[arg(long, hide = true)]
+        for_dispatcher: bool,
+    },
+    /// Give back each bead that this station has claimed, and close its session
+    Release {
+        #[command(flatten)]
+        targets: Targets,
+        /// Record this on the session bead
+        #[arg(long, default_value = "released", allow_hyphen_values = true)]
+        reason: String,
+    },
+    /// Change each bead
+    Update(Update),
+    /// Close each bead, and its session
+    Close {
+        #[command(flatten)]
+        targets: Targets,
+        /// Record this as the reason
+        #[arg(long, default_value = "done", allow_hyphen_values = true)]
+        reason: String,
+    },
+    /// Delete each bead
+    Delete(Targets),
+    /// Bring each job's session bead up to date with the job
+    ///
+    /// It acts on failed jobs too. A bead whose job failed before an agent started is released, and
+    /// one that its agent closed goes back to in progress.
+    Session(Targets),
+    /// Add or replace beads from bd's JSONL on stdin, and print those that are refused
+    Import,
+    /// Print every bead as bd's JSONL
+    Export,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Create {
+    /// Say what is to be done, in at most 500 bytes
+    #[arg(long, allow_hyphen_values = true)]
+    title: String,
+    /// Say more
+    #[arg(long, allow_hyphen_values = true)]
+    description: Option<String>,
+    /// Say how it is to be done
+    #[arg(long, allow_hyphen_values = true)]
+    design: Option<String>,
+    /// Say when it is done
+    #[arg(long, allow_hyphen_values = true)]
+    acceptance: Option<String>,
+    /// Add notes
+    #[arg(long, allow_hyphen_values = true)]
+    notes: Option<String>,
+    /// Wait for this bead
+    #[arg(long, value_name = "BEAD", value_delimiter = ',')]
+    after: Vec<BeadId>,
+    /// Set the priority, from 0 (most urgent) to 4
+    #[arg(long, default_value_t = 2, value_parser = priority)]
+    priority: u8,
+    /// Set the type
+    #[arg(long = "type", value_name = "TYPE", default_value = "task")]
+    issue_type: String,
+    /// Add a label
+    #[arg(long = "label", value_name = "LABEL")]
+    labels: Vec<String>,
+    /// Set a key of the metadata
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
+    metadata: Vec<(String, String)>,
+    /// Use this id instead of a new one
+    #[arg(long, conflicts_with = "prefix")]
+    pub(crate) id: Option<String>,
+    /// Make it in this substation, where there are several
+    #[arg(long)]
+    pub(crate) prefix: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Update {
+    #[command(flatten)]
+    pub(crate) targets: Targets,
+    /// Set the title
+    #[arg(long, allow_hyphen_values = true)]
+    title: Option<String>,
+    /// Set the description
+    #[arg(long, allow_hyphen_values = true)]
+    description: Option<String>,
+    /// Set the notes
+    #[arg(long, allow_hyphen_values = true)]
+    notes: Option<String>,
+    /// Set the status
+    #[arg(long, value_parser = ["open", "in_progress", "blocked", "deferred"])]
+    status: Option<String>,
+    /// Set the assignee; an empty one removes it
+    #[arg(long)]
+    assignee: Option<String>,
+    /// Set the priority, from 0 (most urgent) to 4
+    #[arg(long, value_parser = priority)]
+    priority: Option<u8>,
+    /// Add a label
+    #[arg(long, value_name = "LABEL")]
+    add_label: Vec<String>,
+    /// Remove a label
+    #[arg(long, value_name = "LABEL")]
+    remove_label: Vec<String>,
+    /// Set a key of the metadata
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
+    metadata: Vec<(String, String)>,
+    /// Remove a key of the metadata
+    #[arg(long, value_name = "KEY")]
+    unset_metadata: Vec<String>,
+    /// Move a session bead: spawn, activate, sleep, drain, quarantine, restart or close
+    #[arg(long, value_name = "COMMAND")]
+    pub(crate) transition: Option<Transition>,
+    /// Refuse unless the status is this
+    #[arg(long, value_name = "STATUS")]
+    if_status: Option<String>,
+    /// Refuse unless the assignee is this
+    #[arg(long, value_name = "ASSIGNEE")]
+    if_assignee: Option<String>,
+}
+
+fn priority(text: &str) -> Result<u8, &'static str> {
+    text.trim_start_matches(['P', 'p'])
+        .parse()
+        .ok()
+        .filter(|priority| *priority <= 4)
+        .ok_or("a priority is 0 to 4, or P0 to P4")
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) =
+        text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("write it as KEY=VALUE")?;
+    Ok((key.into(), value.into()))
+}
+
+impl Create {
+    pub(crate) fn into_draft(self) -> Draft {
+        Draft {
+            title: self.title,
+            description: self.description.unwrap_or_default(),
+            design: self.design.unwrap_or_default(),
+            acceptance_criteria: self.acceptance.unwrap_or_default(),
+            notes: self.notes.unwrap_or_default(),
+            issue_type: self.issue_type,
+            priority: self.priority,
+            labels: self.labels,
+            after: self.after,
+            metadata: self.metadata.into_iter().collect(),
+        }
+    }
+}
+
+impl Update {
+    pub(crate) fn change(&self) -> Change {
+        Change {
+            title: self.title.clone(),
+            description: self.description.clone(),
+            notes: self.notes.clone(),
+            status: self.status.clone(),
+            assignee: self.assignee.clone(),
+            priority: self.priority,
+            add_labels: self.add_label.clone(),
+            remove_labels: self.remove_label.clone(),
+            metadata: self.metadata.iter().cloned().collect(),
+            unset_metadata: self.unset_metadata.clone(),
+        }
+    }
+
+    pub(crate) fn expected(&self) -> Vec<(&str, &str)> {
+        let fields = [("status", &self.if_status), ("assignee", &self.if_assignee)];
+        fields.into_iter().filter_map(|(field, value)| Some((field, value.as_deref()?))).collect()
+    }
+}

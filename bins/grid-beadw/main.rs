@@ -1,0 +1,132 @@
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use grid_cli::{Jobs, Step, Targets, Tool};
+use grid_control::{Claimant, Detail, Pace};
+use grid_core::{Bead, BeadId, Code, Job, Problem, Records, Station};
+use grid_ledger::Ledger;
+
+mod args;
+
+use args::{Args, Create};
+
+fn main() -> ExitCode {
+    grid_cli::main(run)
+}
+
+fn run(args: Args, tool: &Tool) -> Result<()> {
+    let station = &tool.station()?;
+    let ledger = Ledger::of(station);
+    let jobs = |targets: Targets| tool.jobs(station, targets.ids, Detail::Noted);
+    // Given a session's id, these act on that very bead, and not on its work.
+    let beads = |targets: Targets| tool.jobs(station, targets.ids, Detail::Bare);
+    let (plain, failed_too) = (Step::ONE_BY_ONE, Step { takes_failed: true, ..Step::ONE_BY_ONE });
+    match args {
+        Args::Create(create) => {
+            tool.emit(&Job::new(&ledger.create(&new_id(station, &create)?, create.into_draft())?))
+        }
+        Args::Claim { targets, no_wait, for_dispatcher } => claim(
+            tool,
+            station,
+            beads(targets)?,
+            no_wait,
+            if for_dispatcher { Claimant::Dispatcher } else { Claimant::Script },
+        ),
+        Args::Release { targets, reason } => {
+            beads(targets)?.each(failed_too, |job| grid_control::release(station, job, &reason))
+        }
+        Args::Update(mut update) => {
+            let targets = Targets { ids: std::mem::take(&mut update.targets.ids) };
+            beads(targets)?.each(plain, |job| {
+                job.set(&ledger.update(&job.id()?, &update.change(), &update.expected())?);
+                update.transition.iter().try_for_each(|command| {
+                    ledger.transition(&job.id()?, *command).map(|bead| job.set(&bead))
+                })
+            })
+        }
+        Args::Close { targets, reason } => {
+            beads(targets)?.each(plain, |job| grid_control::close(station, job, &reason))
+        }
+        Args::Delete(targets) => {
+            beads(targets)?.each(plain, |job| grid_control::delete(station, job))
+        }
+        Args::Session(targets) => {
+            jobs(targets)?.each(failed_too, |job| grid_control::sync_session(station, job))
+        }
+        Args::Import => import(tool, &ledger),
+        Args::Export => ledger.export(|bead| tool.print(&bead)),
+    }
+}
+
+fn new_id(station: &Station, create: &Create) -> Result<BeadId> {
+    let prefix = match (&create.id, &create.prefix, &station.settings.substation[..]) {
+        (Some(id), ..) => return Ok(Bead::named(id).id()?),
+        (_, Some(prefix), _) => prefix,
+        (_, _, [only]) => &*only.name,
+        (_, _, []) => {
+            bail!(Code::NotOwned.error("no prefix is owned").hint("run `grid init --prefix NAME`"))
+        }
+        _ => bail!(
+            Code::BadUsage
+                .error("the station has several substations")
+                .hint("choose one with --prefix")
+        ),
+    };
+    Ok(BeadId::generate(prefix, "", 5)?)
+}
+
+fn claim(tool: &Tool, station: &Station, jobs: Jobs, no_wait: bool, by: Claimant) -> Result<()> {
+    let (mut pace, keeps_pace) = (Pace::default(), jobs.is_stream() && !no_wait);
+    for job in jobs {
+        let mut job = job?;
+        if job.error().is_none() {
+            pace.await_room(station)?;
+            match grid_control::claim(station, &mut job, by) {
+                Ok(()) => keeps_pace
+                    .then(|| job.id())
+                    .transpose()?
+                    .into_iter()
+                    .for_each(|id| pace.claimed(id)),
+                Err(error) => tool.fail(&mut job, Problem::of(&error)),
+            }
+        }
+        if let Err(error) = tool.emit(&job) {
+            if job.error().is_none() {
+                grid_control::release(station, &mut job, "nobody was reading the claim")?;
+            }
+            return Err(error);
+        }
+    }
+    Ok(())
+}
+
+fn import(tool: &Tool, ledger: &Ledger) -> Result<()> {
+    let (mut malformed, mut others) = (None, 0);
+    let parse = |(line, json): (usize, String)| -> Result<Option<Bead>, Problem> {
+        // bd's export also holds lines that are no beads, such as its memories.
+        if serde_json::from_str(&json)
+            .is_ok_and(|line: Bead| !["", "issue"].contains(&line.text("_type")))
+        {
+            return Ok(None);
+        }
+        Job::parse(&json).map_err(|why| Records::bad(line, why))?.bead().map(Some)
+    };
+    let beads = tool.records()?.map_while(|record| {
+        record.and_then(parse).map_err(|problem| malformed = Some(problem)).ok()
+    });
+    let count = ledger.import(
+        beads.inspect(|bead| others += usize::from(bead.is_none())).flatten(),
+        |bead, problem| {
+            let mut job = Job::new(bead);
+            tool.fail(&mut job, problem);
+            tool.emit(&job)
+        },
+    )?;
+    let skipped = if others > 0 {
+        format!(", and skipped {others} lines that are no beads")
+    } else {
+        String::new()
+    };
+    tool.say(&format!("imported {count}{skipped}"));
+    malformed.map_or(Ok(()), |problem| Err(problem.into()))
+}

@@ -1,0 +1,52 @@
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use grid_cli::{Listing, Tool};
+use grid_control::Readiness;
+use grid_core::Job;
+
+/// Print the ready beads that this station owns, as jobs
+///
+/// A bead is ready when it is open, assigned to nobody, of a type in dispatch.types, and when the
+/// changes of its prerequisites are in the base branch. The most urgent come first, and then the
+/// oldest. The ledger is only read.
+#[derive(Parser)]
+#[command(name = "grid-ready", after_help = "Example:\n  grid-ready --limit 2 | grid-beadw claim")]
+struct Args {
+    /// Print at most N
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+    #[command(flatten)]
+    listing: Listing,
+}
+
+fn main() -> ExitCode {
+    grid_cli::main(run)
+}
+
+fn run(args: Args, tool: &Tool) -> Result<()> {
+    let station = tool.station()?;
+    if station.settings.substation.is_empty() {
+        tool.say("no prefix is owned, so nothing is ready; `grid init` sets one");
+    }
+    let ready = grid_control::ready(&station)?.filter_map(|(bead, readiness)| {
+        let id = bead.text("id");
+        match readiness {
+            Readiness::Ready => {
+                let cells = [id.into(), bead.priority().to_string(), bead.text("title").into()];
+                return Some((Job::new(&bead), cells));
+            }
+            Readiness::Waits(other) => {
+                tool.say(&format!("{id} waits: the change of {other} is not in the base"))
+            }
+            Readiness::Unknown(problem) => tool.complain(id, &problem),
+        }
+        None
+    });
+    args.listing.jobs(
+        tool,
+        ["BEAD", "PRIORITY", "TITLE"],
+        ready.take(args.limit.unwrap_or(usize::MAX)).collect(),
+    )
+}

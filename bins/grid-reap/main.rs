@@ -1,0 +1,80 @@
+use std::collections::BTreeSet;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use grid_cli::{Targets, Tool};
+use grid_control::{Detail, ReapOptions};
+use grid_core::record::Reap;
+use grid_git::GateName;
+
+const BATCH: usize = 64;
+
+/// Remove the worktrees that are safe to remove
+///
+/// Reads jobs, and prints each with `reap`. A worktree goes only when three gates are clear: nothing
+/// is uncommitted, nothing is unpushed, and nothing is stashed. A probe that fails blocks, and so do
+/// a running agent, a lock and an unfinished git operation.
+///
+/// Whatever exists nowhere else is saved first, and `grid-worktree restore` brings it back.
+#[derive(Parser)]
+#[command(
+    name = "grid-reap",
+    after_help = "Example:\n  grid-reap --all --dry-run\n  grid-reap app-12 --allow uncommitted"
+)]
+struct Args {
+    #[command(flatten)]
+    targets: Targets,
+    /// Take every worktree, but for those of claimed beads that have not landed
+    #[arg(long, conflicts_with = "ids")]
+    all: bool,
+    /// Give the same verdicts, and remove nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Remove in spite of these gates: uncommitted, unpushed, stashed
+    #[arg(long, value_name = "GATES", value_delimiter = ',')]
+    allow: Vec<GateName>,
+    /// Return only when the disk is free, instead of deleting in the background
+    #[arg(long)]
+    wait: bool,
+}
+
+fn main() -> ExitCode {
+    grid_cli::main(run)
+}
+
+fn run(args: Args, tool: &Tool) -> Result<()> {
+    let station = tool.station()?;
+    let jobs = if args.all {
+        let mut ids = Vec::new();
+        for (place, spared) in grid_control::reapable(&station)? {
+            match spared {
+                Some(why) => tool.say(&format!("{} is left alone: {why}", place.bead)),
+                None => ids.push(place.bead.to_string()),
+            }
+        }
+        tool.jobs_named(&station, ids, Detail::Noted)
+    } else {
+        tool.jobs(&station, args.targets.ids, Detail::Noted)?
+    };
+    let options = ReapOptions { dry_run: args.dry_run, allow: &args.allow, is_patient: !args.all };
+    let mut has_swept = false;
+    let sweep = |substations: BTreeSet<_>| {
+        if args.dry_run { Ok(()) } else { grid_control::sweep(&station, substations, args.wait) }
+    };
+    jobs.in_batches(BATCH, |jobs| {
+        let (problems, substations) = grid_control::reap(&station, jobs, options);
+        for salvage in jobs.iter().filter_map(|job| job.get::<Reap>().ok()??.salvage) {
+            tool.say(&format!(
+                "saved as {}; `{}` brings it back",
+                salvage.reference, salvage.restore
+            ));
+        }
+        if !jobs.is_empty() || !has_swept && args.all {
+            sweep(substations)
+                .unwrap_or_else(|error| tool.complain("", &grid_core::Problem::of(&error)));
+            has_swept = true;
+        }
+        problems
+    })
+}

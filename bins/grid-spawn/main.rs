@@ -1,0 +1,136 @@
+use std::io::{IsTerminal, Read};
+use std::os::unix::process::CommandExt;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use grid_cli::{Jobs, Step, Tool};
+use grid_control::{Detail, Preflight, attempt_of, with_attempt};
+use grid_core::{Code, Job, Station};
+use grid_runtime::{Attempt, Liveness, Request};
+
+mod args;
+mod show;
+
+use args::{Args, Selection, Start};
+
+/// Waiting costs only a thread, and stopping many should take one grace.
+const MANY: usize = 400;
+const MAX_TEXT_BYTES: u64 = 2 << 20;
+
+fn main() -> ExitCode {
+    grid_cli::main(run)
+}
+
+fn run(args: Args, tool: &Tool) -> Result<()> {
+    let station = &tool.station()?;
+    let (jobs, many) = (|ids| tool.jobs(station, ids, Detail::Noted), Step::side_by_side(MANY));
+    let on_attempt = |jobs: Jobs, act: &(dyn Fn(&Attempt) -> Result<()> + Sync)| {
+        jobs.each(many, |job| {
+            let attempt = attempt_of(station, job)?;
+            act(&attempt).and_then(|()| with_attempt(job, &attempt))
+        })
+    };
+    match args {
+        Args::Start(start) => launch(tool, station, start, false),
+        Args::Run(start) => launch(tool, station, start, true),
+        Args::Wait(selection) => select(tool, station, selection)?
+            .each(many, |job| wait(station, job, &attempt_of(station, job)?)),
+        Args::Stop(selection) => on_attempt(select(tool, station, selection)?, &|attempt| {
+            attempt.stop(station).map(drop)
+        }),
+        Args::Interrupt(targets) => on_attempt(jobs(targets.ids)?, &|attempt| {
+            attempt.interrupt(std::time::Duration::from_secs(10))
+        }),
+        Args::Send { id, text, timeout } => {
+            let text = text.map_or_else(read_text, Ok)?;
+            on_attempt(jobs(vec![id])?, &|attempt| attempt.send(&text, timeout))
+        }
+        Args::Peek { targets, lines, json: true } => {
+            jobs(targets.ids)?.each(Step::ONE_BY_ONE, |job| {
+                job.set_key("peek", &attempt_of(station, job)?.peek(station, lines.into())?);
+                Ok(())
+            })
+        }
+        Args::Peek { targets, lines, .. } => {
+            show::each(tool, station, jobs(targets.ids)?, 1, |attempt| {
+                attempt
+                    .peek(station, lines.into())?
+                    .iter()
+                    .try_for_each(|line| tool.write(format!("{line}\n").as_bytes()))
+            })
+        }
+        Args::Logs { targets, follow, raw } => show::each(
+            tool,
+            station,
+            jobs(targets.ids)?,
+            if follow { MANY } else { 1 },
+            |attempt| show::logs(tool, attempt, follow, raw),
+        ),
+        Args::Events { selection, follow } => {
+            show::each(tool, station, select(tool, station, selection)?, MANY, |attempt| {
+                attempt.events(station, follow, |event| tool.print(&event))
+            })
+        }
+        Args::List { running, listing } => show::list(tool, station, running, listing),
+        Args::Attach { id } => show::each(tool, station, jobs(vec![id])?, 1, |attempt| {
+            Err(attempt.attach(station)?.exec().into())
+        }),
+        Args::Capabilities(listing) => show::capabilities(tool, station, listing),
+    }
+}
+
+fn launch(tool: &Tool, station: &Station, start: Start, waits: bool) -> Result<()> {
+    let request = Request {
+        command: &start.command,
+        is_long_lived: start.long_lived,
+        is_interactive: start.interactive,
+        waits_for_slot: waits,
+    };
+    let (step, preflight) = (
+        Step::side_by_side(if waits { station.settings.dispatch.jobs.0 } else { 1 }),
+        Preflight::default(),
+    );
+    tool.jobs(station, start.targets.ids, Detail::Text)?.each(step, |job| {
+        preflight.check_claimed(station, job)?;
+        let attempt = grid_runtime::start(station, job, request)?;
+        if waits { wait(station, job, &attempt) } else { Ok(()) }
+    })
+}
+
+fn wait(station: &Station, job: &mut Job, attempt: &Attempt) -> Result<()> {
+    let exit = attempt.wait(station)?;
+    with_attempt(job, attempt)?;
+    grid_runtime::problem_of(&exit, attempt.bead()).map_or(Ok(()), |problem| Err(problem.into()))
+}
+
+fn select<'a>(tool: &'a Tool, station: &'a Station, selection: Selection) -> Result<Jobs<'a>> {
+    if !selection.all {
+        return tool.jobs(station, selection.targets.ids, Detail::Noted);
+    }
+    let mut ids = Vec::new();
+    for session in Attempt::sessions(station)? {
+        // One that cannot be read is taken too, and fails by name.
+        let liveness = Attempt::latest(station, &session)
+            .and_then(|attempt| attempt.map(|attempt| attempt.liveness()).transpose());
+        ids.extend(
+            (!matches!(liveness, Ok(None | Some(Liveness::Ended)))).then(|| session.to_string()),
+        );
+    }
+    Ok(tool.jobs_named(station, ids, Detail::Noted))
+}
+
+fn read_text() -> Result<String> {
+    if std::io::stdin().is_terminal() {
+        bail!(Code::BadUsage.error("give the text as an argument, or pipe it in"));
+    }
+    let mut text = String::new();
+    let read = grid_core::text::decoded(std::io::stdin())
+        .take(MAX_TEXT_BYTES + 1)
+        .read_to_string(&mut text);
+    if read.map_err(|error| Code::BadInput.error(format!("stdin: {error}")))? as u64
+        > MAX_TEXT_BYTES
+    {
+        bail!(Code::BadInput.error("the text is larger than 2 MiB"));
+    }
+    Ok(text)
+}

@@ -1,0 +1,123 @@
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
+
+use anyhow::Result;
+use clap::Parser;
+use grid_cli::{Listing, Tool, parse_word};
+use grid_control::setup::{self, Answers, Check};
+use grid_core::settings::{AgentKind, LedgerKind};
+use grid_core::{Code, Severity};
+
+const AFTER_HELP: &str = "Example:\n  grid init --prefix app\n  grid beadw create --title 'Fix the login page'\n  grid dispatch --drain";
+
+/// Turn ready issues into pull requests, with one coding agent for each
+///
+/// `grid X` runs the tool grid-X. The tools are ready, beadw, worktree, spawn, land, reap and
+/// dispatch, which runs the others in a loop. Each reads and prints jobs as JSON, and has a --help
+/// and a man page of its own.
+#[derive(Parser)]
+#[command(name = "grid", after_help = AFTER_HELP)]
+enum Args {
+    /// Write grid.toml, prepare the ledger, and show what was found; commit nothing
+    Init {
+        /// Own the beads whose ids start with this; by default bd's prefix, or the folder's name
+        #[arg(long)]
+        prefix: Option<String>,
+        /// Keep beads in bd, or builtin; by default bd where it has a workspace
+        #[arg(long, value_parser = parse_word::<LedgerKind>)]
+        ledger: Option<LedgerKind>,
+        /// Run claude, codex or pi; by default the first that is installed
+        #[arg(long, value_parser = parse_word::<AgentKind>)]
+        agent: Option<AgentKind>,
+    },
+    /// Check git, the remote, the ledger, the agent and the forge, and say how to mend each
+    Doctor(Listing),
+    /// Take a few beads through the real tools, in a scratch repository; needs only git
+    Demo {
+        /// Keep the scratch repository
+        #[arg(long)]
+        keep: bool,
+    },
+    #[command(external_subcommand)]
+    Tool(Vec<OsString>),
+}
+
+fn main() -> ExitCode {
+    grid_cli::main(run)
+}
+
+fn run(args: Args, tool: &Tool) -> Result<()> {
+    match args {
+        Args::Init { prefix, ledger, agent } => init(tool, Answers { prefix, ledger, agent }),
+        Args::Doctor(listing) => {
+            let checks = setup::doctor(&tool.station()?);
+            checks.iter().filter(|check| !check.ok).for_each(|_| tool.count(Severity::Failure));
+            let rows = checks
+                .into_iter()
+                .map(|check| (cells(&check), check))
+                .map(|(cells, check)| (check, cells));
+            listing.records(tool, ["CHECK", "STATE", "DETAIL"], rows.collect())
+        }
+        Args::Demo { keep } => {
+            let kept = setup::demo(&tool.invocation.exe, &tool.invocation.env, keep, |line| {
+                tool.say_plainly(line)
+            })?;
+            kept.inspect(|root| tool.say(&format!("the repository is kept in {}", root.display())));
+            Ok(())
+        }
+        Args::Tool(words) => run_tool(tool, &words),
+    }
+}
+
+fn cells(check: &Check) -> [String; 3] {
+    let hint = check.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
+    [
+        check.check.clone(),
+        if check.ok { "ok" } else { "FAILED" }.into(),
+        format!("{}{hint}", check.detail),
+    ]
+}
+
+fn init(tool: &Tool, answers: Answers) -> Result<()> {
+    let is_new = setup::init(&tool.station()?, answers)?;
+    tool.say(if is_new {
+        "wrote grid.toml; commit it when you like"
+    } else {
+        "grid.toml exists, and is left as it is"
+    });
+    let station = tool.station()?;
+    for [name, state, detail] in setup::doctor(&station).iter().map(cells) {
+        tool.say_plainly(&format!("  {name:9} {state:6} {detail}"));
+    }
+    tool.say("the limits in force:");
+    setup::limits(&station.settings)
+        .iter()
+        .for_each(|limit| tool.say_plainly(&format!("  {limit}")));
+    tool.say("next, `grid dispatch --dry-run` shows what would start, and `grid dispatch --drain` starts it");
+    Ok(())
+}
+
+fn run_tool(tool: &Tool, words: &[OsString]) -> Result<()> {
+    let invocation = &tool.invocation;
+    let verb = words.first().map(|verb| verb.to_string_lossy()).unwrap_or_default();
+    let name = format!("grid-{verb}");
+    let beside = Some(invocation.exe.with_file_name(&name)).filter(|path| path.is_file());
+    let program =
+        beside.or(invocation.env.which(&name, &invocation.dir)).filter(|_| !verb.contains('/'));
+    let unknown = || {
+        Code::BadUsage
+            .error(format!("{verb} is no command, and there is no tool {name}"))
+            .hint("`grid --help` lists them")
+    };
+    let mut command = Command::new(program.ok_or_else(unknown)?);
+    command
+        .args(invocation.overrides.iter().flat_map(|assignment| ["-c", assignment]))
+        .args(&words[1..]);
+    command
+        .current_dir(&invocation.dir)
+        .envs(invocation.home.iter().map(|home| ("GRID_HOME", invocation.dir.join(home))));
+    Err(Code::BadUsage
+        .error(format!("cannot run {name} in {}: {}", invocation.dir.display(), command.exec()))
+        .into())
+}

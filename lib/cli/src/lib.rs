@@ -1,0 +1,34 @@
+//! The frame that every tool runs in: options, the job stream, errors and the exit status.
+//!
+//! This is the only crate that reads the process's environment or touches the terminal.
+
+mod listing;
+mod manual;
+mod options;
+mod roles;
+mod stream;
+mod tool;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+pub use listing::Listing;
+pub use options::{Targets, parse_word};
+pub use stream::{Jobs, Step};
+pub use tool::Tool;
+
+/// Parses the command line, calls `run`, and turns all that happened into an exit status.
+pub fn main<Args: Parser>(run: impl FnOnce(Args, &Tool) -> Result<()>) -> ExitCode {
+    let arguments: Vec<_> = std::env::args_os().collect();
+    if let Some(status) = roles::play::<Args>(&arguments) {
+        return status;
+    }
+    let (args, tool) = match options::parse::<Args>(arguments) {
+        Ok(parsed) => parsed,
+        Err(error) => error.exit(),
+    };
+    let result = run(args, &tool);
+    tool.conclude(result)
+}

@@ -1,0 +1,112 @@
+//! A running tool: its station, its two outputs, and the worst that has happened so far.
+
+use std::io::{self, ErrorKind, Write};
+use std::process::ExitCode;
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::{Result, bail};
+use grid_core::{Code, Invocation, Job, Problem, Severity, Station, text};
+use serde::Serialize;
+
+pub struct Tool {
+    pub(crate) name: String,
+    /// The tool, or the verb that was given.
+    pub(crate) usage: clap::Command,
+    pub invocation: Invocation,
+    worst: Mutex<Option<Severity>>,
+}
+
+/// Nobody reads stdout any more.
+#[derive(Debug)]
+struct ClosedPipe;
+
+impl std::fmt::Display for ClosedPipe {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("stdout is closed")
+    }
+}
+
+impl Tool {
+    pub(crate) fn new(name: String, usage: clap::Command, invocation: Invocation) -> Self {
+        Self { name, usage, invocation, worst: Mutex::new(None) }
+    }
+
+    pub fn station(&self) -> Result<Station> {
+        Station::open(self.invocation.clone())
+    }
+
+    /// Tells a person something. Whatever the text holds, the terminal only shows it.
+    pub fn say(&self, line: &str) {
+        self.say_plainly(&format!("{}: {line}", self.name));
+    }
+
+    /// Like [`say`](Self::say), without the tool's name.
+    pub fn say_plainly(&self, line: &str) {
+        let _ = io::stderr().write_all((text::inert(line) + "\n").as_bytes());
+    }
+
+    /// Tells of a problem, and counts it in the exit status.
+    pub fn complain(&self, subject: &str, problem: &Problem) {
+        self.count(problem.code.severity());
+        let subject = if subject.is_empty() {
+            String::new()
+        } else {
+            format!("{}: ", text::head(subject, 200))
+        };
+        let hint =
+            problem.hint.as_ref().map(|hint| format!("\n  hint: {hint}")).unwrap_or_default();
+        self.say(&format!("{subject}{} ({}){hint}", problem.message, problem.code.name()));
+    }
+
+    pub fn count(&self, severity: Severity) {
+        let mut worst = self.worst.lock().unwrap_or_else(PoisonError::into_inner);
+        *worst = (*worst).max(Some(severity));
+    }
+
+    /// Marks a job as failed by this tool. One that has failed before keeps its first error.
+    pub fn fail(&self, job: &mut Job, problem: Problem) {
+        self.complain(job.bead().unwrap_or_default().text("id"), &problem);
+        if job.error().is_none() {
+            job.fail(&self.name, problem);
+        }
+    }
+
+    pub fn write(&self, bytes: &[u8]) -> Result<()> {
+        let mut stdout = io::stdout().lock();
+        match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => bail!(ClosedPipe),
+            Err(error) => bail!(Code::Io.error(format!("cannot write to stdout: {error}"))),
+            Ok(()) => Ok(()),
+        }
+    }
+
+    /// Prints one record on one line. JSON leaves some characters raw that a terminal would obey.
+    pub fn print(&self, record: &impl Serialize) -> Result<()> {
+        let mut line = serde_json::to_string(record)?;
+        if !line.is_ascii() || line.contains('\x7f') {
+            line = line.chars().fold(String::with_capacity(line.len()), |mut safe, c| {
+                if text::is_obeyed(c) {
+                    safe.push_str(&format!("\\u{:04x}", u32::from(c)))
+                } else {
+                    safe.push(c)
+                }
+                safe
+            });
+        }
+        self.write((line + "\n").as_bytes())
+    }
+
+    /// Prints a job, and counts its error.
+    pub fn emit(&self, job: &Job) -> Result<()> {
+        job.error().inspect(|error| self.count(error.severity()));
+        self.print(job)
+    }
+
+    pub(crate) fn conclude(&self, result: Result<()>) -> ExitCode {
+        if let Some(error) = result.err().filter(|error| !error.is::<ClosedPipe>()) {
+            self.complain("", &Problem::of(&error));
+        }
+        let worst = *self.worst.lock().unwrap_or_else(PoisonError::into_inner);
+        ExitCode::from(worst.map_or(0, Severity::exit_status))
+    }
+}

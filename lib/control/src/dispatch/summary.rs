@@ -1,0 +1,82 @@
+//! What the dispatcher tells a person at the end.
+
+use std::collections::HashMap;
+
+use grid_core::record::{Land, LandOutcome, Pr, Worktree};
+use grid_core::{BeadId, Job};
+
+use super::plan::Stage;
+
+/// How a job ended, in one line.
+pub(super) fn outcome(job: &Job) -> String {
+    let land = job.get::<Land>().ok().flatten().unwrap_or_default();
+    let branch = job.get::<Worktree>().ok().flatten().unwrap_or_default().branch;
+    let result = match (land.outcome, job.get::<Pr>().ok().flatten()) {
+        (LandOutcome::Landed, Some(pr)) => Some(format!("pull request {}", pr.url)),
+        (LandOutcome::Landed, None) => Some(format!("pushed {branch}")),
+        (LandOutcome::NoChange, _) => Some("no change".into()),
+        (LandOutcome::Failed, _) => None,
+    };
+    let failure = job.error().map(|error| format!("{} ({})", error.message, error.code));
+    result.into_iter().chain(failure).collect::<Vec<_>>().join(", but ")
+}
+
+#[derive(Default)]
+pub(super) struct Summary {
+    landed: usize,
+    unchanged: usize,
+    failed: usize,
+    details: Vec<String>,
+}
+
+impl Summary {
+    pub(super) fn add(&mut self, job: &Job) {
+        match job.get::<Land>().ok().flatten().unwrap_or_default().outcome {
+            LandOutcome::Landed => self.landed += 1,
+            LandOutcome::NoChange => self.unchanged += 1,
+            LandOutcome::Failed => self.failed += 1,
+        }
+        self.details.push(format!(
+            "  {}: {}",
+            job.bead().unwrap_or_default().text("id"),
+            outcome(job)
+        ));
+        self.details.extend(
+            job.error().and_then(|error| error.hint).map(|hint| format!("    hint: {hint}")),
+        );
+    }
+
+    pub(super) fn lines(&self) -> Vec<String> {
+        let Self { landed, unchanged, failed, details } = self;
+        if details.is_empty() {
+            return vec!["no bead was taken to its end".into()];
+        }
+        [format!("{landed} landed, {unchanged} with no change, {failed} failed")]
+            .into_iter()
+            .chain(details.clone())
+            .collect()
+    }
+}
+
+/// What goes on after the dispatcher has been interrupted.
+pub(super) fn farewell(stages: &HashMap<BeadId, Stage>) -> Vec<String> {
+    let named = |wanted: &[Stage]| {
+        let mut ids: Vec<_> = stages
+            .iter()
+            .filter(|(_, stage)| wanted.contains(stage))
+            .map(|(id, _)| id.to_string())
+            .collect();
+        ids.sort();
+        Some(ids.join(" ")).filter(|ids| !ids.is_empty())
+    };
+    let working = named(&[Stage::Working]).into_iter().flat_map(|ids| {
+        [
+            format!("agents go on for: {ids}"),
+            "  to find them: grid-spawn list".into(),
+            format!("  to stop them: grid-spawn stop {ids}"),
+        ]
+    });
+    let unfinished = named(&[Stage::Preparing, Stage::Working, Stage::Landing])
+        .map(|ids| format!("the next grid-dispatch carries on with: {ids}"));
+    working.chain(unfinished).collect()
+}

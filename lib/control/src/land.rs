@@ -1,0 +1,115 @@
+//! From a worktree to a pull request.
+
+use anyhow::Result;
+use grid_core::record::{Exit, Land, LandOutcome, Pr, PrState};
+use grid_core::settings::Template;
+use grid_core::{Job, Station, template, text};
+use grid_forge::{Forge, Found, Proposal};
+use grid_git::{Landing, Repo};
+
+const TITLE: &str = "{{ bead.title ~ ' (' ~ bead.id ~ ')' if bead.title else bead.id }}";
+const MESSAGE: &str = "{{ bead.title or 'Work on ' ~ bead.id }}\n\nBead: {{ bead.id }}\n";
+const BODY: &str = "{% if summary %}\n{{ summary }}\n\n{% endif %}\nBead: {{ bead.id }}\n";
+
+/// GitHub's limits.
+const TITLE_BYTES: usize = 256;
+const BODY_BYTES: usize = 65_000;
+
+/// Commits, verifies, pushes and opens the pull request, or as much of that as is still to do.
+pub fn land(station: &Station, job: &mut Job) -> Result<()> {
+    let (place, mut land) = (station.place(&job.bead()?)?, Land::default());
+    job.set(&land);
+    job.ensure_at(&place)?;
+    let repo = Repo::open(station, &place.substation)?;
+    let mut landing = repo.landing(&place)?;
+    job.set_worktree(&place, landing.worktree())?;
+    if let (None, Ok(attempt)) = (job.get::<Exit>()?, crate::attempt_of(station, job)) {
+        crate::with_attempt(job, &attempt)?;
+    }
+    let landed = take_steps(station, &repo, &mut landing, job, &mut land);
+    job.set(&land);
+    let noted = station.remember(&place.bead, |known| {
+        known.copy::<Land>(job);
+        known.copy::<Pr>(job);
+    });
+    landed.and(noted)
+}
+
+fn take_steps(
+    station: &Station,
+    repo: &Repo,
+    landing: &mut Landing,
+    job: &mut Job,
+    land: &mut Land,
+) -> Result<()> {
+    let (settings, branch) = (&station.settings.land, landing.worktree().branch);
+    let render = |name, set: &Option<Template>, default| -> Result<String> {
+        Ok(text::inert(&template::render(name, set.as_deref().unwrap_or(default), job)?))
+    };
+    let (title, body) =
+        (render("land.title", &settings.title, TITLE)?, render("land.body", &settings.body, BODY)?);
+    let (head, committed) =
+        landing.commit(|| render("land.commit_message", &settings.commit_message, MESSAGE))?;
+    (land.head, land.committed) = (Some(head.clone()), committed);
+
+    let standing = landing.standing(&head)?;
+    land.pushed = standing.is_pushed;
+    let forge = grid_forge::choose(station, &repo.urls()?)?;
+    let known = forge.as_ref().map(|forge| forge.find(&branch)).transpose()?.unwrap_or_default();
+    let open = known.iter().find(|found| found.pr.state == PrState::Open);
+    let current = open.or(known.iter().find(|found| found.head == head));
+    current.inspect(|found| job.set(&found.pr));
+    // A pull request that has been merged or turned down at this very commit is not made again.
+    if open.is_none() && current.is_some() {
+        land.outcome = LandOutcome::Landed;
+        return Ok(());
+    }
+    if !standing.has_change {
+        land.outcome = LandOutcome::NoChange;
+        return Ok(());
+    }
+
+    landing.ensure_pushable(&standing)?;
+    land.verify_log = landing.verify_log();
+    landing.verify(&head)?;
+    if !land.pushed {
+        landing.push(&head, &standing)?;
+        land.pushed = true;
+    }
+    if let Some(forge) = forge {
+        let (title, body) = (text::one_line(&title), text::head(&body, BODY_BYTES));
+        let (title, base) = (text::head(&title, TITLE_BYTES), &standing.base.branch);
+        let proposal = Proposal {
+            branch: &branch,
+            base,
+            title,
+            body,
+            draft: settings.draft,
+            labels: &settings.labels,
+        };
+        job.set(&propose(&*forge, &proposal, open)?);
+    }
+    land.outcome = LandOutcome::Landed;
+    Ok(())
+}
+
+fn propose(forge: &dyn Forge, proposal: &Proposal, open: Option<&Found>) -> Result<Pr> {
+    let found = match open {
+        Some(found) => found.clone(),
+        None => match forge.open(proposal) {
+            Ok(pr) => return Ok(pr),
+            // The forge may have made it before it failed.
+            Err(error) => {
+                let mut known = forge.find(proposal.branch).unwrap_or_default().into_iter();
+                known.find(|found| found.pr.state == PrState::Open).ok_or(error)?
+            }
+        },
+    };
+    let is_missing =
+        |label: &&String| !found.labels.iter().any(|has| has.eq_ignore_ascii_case(label));
+    let missing: Vec<_> = proposal.labels.iter().filter(is_missing).cloned().collect();
+    if !missing.is_empty() {
+        forge.label(found.pr.number, &missing)?;
+    }
+    Ok(found.pr)
+}

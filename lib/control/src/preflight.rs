@@ -1,0 +1,39 @@
+//! Finding out before an agent is paid for that its work could not be landed.
+
+use std::collections::HashSet;
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::Result;
+use grid_core::{Job, Station, Substation};
+use grid_git::Repo;
+
+use crate::claims::{Claim, Claimant};
+
+/// Remembers the substations that have passed.
+#[derive(Default)]
+pub struct Preflight(Mutex<HashSet<String>>);
+
+impl Preflight {
+    /// Checks for a job that a script has claimed. A dispatcher checks before it claims, and an
+    /// unclaimed job may not be meant to land.
+    pub fn check_claimed(&self, station: &Station, job: &Job) -> Result<()> {
+        if Claim::of(station, &job.id()?)?
+            .is_some_and(|claim| claim.by == Claimant::Script || claim.is_settled)
+        {
+            self.check(station, &station.place(&job.bead()?)?.substation)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn check(&self, station: &Station, substation: &Substation) -> Result<()> {
+        let mut passed = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if !passed.contains(&substation.name) {
+            let repo = Repo::open(station, substation)?;
+            repo.fetch(station.settings.worktree.fetch_age.0)?;
+            repo.identity()?;
+            grid_forge::choose(station, &repo.urls()?)?.map(|forge| forge.check()).transpose()?;
+            passed.insert(substation.name.clone());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,65 @@
+//! The beads that can start: ready in the ledger, and with their prerequisites' changes in the base.
+
+use std::collections::HashMap;
+use std::time::Instant;
+
+use anyhow::Result;
+use grid_core::record::{Land, LandOutcome};
+use grid_core::{Bead, BeadId, Problem, Station};
+use grid_git::Repo;
+use grid_ledger::Ledger;
+
+use crate::claims::Claim;
+use crate::reap::merged_heads;
+
+pub enum Readiness {
+    Ready,
+    /// The ledger has this prerequisite closed, but its change is not in the base.
+    Waits(BeadId),
+    Unknown(Problem),
+}
+
+/// The beads that the ledger has ready, the most urgent first. Each is judged when it is asked for.
+pub fn ready(station: &Station) -> Result<impl Iterator<Item = (Bead, Readiness)>> {
+    let (began, mut known) = (Instant::now(), HashMap::new());
+    Ok(Ledger::of(station).ready()?.into_iter().map(move |bead| {
+        let mut prerequisites = bead.prerequisites().filter_map(|id| id.parse::<BeadId>().ok());
+        let hindrance = prerequisites.find_map(|id| {
+            let look = || is_outstanding(station, &id, began).map_err(|error| Problem::of(&error));
+            match known.entry(id.to_string()).or_insert_with(look) {
+                Ok(false) => None,
+                Ok(true) => Some(Readiness::Waits(id)),
+                Err(problem) => Some(Readiness::Unknown(problem.clone())),
+            }
+        });
+        drop(prerequisites);
+        (bead, hindrance.unwrap_or(Readiness::Ready))
+    }))
+}
+
+fn is_outstanding(station: &Station, id: &BeadId, began: Instant) -> Result<bool> {
+    // An agent may close its own bead long before its work is on any branch.
+    if let Some(claim) = Claim::of(station, id)?.filter(|claim| !claim.is_settled)
+        && claim.has_attempt(station)?
+        && (claim.by == crate::Claimant::Dispatcher
+            || claim.is_attended(station)?
+            || landed(station, id)?.is_none())
+    {
+        return Ok(true);
+    }
+    let place = station
+        .place(&station.recall(id)?.map_or(Ok(Bead::named(id.as_str())), |known| known.bead())?)?;
+    let head = landed(station, id)?
+        .filter(|land| land.outcome == LandOutcome::Landed)
+        .and_then(|land| land.head);
+    Repo::open(station, &place.substation)?.has_unmerged_work(
+        &place,
+        head.as_deref(),
+        began.elapsed(),
+        &merged_heads(station),
+    )
+}
+
+fn landed(station: &Station, id: &BeadId) -> Result<Option<Land>> {
+    Ok(station.recall(id)?.map(|known| known.get()).transpose()?.flatten())
+}

@@ -1,0 +1,60 @@
+//! Adding, listing and restoring worktrees, as jobs.
+
+use anyhow::Result;
+use grid_core::{Bead, Code, Job, Problem, Station};
+use grid_git::{Overview, Repo, SalvageEntry};
+
+use crate::reap::{by_substation, merged_heads};
+
+pub fn add_worktree(station: &Station, job: &mut Job) -> Result<()> {
+    let bead = job.bead()?;
+    let place = station.place(&bead)?;
+    job.ensure_at(&place)?;
+    let repo = Repo::open(station, &place.substation)?;
+    let step = place.begin_step(station)?;
+    job.set_worktree(&place, repo.add(&place, &step)?)?;
+    // Later steps may be given the id alone, and no ledger need know it.
+    if bead.0.len() > 1 {
+        station.remember(&place.bead, |known| known.copy::<Bead>(job))?;
+    }
+    Ok(())
+}
+
+/// Every worktree, bound to its bead by its name alone.
+pub fn list_worktrees(station: &Station) -> Result<Vec<(Job, Result<Overview, Problem>)>> {
+    let (places, merged_heads) = (station.places()?, merged_heads(station));
+    let overviews =
+        by_substation(station, &places, |repo, places| repo.overviews(places, &merged_heads));
+    let jobs = places.iter().map(|place| Job::new(&Bead::named(place.bead.as_str())));
+    Ok(jobs.zip(overviews.into_iter().map(Result::flatten)).collect())
+}
+
+/// All of the station's salvage, newest first.
+pub fn salvage(station: &Station) -> Result<Vec<SalvageEntry>> {
+    let mut entries = Vec::new();
+    for substation in station.substations()? {
+        entries.extend(grid_git::salvage(&substation.repository)?);
+    }
+    entries.sort_by_key(|entry| std::cmp::Reverse((entry.saved_at, entry.id.clone())));
+    entries.dedup_by(|one, other| one.id == other.id);
+    Ok(entries)
+}
+
+/// Restores the salvage of that id, or the newest one of that bead.
+pub fn restore(station: &Station, name: &str) -> Result<Job> {
+    let id = name.strip_prefix("refs/grid/salvage/").unwrap_or(name);
+    let missing = || {
+        Code::NoSalvage
+            .error(format!("nothing is saved for {name}"))
+            .hint("`grid-worktree restore --list` shows what is")
+    };
+    let entry = salvage(station)?
+        .into_iter()
+        .find(|entry| entry.id == id || entry.bead.as_str() == id)
+        .ok_or_else(missing)?;
+    let worktree = Repo::open(station, &station.substation(&entry.substation)?)?.restore(&entry)?;
+    let mut job = crate::job_for(station, &entry.bead, crate::Detail::Noted)?;
+    job.set(&worktree);
+    job.set_key("restored", &entry.id);
+    Ok(job)
+}

@@ -1,0 +1,111 @@
+//! Telling somebody's work from the files that grid's own steps left in a worktree.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use grid_core::guard::Script;
+use grid_core::store;
+use serde::{Deserialize, Serialize};
+
+use crate::files;
+use crate::status::{Entry, Kind, Status};
+use crate::tree::Tree;
+
+/// A command whose litter has not been noted yet. It is stored, since the tool may be killed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Pending {
+    log: PathBuf,
+    /// What differed before it began.
+    before: BTreeSet<String>,
+}
+
+/// A status, by where each entry came from. What provisioning left is in neither list.
+#[derive(Default)]
+pub(crate) struct Sorted<'a> {
+    /// Landing commits it, and it blocks a reap.
+    pub(crate) work: Vec<&'a Entry>,
+    /// Ignored files and litter. They block nothing, but may be the only copy.
+    pub(crate) loose: Vec<&'a Entry>,
+}
+
+impl Tree<'_> {
+    pub(crate) fn sort<'s>(&self, status: &'s Status) -> Result<Sorted<'s>> {
+        let mut sorted = Sorted::default();
+        for entry in &status.entries {
+            if self.is_as_noted(&self.marker.provided, entry)? {
+                continue;
+            }
+            let is_loose = entry.kind == Kind::Ignored
+                || self.is_as_noted(&self.marker.litter, entry)?
+                || self.is_pending_litter(entry);
+            if is_loose { sorted.loose.push(entry) } else { sorted.work.push(entry) }
+        }
+        Ok(sorted)
+    }
+
+    fn is_as_noted(&self, noted: &BTreeMap<String, String>, entry: &Entry) -> Result<bool> {
+        let Some(then) = noted.get(&entry.name()).filter(|_| !entry.is_staged()) else {
+            return Ok(false);
+        };
+        Ok(self.fingerprint(entry)?.as_ref() == Some(then))
+    }
+
+    fn fingerprint(&self, entry: &Entry) -> Result<Option<String>> {
+        files::fingerprint(&self.place.path.join(&entry.path))
+    }
+
+    /// The log's time is when the command's last process ended: a later change is not the command's.
+    fn is_pending_litter(&self, entry: &Entry) -> bool {
+        let Some(Pending { log, before }) = &self.marker.pending else { return false };
+        let path = self.place.path.join(&entry.path);
+        let nearest = path.ancestors().find_map(|path| path.symlink_metadata().ok());
+        let is_earlier = nearest
+            .zip(fs::metadata(log).ok())
+            .is_some_and(|(file, log)| files::changed_at(&file) <= (log.mtime(), log.mtime_nsec()));
+        is_earlier
+            && !entry.is_staged()
+            && entry.kind != Kind::Nested
+            && !before.contains(&entry.name())
+    }
+
+    /// The fingerprints of the entries that `is_new` picks.
+    pub(crate) fn fingerprints(
+        &self,
+        status: &Status,
+        is_new: impl Fn(&Entry) -> bool,
+    ) -> Result<Vec<(String, String)>> {
+        let mut found = Vec::new();
+        for entry in status.entries.iter().filter(|entry| is_new(entry)) {
+            found.extend(self.fingerprint(entry)?.map(|print| (entry.name(), print)));
+        }
+        Ok(found)
+    }
+
+    /// Runs a user's command, and notes what it leaves behind so that this never passes for work.
+    pub(crate) fn run_aside(&mut self, script: &Script) -> Result<()> {
+        self.note_litter()?;
+        let status = self.status()?;
+        let before = self.sort(&status)?.work.iter().map(|entry| entry.name()).collect();
+        store::remove(script.log)?;
+        self.marker.pending = Some(Pending { log: script.log.into(), before });
+        self.save_marker()?;
+        let ran = script.run(self.repo.station, &self.place);
+        self.note_litter()?;
+        ran
+    }
+
+    pub(crate) fn note_litter(&mut self) -> Result<()> {
+        if self.marker.pending.is_none() {
+            return Ok(());
+        }
+        let litter = self.fingerprints(&self.status()?, |entry| {
+            entry.kind != Kind::Ignored && self.is_pending_litter(entry)
+        })?;
+        self.marker.litter.extend(litter);
+        self.marker.pending = None;
+        self.save_marker()
+    }
+}

@@ -1,0 +1,135 @@
+//! The one function that runs git.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use grid_core::{Code, Output, Run, Station};
+
+use crate::stale;
+
+/// How often a command is run again after it lost a race for one of git's locks.
+const RETRIES: usize = 4;
+
+/// A git command that is being put together. Options for git itself come before `verb`.
+#[derive(Clone)]
+pub(crate) struct Git {
+    run: Run,
+    /// Where locks may be mended: git's common directory, and the folders that git is run from.
+    scope: stale::Scope,
+}
+
+impl Git {
+    /// Runs in `top`, and never finds a repository above it.
+    pub(crate) fn at(station: &Station, top: &Path, scope: stale::Scope) -> Self {
+        let run = station
+            .tool("git", top, station.settings.git.timeout.0)
+            .env("GIT_CEILING_DIRECTORIES", top.parent().unwrap_or(top))
+            // Some of git's messages are matched.
+            .env("LANGUAGE", "en");
+        Self { run, scope }
+    }
+
+    fn map(self, change: impl FnOnce(Run) -> Run) -> Self {
+        Self { run: change(self.run), ..self }
+    }
+
+    pub(crate) fn set(self, setting: &str) -> Self {
+        self.args(["-c", setting])
+    }
+
+    /// For what runs under the repository's lock, where a hook that calls grid would wait for ever.
+    pub(crate) fn without_hooks(self) -> Self {
+        self.set("core.hooksPath=/dev/null")
+    }
+
+    /// The command and its fixed options, separated by blanks.
+    pub(crate) fn verb(self, words: &str) -> Self {
+        let name = format!("git {}", words.split(' ').next().unwrap_or(""));
+        self.map(|run| run.named(name).args(words.split(' ')))
+    }
+
+    pub(crate) fn arg(self, arg: impl AsRef<OsStr>) -> Self {
+        self.map(|run| run.arg(arg))
+    }
+
+    pub(crate) fn args(self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.map(|run| run.args(args))
+    }
+
+    pub(crate) fn env(self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.map(|run| run.env(name, value))
+    }
+
+    pub(crate) fn stdin(self, bytes: impl Into<Vec<u8>>) -> Self {
+        self.map(|run| run.stdin(bytes))
+    }
+
+    /// Gives paths on stdin, each ended by a NUL.
+    pub(crate) fn paths(self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
+        let ended =
+            paths.into_iter().map(|path| [path.as_ref().as_os_str().as_bytes(), b"\0"].concat());
+        self.stdin(ended.flatten().collect::<Vec<_>>())
+    }
+
+    /// Runs to the end, whatever the exit status.
+    pub(crate) fn output(self) -> Result<Output> {
+        let mut output = self.run.clone().output()?;
+        for _ in 0..RETRIES {
+            if output.status.success() || !self.scope.is_worth_retrying(&output.stderr)? {
+                break;
+            }
+            output = self.run.clone().output()?;
+        }
+        Ok(output)
+    }
+
+    pub(crate) fn or_fail(self, code: Code) -> Result<Output> {
+        let output = self.output()?;
+        if !output.status.success() {
+            bail!(output.failure(code));
+        }
+        Ok(output)
+    }
+
+    pub(crate) fn run(self) -> Result<()> {
+        self.or_fail(Code::GitFailed).map(drop)
+    }
+
+    pub(crate) fn text(self) -> Result<String> {
+        Ok(self.or_fail(Code::GitFailed)?.text())
+    }
+
+    pub(crate) fn lines(self) -> Result<Vec<String>> {
+        Ok(self.text()?.lines().map(String::from).collect())
+    }
+
+    /// The paths that a command with `-z` prints.
+    pub(crate) fn listed(self) -> Result<Vec<PathBuf>> {
+        Ok(fields(&self.or_fail(Code::GitFailed)?.stdout).map(path_of).collect())
+    }
+
+    /// For commands whose exit status 1 means "no".
+    pub(crate) fn answer(self) -> Result<Option<Output>> {
+        let output = self.output()?;
+        match output.status.code() {
+            Some(0) => Ok(Some(output)),
+            Some(1) => Ok(None),
+            _ => bail!(output.failure(Code::GitFailed)),
+        }
+    }
+
+    pub(crate) fn maybe_text(self) -> Result<Option<String>> {
+        Ok(self.answer()?.map(|output| output.text()))
+    }
+}
+
+/// The fields of output that was written with `-z`.
+pub(crate) fn fields(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    bytes.split(|byte| *byte == 0).filter(|field| !field.is_empty())
+}
+
+pub(crate) fn path_of(bytes: &[u8]) -> PathBuf {
+    OsStr::from_bytes(bytes).into()
+}

@@ -1,0 +1,123 @@
+//! Committing what an agent left.
+
+use anyhow::{Result, bail};
+use grid_core::{Code, Problem, text};
+
+use super::Landing;
+use crate::repo::local;
+use crate::status::{self, Entry, Kind, Status};
+
+impl Landing<'_> {
+    /// Commits all work on the bead's branch. Gives the head, and whether a commit was made.
+    pub fn commit(&mut self, message: impl FnOnce() -> Result<String>) -> Result<(String, bool)> {
+        self.tree.note_litter()?;
+        let (tree, status) = (&self.tree, self.tree.status()?);
+        tree.ensure_settled(Some(&status))?;
+        let (copies, work): (Vec<&Entry>, Vec<_>) = tree
+            .sort(&status)?
+            .work
+            .into_iter()
+            .partition(|entry| tree.marker.copies.contains(&entry.name()));
+        let nested: Vec<_> = work
+            .iter()
+            .filter(|entry| entry.kind == Kind::Nested)
+            .map(|entry| entry.name())
+            .collect();
+        if !nested.is_empty() {
+            bail!(
+                Code::NestedRepository
+                    .error(format!("{} is a repository of its own, with files that a commit here would leave out", text::some_of(&nested)))
+                    .hint("commit and push inside it, ignore it, or delete its .git")
+            );
+        }
+        let head = self.return_to_branch(&status)?;
+        let git = tree.wary_git();
+        if copies.iter().any(|entry| entry.is_staged()) {
+            git.clone()
+                .arg("--literal-pathspecs")
+                .verb("reset -q --pathspec-from-file=- --pathspec-file-nul")
+                .paths(copies.iter().map(|entry| &entry.path))
+                .run()?;
+        }
+        if work.is_empty() {
+            return Ok((head, false));
+        }
+        status.oddities.clear_flags(&git)?;
+        // A file that was taken out of the index and is now ignored must stay out.
+        let is_dropped = |entry: &Entry| {
+            status
+                .entries
+                .iter()
+                .any(|other| other.kind == Kind::Ignored && other.path == entry.path)
+        };
+        status::stage(
+            &git,
+            &work
+                .into_iter()
+                .filter(|entry| !entry.is_staged() || !is_dropped(entry))
+                .collect::<Vec<_>>(),
+        )?;
+        if git.verb("diff-index --cached --quiet --ignore-submodules=none HEAD").answer()?.is_some()
+        {
+            return Ok((head, false));
+        }
+        tree.repo.identity()?;
+        // The default clean-up can be set to drop lines that start with `#`.
+        let made = tree
+            .git()
+            .set("maintenance.auto=false")
+            .verb("commit -q --cleanup=whitespace --file=-")
+            .stdin(message()?)
+            .or_fail(Code::CommitFailed);
+        tree.repo.ensure_still_not_bare("a commit hook")?;
+        made.map_err(|error| self.explain(&error))?;
+        Ok((tree.git().verb("rev-parse HEAD").text()?, true))
+    }
+
+    fn explain(&self, error: &anyhow::Error) -> Problem {
+        let problem = Code::CommitFailed.error(Problem::of(error).message);
+        if self.tree.repo.config.is_on("commit.gpgsign") {
+            let problem = Problem {
+                message: format!("{} (commit signing is on)", problem.message),
+                ..problem
+            };
+            return problem.hint("grid cannot type a passphrase: unlock the signing key in its agent, then land again");
+        }
+        problem.hint(format!(
+            "hooks are never skipped: mend what they report in {}, then land again",
+            self.tree.place.path.display()
+        ))
+    }
+
+    /// An agent may have gone on under another name. That is followed where it loses no commit.
+    fn return_to_branch(&self, status: &Status) -> Result<String> {
+        let (tree, name) = (&self.tree, local(&self.tree.place.branch));
+        let off = |why: &str| {
+            let at = status.branch.as_deref().unwrap_or("a detached HEAD");
+            Code::OffBranch.error(format!("the worktree is on {at}, and {why}")).hint(format!(
+                "bring the work onto {} in {}",
+                tree.place.branch,
+                tree.place.path.display()
+            ))
+        };
+        let head = status.head.clone().ok_or_else(|| off("that has no commit"))?;
+        if status.branch.as_ref() == Some(&tree.place.branch) {
+            return Ok(head);
+        }
+        let tip = tree.repo.tips([name.clone()])?.remove(&name);
+        if let Some(tip) = &tip {
+            if tip.worktree.is_some() {
+                bail!(off("its own branch is checked out elsewhere"));
+            }
+            if !tree.repo.is_ancestor(&tip.sha, &head)? {
+                bail!(off("that lacks commits of its own branch"));
+            }
+        }
+        tree.git()
+            .verb("update-ref")
+            .args([&name, &head, &tip.map(|tip| tip.sha).unwrap_or_default()])
+            .run()?;
+        tree.git().verb("symbolic-ref HEAD").arg(name).run()?;
+        Ok(head)
+    }
+}

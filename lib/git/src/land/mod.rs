@@ -1,0 +1,174 @@
+//! Landing a worktree's work: commit, verify, push. Each part can be repeated.
+
+mod commit;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use grid_core::guard::Script;
+use grid_core::record::Worktree;
+use grid_core::{Code, Lock, Place, text};
+
+use crate::tree::Tree;
+use crate::{Base, Repo};
+
+/// A worktree that is being landed. No other step can touch it meanwhile.
+pub struct Landing<'a> {
+    tree: Tree<'a>,
+    _step: Lock,
+}
+
+/// How a commit stands against the remote.
+pub struct Standing {
+    pub base: Base,
+    /// Whether it holds any change that the base lacks.
+    pub has_change: bool,
+    /// Whether the remote branch holds it.
+    pub is_pushed: bool,
+    /// Where the remote branch is, if it has commits that this one lacks and lacks this one.
+    rival: Option<String>,
+}
+
+impl<'a> Repo<'a> {
+    pub fn landing(&'a self, place: &Place) -> Result<Landing<'a>> {
+        let step = place.begin_step(self.station)?;
+        let tree = self.ready_tree(place)?;
+        place.ensure_vacant()?;
+        Ok(Landing { tree, _step: step })
+    }
+}
+
+impl Landing<'_> {
+    pub fn worktree(&self) -> Worktree {
+        self.tree.record()
+    }
+
+    /// Asks the remote.
+    pub fn standing(&self, head: &str) -> Result<Standing> {
+        let (repo, branch) = (self.tree.repo, &self.tree.place.branch);
+        let base = repo.fetch(Duration::ZERO)?;
+        let mut tips = repo.tips([base.tracking(), base.mirror(branch)])?;
+        let Some(base_tip) = tips.remove(&base.tracking()).map(|tip| tip.sha) else {
+            bail!(repo.no_base(&base)?)
+        };
+        let theirs = tips.remove(&base.mirror(branch)).map(|tip| tip.sha);
+        let (is_pushed, rival) = match theirs {
+            Some(theirs) if repo.is_ancestor(head, &theirs)? => (true, None),
+            Some(theirs) if !repo.is_ancestor(&theirs, head)? => (false, Some(theirs)),
+            _ => (false, None),
+        };
+        let has_change = !repo.is_merged(head, &base_tip)?;
+        if has_change {
+            self.ensure_no_copy_committed(head, &base_tip)?;
+        }
+        Ok(Standing { base, has_change, is_pushed, rival })
+    }
+
+    fn ensure_no_copy_committed(&self, head: &str, base_tip: &str) -> Result<()> {
+        let copies = &self.tree.marker.copies;
+        if copies.is_empty() {
+            return Ok(());
+        }
+        // A later commit that deletes it again would still publish it.
+        let commits =
+            self.tree.git().verb("rev-list").args([head, &format!("^{base_tip}")]).text()?;
+        let touched = self
+            .tree
+            .git()
+            .verb("diff-tree --stdin --root -r -c -z --name-only --no-commit-id --diff-filter=d")
+            .stdin(commits + "\n")
+            .listed()?;
+        let mut names: Vec<_> = touched
+            .iter()
+            .map(|path| path.to_string_lossy().into_owned())
+            .filter(|name| copies.contains(name))
+            .collect();
+        names.sort();
+        names.dedup();
+        if !names.is_empty() {
+            bail!(
+                Code::CopyCommitted
+                    .error(format!(
+                        "{} came from .worktreeinclude, and a commit holds it",
+                        text::some_of(&names)
+                    ))
+                    .hint(format!(
+                        "take it out of the history in {}, then land again",
+                        self.tree.place.path.display()
+                    ))
+            );
+        }
+        Ok(())
+    }
+
+    /// Where the verify command's output is kept, if there is such a command.
+    pub fn verify_log(&self) -> Option<PathBuf> {
+        let station = self.tree.repo.station;
+        station
+            .settings
+            .land
+            .verify
+            .as_ref()
+            .map(|_| station.log_path(&self.tree.place.bead, "verify"))
+    }
+
+    /// Runs the verify command, unless this very commit has passed it.
+    pub fn verify(&mut self, head: &str) -> Result<()> {
+        let settings = &self.tree.repo.station.settings.land;
+        let (Some(command), Some(log)) = (&settings.verify, &self.verify_log()) else {
+            return Ok(());
+        };
+        let passed = Some(text::digest(format!("{head} {command}").as_bytes())?);
+        if self.tree.marker.verified != passed {
+            let timeout = settings.verify_timeout.0;
+            self.tree.run_aside(&Script {
+                setting: "land.verify",
+                command,
+                timeout,
+                failure: Code::VerifyFailed,
+                log,
+            })?;
+            self.tree.marker.verified = passed;
+            self.tree.save_marker()?;
+        }
+        Ok(())
+    }
+
+    /// Refuses where a push would have to overwrite commits.
+    pub fn ensure_pushable(&self, standing: &Standing) -> Result<()> {
+        let Some(rival) = &standing.rival else { return Ok(()) };
+        let (remote, Place { branch, path, .. }) = (&standing.base.remote, &self.tree.place);
+        bail!(
+            Code::RemoteDiverged
+                .error(format!(
+                    "{branch} on {remote} is at {}, with commits that the worktree lacks",
+                    text::head(rival, 12)
+                ))
+                .hint(format!(
+                    "run `git merge {remote}/{branch}` in {}, then land again",
+                    path.display()
+                ))
+        )
+    }
+
+    /// Pushes this commit to this branch and nothing else, whatever the settings say. Never by force.
+    pub fn push(&self, head: &str, standing: &Standing) -> Result<()> {
+        let (repo, remote) = (self.tree.repo, &standing.base.remote);
+        let mut git = self
+            .tree
+            .git()
+            .set(&format!("remote.{remote}.mirror=false"))
+            .verb("push -q --no-follow-tags");
+        if repo.config.get("push.recursesubmodules").is_none()
+            && self.tree.place.path.join(".gitmodules").exists()
+        {
+            git = git.arg("--recurse-submodules=check");
+        }
+        let pushed = git
+            .arg(remote)
+            .arg(format!("{head}:refs/heads/{}", self.tree.place.branch))
+            .or_fail(Code::PushFailed);
+        repo.ensure_still_not_bare("the pre-push hook").and(pushed).map(drop)
+    }
+}

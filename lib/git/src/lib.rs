@@ -1,0 +1,31 @@
+//! Worktrees: providing them, landing their work and reaping them.
+//!
+//! All of it goes through the `git` program, so that hooks, signing, credentials and filters behave
+//! as the user set them up.
+
+mod byproducts;
+mod call;
+mod config;
+mod files;
+mod index;
+mod land;
+mod parallel;
+mod proof;
+mod provide;
+mod reap;
+mod repo;
+mod stale;
+mod status;
+mod tree;
+mod upstream;
+
+pub use land::{Landing, Standing};
+pub use provide::{Freshness, RootReport};
+pub use reap::{
+    GateName, MergedHeads, Overview, Reaped, Reaping, SWEEP_ROLE, SalvageEntry, salvage,
+    sweep_later, vanished,
+};
+pub use repo::Repo;
+pub use stale::clear_stale_locks;
+pub use tree::noted_worktree;
+pub use upstream::Base;

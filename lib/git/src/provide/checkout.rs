@@ -1,0 +1,136 @@
+//! Making a new worktree: its branch, its registration and its files.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use grid_core::{Code, Place, Repository, store};
+
+use crate::call::Git;
+use crate::repo::{Tip, local};
+use crate::status::Status;
+use crate::tree::{BEING_MADE, Marker, Origin, Tree};
+use crate::{Base, Repo, files};
+
+/// Where a new worktree begins.
+struct Start {
+    base: Base,
+    base_sha: String,
+    commit: String,
+    is_new_branch: bool,
+}
+
+impl<'a> Repo<'a> {
+    /// Leaves either a provisioned worktree or nothing.
+    pub(super) fn make(&'a self, place: &Place) -> Result<Tree<'a>> {
+        let start = self.choose_start(place)?;
+        self.settle_in()?;
+        self.register(place, &start).and_then(|()| self.fill(place, &start)).or_else(|error| {
+            let new_branch = start.is_new_branch.then_some(&*start.commit);
+            self.undo(place, new_branch).with_context(|| format!("{error:#}, and then"))?;
+            Err(error)
+        })
+    }
+
+    /// A branch that exists, here or on the remote, is adopted and never reset.
+    fn choose_start(&self, place: &Place) -> Result<Start> {
+        let base = self.fetch(self.station.settings.worktree.fetch_age.0)?;
+        let names = [base.tracking(), local(&place.branch), base.mirror(&place.branch)];
+        let mut tips = self.tips(names.clone())?;
+        let [base_tip, ours, theirs] = names.clone().map(|name| tips.remove(&name));
+        let base_tip = match base_tip {
+            Some(tip) => tip.sha,
+            None => self.base_tip(&self.fetch(std::time::Duration::ZERO)?)?,
+        };
+        if let Some(Tip { worktree: Some(other), .. }) = &ours {
+            bail!(
+                Code::BranchInUse
+                    .error(format!("{} is checked out in {}", place.branch, other.display()))
+                    .hint("switch that checkout to another branch")
+            );
+        }
+        let is_new_branch = ours.is_none();
+        let commit = match (ours, theirs) {
+            (Some(ours), Some(theirs))
+                if ours.sha != theirs.sha && self.is_ancestor(&ours.sha, &theirs.sha)? =>
+            {
+                self.git().verb("update-ref").args([&names[1], &theirs.sha, &ours.sha]).run()?;
+                theirs.sha
+            }
+            (ours, theirs) => ours.or(theirs).map_or(base_tip.clone(), |tip| tip.sha),
+        };
+        let fork = if commit == base_tip { None } else { self.merge_base(&commit, &base_tip)? };
+        Ok(Start { base, base_sha: fork.unwrap_or(base_tip), commit, is_new_branch })
+    }
+
+    /// Only this much needs the repository's lock. The files are written outside it.
+    fn register(&self, place: &Place, start: &Start) -> Result<()> {
+        let git = self
+            .git()
+            .without_hooks()
+            .verb("worktree add -q --no-checkout --lock --reason")
+            .arg(BEING_MADE);
+        let git = if start.is_new_branch {
+            // With tracking, `git push` under `push.default=upstream` would move the base.
+            git.args(["--no-track", "-b", &place.branch]).arg(&place.path).arg(&start.commit)
+        } else {
+            git.arg(&place.path).arg(&place.branch)
+        };
+        let _lock = self.lock()?;
+        git.or_fail(Code::CheckoutFailed).map(drop)
+    }
+
+    fn fill(&'a self, place: &Place, start: &Start) -> Result<Tree<'a>> {
+        let admin =
+            Repository::git_dir_of(&place.path)?.context("git made no worktree")?.canonicalize()?;
+        let git = self.git_at(&place.path);
+        if self.take_spare(place, &admin, &start.commit)? {
+            let (written, cleaned) =
+                (self.write_files(git.clone(), &start.commit), git.verb("clean -ffdxq").run());
+            written.and(cleaned)?;
+        } else {
+            self.write_files(git, &start.commit)?;
+        }
+        let marker = Marker {
+            bead: place.bead.to_string(),
+            base: start.base.branch.clone(),
+            base_sha: start.base_sha.clone(),
+            origin: Some(self.origin(&start.commit, &admin.join("index"))?),
+            ..Marker::default()
+        };
+        let mut tree = Tree { repo: self, place: place.clone(), admin, marker };
+        tree.marker.ready = !tree.needs_furnishing();
+        tree.save_marker()?;
+        store::remove(&tree.admin.join("locked"))?;
+        if !tree.marker.ready {
+            tree.furnish(&Status::default())?;
+        }
+        Ok(tree)
+    }
+
+    /// Makes the index and the files those of `commit`, writing only what differs.
+    pub(super) fn write_files(&self, git: Git, commit: &str) -> Result<()> {
+        let git = if self.config.get("checkout.workers").is_some() {
+            git
+        } else {
+            git.set("checkout.workers=0")
+        };
+        let output =
+            git.verb("read-tree --reset -u --no-recurse-submodules").arg(commit).output()?;
+        if !output.status.success() {
+            let problem = output.failure(Code::CheckoutFailed);
+            let hint = "install the filter that .gitattributes asks for, such as git-lfs";
+            bail!(if output.stderr.contains("filter") { problem.hint(hint) } else { problem });
+        }
+        Ok(())
+    }
+
+    /// git writes the index after the files.
+    pub(super) fn origin(&self, commit: &str, index: &Path) -> Result<Origin> {
+        Ok(Origin {
+            commit: commit.into(),
+            recipe: self.recipe()?,
+            written_at: files::changed_at(&fs::metadata(index)?),
+        })
+    }
+}

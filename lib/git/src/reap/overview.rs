@@ -1,0 +1,69 @@
+//! What a listing shows of each worktree.
+
+use anyhow::Result;
+use grid_core::record::{Gates, Worktree};
+use grid_core::{Place, Problem};
+use serde::Serialize;
+
+use super::MergedHeads;
+use crate::tree::Tree;
+use crate::{Repo, files, parallel};
+
+#[derive(Debug, Serialize)]
+pub struct Overview {
+    #[serde(flatten)]
+    pub worktree: Worktree,
+    pub head: Option<String>,
+    /// The branch that is checked out, which an agent may have changed. Absent when detached.
+    pub checked_out: Option<String>,
+    /// The distance from the base as it was last fetched.
+    pub ahead: Option<u64>,
+    pub behind: Option<u64>,
+    pub gates: Gates,
+    pub bytes: u64,
+}
+
+impl<'a> Repo<'a> {
+    /// Looks at worktrees, without waiting for whoever works in them.
+    pub fn overviews(
+        &'a self,
+        places: &[Place],
+        merged_heads: MergedHeads,
+    ) -> Vec<Result<Overview, Problem>> {
+        let trees: Vec<_> = places
+            .iter()
+            .map(|place| self.any_tree(place).map_err(|error| Problem::of(&error)))
+            .collect();
+        let mut inspections =
+            self.inspect(&trees.iter().flatten().collect::<Vec<_>>(), merged_heads).into_iter();
+        let base = self.base().ok();
+        let pairs: Vec<_> =
+            trees.into_iter().map(|tree| tree.map(|tree| (tree, inspections.next()))).collect();
+        parallel::map(pairs, |pair| {
+            let (tree, seen): (Tree, _) = pair?;
+            let seen = seen.ok_or_else(|| tree.place.busy())?;
+            let (head, checked_out) =
+                seen.status.map(|status| (status.head, status.branch)).unwrap_or_default();
+            let distance = base.as_ref().zip(head.as_ref()).and_then(|(base, head)| {
+                let counts = self
+                    .git()
+                    .verb("rev-list --left-right --count")
+                    .arg(format!("{head}...{}", base.tracking()))
+                    .text()
+                    .ok()?;
+                let (ahead, behind) = counts.split_once('\t')?;
+                ahead.parse().ok().zip(behind.parse().ok())
+            });
+            let (ahead, behind) = distance.unzip();
+            Ok(Overview {
+                worktree: tree.record(),
+                head,
+                checked_out,
+                ahead,
+                behind,
+                gates: seen.findings.gates(),
+                bytes: files::size(&tree.place.path),
+            })
+        })
+    }
+}

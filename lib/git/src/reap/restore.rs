@@ -1,0 +1,90 @@
+//! Bringing a salvage back as a worktree.
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use grid_core::record::Worktree;
+use grid_core::{Code, store};
+
+use super::SalvageEntry;
+use crate::repo::local;
+use crate::tree::{Found, Tree};
+use crate::{Repo, files};
+
+impl<'a> Repo<'a> {
+    /// Makes the worktree as it was: commits, index, files. The salvage stays until it expires.
+    pub fn restore(&'a self, entry: &SalvageEntry) -> Result<Worktree> {
+        let (place, bead) = (self.substation.place(entry.bead.clone()), &entry.bead);
+        let _step = place.begin_step(self.station)?;
+        place.ensure_vacant()?;
+        let Some(saved) = self.commit_of(&entry.reference())? else {
+            bail!(Code::NoSalvage.error(format!("the ref {} is gone", entry.reference())));
+        };
+        if let Found::Tree(tree) = self.find(&place)? {
+            let status = tree.status()?;
+            let sorted = tree.sort(&status)?;
+            if !sorted.work.is_empty()
+                || !sorted.loose.is_empty()
+                || status.head != entry.head
+                || !status.modules.is_empty()
+            {
+                bail!(
+                    Code::PathOccupied
+                        .error(format!("{bead} has a worktree, which a restore would overwrite"))
+                        .hint(format!(
+                            "land it or reap it first, or read the salvage with `git show {}`",
+                            entry.reference()
+                        ))
+                );
+            }
+        }
+        // A branch that has been made again since is never moved.
+        let name = local(&place.branch);
+        if let Some(tip) =
+            entry.branch.as_ref().filter(|_| matches!(self.commit_of(&name), Ok(None)))
+        {
+            self.git().verb("update-ref").args([&name, tip, ""]).run()?;
+        }
+        let tree = self.provide(&place)?;
+        if let Some(head) = entry
+            .head
+            .as_ref()
+            .filter(|head| !tree.git().verb("rev-parse HEAD").text().is_ok_and(|now| now == **head))
+        {
+            tree.git().verb("update-ref --no-deref HEAD").arg(head).run()?;
+        }
+        tree.git().verb("read-tree --reset -u --no-recurse-submodules").arg(&saved).run()?;
+        tree.git()
+            .verb("read-tree --reset --no-recurse-submodules")
+            .arg(entry.index.as_ref().unwrap_or(&saved))
+            .run()?;
+        let folder = self.salvage_dir(&entry.id);
+        if store::exists(&folder.join("modules"))? {
+            replace(&folder.join("modules"), &tree.admin.join("modules"))?;
+        }
+        tree.put_back(&folder.join("files"))?;
+        Ok(tree.record())
+    }
+}
+
+impl Tree<'_> {
+    fn put_back(&self, saved: &Path) -> Result<()> {
+        files::walk(saved, |path, about| {
+            let is_whole = !about.is_dir() || store::exists(&path.join(".git"))?;
+            if is_whole {
+                let relative = path.strip_prefix(saved)?;
+                anyhow::ensure!(
+                    files::has_plain_parents(&self.place.path, relative),
+                    "a link or a file is in the way of {}",
+                    relative.display()
+                );
+                replace(path, &self.place.path.join(relative))?;
+            }
+            Ok(!is_whole)
+        })
+    }
+}
+
+fn replace(from: &Path, to: &Path) -> Result<()> {
+    files::delete(to).and_then(|()| files::copy(from, to))
+}

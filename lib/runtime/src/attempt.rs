@@ -1,0 +1,219 @@
+//! The files of a session, and what they and the locks say of its latest attempt.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use grid_core::process::{Identity, Mark};
+use grid_core::record::{Exit, Session, Usage, word};
+use grid_core::settings::{AgentKind, ProviderKind};
+use grid_core::{AttemptId, BeadId, Lock, Station, store};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+pub(crate) const PLAN: &str = "plan.json";
+pub(crate) const PROMPT: &str = "prompt.md";
+pub(crate) const STARTED: &str = "started.json";
+pub(crate) const REFUSED: &str = "refused.json";
+pub(crate) const EXIT: &str = "exit.json";
+pub(crate) const LOCK: &str = "lock";
+pub(crate) const TOKEN: &str = "token";
+
+/// All that a supervisor needs. It reads no settings, so an edit affects only later attempts.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Plan {
+    pub(crate) session: BeadId,
+    pub(crate) bead: BeadId,
+    pub(crate) title: String,
+    pub(crate) attempt: AttemptId,
+    pub(crate) epoch: u32,
+    pub(crate) started_at: Timestamp,
+    pub(crate) provider: ProviderKind,
+    pub(crate) agent: AgentKind,
+    pub(crate) mode: Mode,
+    pub(crate) worktree: PathBuf,
+    pub(crate) agent_lock: PathBuf,
+    pub(crate) slots: PathBuf,
+    pub(crate) argv: Vec<String>,
+    /// Tried before `argv`.
+    pub(crate) resume: Option<Resume>,
+    /// The names of the agent's variables. Their values are never written.
+    pub(crate) variables: Vec<String>,
+    pub(crate) limits: Limits,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Mode {
+    OneTurn,
+    LongLived,
+    Interactive,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Resume {
+    pub(crate) argv: Vec<String>,
+    /// What the conversation has used so far.
+    pub(crate) earlier: Usage,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Limits {
+    pub(crate) jobs: usize,
+    pub(crate) timeout: Duration,
+    pub(crate) stop_grace: Duration,
+    pub(crate) exit_grace: Duration,
+    pub(crate) orphan_grace: Duration,
+    pub(crate) log_bytes: u64,
+}
+
+/// Who was started. That they still run is for the locks and the process table to say.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Started {
+    pub(crate) pid: u32,
+    /// Absent where it had ended before it could be looked at.
+    pub(crate) agent: Option<Identity>,
+    pub(crate) supervisor: Identity,
+    /// A process that exists only to hold the supervisor, such as its tmux server.
+    pub(crate) host: Option<Identity>,
+    pub(crate) slot: usize,
+    pub(crate) is_resumed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Liveness {
+    /// Its supervisor holds the lock.
+    Running,
+    /// Its supervisor is gone, and some of its processes are not.
+    Orphaned,
+    Ended,
+}
+
+/// One process incarnation of a session.
+#[derive(Clone)]
+pub struct Attempt {
+    pub(crate) dir: PathBuf,
+    pub(crate) plan: Plan,
+}
+
+pub(crate) fn session_dir(station: &Station, session: &BeadId) -> PathBuf {
+    station.home.join("sessions").join(session.as_str())
+}
+
+impl Attempt {
+    pub(crate) fn at(dir: PathBuf) -> Result<Option<Self>> {
+        Ok(store::read(&dir.join(PLAN))?.map(|plan| Self { dir, plan }))
+    }
+
+    fn epochs(session_dir: &Path) -> Result<Vec<u32>> {
+        let mut epochs: Vec<_> =
+            store::names(session_dir)?.iter().filter_map(|name| name.parse().ok()).collect();
+        epochs.sort_unstable();
+        Ok(epochs)
+    }
+
+    /// A session's attempts, oldest first.
+    pub fn all(station: &Station, session: &BeadId) -> Result<Vec<Self>> {
+        let dir = session_dir(station, session);
+        Self::epochs(&dir)?
+            .iter()
+            .filter_map(|epoch| Self::at(dir.join(epoch.to_string())).transpose())
+            .collect()
+    }
+
+    pub fn latest(station: &Station, session: &BeadId) -> Result<Option<Self>> {
+        let dir = session_dir(station, session);
+        Self::epochs(&dir)?.last().map_or(Ok(None), |epoch| Self::at(dir.join(epoch.to_string())))
+    }
+
+    /// The ids of the station's sessions that have a folder.
+    pub fn sessions(station: &Station) -> Result<Vec<BeadId>> {
+        Ok(store::names(&station.home.join("sessions"))?
+            .iter()
+            .filter_map(|name| name.parse().ok())
+            .collect())
+    }
+
+    pub fn bead(&self) -> &BeadId {
+        &self.plan.bead
+    }
+
+    pub fn title(&self) -> &str {
+        &self.plan.title
+    }
+
+    pub(crate) fn session_dir(&self) -> &Path {
+        self.dir.parent().unwrap_or(&self.dir)
+    }
+
+    pub(crate) fn started(&self) -> Option<Started> {
+        store::read_cache(&self.dir.join(STARTED))
+    }
+
+    /// How it ended, if that has been recorded.
+    pub fn exit(&self) -> Result<Option<Exit>> {
+        store::read(&self.dir.join(EXIT))
+    }
+
+    /// The token of the session's latest attempt.
+    pub(crate) fn token(&self) -> Result<String> {
+        let path = self.session_dir().join(TOKEN);
+        Ok(store::found(fs::read_to_string(&path), &path)?.unwrap_or_default().trim().into())
+    }
+
+    fn is_superseded(&self) -> Result<bool> {
+        store::exists(&self.dir.with_file_name((self.plan.epoch + 1).to_string()))
+    }
+
+    /// The attempt's own lock, which its supervisor holds from before the folder has its name.
+    pub(crate) fn lock(&self) -> PathBuf {
+        self.dir.join(LOCK)
+    }
+
+    /// The processes that are provably this attempt's.
+    pub(crate) fn survivors(&self) -> Result<Vec<Identity>> {
+        let token = self.token()?;
+        if token.is_empty() || self.is_superseded()? {
+            return Ok(Vec::new());
+        }
+        Ok(Mark { token, agent: self.started().and_then(|started| started.agent) }.processes()?)
+    }
+
+    pub fn liveness(&self) -> Result<Liveness> {
+        // An exit is recorded only when every process is known to be gone.
+        Ok(if Lock::is_held(&self.lock())? {
+            if self.exit()?.is_some() { Liveness::Ended } else { Liveness::Running }
+        } else if self.exit()?.is_none() && !self.survivors()?.is_empty() {
+            Liveness::Orphaned
+        } else {
+            Liveness::Ended
+        })
+    }
+
+    /// The job's `session`.
+    pub fn record(&self) -> Session {
+        let (plan, started) = (&self.plan, self.started());
+        let pid = started.as_ref().map(|started| started.pid);
+        let more = json!({
+            "provider": plan.provider,
+            "pid": pid,
+            "pgid": pid,
+            "supervisor_pid": started.as_ref().map(|started| started.supervisor.pid),
+            "agent": plan.agent,
+            "mode": word(plan.mode),
+            "slot": started.as_ref().map(|started| started.slot),
+            "resumed": started.is_some_and(|started| started.is_resumed),
+            "started_at": format!("{:.3}", plan.started_at),
+        });
+        let more = more.as_object().cloned().unwrap_or_default();
+        Session {
+            id: plan.session.clone(),
+            attempt_id: Some(plan.attempt),
+            epoch: Some(plan.epoch),
+            more,
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Waiting for an attempt and stopping it, whether or not its supervisor lives.
+
+use std::io;
+use std::sync::mpsc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use grid_core::process::{self, Identity};
+use grid_core::record::{EndedBy, Exit, ExitOutcome};
+use grid_core::{Bead, Lock, Station, store};
+use grid_mailbox::{Mailbox, Operation};
+
+use crate::attempt::EXIT;
+use crate::{Attempt, log, verdict};
+
+/// How long past its grace a supervisor may take over a stop before it counts as hung.
+const STOP_PATIENCE: Duration = Duration::from_secs(15);
+const PAUSE: Duration = Duration::from_millis(50);
+
+impl Attempt {
+    /// Returns once all of the attempt's processes are gone.
+    pub fn wait(&self, station: &Station) -> Result<Exit> {
+        Lock::await_release(&self.lock())?;
+        // With no supervisor, nothing reads the agent's output or holds it to its deadline.
+        let began = Instant::now();
+        while self.exit()?.is_none() && began.elapsed() < self.plan.limits.orphan_grace {
+            let survivors = self.survivors()?;
+            let Some(survivor) = survivors.first() else { break };
+            while survivor.is_alive()? && began.elapsed() < self.plan.limits.orphan_grace {
+                thread::sleep(PAUSE);
+            }
+        }
+        self.settle(station)
+    }
+
+    /// Ends the agent and all that it started. One that has ended already keeps its outcome.
+    pub fn stop(&self, station: &Station) -> Result<Exit> {
+        if Lock::is_held(&self.lock())? {
+            // On a full disk no request can be written. The supervisor takes SIGTERM for one.
+            let supervisor = self.started().map(|started| started.supervisor);
+            let posted = Mailbox::of(self.session_dir()).post(&self.token()?, Operation::Stop);
+            let (released, lock) = (mpsc::channel(), self.lock());
+            thread::spawn(move || released.0.send(Lock::await_release(&lock)));
+            let patience = self.plan.limits.stop_grace.saturating_add(STOP_PATIENCE);
+            if posted.is_err() || released.1.recv_timeout(patience).is_err() {
+                end(supervisor.as_slice(), patience.min(2 * self.plan.limits.stop_grace + PAUSE))?;
+            }
+        }
+        self.settle(station)
+    }
+
+    /// Gives the exit of an attempt whose supervisor has gone. If it recorded none, whatever is
+    /// left is ended, and the exit is inferred.
+    pub(crate) fn settle(&self, station: &Station) -> Result<Exit> {
+        if self.exit()?.is_none() {
+            Lock::await_release(&self.lock())?;
+            if self.exit()?.is_none() {
+                let ended_by = process::end(
+                    || self.survivors().map_err(io::Error::other),
+                    self.plan.limits.stop_grace,
+                )?;
+                store::create(&self.dir.join(EXIT), &self.infer(ended_by)?)?;
+            }
+        }
+        if let Some(host) = self.started().and_then(|started| started.host) {
+            end(&[host], self.plan.limits.stop_grace)?;
+        }
+        grid_git::clear_stale_locks(&station.place(&Bead::named(self.bead().as_str()))?)?;
+        Ok(self.exit()?.unwrap_or_default())
+    }
+
+    /// Whatever the output says, nobody saw the exit status, so this is never a success.
+    fn infer(&self, ended_by: Option<EndedBy>) -> Result<Exit> {
+        let earlier = self
+            .plan
+            .resume
+            .as_ref()
+            .filter(|_| self.started().is_some_and(|started| started.is_resumed));
+        let mut reader = grid_agents::agent(self.plan.agent)
+            .reader(earlier.map(|resume| resume.earlier).unwrap_or_default());
+        let mut lines = log::Lines::default();
+        log::Cursor::default().read(&self.dir, |bytes| {
+            lines.feed(bytes, |line| reader.line(line));
+            Ok(())
+        })?;
+        Ok(Exit {
+            outcome: ExitOutcome::Lost,
+            inferred: true,
+            ended_by,
+            reason: Some("its supervisor ended without recording an exit".into()),
+            output_head: log::head(&self.dir),
+            ..verdict::told(reader.report())
+        })
+    }
+}
+
+fn end(processes: &[Identity], grace: Duration) -> io::Result<()> {
+    let alive = || {
+        Ok(processes.iter().filter(|process| process.is_alive().unwrap_or(true)).cloned().collect())
+    };
+    process::end(alive, grace).map(drop)
+}

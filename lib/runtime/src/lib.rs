@@ -1,0 +1,23 @@
+//! Running agents. Each attempt has a small supervisor process, which alone is its agent's parent.
+//!
+//! Clients and supervisors share only the files of a session's folder, which `docs/state.md` describes.
+
+mod attempt;
+mod ending;
+mod input;
+mod log;
+mod observe;
+mod provider;
+mod redact;
+mod slots;
+mod start;
+mod supervisor;
+mod verdict;
+
+pub use attempt::{Attempt, Liveness};
+pub use observe::Event;
+pub use provider::{Capabilities, capabilities};
+pub use slots::Slots;
+pub use start::{Request, agent_env, check_agent, new_session_id, start};
+pub use supervisor::{SUPERVISOR_ROLE, supervise};
+pub use verdict::problem_of;

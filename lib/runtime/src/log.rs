@@ -1,0 +1,198 @@
+//! An attempt's output on disk, under a cap that keeps its head and its tail.
+//!
+//! The output lies in files named `output.<offset of their first byte>`. The first holds half of the
+//! cap. Each later one holds a quarter, and only the last two of those are kept.
+
+use std::collections::VecDeque;
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use grid_core::{store, text};
+use jiff::Timestamp;
+
+/// Longer lines are cut, so that an endless one cannot fill the memory.
+const LINE_BYTES: usize = 1 << 20;
+const HEAD_BYTES: usize = 2000;
+
+fn segment(dir: &Path, offset: u64) -> PathBuf {
+    dir.join(format!("output.{offset}"))
+}
+
+fn offsets(dir: &Path) -> Result<Vec<u64>> {
+    let names = store::names(dir)?;
+    let mut offsets: Vec<_> =
+        names.iter().filter_map(|name| name.strip_prefix("output.")?.parse().ok()).collect();
+    offsets.sort_unstable();
+    Ok(offsets)
+}
+
+pub(crate) struct Writer {
+    dir: PathBuf,
+    cap: u64,
+    written: u64,
+    /// The file that is being written, and the offset at which it is full.
+    current: Option<(File, u64)>,
+    tail: VecDeque<u64>,
+}
+
+impl Writer {
+    pub(crate) fn new(dir: &Path, cap: u64) -> Self {
+        Self {
+            dir: dir.into(),
+            cap: cap.max(4096),
+            written: 0,
+            current: None,
+            tail: VecDeque::new(),
+        }
+    }
+
+    /// What cannot be written, as on a full disk, becomes a gap. The agent goes on.
+    pub(crate) fn write(&mut self, bytes: &[u8]) {
+        let end = self.written + bytes.len() as u64;
+        if self.try_write(bytes).is_err() {
+            (self.written, self.current) = (end, None);
+        }
+    }
+
+    fn try_write(&mut self, mut bytes: &[u8]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            let (mut file, full) =
+                match self.current.take().filter(|(_, full)| self.written < *full) {
+                    Some(current) => current,
+                    None => self.begin_segment()?,
+                };
+            let (now, later) = bytes.split_at(bytes.len().min((full - self.written) as usize));
+            file.write_all(now)?;
+            (self.written, self.current, bytes) =
+                (self.written + now.len() as u64, Some((file, full)), later);
+        }
+        Ok(())
+    }
+
+    fn begin_segment(&mut self) -> io::Result<(File, u64)> {
+        if self.tail.len() == 2 {
+            fs::remove_file(segment(&self.dir, self.tail.pop_front().unwrap_or_default()))?;
+        }
+        let file = File::create(segment(&self.dir, self.written))?;
+        self.tail.extend(Some(self.written).filter(|offset| *offset > 0));
+        Ok((file, self.written + self.cap / if self.written == 0 { 2 } else { 4 }))
+    }
+}
+
+/// A position in the output.
+#[derive(Default)]
+pub(crate) struct Cursor(u64);
+
+impl Cursor {
+    pub(crate) fn at(offset: u64) -> Self {
+        Self(offset)
+    }
+
+    /// Reads on to the end. Where bytes were dropped, a line says how many.
+    pub(crate) fn read(
+        &mut self,
+        dir: &Path,
+        mut each: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let mut buffer = vec![0; 1 << 16];
+        for offset in offsets(dir)? {
+            let path = segment(dir, offset);
+            let Some(mut file) = store::found(File::open(&path), &path)? else { continue };
+            if offset > self.0 {
+                each(format!("\n[grid: {} bytes left out]\n", offset - self.0).as_bytes())?;
+                self.0 = offset;
+            }
+            file.seek(SeekFrom::Start(self.0 - offset))?;
+            while let read @ 1.. = file.read(&mut buffer)? {
+                self.0 += read as u64;
+                each(&buffer[..read])?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// How many bytes have been written, and when the last one was.
+pub(crate) fn extent(dir: &Path) -> Result<Option<(u64, Timestamp)>> {
+    let Some(offset) = offsets(dir)?.pop() else { return Ok(None) };
+    let Ok(about) = fs::metadata(segment(dir, offset)) else { return Ok(None) };
+    Ok(Some((offset + about.len(), about.modified()?.try_into()?)))
+}
+
+/// The start of the output, cut between code points.
+pub(crate) fn head(dir: &Path) -> Option<String> {
+    let mut bytes = Vec::new();
+    File::open(segment(dir, 0)).ok()?.take(HEAD_BYTES as u64 + 4).read_to_end(&mut bytes).ok()?;
+    Some(text::head(&String::from_utf8_lossy(&bytes), HEAD_BYTES).into())
+}
+
+/// Cuts a stream of bytes into lines of text.
+#[derive(Default)]
+pub(crate) struct Lines(Vec<u8>);
+
+impl Lines {
+    pub(crate) fn feed(&mut self, bytes: &[u8], mut each: impl FnMut(&str)) {
+        let mut start = 0;
+        for end in memchr::memchr_iter(b'\n', bytes) {
+            self.push(&bytes[start..end]);
+            self.emit(&mut each);
+            start = end + 1;
+        }
+        self.push(&bytes[start..]);
+    }
+
+    /// Gives the last line, if it had no line break.
+    pub(crate) fn finish(&mut self, each: impl FnMut(&str)) {
+        if !self.0.is_empty() {
+            self.emit(each);
+        }
+    }
+
+    fn push(&mut self, bytes: &[u8]) {
+        self.0.extend(&bytes[..bytes.len().min(LINE_BYTES - self.0.len())]);
+    }
+
+    fn emit(&mut self, mut each: impl FnMut(&str)) {
+        // A binary line would triple in size, and only its start is of use to anybody.
+        let is_binary =
+            std::str::from_utf8(&self.0).is_err_and(|error| error.error_len().is_some());
+        self.0.truncate(if is_binary { LINE_BYTES / 16 } else { LINE_BYTES });
+        each(String::from_utf8_lossy(&self.0).trim_end_matches('\r'));
+        self.0.clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn the_log_keeps_its_head_and_tail_within_the_cap(sizes in prop::collection::vec(0..3000usize, 0..12)) {
+            let (dir, cap) = (tempfile::tempdir().unwrap(), 4096);
+            let all: Vec<_> = (0..sizes.iter().sum::<usize>()).map(|at| b'a' + (at % 23) as u8).collect();
+            let (mut writer, mut rest) = (Writer::new(dir.path(), cap as u64), &all[..]);
+            for size in sizes {
+                writer.write(rest.split_off(..size).unwrap());
+            }
+            let mut read = Vec::new();
+            Cursor::default().read(dir.path(), |bytes| Ok(read.write_all(bytes)?)).unwrap();
+            match String::from_utf8(read).unwrap().split('\n').collect::<Vec<_>>()[..] {
+                [whole] => prop_assert!(whole.as_bytes() == all && all.len() <= cap),
+                [head, note, tail] => {
+                    prop_assert!(all.starts_with(head.as_bytes()) && all.ends_with(tail.as_bytes()));
+                    prop_assert!(head.len() == cap / 2 && (cap / 4..=cap / 2).contains(&tail.len()));
+                    prop_assert_eq!(note, format!("[grid: {} bytes left out]", all.len() - head.len() - tail.len()));
+                }
+                _ => panic!("more than one gap"),
+            }
+        }
+    }
+}

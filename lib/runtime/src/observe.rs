@@ -1,0 +1,173 @@
+//! Reading an attempt's output and events, live or afterwards.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use grid_core::os::Watch;
+use grid_core::record::Exit;
+use grid_core::settings::AgentKind;
+use grid_core::{AttemptId, BeadId, Lock, Station, text};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::attempt::{Mode, Plan};
+use crate::{Attempt, Liveness, log, provider};
+
+const SAFETY_NET: Duration = Duration::from_millis(250);
+const ACTIVITY_INTERVAL: Duration = Duration::from_secs(1);
+const PEEK_BYTES: u64 = 4 << 20;
+
+#[derive(Debug, Serialize)]
+pub struct Event {
+    v: u8,
+    /// `started`, `output`, `exited` or `died`.
+    event: &'static str,
+    at: Timestamp,
+    bead_id: BeadId,
+    session_id: BeadId,
+    attempt_id: AttemptId,
+    epoch: u32,
+    /// How much output there has been so far.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    exit: Option<Exit>,
+}
+
+impl Plan {
+    /// A line of output for a person, with nothing left in it that a terminal would obey.
+    pub(crate) fn show(&self, line: &str) -> Option<String> {
+        let kind = if self.mode == Mode::Interactive { AgentKind::Command } else { self.agent };
+        let shown = grid_agents::agent(kind).show(line)?;
+        Some(text::inert(&anstream::adapter::strip_str(&shown).to_string()))
+    }
+}
+
+impl Attempt {
+    /// When the agent last wrote anything, or else when it started.
+    pub fn last_activity(&self) -> Result<Timestamp> {
+        Ok(log::extent(&self.dir)?.map_or(self.plan.started_at, |(_, at)| at))
+    }
+
+    /// Calls `look` now and, when following, at each change until the supervisor has gone.
+    fn follow(&self, follows: bool, mut look: impl FnMut(bool) -> Result<()>) -> Result<()> {
+        let watch = follows.then(|| Watch::new(&[&self.dir]));
+        loop {
+            let watch = watch.as_ref().filter(|_| Lock::is_held(&self.lock()).unwrap_or(false));
+            look(watch.is_none())?;
+            let Some(watch) = watch else { return Ok(()) };
+            watch.wait(SAFETY_NET);
+        }
+    }
+
+    /// The output as it was written.
+    pub fn raw_output(
+        &self,
+        follows: bool,
+        mut each: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let mut cursor = log::Cursor::default();
+        self.follow(follows, |_| cursor.read(&self.dir, &mut each))
+    }
+
+    /// The output in readable form, some whole lines at a time.
+    pub fn output(&self, follows: bool, each: impl FnMut(&str) -> Result<()>) -> Result<()> {
+        self.output_from(log::Cursor::default(), follows, each)
+    }
+
+    fn output_from(
+        &self,
+        mut cursor: log::Cursor,
+        follows: bool,
+        mut each: impl FnMut(&str) -> Result<()>,
+    ) -> Result<()> {
+        let mut lines = log::Lines::default();
+        let show = |shown: &mut String, line: &str| {
+            shown.extend(self.plan.show(line).map(|line| line + "\n"))
+        };
+        self.follow(follows, |is_last| {
+            cursor.read(&self.dir, |bytes| {
+                let mut shown = String::new();
+                lines.feed(bytes, |line| show(&mut shown, line));
+                each(&shown)
+            })?;
+            let mut shown = String::new();
+            if is_last {
+                lines.finish(|line| show(&mut shown, line));
+            }
+            each(&shown)
+        })
+    }
+
+    /// The last lines of the output or, of a live interactive session, of its screen.
+    pub fn peek(&self, station: &Station, count: usize) -> Result<Vec<String>> {
+        let mut last = VecDeque::new();
+        let mut keep = |text: &str| {
+            last.extend(text.lines().map(String::from));
+            last.drain(..last.len().saturating_sub(count));
+            Ok(())
+        };
+        let is_on_screen =
+            self.plan.mode == Mode::Interactive && self.liveness()? == Liveness::Running;
+        match is_on_screen
+            .then(|| provider::of(self.plan.provider).screen(station, &self.dir))
+            .flatten()
+        {
+            Some(screen) => keep(&text::inert(screen.trim_end()))?,
+            None => {
+                let end = log::extent(&self.dir)?.map_or(0, |(bytes, _)| bytes);
+                self.output_from(log::Cursor::at(end.saturating_sub(PEEK_BYTES)), false, keep)?;
+            }
+        }
+        Ok(last.into())
+    }
+
+    /// Tells of the start, of output at most once a second, and of the end.
+    pub fn events(
+        &self,
+        station: &Station,
+        follows: bool,
+        mut each: impl FnMut(Event) -> Result<()>,
+    ) -> Result<()> {
+        let plan = &self.plan;
+        let event = |event, at| Event {
+            v: 1,
+            event,
+            at,
+            bead_id: plan.bead.clone(),
+            session_id: plan.session.clone(),
+            attempt_id: plan.attempt,
+            epoch: plan.epoch,
+            bytes: None,
+            exit: None,
+        };
+        each(event("started", plan.started_at))?;
+        let (mut told_bytes, mut told_at) = (0, None::<Instant>);
+        self.follow(follows, |is_last| {
+            let is_due = is_last || told_at.is_none_or(|at| at.elapsed() >= ACTIVITY_INTERVAL);
+            if let Some((bytes, at)) =
+                log::extent(&self.dir)?.filter(|(bytes, _)| is_due && *bytes > told_bytes)
+            {
+                (told_bytes, told_at) = (bytes, Some(Instant::now()));
+                each(Event { bytes: Some(bytes), ..event("output", at) })?;
+            } else if !is_due {
+                std::thread::sleep(SAFETY_NET / 10);
+            }
+            Ok(())
+        })?;
+        match (self.liveness()?, self.exit()?) {
+            (Liveness::Running, _) => Ok(()),
+            (_, Some(exit)) => {
+                let at = exit.ended_at.unwrap_or(plan.started_at);
+                let name = if exit.inferred { "died" } else { "exited" };
+                each(Event { exit: Some(exit), ..event(name, at) })
+            }
+            // Looking ends nothing: the survivors are for `wait` and `stop`.
+            (Liveness::Orphaned, None) => each(event("died", Timestamp::now())),
+            (Liveness::Ended, None) => {
+                each(Event { exit: Some(self.settle(station)?), ..event("died", Timestamp::now()) })
+            }
+        }
+    }
+}

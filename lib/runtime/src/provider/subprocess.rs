@@ -1,0 +1,50 @@
+//! A supervisor as a plain process, in a session of its own.
+
+use std::io;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail};
+use grid_core::os::{self, Tie};
+use grid_core::{Code, Env, Station};
+
+use super::Provider;
+use crate::SUPERVISOR_ROLE;
+
+pub(super) struct Subprocess;
+
+impl Provider for Subprocess {
+    fn check(&self, _: &Station) -> Result<()> {
+        Ok(())
+    }
+
+    fn launch(&self, station: &Station, staging: &Path, _: &Path, env: Env) -> Result<()> {
+        let mut command = Command::new(&station.exe);
+        command.arg(SUPERVISOR_ROLE).arg(staging).current_dir("/").env_clear().envs(env.iter());
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+        os::isolate(&mut command, Tie::None);
+        let mut supervisor = command.spawn().context("cannot start a supervisor")?;
+        // It closes its stdout when the agent has started.
+        supervisor
+            .stdout
+            .take()
+            .map(|mut pipe| io::copy(&mut pipe, &mut io::sink()))
+            .transpose()?;
+        std::thread::spawn(move || supervisor.wait());
+        Ok(())
+    }
+
+    fn has_screen(&self) -> bool {
+        false
+    }
+
+    fn attach(&self, _: &Station, _: &Path) -> Result<Command> {
+        bail!(Code::Unsupported.error("a subprocess session has no screen").hint(
+            "use `grid-spawn logs --follow`, or set spawn.provider = \"tmux\" for later sessions"
+        ))
+    }
+
+    fn screen(&self, _: &Station, _: &Path) -> Option<String> {
+        None
+    }
+}

@@ -1,0 +1,254 @@
+//! Planning an attempt and getting its supervisor going.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use grid_agents::{Choice, Launch};
+use grid_core::process::TOKEN_VARIABLE;
+use grid_core::record::{Exit, JobError, Land, Reap, Session, Usage, word};
+use grid_core::settings::{AgentKind, ProviderKind};
+use grid_core::{
+    AttemptId, BeadId, Code, Env, Job, Place, Problem, Repository, Station, random_hex, store,
+};
+use grid_git::Repo;
+use jiff::Timestamp;
+
+use crate::attempt::{Limits, Mode, PLAN, PROMPT, Plan, REFUSED, Resume, session_dir};
+use crate::{Attempt, Slots, provider};
+
+/// How an attempt is to be started.
+#[derive(Clone, Copy, Default)]
+pub struct Request<'a> {
+    /// A command to run instead of the agent in the settings.
+    pub command: &'a [String],
+    pub is_long_lived: bool,
+    pub is_interactive: bool,
+    /// Whether to wait for a job slot, or to refuse when none is free.
+    pub waits_for_slot: bool,
+}
+
+pub fn new_session_id(substation: &str) -> Result<BeadId, Problem> {
+    BeadId::generate(substation, "s", 7)
+}
+
+/// An agent's environment, but for what names its attempt and what the settings give.
+pub fn agent_env(station: &Station, place: &Place, kind: AgentKind) -> Env {
+    let mut env = station.worktree_env(place);
+    env.pass(&station.env, grid_agents::agent(kind).variables().split_whitespace());
+    env.pass_model_credentials(&station.env);
+    env
+}
+
+/// Finds the agent's program, as far as that can be done before there is a worktree.
+pub fn check_agent(
+    station: &Station,
+    place: &Place,
+    choice: &Choice,
+) -> Result<std::path::PathBuf, Problem> {
+    let missing = |what: String| {
+        Code::AgentMissing.error(what).hint(grid_agents::agent(choice.kind).install_hint())
+    };
+    let program = choice.command.first().ok_or_else(|| missing("agent.command is empty".into()))?;
+    let mut env = agent_env(station, place, choice.kind);
+    station.apply_env_settings(&mut env);
+    let is_in_worktree = Path::new(program).is_relative() && program.contains('/');
+    let found = if is_in_worktree { Some(program.into()) } else { env.which(program, &place.path) };
+    found.ok_or_else(|| missing(format!("the agent's program, {program}, was not found")))
+}
+
+/// Provides the worktree if need be, starts an attempt, and adds `worktree` and `session` to the job.
+pub fn start(station: &Station, job: &mut Job, request: Request) -> Result<Attempt> {
+    let bead = job.bead()?;
+    let place = station.place(&bead)?;
+    let choice = if request.command.is_empty() {
+        Choice::of(&station.settings.agent, &bead)?
+    } else {
+        Choice::command(request.command)
+    };
+    let (mode, provider) = mode_and_provider(station, &choice, request)?;
+    check_agent(station, &place, &choice)?;
+
+    let step = place.begin_step(station)?;
+    place.ensure_vacant()?;
+    let slots = Slots::of(station);
+    if !request.waits_for_slot && slots.free()? == 0 {
+        bail!(slots.none_free());
+    }
+    job.set_worktree(&place, Repo::open(station, &place.substation)?.add(&place, &step)?)?;
+    grid_git::clear_stale_locks(&place)?;
+    let session = session_for(station, job, &place)?;
+    job.remove::<Exit>();
+    job.remove::<Land>();
+    job.remove::<Reap>();
+    station.remember(&place.bead, |known| {
+        known.set(&Session::named(session.clone()));
+        known.remove::<Land>();
+        known.remove::<Reap>();
+    })?;
+
+    let planner =
+        Planner { station, place: &place, choice: &choice, session: &session, mode, provider };
+    loop {
+        if request.waits_for_slot {
+            slots.await_free()?;
+        }
+        match planner.launch(job) {
+            // Another caller was quicker.
+            Err(error) if request.waits_for_slot && Problem::of(&error).code == Code::NoSlot => {}
+            launched => {
+                let attempt = launched?;
+                job.set_session(attempt.record());
+                return Ok(attempt);
+            }
+        }
+    }
+}
+
+fn mode_and_provider(
+    station: &Station,
+    choice: &Choice,
+    request: Request,
+) -> Result<(Mode, ProviderKind), Problem> {
+    let provider = station.settings.spawn.provider;
+    match (request.is_interactive, request.is_long_lived, choice.kind) {
+        (true, ..) => Ok((Mode::Interactive, ProviderKind::Tmux)),
+        (_, false, _) => Ok((Mode::OneTurn, provider)),
+        (_, true, AgentKind::Command) => Ok((Mode::LongLived, provider)),
+        (_, true, kind) => Err(Code::Unsupported
+            .error(format!("a headless {} session has one turn", word(kind)))
+            .hint("--interactive runs its own screen, which takes input")),
+    }
+}
+
+/// The job's session; else the one that the bead last had; else a new one, in the station alone.
+fn session_for(station: &Station, job: &Job, place: &Place) -> Result<BeadId> {
+    let known = match job.get::<Session>()? {
+        None => {
+            station.recall(&place.bead)?.map(|known| known.get::<Session>()).transpose()?.flatten()
+        }
+        given => given,
+    };
+    Ok(known.map_or_else(|| new_session_id(&place.substation.name), |session| Ok(session.id))?)
+}
+
+struct Planner<'a> {
+    station: &'a Station,
+    place: &'a Place,
+    choice: &'a Choice,
+    session: &'a BeadId,
+    mode: Mode,
+    provider: ProviderKind,
+}
+
+impl Planner<'_> {
+    /// The attempt's folder is made under a hidden name. Its supervisor gives it its number.
+    fn launch(&self, job: &Job) -> Result<Attempt> {
+        let (plan, env) = self.plan(job)?;
+        let dir = session_dir(self.station, self.session);
+        let (staging, numbered) =
+            (dir.join(format!(".{}", plan.attempt)), dir.join(plan.epoch.to_string()));
+        let launch = || {
+            let prompt = grid_agents::prompt(self.station, job)?;
+            store::write(&staging.join(PLAN), &plan)?;
+            fs::write(staging.join(PROMPT), prompt).context("cannot write the prompt")?;
+            provider::of(self.provider).launch(self.station, &staging, &numbered, env)?;
+            if let Some(JobError { code, message, hint, .. }) = store::read(&staging.join(REFUSED))?
+            {
+                bail!(Problem {
+                    code: Code::from_name(&code).unwrap_or(Code::SupervisorFailed),
+                    message,
+                    hint
+                });
+            }
+            let attempt = Attempt::at(numbered.clone())?
+                .filter(|attempt| attempt.plan.attempt == plan.attempt);
+            Ok(attempt.ok_or_else(|| {
+                Code::SupervisorFailed.error("the supervisor ended before it started the agent")
+            })?)
+        };
+        launch().inspect_err(|_| drop(fs::remove_dir_all(&staging)))
+    }
+
+    fn plan(&self, job: &Job) -> Result<(Plan, Env)> {
+        let Self { station, place, choice, session, mode, provider } = *self;
+        let earlier = Attempt::all(station, session)?;
+        if let Some(last) = earlier.last() {
+            if *last.bead() != place.bead {
+                bail!(
+                    Code::NotOurClaim.error(format!("{session} is the session of {}", last.bead()))
+                );
+            }
+            last.settle(station)?;
+        }
+        let (attempt, epoch) =
+            (AttemptId::generate(), earlier.last().map_or(1, |last| last.plan.epoch + 1));
+        let prompt = session_dir(station, session).join(epoch.to_string()).join(PROMPT);
+
+        let mut env = agent_env(station, place, choice.kind);
+        env.set("GRID_SESSION_ID", session.as_str());
+        env.set("GRID_ATTEMPT_ID", attempt.to_string());
+        env.set("GRID_RUNTIME_EPOCH", epoch.to_string());
+        env.set("GRID_PROMPT_FILE", &prompt);
+        station.apply_env_settings(&mut env);
+        // Custody rests on it, so no setting may change it.
+        env.set(TOKEN_VARIABLE, random_hex()?);
+
+        let admin = Repository::git_dir_of(&place.path)?
+            .map(|dir| grid_core::resolved(&dir))
+            .unwrap_or_default();
+        let argv = |resume| {
+            let screen_prompt = (mode == Mode::Interactive).then_some(&*prompt);
+            let git_dirs = [&*place.substation.repository.common, &*admin];
+            grid_agents::agent(choice.kind).argv(&Launch {
+                choice,
+                attempt,
+                resume,
+                screen_prompt,
+                git_dirs,
+            })
+        };
+        let conversation = conversation(&earlier, choice.kind)?.filter(|_| mode == Mode::OneTurn);
+        let settings = &station.settings;
+        let plan = Plan {
+            session: session.clone(),
+            bead: place.bead.clone(),
+            title: grid_core::text::head(job.bead()?.text("title"), 500).into(),
+            attempt,
+            epoch,
+            started_at: Timestamp::now(),
+            provider,
+            agent: choice.kind,
+            mode,
+            worktree: place.path.clone(),
+            agent_lock: place.agent_lock(),
+            slots: Slots::of(station).dir,
+            argv: argv(None),
+            resume: conversation
+                .as_ref()
+                .map(|(id, earlier)| Resume { argv: argv(Some(id)), earlier: *earlier }),
+            variables: env.iter().map(|(name, _)| name.to_string_lossy().into()).collect(),
+            limits: Limits {
+                jobs: settings.dispatch.jobs.0,
+                timeout: settings.agent.timeout.0,
+                stop_grace: settings.spawn.stop_grace.0,
+                exit_grace: settings.spawn.exit_grace.0,
+                orphan_grace: settings.spawn.orphan_grace.0,
+                log_bytes: settings.spawn.log_size.as_u64(),
+            },
+        };
+        Ok((plan, env))
+    }
+}
+
+/// The latest conversation that this kind of agent had in the session, and all that it has used.
+fn conversation(attempts: &[Attempt], kind: AgentKind) -> Result<Option<(String, Usage)>> {
+    let mut latest: Option<(String, Usage)> = None;
+    for attempt in attempts.iter().filter(|attempt| attempt.plan.agent == kind) {
+        if let Some(Exit { agent_session: Some(id), usage, .. }) = attempt.exit()? {
+            let before = latest.filter(|(known, _)| *known == id).map(|(_, used)| used);
+            latest = Some((id, before.unwrap_or_default() + usage.unwrap_or_default()));
+        }
+    }
+    Ok(latest)
+}
