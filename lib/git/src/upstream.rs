@@ -75,6 +75,25 @@ impl Repo<'_> {
         Ok(urls)
     }
 
+    /// git reads a relative path to a remote from where it runs, so from a worktree it needs help.
+    pub(crate) fn with_remote_anchored(&self, mut git: Git) -> Result<Git> {
+        let prefix = format!("remote.{}.", self.remote()?);
+        let urls = self.config.under(&prefix).filter(|(key, _)| ["url", "pushurl"].contains(key));
+        let paths = urls
+            .map(|(_, url)| url)
+            .filter(|url| !url.starts_with('/') && self.root().join(url).exists());
+        for (at, path) in paths.enumerate() {
+            git = git
+                .env("GIT_CONFIG_COUNT", (at + 1).to_string())
+                .env(
+                    &format!("GIT_CONFIG_KEY_{at}"),
+                    format!("url.{}.insteadOf", self.root().join(path).display()),
+                )
+                .env(&format!("GIT_CONFIG_VALUE_{at}"), path);
+        }
+        Ok(git)
+    }
+
     fn memo(&self, name: &str) -> PathBuf {
         let key = format!("{:?} {:?}", self.substation.remote, self.substation.base);
         let key = grid_core::text::digest(key.as_bytes()).unwrap_or_default();

@@ -155,9 +155,8 @@ impl Landing<'_> {
     /// Pushes this commit to this branch and nothing else, whatever the settings say. Never by force.
     pub fn push(&self, head: &str, standing: &Standing) -> Result<()> {
         let (repo, remote) = (self.tree.repo, &standing.base.remote);
-        let mut git = self
-            .tree
-            .git()
+        let mut git = repo
+            .with_remote_anchored(self.tree.git())?
             .set(&format!("remote.{remote}.mirror=false"))
             .verb("push -q --no-follow-tags");
         if repo.config.get("push.recursesubmodules").is_none()

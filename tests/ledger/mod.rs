@@ -1,0 +1,1 @@
+//! The ledger, through grid-ready and grid-beadw.

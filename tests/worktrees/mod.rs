@@ -1,0 +1,1 @@
+//! Providing, landing and reaping worktrees.
