@@ -30,7 +30,8 @@ lint:
 
 # ONLY=add,gates runs some of the measurements.
 bench:
-	$(CARGO) bench --locked --bench ratios -- $(ONLY)
+	$(CARGO) bench --locked --bench ratios --no-run
+	scripts/offline.sh $(CARGO) bench --locked --offline --bench ratios -- $(ONLY)
 
 man:
 	$(CARGO) build --locked

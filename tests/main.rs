@@ -3,6 +3,9 @@
 mod support;
 
 mod dispatch;
+mod frame;
+mod front_door;
+mod manual;
 
 mod ledger;
 

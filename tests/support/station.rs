@@ -128,11 +128,18 @@ impl Station {
         self.script(&format!(".git/hooks/{name}"), script)
     }
 
-    /// `sh -e` with this script, in the root checkout, with nothing of the caller's environment.
-    pub(crate) fn command(&self, script: &str) -> Command {
-        let mut command = Command::new("/bin/sh");
-        command.args(["-ec", script]).current_dir(&self.root).env_clear().envs(&self.env);
+    /// A program in the root checkout, with nothing of the caller's environment.
+    pub(crate) fn direct(&self, argv: &[&str]) -> Command {
+        let mut folders = std::env::split_paths(&self.env["PATH"]);
+        let program = folders.find_map(|dir| Some(dir.join(argv[0])).filter(|path| path.is_file()));
+        let mut command = Command::new(program.unwrap_or_else(|| panic!("{} is missing", argv[0])));
+        command.args(&argv[1..]).current_dir(&self.root).env_clear().envs(&self.env);
         command
+    }
+
+    /// The same for `sh -e` with this script.
+    pub(crate) fn command(&self, script: &str) -> Command {
+        self.direct(&["sh", "-ec", script])
     }
 
     pub(crate) fn sh(&self, script: &str) -> Ran {

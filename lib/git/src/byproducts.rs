@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use grid_core::guard::Script;
@@ -84,14 +84,23 @@ impl Tree<'_> {
         Ok(found)
     }
 
+    /// The work that is in the worktree now, with all earlier litter noted.
+    pub(crate) fn work_so_far(&mut self) -> Result<BTreeSet<String>> {
+        self.note_litter()?;
+        Ok(self.sort(&self.status()?)?.work.iter().map(|entry| entry.name()).collect())
+    }
+
+    /// Says that whatever changes until `log` does, and is not in `before`, is nobody's work.
+    pub(crate) fn expect_litter(&mut self, log: &Path, before: BTreeSet<String>) -> Result<()> {
+        store::remove(log)?;
+        self.marker.pending = Some(Pending { log: log.into(), before });
+        self.save_marker()
+    }
+
     /// Runs a user's command, and notes what it leaves behind so that this never passes for work.
     pub(crate) fn run_aside(&mut self, script: &Script) -> Result<()> {
-        self.note_litter()?;
-        let status = self.status()?;
-        let before = self.sort(&status)?.work.iter().map(|entry| entry.name()).collect();
-        store::remove(script.log)?;
-        self.marker.pending = Some(Pending { log: script.log.into(), before });
-        self.save_marker()?;
+        let before = self.work_so_far()?;
+        self.expect_litter(script.log, before)?;
         let ran = script.run(self.repo.station, &self.place);
         self.note_litter()?;
         ran

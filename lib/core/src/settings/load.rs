@@ -39,15 +39,20 @@ impl Settings {
 
     /// The dotted name of every setting.
     pub fn keys() -> Vec<String> {
-        let sample = serde_json::json!({ "substation": Substation::default() });
-        let defaults = serde_json::to_value(Self::default()).unwrap_or_default();
-        let tables = [&sample, &defaults].into_iter().filter_map(|all| all.as_object()).flatten();
-        let keys_of = |(name, table): (&String, &serde_json::Value)| {
-            let keys = table.as_object().into_iter().flat_map(|table| table.keys());
-            keys.map(|key| format!("{name}.{key}")).collect::<Vec<_>>()
-        };
-        tables.flat_map(keys_of).collect()
+        let sample = Self { substation: vec![Substation::default()], ..Self::default() };
+        leaves(&serde_json::to_value(sample).unwrap_or_default())
     }
+}
+
+/// The dotted name of each value. The tables of a list count as one table.
+fn leaves(value: &serde_json::Value) -> Vec<String> {
+    let below = |(name, value): (&String, &serde_json::Value)| {
+        let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        let inner: Vec<_> =
+            values.iter().flat_map(leaves).map(|key| format!("{name}.{key}")).collect();
+        if inner.is_empty() { vec![name.clone()] } else { inner }
+    };
+    value.as_object().into_iter().flatten().flat_map(below).collect()
 }
 
 /// The value is TOML where the setting takes that, and otherwise the text as typed, so that
@@ -99,7 +104,7 @@ fn explain(place: &str, error: &toml::de::Error, table: Option<Table>) -> Proble
     };
     let written = table
         .iter()
-        .flat_map(written_keys)
+        .flat_map(|table| leaves(&serde_json::to_value(table).unwrap_or_default()))
         .find(|key| key.split('.').any(|part| part == name) && !keys.contains(key));
     let written = written.unwrap_or_else(|| name.into());
     let last = |key: &str| key.rsplit('.').next().unwrap_or(key).to_lowercase();
@@ -111,17 +116,6 @@ fn explain(place: &str, error: &toml::de::Error, table: Option<Table>) -> Proble
     Code::BadSettings
         .error(format!("{place}: unknown setting `{written}`; the nearest is `{nearest}`"))
         .hint("docs/settings.md lists them all")
-}
-
-fn written_keys(table: &Table) -> Vec<String> {
-    let mut keys = Vec::new();
-    for (name, value) in table {
-        let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-        let inner = values.iter().filter_map(Value::as_table).flat_map(Table::keys);
-        let inner: Vec<_> = inner.map(|key| format!("{name}.{key}")).collect();
-        keys.extend(if inner.is_empty() { vec![name.clone()] } else { inner });
-    }
-    keys
 }
 
 #[cfg(test)]

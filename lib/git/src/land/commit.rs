@@ -18,11 +18,12 @@ impl Landing<'_> {
             .work
             .into_iter()
             .partition(|entry| tree.marker.copies.contains(&entry.name()));
-        let nested: Vec<_> = work
+        let mut nested: Vec<_> = work
             .iter()
             .filter(|entry| entry.kind == Kind::Nested)
             .map(|entry| entry.name())
             .collect();
+        nested.extend(self.undeclared_repositories(&status)?);
         if !nested.is_empty() {
             bail!(
                 Code::NestedRepository
@@ -72,6 +73,24 @@ impl Landing<'_> {
         tree.repo.ensure_still_not_bare("a commit hook")?;
         made.map_err(|error| self.explain(&error))?;
         Ok((tree.git().verb("rev-parse HEAD").text()?, true))
+    }
+
+    /// `git add` takes a repository as a link to one of its commits, which nobody else can follow.
+    fn undeclared_repositories(&self, status: &Status) -> Result<Vec<String>> {
+        let links =
+            status.modules.iter().filter(|(path, _)| status.oddities.gitlinks.contains(path));
+        let mut names: Vec<_> =
+            links.map(|(path, _)| path.to_string_lossy().into_owned()).collect();
+        if !names.is_empty() {
+            let declared = self
+                .tree
+                .git()
+                .verb(r"config -z --file .gitmodules --get-regexp \.path$")
+                .maybe_text()?
+                .unwrap_or_default();
+            names.retain(|name| !declared.contains(&format!("\n{name}\0")));
+        }
+        Ok(names)
     }
 
     fn explain(&self, error: &anyhow::Error) -> Problem {

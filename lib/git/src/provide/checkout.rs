@@ -1,5 +1,6 @@
 //! Making a new worktree: its branch, its registration and its files.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
@@ -8,7 +9,6 @@ use grid_core::{Code, Place, Repository, store};
 
 use crate::call::Git;
 use crate::repo::{Tip, local};
-use crate::status::Status;
 use crate::tree::{BEING_MADE, Marker, Origin, Tree};
 use crate::{Base, Repo, files};
 
@@ -22,14 +22,16 @@ struct Start {
 
 impl<'a> Repo<'a> {
     /// Leaves either a provisioned worktree or nothing.
-    pub(super) fn make(&'a self, place: &Place) -> Result<Tree<'a>> {
+    pub(super) fn make(&'a self, place: &Place, modules: Option<&Path>) -> Result<Tree<'a>> {
         let start = self.choose_start(place)?;
         self.settle_in()?;
-        self.register(place, &start).and_then(|()| self.fill(place, &start)).or_else(|error| {
-            let new_branch = start.is_new_branch.then_some(&*start.commit);
-            self.undo(place, new_branch).with_context(|| format!("{error:#}, and then"))?;
-            Err(error)
-        })
+        self.register(place, &start).and_then(|()| self.fill(place, &start, modules)).or_else(
+            |error| {
+                let new_branch = start.is_new_branch.then_some(&*start.commit);
+                self.undo(place, new_branch).with_context(|| format!("{error:#}, and then"))?;
+                Err(error)
+            },
+        )
     }
 
     /// A branch that exists, here or on the remote, is adopted and never reset.
@@ -80,7 +82,7 @@ impl<'a> Repo<'a> {
         git.or_fail(Code::CheckoutFailed).map(drop)
     }
 
-    fn fill(&'a self, place: &Place, start: &Start) -> Result<Tree<'a>> {
+    fn fill(&'a self, place: &Place, start: &Start, modules: Option<&Path>) -> Result<Tree<'a>> {
         let admin =
             Repository::git_dir_of(&place.path)?.context("git made no worktree")?.canonicalize()?;
         let git = self.git_at(&place.path);
@@ -103,7 +105,8 @@ impl<'a> Repo<'a> {
         tree.save_marker()?;
         store::remove(&tree.admin.join("locked"))?;
         if !tree.marker.ready {
-            tree.furnish(&Status::default())?;
+            modules.map(|modules| files::copy(modules, &tree.admin.join("modules"))).transpose()?;
+            tree.furnish(BTreeSet::new())?;
         }
         Ok(tree)
     }

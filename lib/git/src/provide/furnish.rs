@@ -1,5 +1,6 @@
 //! What follows a checkout: submodules, copied files, the user's hook and the set-up command.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -8,7 +9,6 @@ use grid_core::{Code, store};
 
 use crate::call::{fields, path_of};
 use crate::files;
-use crate::status::Status;
 use crate::tree::Tree;
 
 const INCLUDE_FILE: &str = ".worktreeinclude";
@@ -22,7 +22,10 @@ impl Tree<'_> {
     }
 
     /// Finishes provisioning. What differs afterwards, and did not `before`, is nobody's work.
-    pub(super) fn furnish(&mut self, before: &Status) -> Result<()> {
+    pub(super) fn furnish(&mut self, before: BTreeSet<String>) -> Result<()> {
+        let (station, bead) = (self.repo.station, &self.place.bead);
+        let log = &station.log_path(bead, "setup");
+        self.expect_litter(log, before.clone())?;
         if self.has_submodules() {
             // Without `--init`, this leaves out those that the user has not checked out.
             self.git().verb("submodule -q update --checkout").or_fail(Code::CheckoutFailed)?;
@@ -49,19 +52,17 @@ impl Tree<'_> {
                 );
             }
         }
-        let (station, bead) = (self.repo.station, &self.place.bead);
         if let Some(command) = &station.settings.worktree.setup {
-            let (timeout, log) =
-                (station.settings.worktree.timeout.0, &station.log_path(bead, "setup"));
+            let timeout = station.settings.worktree.timeout.0;
             Script { setting: "worktree.setup", command, timeout, failure: Code::SetupFailed, log }
                 .run(station, &self.place)?;
+        } else {
+            store::write_private(log, b"")?;
         }
-        let earlier: std::collections::HashSet<_> =
-            before.entries.iter().map(|entry| &entry.path).collect();
         let provided =
-            self.fingerprints(&self.status()?, |entry| !earlier.contains(&entry.path))?;
+            self.fingerprints(&self.status()?, |entry| !before.contains(&entry.name()))?;
         self.marker.provided.extend(provided);
-        self.marker.ready = true;
+        (self.marker.ready, self.marker.pending) = (true, None);
         self.save_marker()
     }
 

@@ -15,23 +15,33 @@ pub use root::{Freshness, RootReport};
 
 use crate::Repo;
 use crate::repo::local;
+use crate::status::Kind;
 use crate::tree::{Found, Tree};
 
 impl<'a> Repo<'a> {
     /// Makes the bead's worktree, or adopts the one that is there. `_step` is the place's step lock.
     pub fn add(&'a self, place: &Place, _step: &Lock) -> Result<Worktree> {
-        Ok(self.provide(place)?.record())
+        Ok(self.provide(place, None)?.record())
     }
 
-    pub(crate) fn provide(&'a self, place: &Place) -> Result<Tree<'a>> {
+    /// `modules` holds repositories for its submodules, with commits that their remotes may lack.
+    pub(crate) fn provide(&'a self, place: &Place, modules: Option<&Path>) -> Result<Tree<'a>> {
         ensure_no_stale_ancestor(place.parent())?;
         let found = self.find(place)?;
         let Found::Tree(mut tree) = found else {
             place.ensure_vacant()?;
             self.clear_remains(place, &found)?;
-            return self.make(place);
+            return self.make(place, modules);
         };
         if !tree.marker.ready {
+            // Landing would take each file that was never checked out for a deleted one.
+            if !tree.admin.join("index").exists() {
+                bail!(
+                    Code::NotProvisioned
+                        .error(format!("{} was never checked out", place.path.display()))
+                        .hint("run `git reset --hard` there, or remove it with `git worktree remove --force`")
+                );
+            }
             self.settle_in()?;
             if tree.marker.base_sha.is_empty() {
                 let base = self.fetch(self.station.settings.worktree.fetch_age.0)?;
@@ -39,8 +49,12 @@ impl<'a> Repo<'a> {
                 tree.marker.base_sha = self.merge_base(&local(&place.branch), &tip)?.unwrap_or(tip);
                 tree.marker.base = base.branch;
             }
-            let before = tree.status()?;
-            tree.furnish(&before)?;
+            // Ignored files count too: only what provisioning writes may go unsaved.
+            let mut before = tree.work_so_far()?;
+            let ignored =
+                tree.status()?.entries.into_iter().filter(|entry| entry.kind == Kind::Ignored);
+            before.extend(ignored.map(|entry| entry.name()));
+            tree.furnish(before)?;
         }
         Ok(*tree)
     }

@@ -255,12 +255,18 @@ struct Stash {
 
 /// Every worktree shares one stash. Only the commit's subject says where an entry was made.
 fn stashes(git: crate::call::Git) -> Result<Vec<Stash>> {
-    let rows = git
+    let found = git.clone().verb("rev-parse -q --verify refs/stash").output()?;
+    match found.status.code() {
+        Some(0) => {}
+        Some(1) if found.stderr.is_empty() => return Ok(Vec::new()),
+        _ => anyhow::bail!(found.failure(grid_core::Code::GitFailed)),
+    }
+    let mut rows = git
         .set("log.showSignature=false")
-        .verb("log --walk-reflogs --ignore-missing")
-        .arg("--format=%s")
-        .args(["refs/stash", "--"])
+        .verb("log --walk-reflogs --format=%s refs/stash --")
         .lines()?;
+    // Without its reflog, the stash is still one entry.
+    rows.resize(rows.len().max(1), String::new());
     let stash = |(at, subject): (usize, &String)| {
         let rest = subject.strip_prefix("WIP on ").or(subject.strip_prefix("On "));
         let branch = rest

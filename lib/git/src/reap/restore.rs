@@ -45,7 +45,9 @@ impl<'a> Repo<'a> {
         {
             self.git().verb("update-ref").args([&name, tip, ""]).run()?;
         }
-        let tree = self.provide(&place)?;
+        let folder = self.salvage_dir(&entry.id);
+        let modules = Some(folder.join("modules")).filter(|modules| modules.exists());
+        let tree = self.provide(&place, modules.as_deref())?;
         if let Some(head) = entry
             .head
             .as_ref()
@@ -58,10 +60,8 @@ impl<'a> Repo<'a> {
             .verb("read-tree --reset --no-recurse-submodules")
             .arg(entry.index.as_ref().unwrap_or(&saved))
             .run()?;
-        let folder = self.salvage_dir(&entry.id);
-        if store::exists(&folder.join("modules"))? {
-            replace(&folder.join("modules"), &tree.admin.join("modules"))?;
-        }
+        // Provisioning has moved their HEADs.
+        modules.map(|modules| replace(&modules, &tree.admin.join("modules"))).transpose()?;
         tree.put_back(&folder.join("files"))?;
         Ok(tree.record())
     }

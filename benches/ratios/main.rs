@@ -1,0 +1,37 @@
+//! `make bench`: each figure is a ratio to a baseline measured in the same run, with every safety
+//! check on. A miss is printed as a miss, and fails nothing.
+
+mod measure;
+mod supervision;
+#[path = "../../tests/support/mod.rs"]
+mod support;
+mod worktrees;
+
+const PARTS: [(&str, fn()); 8] = [
+    ("add", worktrees::add),
+    ("gates", worktrees::gates),
+    ("reap", worktrees::reap),
+    ("growth", worktrees::growth),
+    ("contention", worktrees::contention),
+    ("run", supervision::run),
+    ("supervisor", supervision::supervisor),
+    ("sessions", supervision::sessions),
+];
+
+fn main() {
+    let arguments: Vec<_> =
+        std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    if let Some((measure::PEAK, command)) =
+        arguments.split_first().map(|(first, rest)| (&**first, rest))
+    {
+        return measure::print_peak(command);
+    }
+    let wanted: Vec<_> = arguments.iter().flat_map(|argument| argument.split(',')).collect();
+    let names = PARTS.map(|(name, _)| name);
+    assert!(wanted.iter().all(|name| names.contains(name)), "the parts are {names:?}");
+    println!("| Work | grid | Baseline | Ratio | Target | |\n|---|---|---|---|---|---|");
+    PARTS
+        .iter()
+        .filter(|(name, _)| wanted.is_empty() || wanted.contains(name))
+        .for_each(|(_, part)| part());
+}
