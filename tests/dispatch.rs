@@ -91,6 +91,7 @@ fn pipelines_beside_the_dispatcher_keep_one_agent_for_each_bead_and_the_job_limi
 fn what_would_fail_is_found_before_an_agent_starts_and_no_bead_stays_claimed() {
     let lacks = [
         ("git remote remove origin", "no remote"),
+        ("git push -q origin main:grid", "a branch named grid"),
         (
             "git config --global --remove-section user; git config user.useConfigOnly true",
             "does not know who you are",

@@ -4,6 +4,8 @@ use anyhow::Result;
 use clap::Parser;
 use grid_cli::{Step, Targets, Tool};
 use grid_control::Detail;
+use grid_core::record::Land;
+use grid_core::text;
 
 /// Commit what is left in a bead's worktree, verify it, push it and open the pull request
 ///
@@ -29,5 +31,12 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
     let station = tool.station()?;
     let step = Step::side_by_side(station.settings.dispatch.jobs.0);
     tool.jobs(&station, args.targets.ids, Detail::Text)?
-        .each(step, |job| grid_control::land(&station, job))
+        .each(step, |job| {
+        let landed = grid_control::land(&station, job);
+        if let Some(land) = job.get::<Land>()?.filter(|land| !land.left_out.is_empty()) {
+            let names = text::some_of(&land.left_out);
+            tool.say(&format!("{}: verify or a hook changed {names}, which is not committed unless you `git add` it", job.id()?));
+        }
+        landed
+    })
 }

@@ -47,7 +47,7 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
     let station = tool.station()?;
     let jobs = if args.all {
         let mut ids = Vec::new();
-        for (place, spared) in grid_control::reapable(&station)? {
+        for (place, spared) in grid_control::reapable(&station, &tool.invocation.dir)? {
             match spared {
                 Some(why) => tool.say(&format!("{} is left alone: {why}", place.bead)),
                 None => ids.push(place.bead.to_string()),

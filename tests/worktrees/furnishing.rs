@@ -43,6 +43,10 @@ fn copies_never_land() {
         "git add -f .env; git commit -qm oops; git rm -q .env; git commit -qm undo; echo x >work",
     );
     station.sh("grid-land app-1").says(".env").fails(3, "copy_committed");
+    station.within("app-1", "git checkout HEAD~2 .env; git commit -qm again");
+    station
+        .sh("rm -r .grid/worktrees/app/app-1; grid-worktree add app-1 | grid-land")
+        .fails(3, "copy_committed");
     assert_eq!(station.ok(r#"git -C "$REMOTE" branch --list 'grid/*'"#).text(), "");
 }
 
@@ -111,4 +115,15 @@ fn the_post_checkout_hook_sees_what_git_would_show_it() {
         .sh("grid-worktree add app-2")
         .says("unhappy")
         .fails(1, "checkout_failed");
+}
+
+#[test]
+fn a_repository_that_set_up_cloned_is_no_work_until_it_changes() {
+    let station = Station::plain().set_text("worktree.setup", "git clone -q ~/remote.git dep");
+    assert_eq!(
+        station.ok("grid-worktree add app-1 | grid-land | grid-reap --dry-run").job()["land"]["outcome"],
+        "no_change"
+    );
+    station.within("app-1", "git -C dep commit -q --allow-empty -m mine");
+    refused(&station, "", "gate_blocked");
 }

@@ -29,6 +29,7 @@ fn no_setting_or_index_flag_hides_work() {
         ("git update-index --index-version 4 --assume-unchanged f; echo x >>f", "f"),
         ("git update-index --assume-unchanged f; git update-index --split-index; echo x >>f", "f"),
         ("git config core.ignoreStat true; rm f; git checkout f; echo x >>f", "f"),
+        ("git config core.ignoreCase true; echo x >F", "F"),
         ("git config core.fileMode false; chmod +x f", "f"),
         (r#"git config core.fsmonitor 'printf "t\0" #'; git status; git status; echo x >>f"#, "f"),
         ("git init -q inner; git -C inner commit -q --allow-empty -m x", "inner"),
@@ -187,4 +188,44 @@ fn the_tear_down_command_runs_first_and_can_stop_a_reap() {
     station.ok("touch ~/may");
     removed(&station, "");
     assert_eq!(station.await_line("torn"), "app-1\napp-1");
+}
+
+#[test]
+fn what_is_written_while_the_remote_is_asked_is_not_lost() {
+    // The remote answers only once the gates' own look at the files is over.
+    let slow = r#"until test -e ~/looked; do sleep 0.02; done; echo x >.grid/worktrees/app/app-1/late; git-upload-pack"#;
+    let station = worked("true");
+    let git = station.ok("command -v git").text().to_owned();
+    let station = station.script(
+        "../bin/git",
+        &format!(
+            r#"{git} "$@"; was=$?; case "$*" in *" status "*) touch ~/looked; esac; exit $was"#
+        ),
+    );
+    station
+        .sh(&format!("git config remote.origin.uploadpack '{slow}'; grid-reap app-1"))
+        .says("changed while")
+        .fails(3, "busy");
+    station.within("app-1", "test -e late");
+}
+
+#[test]
+fn work_that_was_pushed_to_another_url_is_pushed() {
+    for setting in
+        ["remote.origin.pushurl ~/fork.git", r#"url.$HOME/fork.git.pushInsteadOf "$REMOTE""#]
+    {
+        let station = worked(&format!(
+            "git init -q --bare ~/fork.git; git config {setting}; echo x >>f; grid-land app-1"
+        ));
+        removed(&station, "");
+    }
+}
+
+#[test]
+fn a_file_that_differs_from_the_start_is_no_work() {
+    let station = crate::support::Station::plain();
+    station.ok(r"printf 'a\r\n' >a.txt; git add .; git commit -qm crlf; echo '*.txt text' >.gitattributes; git add .gitattributes
+        git commit -qm rule; git push -q origin main; grid-worktree add app-1");
+    assert_eq!(station.ok("grid-land app-1").job()["land"]["outcome"], "no_change");
+    removed(&station, "");
 }

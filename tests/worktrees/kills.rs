@@ -82,7 +82,9 @@ fn half_a_checkout_is_never_used_and_is_made_again() {
         git config filter.slow.smudge 'test -e ~/fast || kill -9 $PPID $(cat ~/tool); cat'");
     station.sh("echo $$ >~/tool; exec grid-worktree add app-1").exits(137);
     station.sh("grid-land app-1").fails(3, "not_provisioned");
+    station.within("app-1", "echo mine >notes");
     station.ok("touch ~/fast; grid-spawn run app-1 -- git diff --quiet HEAD");
+    assert_eq!(station.ok("cat .git/grid-repo/salvage/*/files/notes").text(), "mine");
     removed(&station, "");
 }
 
@@ -121,4 +123,16 @@ fn a_lock_that_a_live_git_holds_is_left() {
     station.ok("test -e .git/worktrees/app-1/index.lock");
     commit.signal(Signal::SIGKILL);
     station.ok("grid-land app-1");
+}
+
+#[test]
+fn a_torn_registration_stops_no_bead() {
+    for tear in ["printf %040d 0 >HEAD", ": >commondir", r#"rm -r "$PWD""#] {
+        let station = Station::plain().set_text("worktree.fetch_age", "0s");
+        station.ok("git worktree add -q --no-checkout --lock --reason 'grid is making this worktree' -b grid/app-1 .grid/worktrees/app/app-1");
+        super::elsewhere(&station, "git commit -q --allow-empty -m next; git push -q");
+        station.ok(&format!(
+            "(cd .git/worktrees/app-1; {tear}); grid-worktree add app-2 app-1; git fsck"
+        ));
+    }
 }

@@ -86,6 +86,10 @@ fn what_cannot_be_committed_truly_is_refused() {
             "operation_unfinished",
         ),
         ("echo a >>f; git commit -qam a; git checkout -q --detach HEAD~; echo b >>f", "off_branch"),
+        (
+            "echo a >>f; git stash -q; echo b >>f; git commit -qam b; ! git stash pop; git add f",
+            "operation_unfinished",
+        ),
         ("git init -q inner; git -C inner commit -q --allow-empty -m x", "nested_repository"),
         (
             "git init -q inner; git -C inner commit -q --allow-empty -m x; git add inner 2>/dev/null",
@@ -218,4 +222,41 @@ fn no_identity_is_named() {
         "echo x >>f; git config --global --remove-section user; git config user.useConfigOnly true",
     );
     station.sh("grid-land app-1").says("user.email").fails(1, "no_identity");
+}
+
+#[test]
+fn what_verify_left_does_not_decide_the_next_verify() {
+    let station =
+        worked("echo x >>f").set_text("land.verify", "test -e made || { touch made; exit 1; }");
+    for _ in 0..2 {
+        let job = station.sh("grid-land app-1").says("changed made").fails(1, "verify_failed");
+        assert_eq!(job["land"]["left_out"], json!(["made"]));
+    }
+    station.within("app-1", "touch made; grid-land app-1; git cat-file -e HEAD:made");
+}
+
+#[test]
+fn what_a_commit_hook_leaves_makes_no_second_commit() {
+    let station = worked("echo x >>f").hook("pre-commit", "echo more >>f");
+    station.ok("grid-land app-1; grid-land app-1").says("changed f");
+    assert_eq!(station.ok(PUSHED).text(), "Work on app-1");
+    removed(&station, "");
+    assert_eq!(
+        station.ok("grid-worktree restore app-1 | grid-land").job()["land"]["committed"],
+        false
+    );
+}
+
+#[test]
+fn taking_back_all_that_was_pushed_is_pushed_too() {
+    let station = worked("echo x >new; grid-land app-1; rm new; grid-land app-1");
+    station.ok(r#"git -C "$REMOTE" diff --quiet main grid/app-1"#);
+}
+
+#[test]
+fn work_is_measured_against_the_base_that_it_forked_from() {
+    let station = Station::plain();
+    station.ok(r#"git push -q origin main:other; echo x >>f; git commit -qam x; git push -q origin main; grid-worktree add app-1
+        git -C "$REMOTE" symbolic-ref HEAD refs/heads/other; grid-worktree register"#);
+    assert_eq!(station.ok("grid-land app-1").job()["land"]["outcome"], "no_change");
 }

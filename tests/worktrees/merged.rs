@@ -59,3 +59,19 @@ fn landing_again_does_not_bring_a_merged_branch_back() {
     assert_eq!(station.ok("grid-land app-1").job()["land"]["outcome"], "no_change");
     assert_eq!(station.ok(r#"git -C "$REMOTE" branch --list 'grid/*'"#).text(), "");
 }
+
+#[test]
+fn a_commit_that_takes_back_part_of_what_was_merged_is_new_work() {
+    for undo in ["git rm -q g", "git checkout main f; git rm -q g"] {
+        let station = merged(SQUASH);
+        station.within("app-1", &format!("{undo}; git commit -qm undo"));
+        refused(&station, "", "gate_blocked");
+        assert_eq!(station.ok("grid-land app-1").job()["land"]["outcome"], "landed");
+    }
+}
+
+#[test]
+fn a_change_that_was_reverted_can_land_again() {
+    let station = merged(&format!("{SQUASH}; git revert --no-edit HEAD"));
+    assert_eq!(station.ok("grid-land app-1").job()["land"]["outcome"], "landed");
+}

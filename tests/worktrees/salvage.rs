@@ -4,7 +4,7 @@ use super::{refused, removed, worked};
 use crate::support::{Station, eventually};
 
 const STATE: &str = "git rev-parse HEAD; git symbolic-ref -q HEAD || true; git status --porcelain --ignored; git diff --cached
-    find . -name .git -prune -o -type l -print -o -type f -exec cksum {} + | sort; find . -name .git -prune -o -type f -perm -100 -print";
+    find . -path ./.git -prune -o -type l -print -o -type f -exec cksum {} + | sort; find . -name .git -prune -o -type f -perm -100 -print";
 
 #[test]
 fn ignored_files_are_saved_and_ignored_folders_are_caches() {
@@ -29,6 +29,9 @@ fn a_restore_gives_back_commits_index_and_files() {
     let works = [
         "echo a >>f; git commit -qam a; echo b >>f; git add f; echo c >>f; echo x >'-n é'; chmod +x ./-n*; ln -s f l; echo s >.env",
         "git checkout -q --detach; echo a >>f; git commit -qam a; rm f; mkdir f; echo x >f/x",
+        "git sparse-checkout set --no-cone /f /.gitignore; mkdir d; echo x >d/x",
+        "mkdir d e e/.git; echo x >d/x; git add d; git commit -qm d; git init -q d; echo data >e/.git/config",
+        "git config filter.lossy.clean 'grep -v out'; echo 'f filter=lossy' >.gitattributes; echo out >>f; echo in >>f",
         "git rm -q --cached f; git init -q inner; echo x >inner/x",
     ];
     for work in works {
@@ -50,6 +53,11 @@ fn a_commit_that_only_the_reflog_knows_is_saved() {
         worked("git checkout -q --detach; echo a >>f; git commit -qam stray; git checkout -q -");
     let reference = removed(&station, "")["reap"]["salvage"]["ref"].clone();
     assert!(station.ok(&format!("git log --format=%s {reference}")).stdout.contains("stray"));
+    station.ok(r#"mv "$REMOTE" ~/gone; grid-worktree restore app-1 -c worktree.fetch_age=0s"#);
+    station.within(
+        "app-1",
+        "git reflog --format=%s | grep stray; git symbolic-ref HEAD; git diff --quiet HEAD",
+    );
 }
 
 #[test]

@@ -84,3 +84,9 @@ fn a_hook_can_reap_all_without_a_deadlock() {
     assert_eq!(station.ok("grid-worktree list").ids(), ["app-1", "app-2"]);
     assert_eq!(station.ok("ls -d .grid/worktrees/.spares/*/*/tree | wc -l").text(), "1");
 }
+
+#[test]
+fn all_leaves_the_worktree_that_it_runs_in() {
+    let station = worked("grid-worktree add app-2; grid-reap --all");
+    assert_eq!(station.ok("grid-worktree list").ids(), ["app-1"]);
+}

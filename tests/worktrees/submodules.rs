@@ -71,3 +71,11 @@ fn landing_never_publishes_half_of_a_submodules_change() {
     station.within("app-1", "git -C lib push -q origin HEAD:refs/heads/x");
     assert_eq!(station.ok("grid-land app-1 | grid-reap").job()["reap"]["outcome"], "removed");
 }
+
+#[test]
+fn a_submodule_that_a_merge_left_behind_is_not_rewound() {
+    let station = with_submodule(
+        "git -C lib commit -q --allow-empty -m x; git commit -qam bump; git -C lib checkout -q HEAD~",
+    );
+    station.sh("grid-land app-1").says("git submodule update").fails(3, "nested_repository");
+}

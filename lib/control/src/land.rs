@@ -27,6 +27,7 @@ pub fn land(station: &Station, job: &mut Job) -> Result<()> {
         crate::with_attempt(job, &attempt)?;
     }
     let landed = take_steps(station, &repo, &mut landing, job, &mut land);
+    land.left_out = landing.left_out().unwrap_or_default();
     job.set(&land);
     let noted = station.remember(&place.bead, |known| {
         known.copy::<Land>(job);

@@ -30,6 +30,7 @@ impl Preflight {
         if !passed.contains(&substation.name) {
             let repo = Repo::open(station, substation)?;
             repo.fetch(station.settings.worktree.fetch_age.0)?;
+            repo.ensure_room_for_branches()?;
             repo.identity()?;
             grid_forge::choose(station, &repo.urls()?)?.map(|forge| forge.check()).transpose()?;
             passed.insert(substation.name.clone());

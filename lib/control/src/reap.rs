@@ -1,6 +1,7 @@
 //! Reaping the worktrees of jobs, and choosing them for `--all`.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use anyhow::Result;
 use grid_core::record::{Land, LandOutcome, PrState, Reap};
@@ -113,7 +114,7 @@ pub fn sweep(
 }
 
 /// Every worktree, and for each one that `--all` leaves alone, why.
-pub fn reapable(station: &Station) -> Result<Vec<(Place, Option<&'static str>)>> {
+pub fn reapable(station: &Station, caller: &Path) -> Result<Vec<(Place, Option<&'static str>)>> {
     let mut places = station.places()?;
     let mut seen = BTreeSet::new();
     for substation in station
@@ -125,6 +126,9 @@ pub fn reapable(station: &Station) -> Result<Vec<(Place, Option<&'static str>)>>
         places.extend(grid_git::vanished(station, substation)?);
     }
     let reason = |place: &Place| -> Result<_> {
+        if grid_core::resolved(caller).starts_with(&place.path) {
+            return Ok(Some("this command runs in it"));
+        }
         if Lock::is_held(&place.step_lock())? {
             return Ok(Some("another grid tool is working on it"));
         }

@@ -167,6 +167,9 @@ pub struct Land {
     pub pushed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verify_log: Option<PathBuf>,
+    /// Files that verify or a commit hook changed. They are not committed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

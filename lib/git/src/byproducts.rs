@@ -35,22 +35,48 @@ impl Tree<'_> {
     pub(crate) fn sort<'s>(&self, status: &'s Status) -> Result<Sorted<'s>> {
         let mut sorted = Sorted::default();
         for entry in &status.entries {
-            if self.is_as_noted(&self.marker.provided, entry)? {
+            let noted = |noted: &BTreeMap<String, String>| {
+                noted.get(&entry.name()).filter(|_| !entry.is_staged()).cloned()
+            };
+            let (provided, litter) = (noted(&self.marker.provided), noted(&self.marker.litter));
+            if provided.is_some() && provided == self.fingerprint(entry)?
+                || self.is_as_checked_out(entry)?
+            {
                 continue;
             }
             let is_loose = entry.kind == Kind::Ignored
-                || self.is_as_noted(&self.marker.litter, entry)?
+                || litter == Some(self.stamp(entry))
                 || self.is_pending_litter(entry);
             if is_loose { sorted.loose.push(entry) } else { sorted.work.push(entry) }
         }
         Ok(sorted)
     }
 
-    fn is_as_noted(&self, noted: &BTreeMap<String, String>, entry: &Entry) -> Result<bool> {
-        let Some(then) = noted.get(&entry.name()).filter(|_| !entry.is_staged()) else {
+    /// A file that was committed against its attributes, as with CRLF, differs from the start.
+    fn is_as_checked_out(&self, entry: &Entry) -> Result<bool> {
+        let about =
+            self.place.path.join(&entry.path).symlink_metadata().ok().filter(fs::Metadata::is_file);
+        let is_old = about
+            .zip(self.marker.origin.as_ref())
+            .is_some_and(|(about, origin)| files::changed_at(&about) <= origin.written_at);
+        if !is_old || entry.kind != (Kind::Changed { staged: false, deleted: false }) {
             return Ok(false);
-        };
-        Ok(self.fingerprint(entry)?.as_ref() == Some(then))
+        }
+        let raw = self.git().verb("hash-object --no-filters --").arg(&entry.path).text()?;
+        Ok(self
+            .git()
+            .verb("rev-parse -q --verify")
+            .arg(format!(":0:{}", entry.name()))
+            .maybe_text()?
+            == Some(raw))
+    }
+
+    /// Litter that somebody writes again is work, even with the same bytes.
+    fn stamp(&self, entry: &Entry) -> String {
+        let about = self.place.path.join(&entry.path).symlink_metadata();
+        about.map_or("absent".into(), |about| {
+            format!("{:?} {}", files::changed_at(&about), about.len())
+        })
     }
 
     fn fingerprint(&self, entry: &Entry) -> Result<Option<String>> {
@@ -110,11 +136,49 @@ impl Tree<'_> {
         if self.marker.pending.is_none() {
             return Ok(());
         }
-        let litter = self.fingerprints(&self.status()?, |entry| {
-            entry.kind != Kind::Ignored && self.is_pending_litter(entry)
-        })?;
-        self.marker.litter.extend(litter);
+        let status = self.status()?;
+        let litter: Vec<_> = self.litter(&status)?.into_iter().map(Entry::name).collect();
         self.marker.pending = None;
+        self.call_litter(&status, &litter)
+    }
+
+    /// Notes these files, as they are now, as nobody's work.
+    pub(crate) fn call_litter(&mut self, status: &Status, names: &[String]) -> Result<()> {
+        let names: BTreeSet<_> = names.iter().collect();
+        let named = status.entries.iter().filter(|entry| names.contains(&entry.name()));
+        let stamps: Vec<_> = named.map(|entry| (entry.name(), self.stamp(entry))).collect();
+        self.marker.litter.extend(stamps);
+        self.save_marker()
+    }
+
+    /// The litter that is in the worktree now.
+    pub(crate) fn litter<'s>(&self, status: &'s Status) -> Result<Vec<&'s Entry>> {
+        Ok(self
+            .sort(status)?
+            .loose
+            .into_iter()
+            .filter(|entry| entry.kind != Kind::Ignored)
+            .collect())
+    }
+
+    /// Saves the litter and puts its files back as they are committed.
+    pub(crate) fn clear_litter(&mut self) -> Result<()> {
+        if self.marker.litter.is_empty() {
+            return Ok(());
+        }
+        let status = self.status()?;
+        let litter = self.litter(&status)?;
+        if !litter.is_empty() {
+            self.save_litter(&status, &litter)?;
+            let (new, changed): (Vec<&Entry>, Vec<_>) =
+                litter.iter().partition(|entry| entry.kind == Kind::Untracked);
+            new.iter().try_for_each(|entry| store::remove(&self.place.path.join(&entry.path)))?;
+            self.wary_git()
+                .verb("checkout-index -f -u -z --stdin")
+                .paths(changed.iter().map(|entry| &entry.path))
+                .run()?;
+        }
+        self.marker.litter.clear();
         self.save_marker()
     }
 }

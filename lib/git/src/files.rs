@@ -91,11 +91,24 @@ pub(crate) fn delete(top: &Path) -> Result<()> {
     below(top, about.dev()).with_context(|| format!("cannot delete {}", top.display()))
 }
 
-/// A word that changes when the file does. Folders have none, and so never count as unchanged.
+/// A word that changes when the file's content does, or any file's in the folder.
 pub(crate) fn fingerprint(path: &Path) -> Result<Option<String>> {
     let Some(about) = store::found(fs::symlink_metadata(path), path)? else {
         return Ok(Some("absent".into()));
     };
+    if about.is_dir() {
+        let mut listing = Vec::new();
+        // Merely looking at a repository rewrites its index.
+        walk(path, |file, about| {
+            listing.extend(
+                (!about.is_dir() && !file.ends_with(".git/index"))
+                    .then(|| format!("{file:?} {:?}", changed_at(about))),
+            );
+            Ok(true)
+        })?;
+        listing.sort();
+        return Ok(Some(text::digest(listing.concat().as_bytes())?));
+    }
     let read = || -> io::Result<_> {
         Ok(match about.file_type() {
             kind if kind.is_symlink() => Some(format!("link {}", fs::read_link(path)?.display())),

@@ -13,6 +13,8 @@ use crate::repo::local;
 /// How many of the base's latest commits are read, and how many of those are merged with.
 const SCANNED: &str = "--max-count=2000";
 const TRIED: usize = 50;
+/// How far back in the branch a part that was merged by itself is looked for.
+const EARLIER: &str = "--max-count=100";
 
 impl Repo<'_> {
     /// Whether the base holds all of a commit's change, or held it once: merged, squashed or rebased.
@@ -31,7 +33,7 @@ impl Repo<'_> {
             .into_iter()
             .collect();
         if changed.is_empty() || fork == base_tip {
-            return Ok(changed.is_empty());
+            return Ok(changed.is_empty() && !self.undoes_part_of(base_tip, &fork, tip)?);
         }
         let commits = self
             .git()
@@ -62,25 +64,54 @@ impl Repo<'_> {
         }
         let candidates = candidates.into_iter().take(TRIED).map(String::from_utf8_lossy);
         for commit in candidates.chain([base_tip.into()]) {
-            if self.absorbs(&commit, tip)? {
+            if self.absorbs(&commit, tip)? && !self.undoes_part_of(&commit, &fork, tip)? {
                 return Ok(true);
             }
         }
         Ok(false)
     }
 
+    /// Whether the branch takes back something that `commit` got from one of its earlier commits.
+    /// From the fork that cannot be seen, since the two cancel out.
+    fn undoes_part_of(&self, commit: &str, fork: &str, tip: &str) -> Result<bool> {
+        let earlier = self
+            .git()
+            .verb("rev-list --first-parent --skip=1")
+            .args([EARLIER, tip, &format!("^{fork}")])
+            .lines()?;
+        for taken in earlier.iter().filter(|_| commit != fork) {
+            if self.absorbs(commit, taken)? {
+                let as_if_merged = self.commit_tree(
+                    &format!("{commit}^{{tree}}"),
+                    [taken].into_iter(),
+                    "As if merged",
+                )?;
+                return Ok(!self.absorbs(&as_if_merged, tip)?);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Whether the base lacks a commit's change now, as it does again after a revert.
+    pub(crate) fn is_lacking(&self, tip: &str, base_tip: &str) -> Result<bool> {
+        Ok(!self.is_merged(tip, base_tip)? || self.merge_changes(base_tip, tip)? == Some(true))
+    }
+
     fn absorbs(&self, commit: &str, tip: &str) -> Result<bool> {
+        Ok(self.merge_changes(commit, tip)? == Some(false))
+    }
+
+    /// Whether merging `tip` would change `commit`. A conflict gives no answer.
+    fn merge_changes(&self, commit: &str, tip: &str) -> Result<Option<bool>> {
         // A merge driver that keeps "ours" would make any change look merged.
         let drivers = self.config.subsections("merge", "driver");
         let git = drivers
             .iter()
             .fold(self.git(), |git, name| git.set(&format!("merge.{name}.driver=false")));
-        let Some(merged) =
-            git.verb("merge-tree --write-tree --no-messages").args([commit, tip]).maybe_text()?
-        else {
-            return Ok(false);
-        };
-        Ok(merged == self.git().verb("rev-parse").arg(format!("{commit}^{{tree}}")).text()?)
+        let merged =
+            git.verb("merge-tree --write-tree --no-messages").args([commit, tip]).maybe_text()?;
+        let before = || self.git().verb("rev-parse").arg(format!("{commit}^{{tree}}")).text();
+        merged.map(|merged| Ok(merged != before()?)).transpose()
     }
 
     /// Whether the base lacks work on a bead: on its branch, here or on the remote, or at `landed`.

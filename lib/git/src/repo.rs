@@ -6,7 +6,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use grid_core::{Code, Lock, Station, Substation, store};
+use grid_core::{Code, Lock, Output, Station, Substation, store};
 
 use crate::call::Git;
 use crate::config::Config;
@@ -65,6 +65,16 @@ impl<'a> Repo<'a> {
             || Code::Busy.error(format!("another grid tool is holding {}", self.root().display()));
         let path = self.state().join("locks/repository");
         Ok(Lock::take_within(&path, 2 * self.station.settings.git.timeout.0)?.ok_or_else(busy)?)
+    }
+
+    /// Runs a command under the lock. One that trips over what a killed `add` left is run again.
+    pub(crate) fn run_locked(&self, git: Git, _lock: &Lock) -> Result<Output> {
+        let output = git.clone().output()?;
+        if !output.status.success() && self.drop_torn_registrations()? {
+            git.output()
+        } else {
+            Ok(output)
+        }
     }
 
     /// Looks again, after `hooks` have run, at whether the repository has turned bare.

@@ -58,6 +58,8 @@ pub(crate) struct Status {
     /// Absent when detached.
     pub(crate) branch: Option<String>,
     pub(crate) entries: Vec<Entry>,
+    /// The ignored folders.
+    pub(crate) caches: Vec<PathBuf>,
     pub(crate) oddities: Oddities,
     /// The git directories of the submodules that are checked out, at any depth.
     pub(crate) modules: Vec<(PathBuf, PathBuf)>,
@@ -89,6 +91,7 @@ impl Repo<'_> {
         // Where the filesystem keeps no modes, every file looks executable.
         let keeps_modes =
             fs::metadata(top.join(".git")).is_ok_and(|file| file.permissions().mode() & 0o100 == 0);
+        let git = if top.join(".GIT").exists() { git } else { git.set("core.ignoreCase=false") };
         if keeps_modes { git.set("core.fileMode=true") } else { git }
     }
 
@@ -186,7 +189,10 @@ fn parse(listing: &[u8]) -> Status {
                 (Kind::Changed { staged: *index != b'.', deleted: *file == b'D' }, after(8))
             }
             [b'u', ..] => (Kind::Unmerged, after(10)),
-            [b'!', .., b'/'] => continue,
+            [b'!', .., b'/'] => {
+                status.caches.push(path_of(after(1)));
+                continue;
+            }
             [b'!', ..] => (Kind::Ignored, after(1)),
             [b'?', .., b'/'] => (Kind::Nested, after(1)),
             _ => (Kind::Untracked, after(1)),

@@ -44,7 +44,7 @@ pub(crate) struct Marker {
     pub(crate) copies: BTreeSet<String>,
     /// The fingerprint of each file as provisioning left it.
     pub(crate) provided: BTreeMap<String, String>,
-    /// The same for what the verify and tear-down commands left.
+    /// The time and size of each file that verify, tear-down or a commit hook left.
     pub(crate) litter: BTreeMap<String, String>,
     pub(crate) pending: Option<Pending>,
     /// The digest of the last commit and command that passed verification.
@@ -71,7 +71,7 @@ pub(crate) struct Tree<'a> {
 
 pub(crate) enum Found<'a> {
     Nothing,
-    /// Its first checkout never finished, so it holds nobody's work.
+    /// Its first checkout never finished.
     HalfMade,
     Tree(Box<Tree<'a>>),
 }
@@ -81,9 +81,9 @@ impl<'a> Repo<'a> {
     pub(crate) fn find(&'a self, place: &Place) -> Result<Found<'a>> {
         let path = &place.path;
         let refuse = |why: &str| {
-            Code::OutOfScope
-                .error(format!("{} {why}", path.display()))
-                .hint("grid leaves it alone: move it away, or mend it with `git worktree repair`")
+            Code::OutOfScope.error(format!("{} {why}", path.display())).hint(
+                "grid leaves it alone: move it away, or mend it with `git worktree repair PATH`",
+            )
         };
         let Some(about) = store::found(path.symlink_metadata(), path)? else {
             return Ok(Found::Nothing);
@@ -99,8 +99,10 @@ impl<'a> Repo<'a> {
             if self.registrations(place)?.iter().any(|admin| is_being_made(admin)) {
                 return Ok(Found::HalfMade);
             }
-            if fs::read_dir(path)?.next().is_none() {
-                return Ok(Found::Nothing);
+            // An empty folder, or one with only a `.git` file that leads nowhere.
+            let dangles = is_file && Repository::git_dir_of(path)?.is_none_or(|dir| !dir.exists());
+            if fs::read_dir(path)?.take(2).count() == usize::from(dangles) {
+                return Ok(Found::HalfMade);
             }
             bail!(refuse(
                 "is not a worktree of this repository: its .git file is missing or leads elsewhere"

@@ -121,7 +121,11 @@ impl Repo<'_> {
 
     /// The base branch, going by what the remote said within the last hour.
     pub fn base(&self) -> Result<Base> {
-        match self.asked_since("head", ago(HEAD_AGE))? {
+        self.base_within(HEAD_AGE)
+    }
+
+    fn base_within(&self, age: Duration) -> Result<Base> {
+        match self.asked_since("head", ago(age))? {
             Some(branch) if self.substation.base.is_none() => {
                 Ok(Base { remote: self.remote()?.into(), branch })
             }
@@ -156,7 +160,7 @@ impl Repo<'_> {
 
     /// Fetches the base and grid's branches, unless a fetch began no longer than `age` ago.
     pub fn fetch(&self, age: Duration) -> Result<Base> {
-        let (since, base) = (ago(age), self.base()?);
+        let (since, base) = (ago(age), self.base_within(age.max(HEAD_AGE))?);
         match self.fetch_since(&base, since) {
             // The default branch may have been renamed since it was probed.
             Err(error) if Problem::of(&error).code == Code::NoBase => {
@@ -167,6 +171,28 @@ impl Repo<'_> {
         }
     }
 
+    /// Like [`fetch`](Self::fetch), for the base that a worktree forked from, while the remote has it.
+    pub(crate) fn fetch_base(&self, branch: &str, age: Duration) -> Result<Base> {
+        let base = Base { remote: self.remote()?.into(), branch: branch.into() };
+        match (!branch.is_empty()).then(|| self.fetch_since(&base, ago(age))) {
+            Some(Ok(())) => Ok(base),
+            Some(Err(error)) if Problem::of(&error).code != Code::NoBase => Err(error),
+            _ => self.fetch(age),
+        }
+    }
+
+    /// Fails where the remote could take no `grid/*` branch.
+    pub fn ensure_room_for_branches(&self) -> Result<()> {
+        if self.remote_heads()?.contains_key("refs/heads/grid") {
+            let message = format!(
+                "{} has a branch named grid, and so can have none named grid/BEAD",
+                self.remote()?
+            );
+            bail!(Code::PushFailed.error(message).hint("rename that branch"));
+        }
+        Ok(())
+    }
+
     fn fetch_since(&self, base: &Base, since: SystemTime) -> Result<()> {
         let is_done = || {
             Ok::<_, anyhow::Error>(self.asked_since("fetch", since)?.as_ref() == Some(&base.branch))
@@ -174,13 +200,14 @@ impl Repo<'_> {
         if is_done()? {
             return Ok(());
         }
-        let (_lock, at) = (self.lock()?, SystemTime::now());
+        let (lock, at) = (self.lock()?, SystemTime::now());
         if is_done()? {
             return Ok(());
         }
         let specs = [&*base.branch, "grid/*"]
             .map(|name| format!("+refs/heads/{name}:{}", base.mirror(name)));
-        match ask(self.fetcher().arg("--prune").arg(&base.remote).args(specs)) {
+        let fetch = self.fetcher().arg("--prune").arg(&base.remote).args(specs);
+        match self.run_locked(fetch, &lock).and_then(answered) {
             Err(error) if error.to_string().contains("couldn't find remote ref") => {
                 bail!(self.no_base(base)?)
             }
@@ -221,9 +248,14 @@ impl Repo<'_> {
 
     /// The same for each place that is pushed to instead of the remote's own URL.
     pub(crate) fn push_heads(&self) -> Result<Vec<String>> {
-        let key = format!("remote.{}.pushurl", self.remote()?);
+        let remote = self.remote()?;
+        if self.config.get(&format!("remote.{remote}.pushurl")).is_none()
+            && self.config.subsections("url", "pushinsteadof").is_empty()
+        {
+            return Ok(Vec::new());
+        }
         let mut shas = Vec::new();
-        for (_, url) in self.config.under(&key) {
+        for url in self.git().verb("remote get-url --push --all").arg(remote).lines()? {
             // The URL may hold a token, so it stays out of the arguments.
             let git = self
                 .git()
@@ -242,7 +274,10 @@ fn heads(git: Git, remote: &str) -> Result<HashMap<String, String>> {
 }
 
 pub(crate) fn ask(git: Git) -> Result<Output> {
-    let output = git.output()?;
+    git.output().and_then(answered)
+}
+
+fn answered(output: Output) -> Result<Output> {
     if !output.status.success() {
         bail!(output.failure(Code::RemoteFailed).hint(
             "check that `git fetch` works with no prompt: grid cannot type a password, so use a credential helper or an SSH agent"

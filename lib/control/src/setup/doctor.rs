@@ -148,9 +148,10 @@ fn substation(station: &Station, substation: &Substation, is_one_of_many: bool) 
         Ok(repo) => repo,
         Err(error) => return vec![check(name("repository"), Err(error))],
     };
-    let remote = repo.register_root().map(|(base, tip)| {
-        format!("{}/{} at {}", base.remote, base.branch, grid_core::text::head(&tip, 12))
-    });
+    let remote =
+        repo.ensure_room_for_branches().and_then(|()| repo.register_root()).map(|(base, tip)| {
+            format!("{}/{} at {}", base.remote, base.branch, grid_core::text::head(&tip, 12))
+        });
     let forge = grid_forge::choose(station, &repo.urls().unwrap_or_default());
     let forge = forge.and_then(|forge| {
         forge.map_or(

@@ -31,6 +31,8 @@ impl Landing<'_> {
                     .hint("commit and push inside it, ignore it, or delete its .git")
             );
         }
+        self.ensure_no_rewind(&status, &work)?;
+        self.ensure_no_markers(&work)?;
         let head = self.return_to_branch(&status)?;
         let git = tree.wary_git();
         if copies.iter().any(|entry| entry.is_staged()) {
@@ -72,7 +74,19 @@ impl Landing<'_> {
             .or_fail(Code::CommitFailed);
         tree.repo.ensure_still_not_bare("a commit hook")?;
         made.map_err(|error| self.explain(&error))?;
-        Ok((tree.git().verb("rev-parse HEAD").text()?, true))
+        // What a hook changed and did not stage, it did not mean to be committed.
+        let after = tree.status()?;
+        let left: Vec<_> = tree
+            .sort(&after)?
+            .work
+            .iter()
+            .map(|entry| entry.name())
+            .filter(|name| !tree.marker.copies.contains(name))
+            .collect();
+        if !left.is_empty() {
+            self.tree.call_litter(&after, &left)?;
+        }
+        Ok((after.head.unwrap_or_default(), true))
     }
 
     /// `git add` takes a repository as a link to one of its commits, which nobody else can follow.
@@ -91,6 +105,54 @@ impl Landing<'_> {
             names.retain(|name| !declared.contains(&format!("\n{name}\0")));
         }
         Ok(names)
+    }
+
+    /// A merge moves a submodule's recorded commit, and leaves its checkout behind.
+    fn ensure_no_rewind(&self, status: &Status, work: &[&Entry]) -> Result<()> {
+        let is_moved = |path| work.iter().any(|entry| entry.path == path && !entry.is_staged());
+        for (path, _) in status.modules.iter().filter(|(path, _)| is_moved(path.as_path())) {
+            let recorded =
+                self.tree.git().verb("rev-parse").arg(format!(":0:{}", path.display())).text()?;
+            let inner = self.tree.repo.git_at(&self.tree.place.path.join(path));
+            if !inner
+                .verb("merge-base --is-ancestor")
+                .args([&recorded, "HEAD"])
+                .output()?
+                .status
+                .success()
+            {
+                bail!(
+                    Code::NestedRepository
+                        .error(format!("the submodule {} lacks the commit that the branch records for it", path.display()))
+                        .hint("run `git submodule update` in the worktree, or `git add` the submodule to take it back")
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// `git add` ends a conflict whether or not anybody resolved it.
+    fn ensure_no_markers(&self, work: &[&Entry]) -> Result<()> {
+        if work.is_empty() {
+            return Ok(());
+        }
+        let rows = self.tree.git().verb("ls-files -z --resolve-undo").text()?;
+        let was_conflicted = |entry: &&&Entry| rows.contains(&format!("\t{}\0", entry.name()));
+        for entry in work.iter().filter(was_conflicted) {
+            let bytes = std::fs::read(self.tree.place.path.join(&entry.path)).unwrap_or_default();
+            let has = |marker: &[u8]| {
+                bytes.split(|byte| *byte == b'\n').any(|line| line.starts_with(marker))
+            };
+            if has(b"<<<<<<< ") && has(b">>>>>>> ") {
+                let message = format!("{} still has the markers of a conflict", entry.name());
+                bail!(
+                    Code::OperationUnfinished
+                        .error(message)
+                        .hint(format!("resolve it in {}", self.tree.place.path.display()))
+                );
+            }
+        }
+        Ok(())
     }
 
     fn explain(&self, error: &anyhow::Error) -> Problem {

@@ -47,18 +47,23 @@ impl Landing<'_> {
     /// Asks the remote.
     pub fn standing(&self, head: &str) -> Result<Standing> {
         let (repo, branch) = (self.tree.repo, &self.tree.place.branch);
-        let base = repo.fetch(Duration::ZERO)?;
+        let base = repo.fetch_base(&self.tree.marker.base, Duration::ZERO)?;
         let mut tips = repo.tips([base.tracking(), base.mirror(branch)])?;
         let Some(base_tip) = tips.remove(&base.tracking()).map(|tip| tip.sha) else {
             bail!(repo.no_base(&base)?)
         };
         let theirs = tips.remove(&base.mirror(branch)).map(|tip| tip.sha);
+        let mut has_change = repo.is_lacking(head, &base_tip)?;
         let (is_pushed, rival) = match theirs {
             Some(theirs) if repo.is_ancestor(head, &theirs)? => (true, None),
             Some(theirs) if !repo.is_ancestor(&theirs, head)? => (false, Some(theirs)),
-            _ => (false, None),
+            theirs => {
+                // A branch that takes back all that it had proposed must still be pushed.
+                has_change = has_change
+                    || theirs.map_or(Ok(false), |theirs| repo.is_lacking(&theirs, &base_tip))?;
+                (false, None)
+            }
         };
-        let has_change = !repo.is_merged(head, &base_tip)?;
         if has_change {
             self.ensure_no_copy_committed(head, &base_tip)?;
         }
@@ -122,6 +127,8 @@ impl Landing<'_> {
         let passed = Some(text::digest(format!("{head} {command}").as_bytes())?);
         if self.tree.marker.verified != passed {
             let timeout = settings.verify_timeout.0;
+            // What an earlier run left must not decide this one.
+            self.tree.clear_litter()?;
             self.tree.run_aside(&Script {
                 setting: "land.verify",
                 command,
@@ -133,6 +140,14 @@ impl Landing<'_> {
             self.tree.save_marker()?;
         }
         Ok(())
+    }
+
+    /// The files that verify or a commit hook changed, and that are therefore not committed.
+    pub fn left_out(&self) -> Result<Vec<String>> {
+        if self.tree.marker.litter.is_empty() {
+            return Ok(Vec::new());
+        }
+        Ok(self.tree.litter(&self.tree.status()?)?.iter().map(|entry| entry.name()).collect())
     }
 
     /// Refuses where a push would have to overwrite commits.

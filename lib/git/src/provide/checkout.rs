@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use grid_core::{Code, Place, Repository, store};
 
+use super::Supplies;
 use crate::call::Git;
 use crate::repo::{Tip, local};
 use crate::tree::{BEING_MADE, Marker, Origin, Tree};
@@ -22,8 +24,12 @@ struct Start {
 
 impl<'a> Repo<'a> {
     /// Leaves either a provisioned worktree or nothing.
-    pub(super) fn make(&'a self, place: &Place, modules: Option<&Path>) -> Result<Tree<'a>> {
-        let start = self.choose_start(place)?;
+    pub(super) fn make(
+        &'a self,
+        place: &Place,
+        Supplies { fetch_age, modules }: Supplies,
+    ) -> Result<Tree<'a>> {
+        let start = self.choose_start(place, fetch_age)?;
         self.settle_in()?;
         self.register(place, &start).and_then(|()| self.fill(place, &start, modules)).or_else(
             |error| {
@@ -35,14 +41,14 @@ impl<'a> Repo<'a> {
     }
 
     /// A branch that exists, here or on the remote, is adopted and never reset.
-    fn choose_start(&self, place: &Place) -> Result<Start> {
-        let base = self.fetch(self.station.settings.worktree.fetch_age.0)?;
+    fn choose_start(&self, place: &Place, fetch_age: Duration) -> Result<Start> {
+        let base = self.fetch(fetch_age)?;
         let names = [base.tracking(), local(&place.branch), base.mirror(&place.branch)];
         let mut tips = self.tips(names.clone())?;
         let [base_tip, ours, theirs] = names.clone().map(|name| tips.remove(&name));
         let base_tip = match base_tip {
             Some(tip) => tip.sha,
-            None => self.base_tip(&self.fetch(std::time::Duration::ZERO)?)?,
+            None => self.base_tip(&self.fetch(Duration::ZERO)?)?,
         };
         if let Some(Tip { worktree: Some(other), .. }) = &ours {
             bail!(
@@ -78,8 +84,9 @@ impl<'a> Repo<'a> {
         } else {
             git.arg(&place.path).arg(&place.branch)
         };
-        let _lock = self.lock()?;
-        git.or_fail(Code::CheckoutFailed).map(drop)
+        let output = self.run_locked(git, &self.lock()?)?;
+        anyhow::ensure!(output.status.success(), output.failure(Code::CheckoutFailed));
+        Ok(())
     }
 
     fn fill(&'a self, place: &Place, start: &Start, modules: Option<&Path>) -> Result<Tree<'a>> {

@@ -109,10 +109,21 @@ impl Tree<'_> {
             .unwrap_or_default();
         let mut wanted = Vec::new();
         for path in fields(&ignored).map(|path| path_of(path.strip_prefix(b"./").unwrap_or(path))) {
-            if files::has_plain_parents(&top, &path) && !store::exists(&top.join(&path))? {
-                self.marker.copies.insert(path.to_string_lossy().into());
-                wanted.push(path);
+            let (name, is_there) =
+                (path.to_string_lossy().into_owned(), store::exists(&top.join(&path))?);
+            // One that an adopted branch has committed is still a copy, unless the base tracks it.
+            let in_base = || {
+                repo.git()
+                    .verb("rev-parse -q --verify")
+                    .arg(format!("{}:{name}", self.marker.base_sha))
+                    .answer()
+            };
+            if !is_there || in_base()?.is_none() {
+                self.marker.copies.insert(name);
             }
+            wanted.extend(
+                Some(path).filter(|path| !is_there && files::has_plain_parents(&top, path)),
+            );
         }
         // A copy is on the list before it is on the disk, and has its name only once it is whole.
         self.save_marker()?;

@@ -6,6 +6,7 @@ mod root;
 mod spare;
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use grid_core::record::Worktree;
@@ -18,20 +19,32 @@ use crate::repo::local;
 use crate::status::Kind;
 use crate::tree::{Found, Tree};
 
+/// What a new worktree is made from.
+#[derive(Clone, Copy)]
+pub(crate) struct Supplies<'a> {
+    pub(crate) fetch_age: Duration,
+    /// Repositories for its submodules, with commits that their remotes may lack.
+    pub(crate) modules: Option<&'a Path>,
+}
+
 impl<'a> Repo<'a> {
     /// Makes the bead's worktree, or adopts the one that is there. `_step` is the place's step lock.
     pub fn add(&'a self, place: &Place, _step: &Lock) -> Result<Worktree> {
-        Ok(self.provide(place, None)?.record())
+        Ok(self
+            .provide(
+                place,
+                Supplies { fetch_age: self.station.settings.worktree.fetch_age.0, modules: None },
+            )?
+            .record())
     }
 
-    /// `modules` holds repositories for its submodules, with commits that their remotes may lack.
-    pub(crate) fn provide(&'a self, place: &Place, modules: Option<&Path>) -> Result<Tree<'a>> {
+    pub(crate) fn provide(&'a self, place: &Place, supplies: Supplies) -> Result<Tree<'a>> {
         ensure_no_stale_ancestor(place.parent())?;
         let found = self.find(place)?;
         let Found::Tree(mut tree) = found else {
             place.ensure_vacant()?;
             self.clear_remains(place, &found)?;
-            return self.make(place, modules);
+            return self.make(place, supplies);
         };
         if !tree.marker.ready {
             // Landing would take each file that was never checked out for a deleted one.
@@ -44,7 +57,7 @@ impl<'a> Repo<'a> {
             }
             self.settle_in()?;
             if tree.marker.base_sha.is_empty() {
-                let base = self.fetch(self.station.settings.worktree.fetch_age.0)?;
+                let base = self.fetch(supplies.fetch_age)?;
                 let tip = self.base_tip(&base)?;
                 tree.marker.base_sha = self.merge_base(&local(&place.branch), &tip)?.unwrap_or(tip);
                 tree.marker.base = base.branch;

@@ -208,7 +208,8 @@ impl Tree<'_> {
         let mut found = Vec::new();
         for tip in tips.iter().filter(|tip| unpublished.contains(*tip)) {
             // The fetch may be an old one, and a base that was rewritten since must prove nothing.
-            let base_tip = repo.base_tip(&repo.fetch(Duration::from_secs(1))?)?;
+            let base_tip =
+                repo.base_tip(&repo.fetch_base(&self.marker.base, Duration::from_secs(1))?)?;
             if !repo.is_merged(tip, &base_tip)?
                 && !repo.was_merged_by_forge(tip, &self.place.branch, merged_heads)
             {

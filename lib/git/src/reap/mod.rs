@@ -3,10 +3,12 @@
 mod gates;
 mod history;
 mod overview;
+mod remains;
 mod remove;
 mod restore;
 mod salvage;
 mod trash;
+mod unique;
 mod verdict;
 
 use anyhow::{Result, bail};
@@ -15,7 +17,7 @@ use grid_core::record::{Reap, ReapOutcome};
 use grid_core::{Code, Lock, Place, Problem};
 
 pub use overview::Overview;
-pub use remove::vanished;
+pub use remains::vanished;
 pub use salvage::{SalvageEntry, salvage};
 pub use trash::{SWEEP_ROLE, sweep_later};
 pub use verdict::GateName;
@@ -113,22 +115,23 @@ impl<'a> Repo<'a> {
             // The command took time, and may have done anything.
             passed = self.judge(trees.collect(), how, &mut results);
         }
+        let lacks_spares = !passed.is_empty() && self.lacks_spares().unwrap_or(false);
+        let trashed =
+            parallel::map(&passed, |(_, tree, seen)| tree.save_and_trash(seen, lacks_spares));
         let mut removals = Vec::new();
-        for ((at, tree, seen), saved) in
-            passed.iter().zip(parallel::map(&passed, |(_, tree, seen)| tree.save_unique(seen)))
-        {
-            match saved {
+        for ((at, tree, seen), trashed) in passed.iter().zip(trashed) {
+            match trashed {
                 Ok(salvage) => {
-                    results[*at].reap.salvage = salvage;
+                    (results[*at].reap.outcome, results[*at].reap.salvage) =
+                        (ReapOutcome::Removed, salvage);
                     removals.push((*at, Removal::of(tree, seen)));
                 }
                 Err(error) => results[*at].refuse(&error),
             }
         }
         let (indexes, removals): (Vec<_>, Vec<_>) = removals.into_iter().unzip();
-        for (at, removed) in indexes.into_iter().zip(self.remove(&removals)) {
-            results[at].reap.outcome = ReapOutcome::Removed;
-            removed.unwrap_or_else(|error| results[at].refuse(&error));
+        if let Err(error) = self.unregister(&removals) {
+            indexes.into_iter().for_each(|at| results[at].problem = Some(Problem::of(&error)));
         }
         for (at, found) in absent {
             results[at].reap.outcome = ReapOutcome::Absent;

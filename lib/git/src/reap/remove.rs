@@ -1,26 +1,26 @@
-//! The one function that deletes a worktree, and clearing away what is left of a vanished one.
+//! The one way in which a worktree is deleted.
+//!
+//! Its files go to the trash, then its branch goes, then git's folder for it. A kill in between
+//! leaves a registration, by which the next run finds the rest.
 
-use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use grid_core::record::Salvage;
-use grid_core::{Place, Problem, Station, Substation, random_hex, store};
+use grid_core::{Code, Place, random_hex, store};
 
 use super::gates::Inspection;
-use super::history;
-use super::salvage::Contents;
+use super::trash::trash;
 use crate::repo::local;
-use crate::tree::{Found, Tree, is_being_made, lock_reason, locked, registered_paths};
+use crate::tree::Tree;
 use crate::{Repo, files};
 
-/// A worktree that has been judged, or that holds nobody's work.
+/// What git still has of a worktree whose files are gone.
 pub(super) struct Removal<'a> {
-    place: &'a Place,
-    admins: Vec<PathBuf>,
+    pub(super) place: &'a Place,
+    pub(super) admins: Vec<PathBuf>,
     /// The branch goes too, if it is still at this commit.
-    branch_at: Option<String>,
-    recyclable: Option<&'a Tree<'a>>,
+    pub(super) branch_at: Option<String>,
 }
 
 impl<'a> Removal<'a> {
@@ -33,71 +33,71 @@ impl<'a> Removal<'a> {
             place: &tree.place,
             admins: vec![tree.admin.clone()],
             branch_at: branch.map(|tip| tip.sha.clone()),
-            recyclable: Some(tree),
         }
     }
 }
 
-impl Repo<'_> {
-    /// Moves the files to the trash, then deletes the branch, then git's folder. A kill in between
-    /// leaves a registration, by which the next run finds the rest.
-    pub(super) fn remove(&self, removals: &[Removal]) -> Vec<Result<()>> {
-        if removals.is_empty() {
-            return Vec::new();
+impl Tree<'_> {
+    /// The gates waited for the remote, and an editor takes no lock. So this looks once more.
+    pub(super) fn save_and_trash(
+        &self,
+        seen: &Inspection,
+        may_be_spare: bool,
+    ) -> Result<Option<Salvage>> {
+        let (status, known) = (self.status()?, seen.findings.uncommitted());
+        let is_same = seen
+            .status
+            .as_ref()
+            .is_some_and(|then| (&then.head, &then.branch) == (&status.head, &status.branch));
+        if !is_same || self.sort(&status)?.work.iter().any(|entry| !known.contains(&entry.name())) {
+            bail!(
+                Code::Busy
+                    .error(format!(
+                        "the worktree of {} changed while it was being looked at",
+                        self.place.bead
+                    ))
+                    .hint("reap again when nobody is working there")
+            );
         }
-        let (_lock, lacks_spares) =
-            match self.lock().and_then(|lock| Ok((lock, self.lacks_spares()?))) {
-                Ok(ready) => ready,
-                Err(error) => {
-                    return removals.iter().map(|_| Err(Problem::of(&error).into())).collect();
-                }
-            };
-        let moved: Vec<_> =
-            removals.iter().map(|removal| self.move_to_trash(removal, lacks_spares)).collect();
-        let gone: Vec<_> = removals
-            .iter()
-            .zip(&moved)
-            .filter(|(_, moved)| moved.is_ok())
-            .map(|(removal, _)| removal)
-            .collect();
-        // One branch that has moved fails the whole transaction. It is kept: it holds new work.
-        if self.delete_branches(&gone).is_err() {
-            gone.chunks(1).for_each(|one| drop(self.delete_branches(one)));
+        let salvage = self.save_unique(&status, seen)?;
+        let folder = trash(&self.place.substation).join(random_hex()?);
+        move_out(&self.place, &if may_be_spare { folder.join("tree") } else { folder.clone() })?;
+        if may_be_spare {
+            // Without this it is deleted like any other.
+            let _ = self.offer_as_spare(&folder);
         }
-        let unregister = |removal: &Removal| {
-            // Without this file git skips the folder, whatever state a kill leaves it in.
-            removal.admins.iter().try_for_each(|admin| {
-                store::remove(&admin.join("gitdir")).and_then(|()| files::delete(admin))
-            })
-        };
-        removals
-            .iter()
-            .zip(moved)
-            .map(|(removal, moved)| moved.and_then(|()| unregister(removal)))
-            .collect()
+        Ok(salvage)
     }
+}
 
-    fn move_to_trash(&self, removal: &Removal, lacks_spares: bool) -> Result<()> {
-        let path = &removal.place.path;
-        if !store::exists(path)? {
+fn move_out(place: &Place, to: &Path) -> Result<()> {
+    let path = &place.path;
+    if path.canonicalize()? != *path || place.parent().parent() != Some(&place.substation.worktrees)
+    {
+        bail!(
+            Code::OutOfScope.error(format!("{} is not under the worktrees folder", path.display()))
+        );
+    }
+    store::rename(path, to)
+}
+
+impl Repo<'_> {
+    pub(super) fn unregister(&self, removals: &[Removal]) -> Result<()> {
+        if removals.is_empty() {
             return Ok(());
         }
-        let is_in_scope = path.canonicalize()? == *path
-            && path.parent().and_then(|dir| dir.parent()) == Some(&self.substation.worktrees);
-        anyhow::ensure!(
-            is_in_scope,
-            grid_core::Code::OutOfScope
-                .error(format!("{} is not under the worktrees folder", path.display()))
-        );
-        let folder = super::trash::trash(&self.substation).join(random_hex()?);
-        match removal.recyclable.filter(|_| lacks_spares) {
-            Some(tree) => store::rename(path, &folder.join("tree"))
-                .and_then(|()| tree.offer_as_spare(&folder)),
-            None => store::rename(path, &folder),
+        let _lock = self.lock()?;
+        // One branch that has moved fails the whole transaction. It is kept: it holds new work.
+        if self.delete_branches(removals).is_err() {
+            removals.chunks(1).for_each(|one| drop(self.delete_branches(one)));
         }
+        removals
+            .iter()
+            .flat_map(|removal| &removal.admins)
+            .try_for_each(|admin| delete_registration(admin))
     }
 
-    fn delete_branches(&self, removals: &[&Removal]) -> Result<()> {
+    fn delete_branches(&self, removals: &[Removal]) -> Result<()> {
         let branches = || {
             removals
                 .iter()
@@ -116,91 +116,23 @@ impl Repo<'_> {
         Ok(())
     }
 
-    /// Takes back a worktree that this very run failed to provision, and the branch that it made.
+    /// Takes back a worktree that holds nobody's work, and the branch that was made for it.
     pub(crate) fn undo(&self, place: &Place, new_branch_at: Option<&str>) -> Result<()> {
-        let removal = Removal {
+        if store::exists(&place.path)? {
+            move_out(place, &trash(&self.substation).join(random_hex()?))?;
+        }
+        self.unregister(&[Removal {
             place,
             admins: self.registrations(place)?,
             branch_at: new_branch_at.map(String::from),
-            recyclable: None,
-        };
-        self.remove(&[removal]).into_iter().collect::<Result<()>>()?;
+        }])?;
         files::delete(&self.taken_for(place))?;
         self.sweep()
     }
-
-    /// Clears away a checkout that never finished, or the registration of a folder that is gone.
-    pub(crate) fn clear_remains(&self, place: &Place, found: &Found) -> Result<Option<Salvage>> {
-        let (admins, mut salvage) = (self.registrations(place)?, None);
-        for admin in admins.iter().filter(|admin| !is_being_made(admin)) {
-            if let Some(reason) = lock_reason(admin)? {
-                bail!(locked(place, &reason));
-            }
-            let named = self
-                .git()
-                .verb("rev-list --no-walk --branches --remotes --tags --glob=refs/grid")
-                .lines()?
-                .into_iter()
-                .collect();
-            let remembered = self.remembered(admin, &place.branch)?;
-            let orphans = history::beyond(self.git(), &remembered, &named)?;
-            let commits: Vec<_> =
-                remembered.into_iter().filter(|commit| orphans.contains(commit)).collect();
-            let modules = Some(admin.join("modules")).filter(|modules| modules.exists());
-            if !commits.is_empty() || modules.is_some() {
-                let head = self
-                    .git()
-                    .env("GIT_DIR", admin)
-                    .verb("rev-parse -q --verify HEAD")
-                    .maybe_text()?;
-                salvage = Some(
-                    self.save(place, Contents { head, commits, modules, ..Contents::default() })?,
-                );
-            }
-        }
-        if matches!(found, Found::Nothing) {
-            store::found(fs::remove_dir(&place.path), &place.path)?;
-        }
-        if !admins.is_empty() {
-            self.undo(place, None)?;
-        }
-        Ok(salvage)
-    }
-
-    /// For a bead with no worktree: its branch goes too, if the remote holds all of it.
-    pub(super) fn finish_off(&self, place: &Place, found: &Found) -> Result<Option<Salvage>> {
-        let salvage = self.clear_remains(place, found)?;
-        let name = local(&place.branch);
-        if let Some(tip) =
-            self.tips([name.clone()])?.remove(&name).filter(|tip| tip.worktree.is_none())
-        {
-            let logged = self.git().verb("rev-list --walk-reflogs").args([&name, "--"]).lines()?;
-            let commits = logged.into_iter().chain([tip.sha.clone()]).collect();
-            if self
-                .published()
-                .and_then(|published| self.unpublished(&commits, published))
-                .is_ok_and(|found| found.is_empty())
-            {
-                let removal = Removal {
-                    place,
-                    admins: Vec::new(),
-                    branch_at: Some(tip.sha),
-                    recyclable: None,
-                };
-                self.remove(&[removal]).into_iter().collect::<Result<()>>()?;
-            }
-        }
-        Ok(salvage)
-    }
 }
 
-/// The beads whose worktree git still lists though its folder is gone.
-pub fn vanished(station: &Station, substation: &Substation) -> Result<Vec<Place>> {
-    let paths = registered_paths(&substation.repository)?;
-    let ours = paths.iter().filter(|path| !path.exists()).filter_map(|path| {
-        path.strip_prefix(&substation.worktrees).ok()?.to_str()?.split_once('/')
-    });
-    Ok(ours
-        .filter_map(|(name, bead)| Some(station.substation(name).ok()?.place(bead.parse().ok()?)))
-        .collect())
+/// The caller holds the repository's lock.
+pub(super) fn delete_registration(admin: &Path) -> Result<()> {
+    // Without this file git skips the folder, whatever state a kill leaves it in.
+    store::remove(&admin.join("gitdir")).and_then(|()| files::delete(admin))
 }

@@ -1,14 +1,17 @@
 //! Bringing a salvage back as a worktree.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use grid_core::record::Worktree;
 use grid_core::{Code, store};
 
 use super::SalvageEntry;
+use crate::provide::Supplies;
 use crate::repo::local;
 use crate::tree::{Found, Tree};
+use crate::upstream::current_branch;
 use crate::{Repo, files};
 
 impl<'a> Repo<'a> {
@@ -47,7 +50,9 @@ impl<'a> Repo<'a> {
         }
         let folder = self.salvage_dir(&entry.id);
         let modules = Some(folder.join("modules")).filter(|modules| modules.exists());
-        let tree = self.provide(&place, modules.as_deref())?;
+        let mut tree = self
+            .provide(&place, Supplies { fetch_age: Duration::MAX, modules: modules.as_deref() })?;
+        tree.replay(&entry.others)?;
         if let Some(head) = entry
             .head
             .as_ref()
@@ -55,22 +60,45 @@ impl<'a> Repo<'a> {
         {
             tree.git().verb("update-ref --no-deref HEAD").arg(head).run()?;
         }
-        tree.git().verb("read-tree --reset -u --no-recurse-submodules").arg(&saved).run()?;
         tree.git()
-            .verb("read-tree --reset --no-recurse-submodules")
+            .verb("read-tree --reset -u --no-recurse-submodules --no-sparse-checkout")
+            .arg(&saved)
+            .run()?;
+        tree.git()
+            .verb("read-tree --reset --no-recurse-submodules --no-sparse-checkout")
             .arg(entry.index.as_ref().unwrap_or(&saved))
             .run()?;
         // Provisioning has moved their HEADs.
         modules.map(|modules| replace(&modules, &tree.admin.join("modules"))).transpose()?;
         tree.put_back(&folder.join("files"))?;
+        tree.call_litter(&tree.status()?, &entry.litter)?;
         Ok(tree.record())
     }
 }
 
 impl Tree<'_> {
+    /// Puts commits into the reflog of `HEAD`, which is where they were known from.
+    fn replay(&self, commits: &[String]) -> Result<()> {
+        let (branch, head) =
+            (current_branch(self.git())?, self.git().verb("rev-parse HEAD").text()?);
+        for commit in commits.iter().chain(commits.first().map(|_| &head)) {
+            self.git().verb("update-ref --no-deref -m restored HEAD").arg(commit).run()?;
+        }
+        branch
+            .map_or(Ok(()), |branch| self.git().verb("symbolic-ref HEAD").arg(local(&branch)).run())
+    }
+
+    /// A `.git` that was saved alone lay beside files that git tracks.
+    fn is_repository_of_its_own(&self, saved: &Path, folder: &Path) -> Result<bool> {
+        let there = self.place.path.join(folder.strip_prefix(saved)?);
+        Ok(store::exists(&folder.join(".git"))? && store::exists(&there.join(".git"))?)
+    }
+
     fn put_back(&self, saved: &Path) -> Result<()> {
         files::walk(saved, |path, about| {
-            let is_whole = !about.is_dir() || store::exists(&path.join(".git"))?;
+            let is_whole = !about.is_dir()
+                || path.ends_with(".git")
+                || self.is_repository_of_its_own(saved, path)?;
             if is_whole {
                 let relative = path.strip_prefix(saved)?;
                 anyhow::ensure!(

@@ -12,9 +12,6 @@ use grid_core::{BeadId, Place, Repository, Station, random_hex, store};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::gates::Inspection;
-use crate::status::{self, Entry, Kind, ScratchIndex};
-use crate::tree::Tree;
 use crate::{Repo, files};
 
 /// No limit takes a salvage that is younger than this.
@@ -31,6 +28,8 @@ pub(super) struct Contents {
     /// Paths in the worktree that are kept as they are.
     pub(super) files: Vec<PathBuf>,
     pub(super) modules: Option<PathBuf>,
+    /// The paths in `trees` that were nobody's work.
+    pub(super) litter: Vec<String>,
     /// The size of the files that went into `trees`.
     pub(super) bytes: u64,
 }
@@ -48,56 +47,14 @@ pub struct SalvageEntry {
     pub(super) branch: Option<String>,
     /// The commit of the index.
     pub(super) index: Option<String>,
+    /// The commits that were saved beside `head`.
+    pub(super) others: Vec<String>,
+    pub(super) litter: Vec<String>,
 }
 
 impl SalvageEntry {
     pub(super) fn reference(&self) -> String {
         format!("refs/grid/salvage/{}", self.id)
-    }
-}
-
-impl Tree<'_> {
-    /// Saves all that removal would lose, if there is any.
-    pub(super) fn save_unique(&self, seen: &Inspection) -> Result<Option<Salvage>> {
-        let status = seen
-            .status
-            .as_ref()
-            .ok_or_else(|| anyhow::anyhow!("the worktree was not inspected"))?;
-        let sorted = self.sort(status)?;
-        let (apart, tracked): (Vec<&Entry>, Vec<_>) = sorted
-            .work
-            .into_iter()
-            .chain(sorted.loose)
-            .partition(|entry| matches!(entry.kind, Kind::Ignored | Kind::Nested));
-        let keeps_modules =
-            seen.has_unique_modules || apart.iter().any(|entry| entry.kind == Kind::Nested);
-        let mut files: Vec<_> = apart.iter().map(|entry| entry.path.clone()).collect();
-        files.extend(status.modules.iter().filter(|_| keeps_modules).map(|(path, _)| path.clone()));
-        files.sort();
-        files.dedup_by(|inner, outer| inner.starts_with(outer));
-        if tracked.is_empty() && files.is_empty() && seen.unique.is_empty() && !keeps_modules {
-            return Ok(None);
-        }
-        let mut contents = Contents {
-            head: status.head.clone(),
-            branch: seen.branch.as_ref().map(|tip| tip.sha.clone()),
-            commits: seen.unique.clone(),
-            files,
-            modules: Some(self.admin.join("modules"))
-                .filter(|modules| keeps_modules && modules.exists()),
-            ..Contents::default()
-        };
-        if !tracked.is_empty() {
-            let scratch =
-                ScratchIndex::of(self.wary_git().set("core.safecrlf=false"), &self.admin)?;
-            let index = scratch.git.clone().verb("write-tree").text()?;
-            status.oddities.clear_flags(&scratch.git)?;
-            status::stage(&scratch.git, &tracked)?;
-            contents.trees = Some((index, scratch.git.clone().verb("write-tree").text()?));
-            contents.bytes =
-                tracked.iter().map(|entry| files::size(&self.place.path.join(&entry.path))).sum();
-        }
-        self.repo.save(&self.place, contents).map(Some)
     }
 }
 
@@ -131,7 +88,8 @@ impl Repo<'_> {
 
     /// The description is written first, so that a salvage that is cut short still expires.
     pub(super) fn save(&self, place: &Place, contents: Contents) -> Result<Salvage> {
-        let Contents { head, branch, trees, commits, files: paths, modules, bytes } = contents;
+        let Contents { head, branch, trees, commits, files: paths, modules, litter, bytes } =
+            contents;
         let saved_at = Timestamp::now();
         let id = format!(
             "{}-{}-{}",
@@ -173,6 +131,8 @@ impl Repo<'_> {
             head,
             branch,
             index,
+            others,
+            litter,
         };
         store::write(&folder.join("salvage.json"), &entry)?;
         kept.iter().try_for_each(|(from, to)| files::keep(from, to))?;
@@ -190,7 +150,7 @@ impl Repo<'_> {
     }
 
     /// These commits stay here, so they need neither the user's name nor the user's key.
-    fn commit_tree<'c>(
+    pub(crate) fn commit_tree<'c>(
         &self,
         tree: &str,
         parents: impl Iterator<Item = &'c String>,

@@ -34,8 +34,7 @@ impl Repo<'_> {
     pub fn sweep(&self) -> Result<()> {
         let (_sweeping, trash) =
             (Lock::take(&self.state().join("locks/trash"))?, trash(&self.substation));
-        // Under the repository's lock, nothing is half-way into the trash.
-        let names = self.lock().and_then(|_lock| store::names(&trash))?;
+        let names = store::names(&trash)?;
         let folders: Vec<_> = names.iter().map(|name| trash.join(name)).collect();
         // One that cannot become a spare is deleted like the rest.
         folders.iter().for_each(|folder| drop(self.recycle(folder)));

@@ -1,5 +1,6 @@
 //! From what the gates found to whether a worktree may go.
 
+use std::collections::HashSet;
 use std::str::FromStr;
 
 use grid_core::record::{Gate, Gates};
@@ -44,6 +45,10 @@ impl Findings {
         Gates { uncommitted, unpushed, stashed }
     }
 
+    pub(super) fn uncommitted(&self) -> HashSet<&String> {
+        self.0[0].iter().flatten().collect()
+    }
+
     pub(super) fn verdict(&self, bead: &BeadId, allow: &[GateName]) -> Result<(), Problem> {
         let (mut names, mut causes) = (Vec::new(), Vec::new());
         for ((gate, name), finding) in NAMES.iter().zip(&self.0) {
@@ -63,10 +68,14 @@ impl Findings {
         if causes.is_empty() {
             return Ok(());
         }
-        Err(Code::GateBlocked.error(format!("{bead} has {}", causes.join(" and "))).hint(format!(
-            "land it, or run `grid-reap {bead} --allow {}`, which saves it first",
-            names.join(",")
-        )))
+        let (first, kept) = if names == ["stashed"] {
+            ("`git stash pop` and land it", "leaves the stash")
+        } else {
+            ("land it", "saves it first")
+        };
+        let hint =
+            format!("{first}, or run `grid-reap {bead} --allow {}`, which {kept}", names.join(","));
+        Err(Code::GateBlocked.error(format!("{bead} has {}", causes.join(" and "))).hint(hint))
     }
 }
 
