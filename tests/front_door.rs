@@ -58,6 +58,7 @@ fn grid_x_runs_grid_x_and_tools_find_their_siblings_with_a_bare_path() {
         .bead("app-1")
         .script("../bin/grid-mine", r#"echo "$@"; exit 5"#);
     assert_eq!(station.sh("grid mine --flag 'a b'").exits(5).text(), "--flag a b");
+    assert!(station.ok("grid help").stdout.contains("doctor"));
     station.sh("grid nothing").exits(2).says("grid-nothing");
     station.ok("grid=$(command -v grid); PATH=$(dirname $(command -v git)):/usr/bin:/bin $grid dispatch --drain").says("1 landed");
 }

@@ -27,7 +27,7 @@ pub(crate) fn page(mut command: Command) -> String {
     if command.has_subcommands() {
         page.control("SH", ["COMMANDS"]);
     }
-    for verb in command.get_subcommands() {
+    for verb in command.get_subcommands().filter(|verb| verb.get_name() != "help") {
         page.control("SS", [verb.get_name()]);
         verbatim(&mut page, &synopsis(verb));
         describe(&mut page, verb);

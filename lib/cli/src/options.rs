@@ -26,8 +26,7 @@ pub fn parse_word<T: DeserializeOwned>(word: &str) -> Result<T, String> {
 
 pub(crate) fn command<Args: Parser>() -> Command {
     // clap's own global options would drop those before the verb when more follow it.
-    with_common(Args::command().version(env!("CARGO_PKG_VERSION")).disable_help_subcommand(true))
-        .mut_subcommands(with_common)
+    with_common(Args::command().version(env!("CARGO_PKG_VERSION"))).mut_subcommands(with_common)
 }
 
 fn with_common(command: Command) -> Command {

@@ -5,6 +5,7 @@ mod summary;
 mod worker;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
@@ -87,11 +88,17 @@ pub fn run(station: &Station, until: Until, audience: &dyn Audience) -> Result<(
         mpsc::channel(),
         Signals::new([SIGINT, SIGTERM].into_iter().chain(minds_hangup().then_some(SIGHUP)))?,
     );
-    let signalled = events.0.clone();
+    let is_stopping = Arc::new(AtomicBool::new(false));
+    let (signalled, stopping) = (events.0.clone(), is_stopping.clone());
     thread::spawn(move || {
-        signals.forever().for_each(|signal| drop(signalled.send(Event::Signal(signal))))
+        for signal in signals.forever() {
+            // A second signal waits for nothing, not even a ledger that hangs.
+            if stopping.swap(true, Ordering::SeqCst) {
+                let _ = signal_hook::low_level::emulate_default_handler(signal);
+            }
+            let _ = signalled.send(Event::Signal(signal));
+        }
     });
-    let is_stopping = AtomicBool::new(false);
     let mut dispatcher = Dispatcher {
         station,
         audience,
@@ -220,6 +227,9 @@ impl<'a> Dispatcher<'a> {
         let has_more = ready.len() > room;
         for job in ready.into_iter().take(room) {
             self.check(&job.bead()?)?;
+            if self.is_stopping.load(Ordering::SeqCst) {
+                return Ok(true);
+            }
             self.employ(scope, job, Entry::Claim)?;
         }
         Ok(has_more)
@@ -245,24 +255,22 @@ impl<'a> Dispatcher<'a> {
                 continue;
             }
             let age = jiff::Timestamp::now().duration_since(claim.claimed_at).unsigned_abs();
-            let entry = match (claim.by, claim.has_attempt(station)?) {
-                (Claimant::Dispatcher, true) => Entry::Wait,
-                (Claimant::Dispatcher, false) => Entry::Reclaim,
-                (Claimant::Script, false)
-                    if age >= station.settings.dispatch.lease.0
-                        && !claim.is_attended(station)? =>
-                {
-                    Entry::Reclaim
+            let is_ours = claim.by == Claimant::Dispatcher;
+            let is_abandoned = is_ours
+                || age >= station.settings.dispatch.lease.0 && !claim.is_attended(station)?;
+            let job = || -> Result<Job> {
+                let mut job = crate::job_for(station, &claim.bead, Detail::Noted)?;
+                if job.get::<Session>()?.is_none_or(|session| session.id != claim.session) {
+                    job.set(&Session::named(claim.session.clone()));
                 }
-                (Claimant::Script, _) => continue,
+                Ok(job)
             };
-            let mut job = crate::job_for(station, &claim.bead, Detail::Noted)?;
-            if job.get::<Session>()?.is_none_or(|session| session.id != claim.session) {
-                job.set(&Session::named(claim.session));
+            if is_abandoned && !claim.has_attempt(station)? {
+                Worker::give_back(station, self.audience, job()?);
             }
-            match entry {
-                Entry::Reclaim => Worker::give_back(station, self.audience, job),
-                entry => self.employ(scope, job, entry)?,
+            // A supervisor that was starting as the last dispatcher died refuses that release.
+            if is_ours && claim.has_attempt(station)? {
+                self.employ(scope, job()?, Entry::Wait)?;
             }
         }
         Ok(())
@@ -290,15 +298,12 @@ impl<'a> Dispatcher<'a> {
         Ok(())
     }
 
-    /// Gives back the beads that have no agent yet. A second signal does not wait for that.
+    /// Gives back the beads that have no agent yet.
     fn stop(&mut self, signal: i32) {
-        self.is_stopping.store(true, Ordering::SeqCst);
         self.audience.say("interrupted: no more beads are started");
         while self.stages.values().any(|stage| *stage == Stage::Preparing) {
-            match self.events.1.recv() {
-                Ok(Event::Signal(_)) | Err(_) => break,
-                Ok(event) => drop(self.note(event)),
-            }
+            let Ok(event) = self.events.1.recv() else { break };
+            self.note(event);
         }
         let lines = self.summary.lines().into_iter().chain(summary::farewell(&self.stages));
         lines.for_each(|line| self.audience.say(&line));

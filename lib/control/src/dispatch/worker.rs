@@ -19,8 +19,6 @@ const SLOT_PAUSE: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Entry {
     Claim,
-    /// Its claimant is gone, and started no agent.
-    Reclaim,
     /// An earlier dispatcher started its agent.
     Wait,
 }
