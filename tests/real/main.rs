@@ -4,3 +4,16 @@
 mod support;
 
 mod lfs;
+mod installed;
+
+mod agents;
+mod bd_workspace;
+#[path = "../ledger/contract/mod.rs"]
+mod contract;
+mod main_job;
+mod pull_requests;
+
+/// The ledger that the contract is run on.
+fn fresh_ledger() -> (support::Station, grid_test_servers::BdServer) {
+    installed::with_bd(support::Station::new())
+}

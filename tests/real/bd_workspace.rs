@@ -1,0 +1,77 @@
+//! Sharing a bd workspace with its user, and with agents that use bd themselves.
+
+use crate::installed::{with_bare_bd, with_bd};
+use crate::support::{PIPELINE, Station};
+
+#[test]
+fn a_bead_that_its_agent_closes_lands_and_stays_in_progress() {
+    for command in ["grid-dispatch --drain", PIPELINE] {
+        let (station, _bd) = with_bd(Station::new().agent(
+            r#"echo work >new.txt; bd close "$GRID_BEAD_ID" --reason finished
+            bd ready --json >"$HOME/by-bd"; grid-ready >"$HOME/by-grid""#,
+        ));
+        let station = station.bead("app-1");
+        station.ok("grid-beadw create --id app-2 --title Next --after app-1");
+
+        let job = station.ok(command).job();
+        assert_eq!([&job["bead"]["status"], &job["land"]["outcome"]], ["in_progress", "landed"]);
+        assert_eq!(station.stored("app-1")["status"], "in_progress");
+        station.ok(r#"grep -q app-2 "$HOME/by-bd"; test ! -s "$HOME/by-grid""#);
+        assert_eq!(station.ok("grid-ready").stdout, "");
+        assert_eq!(station.ok("bd ready --json").text(), "[]");
+    }
+}
+
+#[test]
+fn where_the_workspace_is_tracked_an_agent_uses_the_roots() {
+    let agent = r#"echo work >new.txt; bd create --id app-found --title 'Found on the way'"#;
+    let (station, _bd) = with_bd(Station::new().agent(agent));
+    station.ok("git add -f .beads/config.yaml .beads/metadata.json .beads/.gitignore
+        git commit -qm beads; git push -q origin main");
+    let station = station.bead("app-1");
+    station.ok("grid-dispatch --once");
+    assert_eq!(station.stored("app-found")["created_by"], "grid-agent-app-1");
+    let change = station.ok(r#"git -C "$REMOTE" diff --name-only main grid/app-1"#);
+    assert_eq!(change.text(), "new.txt");
+}
+
+#[test]
+fn without_the_session_type_nothing_is_claimed_until_init_is_run() {
+    let (station, _bd) = with_bare_bd(Station::new());
+    let station = station.bead("app-1");
+    station.sh("grid-beadw claim app-1").says("grid init").fails(1, "ledger_failed");
+    assert_eq!(station.ok("grid-ready").ids(), ["app-1"]);
+    station.ok("grid init; grid-beadw claim app-1");
+}
+
+#[test]
+fn bds_own_output_is_a_stream_of_jobs() {
+    let (station, _bd) = with_bd(Station::new());
+    let station = station.bead("app-1");
+    assert_eq!(station.ok("bd ready --json | grid-worktree add").ids(), ["app-1"]);
+    assert_eq!(station.ok("bd show app-1 --json | grid-beadw claim").ids(), ["app-1"]);
+}
+
+#[test]
+fn a_ledger_moves_from_bd_to_the_built_in_one_and_back() {
+    let (station, _bd) = with_bd(Station::new());
+    station.ok("bd create --id app-1 --title First --labels a,b --estimate 30
+        bd create --id app-2 --title Second --deps app-1; bd comments add app-1 Hello
+        bd export >$HOME/beads; grid-beadw import -c ledger.kind=builtin <$HOME/beads");
+    assert_eq!(station.ok("grid-ready -c ledger.kind=builtin").ids(), ["app-1"]);
+
+    let (other, _other_bd) = with_bd(Station::new());
+    let beads = station.ok("grid-beadw export -c ledger.kind=builtin").stdout;
+    other.feed("grid-beadw import", beads).exits(0);
+    assert_eq!(other.ok("grid-ready").ids(), ["app-1"]);
+    let first = other.stored("app-1");
+    assert_eq!((&first["estimated_minutes"], &first["labels"][1]), (&30.into(), &"b".into()));
+}
+
+#[test]
+fn a_server_that_is_down_is_no_empty_ledger() {
+    let (station, bd) = with_bd(Station::new());
+    let station = station.env("BEADS_DOLT_AUTO_START", "0");
+    drop(bd);
+    assert_eq!(station.sh("grid-ready").exits(1).says("bd ready failed").stdout, "");
+}

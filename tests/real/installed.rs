@@ -1,0 +1,65 @@
+//! Giving a station the real programs, each pointed at a server of the test's own.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Once;
+
+use grid_test_servers::{BdServer, GitHub, Model, Step, script};
+
+use crate::support::Station;
+
+/// The folder of the pinned programs, which must hold this one.
+pub(crate) fn bin_with(program: &str) -> PathBuf {
+    let real = std::env::var_os("GRID_TEST_REAL")
+        .unwrap_or_else(|| panic!("the real {program} is needed: run `make test-real`"));
+    let bin = std::path::absolute(real).unwrap().join("bin");
+    assert!(bin.join(program).is_file(), "the real {program} is not in {}", bin.display());
+    bin
+}
+
+/// Makes a bd workspace with the prefix `app`, as a user has before meeting grid.
+pub(crate) fn with_bare_bd(station: Station) -> (Station, BdServer) {
+    static TOLD: Once = Once::new();
+    let bin = bin_with("bd");
+    let server = BdServer::start(&bin, &station.home);
+    // The test harness holds back only what the macros print.
+    TOLD.call_once(|| writeln!(std::io::stderr(), "\nusing {}", server.describe()).unwrap());
+    let station = station.path(&bin).env("BD_DISABLE_METRICS", "1");
+    // bd adds to .gitignore even when it is told to be stealthy.
+    station.ok(&format!("bd {}; git checkout .gitignore", server.init_args("app").join(" ")));
+    (station, server)
+}
+
+/// The same, with grid's types registered.
+pub(crate) fn with_bd(station: Station) -> (Station, BdServer) {
+    let (station, server) = with_bare_bd(station);
+    station.ok("bd config set types.custom session,gate");
+    (station, server)
+}
+
+/// Gives the remote a GitHub address, and logs gh in there.
+pub(crate) fn with_gh(station: Station) -> (Station, GitHub) {
+    let github = GitHub::start(&station.remote);
+    let (url, env) = (github.remote_url(), github.gh_env(&station.home.join("gh")));
+    station.ok(&format!(
+        r#"git config --global "url.$REMOTE.insteadOf" {url}; git remote set-url origin {url}"#
+    ));
+    (station.path(&bin_with("gh")).envs(env), github)
+}
+
+/// Points `claude`, `codex` or `pi` at a scripted model.
+pub(crate) fn with_model(station: Station, agent: &str) -> (Station, Model, Vec<String>) {
+    let (model, dir) = (Model::start(), station.home.join(agent));
+    let env = match agent {
+        "claude" => model.claude_env(&dir),
+        "codex" => model.codex_env(&dir),
+        _ => model.pi_env(&dir),
+    };
+    let names = env.iter().map(|(name, _)| name.clone()).collect();
+    (station.path(&bin_with(agent)).envs(env), model, names)
+}
+
+/// A bead's description that has the model run a command, and then say something.
+pub(crate) fn run_and_say(command: &str, words: &str) -> String {
+    script(&[Step::Shell(command.into()), Step::Say(words.into())])
+}
