@@ -38,10 +38,9 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
         Args::Update(mut update) => {
             let targets = Targets { ids: std::mem::take(&mut update.targets.ids) };
             beads(targets)?.each(plain, |job| {
-                job.set(&ledger.update(&job.id()?, &update.change(), &update.expected())?);
-                update.transition.iter().try_for_each(|command| {
-                    ledger.transition(&job.id()?, *command).map(|bead| job.set(&bead))
-                })
+                let (change, expected) = (update.change(), update.expected());
+                job.set(&ledger.update(&job.id()?, &change, update.transition, &expected)?);
+                Ok(())
             })
         }
         Args::Close { targets, reason } => {

@@ -2,7 +2,12 @@
 
 use crate::support::Station;
 
+mod bd_shapes;
+mod builtin;
 mod contract;
+mod outside_changes;
+mod pace;
+mod prerequisites;
 
 /// The ledger that the contract is run on, and what must live as long as it does.
 fn fresh_ledger() -> (Station, ()) {

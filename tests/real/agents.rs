@@ -47,7 +47,10 @@ fn a_bead_becomes_a_pull_request(agent: &str) {
     assert_eq!(github.pulls()[0].body, "Said hello.\n\nBead: app-1\n");
 
     let logs = station.ok("grid-spawn logs app-1");
-    assert!(logs.stdout.lines().any(|line| line.starts_with("$ ") && line.contains(work)), "{logs}");
+    assert!(
+        logs.stdout.lines().any(|line| line.starts_with("$ ") && line.contains(work)),
+        "{logs}"
+    );
     assert!(logs.text().ends_with("Said hello.") && !logs.stdout.contains(r#""type""#), "{logs}");
     // The tool printed its environment.
     assert!(station.ok("grid-spawn logs --raw app-1").stdout.contains("GRID_BEAD_ID=app-1"));
@@ -56,7 +59,8 @@ fn a_bead_becomes_a_pull_request(agent: &str) {
 
 fn fails_as(agent: &str, task: &str, prelude: &str, class: &str) {
     let (station, _model) = station(agent, task);
-    let job = station.sh(&format!("{prelude}; {RUN} | grid-beadw session")).fails(1, "agent_failed");
+    let job =
+        station.sh(&format!("{prelude}; {RUN} | grid-beadw session")).fails(1, "agent_failed");
     assert_eq!([&job["exit"]["outcome"], &job["exit"]["class"]], ["failed", class], "{job}");
     assert_eq!(station.sessions("app-1")[0]["metadata"]["exit_class"], class);
     let logs = station.ok("grid-spawn logs app-1");

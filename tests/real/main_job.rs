@@ -22,7 +22,8 @@ fn three_beads_become_three_pull_requests(command: &str) {
         Value::from(variables)
     ));
     let doctor = station.ok("grid doctor").jobs();
-    for (check, detail) in [("ledger", "bd "), ("agent", "claude "), ("forge", "github.localhost")] {
+    for (check, detail) in [("ledger", "bd "), ("agent", "claude "), ("forge", "github.localhost")]
+    {
         let found = doctor.iter().find(|found| found["check"] == check).unwrap();
         assert!(found["detail"].as_str().unwrap().starts_with(detail), "{found}");
     }

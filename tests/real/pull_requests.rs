@@ -106,7 +106,11 @@ fn one_that_has_ended_is_opened_again_only_for_a_new_commit() {
     for state in ["merged", "closed"] {
         let (station, github) = ready_to_land();
         station.ok("grid-land app-1");
-        if state == "merged" { github.mark_merged(1) } else { github.close(1) }
+        if state == "merged" {
+            github.mark_merged(1)
+        } else {
+            github.close(1)
+        }
         assert_eq!(station.ok("grid-land app-1").job()["pr"]["state"], state);
         assert_eq!(github.pulls().len(), 1);
 
@@ -118,17 +122,18 @@ fn one_that_has_ended_is_opened_again_only_for_a_new_commit() {
 
 /// The base gets another text than the branch has, and the branch is deleted, so git proves nothing.
 fn squash_with_an_edit(station: &Station) {
-    station.ok(
-        "grid-land app-1; echo edited >new.txt; git add new.txt; git commit -qm squashed
-         git push -q origin main :grid/app-1",
-    );
+    station.ok("grid-land app-1; echo edited >new.txt; git add new.txt; git commit -qm squashed
+         git push -q origin main :grid/app-1");
 }
 
 #[test]
 fn a_merge_that_only_the_forge_can_prove_lets_the_worktree_go() {
     let (station, github) = ready_to_land();
     squash_with_an_edit(&station);
-    assert_eq!(station.sh("grid-reap app-1").exits(3).job()["reap"]["gates"]["unpushed"], "present");
+    assert_eq!(
+        station.sh("grid-reap app-1").exits(3).job()["reap"]["gates"]["unpushed"],
+        "present"
+    );
     github.mark_merged(1);
     assert_eq!(station.ok("grid-reap app-1").job()["reap"]["outcome"], "removed");
 }
@@ -139,7 +144,10 @@ fn a_commit_made_after_the_merge_keeps_the_worktree() {
     squash_with_an_edit(&station);
     github.mark_merged(1);
     station.within("app-1", "git commit -q --allow-empty -m nothing; echo late >late; git add late; git commit -qm late");
-    assert_eq!(station.sh("grid-reap app-1").exits(3).job()["reap"]["gates"]["unpushed"], "present");
+    assert_eq!(
+        station.sh("grid-reap app-1").exits(3).job()["reap"]["gates"]["unpushed"],
+        "present"
+    );
     assert!(station.worktree("app-1").join("late").exists());
 }
 
@@ -174,13 +182,12 @@ fn a_missing_login_is_found_before_the_agent_starts_and_leaves_nothing_claimed()
 fn hostile_text_stays_text() {
     let (station, github) = on_github();
     let title = r#"--web $(touch "$HOME/hit") `touch "$HOME/hit"` '"; {{ 7*7 }} @file é"#;
-    let station = station.env("TITLE", title).agent("echo work >new.txt; echo '--body-file=f {{ 7*7 }}'");
-    station.ok(
-        r#"grid-beadw create --id app-1 --title "$TITLE"
+    let station =
+        station.env("TITLE", title).agent("echo work >new.txt; echo '--body-file=f {{ 7*7 }}'");
+    station.ok(r#"grid-beadw create --id app-1 --title "$TITLE"
         grid-beadw create --id app-2 --title "$(printf 'two\nlines \033[2J')"
         grid-beadw create --id app-3 --title "$(printf 'é%.0s' $(seq 250))"
-        grid-dispatch --drain --jobs 1"#,
-    );
+        grid-dispatch --drain --jobs 1"#);
     let mut pulls = github.pulls();
     pulls.sort_by_key(|pull| pull.head.clone());
     assert_eq!(pulls[0].title, format!("{title} (app-1)"));

@@ -78,6 +78,10 @@ pub fn claim(station: &Station, job: &mut Job, by: Claimant) -> Result<()> {
     let mut has_begun = false;
     let claimed = ledger.claim(&id, &session, |bead| {
         station.place(bead)?.ensure_vacant()?;
+        // Its maker was killed, or a person has opened the bead again.
+        if let Some(earlier) = Claim::of(station, &id)? {
+            ledger.void(&earlier.session, "its bead was claimed anew")?;
+        }
         has_begun = true;
         let claim = Claim {
             bead: id.clone(),
@@ -119,6 +123,13 @@ fn give_back(station: &Station, id: &BeadId, session: &BeadId, reason: &str) -> 
     Claim::forget(station, id, session).map(|()| bead)
 }
 
+/// Ends the claim on a bead that is no longer in the ledger, and says whether there was one.
+fn forget_deleted(station: &Station, id: &BeadId) -> Result<bool> {
+    let Some(claim) = Claim::of(station, id)? else { return Ok(false) };
+    Ledger::of(station).void(&claim.session, "its bead was deleted")?;
+    Claim::forget(station, id, &claim.session).map(|()| true)
+}
+
 /// Gives back a bead that this station has claimed. Its worktree and branch stay.
 pub fn release(station: &Station, job: &mut Job, reason: &str) -> Result<()> {
     let (ledger, id) = (Ledger::of(station), job.id()?);
@@ -127,7 +138,10 @@ pub fn release(station: &Station, job: &mut Job, reason: &str) -> Result<()> {
     if named.is_none() && job.error().is_some() {
         return Ok(());
     }
-    let bead = ledger.require(&id)?;
+    let Some(bead) = ledger.get(&id)? else {
+        return if forget_deleted(station, &id)? { Ok(()) } else { ledger.require(&id).map(drop) };
+    };
+    ledger.ensure_owned(&bead)?;
     let held = ledger.session_of(&bead)?;
     let is_anothers = held.is_none() && !bead.text("assignee").is_empty();
     if is_anothers || held.as_ref().zip(named.as_ref()).is_some_and(|(held, named)| held != named) {
@@ -184,9 +198,14 @@ pub fn sync_session(station: &Station, job: &mut Job) -> Result<()> {
         return release(station, job, &error.message);
     }
     let claim = Claim::of(station, &id)?.filter(|claim| claim.session == session);
-    let is_under_way = claim.as_ref().is_some_and(|claim| !claim.is_settled)
-        || before.meta("attempt_id") != after.meta("attempt_id");
-    let bead = if is_under_way { ledger.hold_open(&id, &session)? } else { ledger.require(&id)? };
+    let is_under_way = claim.as_ref().is_some_and(|claim| {
+        !claim.is_settled || before.meta("attempt_id") != after.meta("attempt_id")
+    });
+    let bead = match ledger.get(&id)? {
+        Some(bead) if bead.is_closed() && is_under_way => ledger.hold_open(&id, &session)?,
+        Some(bead) => bead,
+        None => return forget_deleted(station, &id).map(drop),
+    };
     job.set(&bead);
     if bead.is_closed() && !is_under_way {
         return close(station, job, "its bead was closed");

@@ -27,16 +27,17 @@ impl Pace {
             let mut claims = claims.collect::<Result<Vec<_>>>()?;
             claims.retain(|claim| !claim.is_settled);
             self.0 = claims.iter().map(|claim| claim.bead.clone()).collect();
-            let (mut waiting, free) = (0, Slots::of(station).free()?);
-            let mut is_moving = free == 0;
+            let (mut waiting, mut is_moving) = (0, false);
             for claim in &claims {
                 waiting += usize::from(!claim.has_attempt(station)?);
                 is_moving = is_moving || claim.is_attended(station)?;
             }
+            // Counted last, so that an agent which starts meanwhile cannot seem to have left its slot free.
+            let free = Slots::of(station).free()?;
             if waiting <= free {
                 return Ok(());
             }
-            if is_moving {
+            if is_moving || free == 0 {
                 idle_since = Instant::now();
             } else if idle_since.elapsed() >= station.settings.dispatch.patience.0 {
                 bail!(

@@ -1,6 +1,6 @@
 //! The beads that can start: ready in the ledger, and with their prerequisites' changes in the base.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
 use anyhow::Result;
@@ -21,10 +21,11 @@ pub enum Readiness {
 
 /// The beads that the ledger has ready, the most urgent first. Each is judged when it is asked for.
 pub fn ready(station: &Station) -> Result<impl Iterator<Item = (Bead, Readiness)>> {
-    let (began, mut known) = (Instant::now(), HashMap::new());
-    Ok(Ledger::of(station).ready()?.into_iter().map(move |bead| {
-        let mut prerequisites = bead.prerequisites().filter_map(|id| id.parse::<BeadId>().ok());
-        let hindrance = prerequisites.find_map(|id| {
+    let (began, mut known, ledger) = (Instant::now(), HashMap::new(), Ledger::of(station));
+    let beads = ledger.ready()?;
+    let ancestors = ledger.ancestors(&beads)?;
+    Ok(beads.into_iter().map(move |bead| {
+        let hindrance = prerequisites(&bead, &ancestors).into_iter().find_map(|id| {
             let look = || is_outstanding(station, &id, began).map_err(|error| Problem::of(&error));
             match known.entry(id.to_string()).or_insert_with(look) {
                 Ok(false) => None,
@@ -32,9 +33,19 @@ pub fn ready(station: &Station) -> Result<impl Iterator<Item = (Bead, Readiness)
                 Err(problem) => Some(Readiness::Unknown(problem.clone())),
             }
         });
-        drop(prerequisites);
         (bead, hindrance.unwrap_or(Readiness::Ready))
     }))
+}
+
+/// A bead waits for all that its parents wait for.
+fn prerequisites(bead: &Bead, ancestors: &HashMap<String, Bead>) -> Vec<BeadId> {
+    let (mut family, mut seen, mut found) = (vec![bead], HashSet::new(), Vec::new());
+    while let Some(member) = family.pop() {
+        found.extend(member.prerequisites().filter_map(|id| id.parse::<BeadId>().ok()));
+        let parents = member.depends_on("parent-child").filter(|id| seen.insert(*id));
+        family.extend(parents.filter_map(|id| ancestors.get(id)));
+    }
+    found
 }
 
 fn is_outstanding(station: &Station, id: &BeadId, began: Instant) -> Result<bool> {

@@ -242,9 +242,7 @@ impl Store for Builtin {
     fn import(&self, file: &Path) -> Result<()> {
         self.write(|db| {
             for line in BufReader::new(File::open(file)?).lines() {
-                let mut bead: Bead = serde_json::from_str(&line?)?;
-                bead.0.entry("status").or_insert("open".into());
-                put(db, &bead)?;
+                put(db, &serde_json::from_str(&line?)?)?;
             }
             Ok(())
         })

@@ -11,6 +11,9 @@ use crate::{ACTOR, Change, Ledger, OWN_TYPES};
 const STATION_KEY: &str = "grid_station";
 const SESSION_KEY: &str = "grid_session";
 
+/// bd's marks on beads that are there to be read or copied, and not to be done.
+const NO_WORK: [&str; 3] = ["is_template", "pinned", "ephemeral"];
+
 impl Ledger<'_> {
     /// The beads that this station could claim, the most urgent and then the oldest first.
     pub fn ready(&self) -> Result<Vec<Bead>> {
@@ -47,6 +50,10 @@ impl Ledger<'_> {
             || !self.station.settings.dispatch.types.iter().any(|one| one == kind)
         {
             not_ready(format!("its type, {kind}, is not among dispatch.types"))
+        } else if let Some(mark) =
+            NO_WORK.iter().find(|mark| bead.0.get(**mark) == Some(&true.into()))
+        {
+            not_ready(format!("it is marked {mark}"))
         } else if is_deferred(bead) {
             not_ready(format!("it is deferred until {}", bead.text("defer_until")))
         } else {
@@ -112,7 +119,7 @@ impl Ledger<'_> {
                 ..Change::default()
             })
         })?;
-        self.close_session(session, "voided", reason)?;
+        self.void(session, reason)?;
         Ok(bead)
     }
 

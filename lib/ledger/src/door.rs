@@ -1,6 +1,7 @@
 //! The one door to the ledger. Every write reads the bead again, under its lock, and is refused
 //! unless this station owns it.
 
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::{BufWriter, Write};
 
 use anyhow::{Result, bail};
@@ -8,10 +9,14 @@ use grid_core::{Bead, BeadId, Code, Lock, Problem, Station, store};
 
 use crate::bd::Bd;
 use crate::builtin::Builtin;
-use crate::{Change, Draft, Store};
+use crate::session::ensure_session;
+use crate::state::CLOSE;
+use crate::{Change, Draft, Store, Transition};
 
-/// bd's limit, kept for both stores so that any bead can move from one to the other.
+// bd's limits, kept for both stores so that any bead can move from one to the other.
 const MAX_TITLE_BYTES: usize = 500;
+const MAX_LABEL_CHARS: usize = 255;
+
 const IMPORT_CHUNK: usize = 200;
 
 pub struct Ledger<'a> {
@@ -57,6 +62,26 @@ impl<'a> Ledger<'a> {
         Ok(self.get(id)?.ok_or_else(missing)?)
     }
 
+    /// The parents of these beads, and theirs, by id.
+    pub fn ancestors(&self, beads: &[Bead]) -> Result<HashMap<String, Bead>> {
+        let parents = |beads: &[Bead]| -> BTreeSet<String> {
+            beads
+                .iter()
+                .flat_map(|bead| bead.depends_on("parent-child"))
+                .map(String::from)
+                .collect()
+        };
+        let (mut found, mut wanted) = (HashMap::new(), parents(beads));
+        while !wanted.is_empty() {
+            let generation =
+                self.store.get(&wanted.iter().map(String::as_str).collect::<Vec<_>>())?;
+            wanted = parents(&generation);
+            found.extend(generation.into_iter().map(|bead| (bead.text("id").to_owned(), bead)));
+            wanted.retain(|id| !found.contains_key(id));
+        }
+        Ok(found)
+    }
+
     pub fn export(&self, mut each: impl FnMut(Bead) -> Result<()>) -> Result<()> {
         self.store.export(&mut each)
     }
@@ -66,7 +91,15 @@ impl<'a> Ledger<'a> {
     }
 
     /// Makes a bead under an id that is free.
-    pub fn create(&self, id: &BeadId, draft: Draft) -> Result<Bead> {
+    pub fn create(&self, id: &BeadId, mut draft: Draft) -> Result<Bead> {
+        check_names(&draft.labels, &draft.metadata)?;
+        let settings = &self.station.settings;
+        // Without its rig, the new bead would not be a strict station's own.
+        if settings.ledger.strict {
+            let names = settings.substation.iter().map(|one| &*one.name);
+            let rig = names.filter(|name| id.has_prefix(name)).max_by_key(|name| name.len());
+            draft.metadata.entry("rig".into()).or_insert(rig.unwrap_or_default().into());
+        }
         let bead = draft.into_bead(id);
         self.insert(&bead)?;
         if bead.prerequisites().next().is_none() {
@@ -125,9 +158,17 @@ impl<'a> Ledger<'a> {
         Ok(changed)
     }
 
-    /// Changes a bead, if each field in `expected` has the given value.
-    pub fn update(&self, id: &BeadId, change: &Change, expected: &[(&str, &str)]) -> Result<Bead> {
-        self.edit(id, |seen| {
+    /// Changes a bead, and moves it by `command` if it is a session. Nothing is written unless the
+    /// move is allowed and each field in `expected` has the given value.
+    pub fn update(
+        &self,
+        id: &BeadId,
+        change: &Change,
+        command: Option<Transition>,
+        expected: &[(&str, &str)],
+    ) -> Result<Bead> {
+        check_names(&change.add_labels, &change.metadata)?;
+        let bead = self.edit(id, |seen| {
             if let Some((field, value)) =
                 expected.iter().find(|(field, value)| seen.text(field) != *value)
             {
@@ -145,8 +186,15 @@ impl<'a> Ledger<'a> {
                         .hint("use --transition")
                 );
             }
-            Ok(change.clone())
-        })
+            let mut change = change.clone();
+            if let Some(command) = command {
+                ensure_session(seen)?;
+                let state = command.apply(seen.meta("state"))?;
+                change.metadata.extend((command != CLOSE).then(|| ("state".into(), state.into())));
+            }
+            Ok(change)
+        })?;
+        if command == Some(CLOSE) { self.close(id, "closed by hand") } else { Ok(bead) }
     }
 
     /// Closes a bead. One that is closed keeps its first reason.
@@ -155,14 +203,18 @@ impl<'a> Ledger<'a> {
         if seen.is_closed() { Ok(()) } else { self.store.close(&seen, reason) }
     }
 
-    /// Deletes a bead, and gives it as it was.
+    /// Deletes a bead, closes the session that this station has for it, and gives it as it was.
     pub fn delete(&self, id: &BeadId) -> Result<Bead> {
         let (_lock, seen) = self.enter(id)?;
+        if let Some(session) = self.session_of(&seen)? {
+            self.void(&session, "its bead was deleted")?;
+        }
         self.store.delete(id.as_str())?;
         Ok(seen)
     }
 
-    /// Adds or replaces beads, and counts them. Those that are not ours go to `refuse` instead.
+    /// Adds or replaces beads, and counts them. Those that are not ours, or have no fit title, go
+    /// to `refuse` instead.
     pub fn import(
         &self,
         beads: impl Iterator<Item = Bead>,
@@ -182,9 +234,10 @@ impl<'a> Ledger<'a> {
             let replaced = self.store.get(&doubtful)?;
             for bead in &chunk {
                 let old = replaced.iter().filter(|old| old.text("id") == bead.text("id"));
-                match old.chain([bead]).try_for_each(|bead| self.ensure_owned(bead)) {
+                let owned = old.chain([bead]).try_for_each(|bead| self.ensure_owned(bead));
+                match owned.and_then(|()| check_title(bead)) {
                     Ok(()) => {
-                        writeln!(writer, "{}", serde_json::to_string(bead)?)?;
+                        writeln!(writer, "{}", serde_json::to_string(&with_defaults(bead))?)?;
                         count += 1;
                     }
                     Err(problem) => refuse(bead, problem)?,
@@ -231,7 +284,8 @@ impl<'a> Ledger<'a> {
         })
     }
 
-    fn ensure_owned(&self, bead: &Bead) -> Result<(), Problem> {
+    /// Refuses a bead that is not this station's to write.
+    pub fn ensure_owned(&self, bead: &Bead) -> Result<(), Problem> {
         self.owner(bead).map(drop)
     }
 }
@@ -243,4 +297,35 @@ fn check_title(bead: &Bead) -> Result<(), Problem> {
             .error(format!("a title has 1 to {MAX_TITLE_BYTES} bytes and is not blank")));
     }
     Ok(())
+}
+
+/// bd drops or trims other labels, and can neither find nor remove other keys.
+fn check_names(labels: &[String], metadata: &BTreeMap<String, String>) -> Result<(), Problem> {
+    let is_label = |label: &str| {
+        label == label.trim() && (1..=MAX_LABEL_CHARS).contains(&label.chars().count())
+    };
+    let is_key = |key: &str| {
+        key.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+            && key.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '.'))
+    };
+    if let Some(label) = labels.iter().find(|label| !is_label(label)) {
+        let rule = format!("a label has 1 to {MAX_LABEL_CHARS} characters and no blank at an end");
+        return Err(Code::BadUsage.error(format!("{label:?} cannot be a label")).hint(rule));
+    }
+    if let Some(key) = metadata.keys().find(|key| !is_key(key)) {
+        let rule = "a key is made of letters, digits, '_' and '.', and starts with a letter or '_'";
+        return Err(Code::BadUsage.error(format!("{key:?} cannot be a key")).hint(rule));
+    }
+    Ok(())
+}
+
+/// bd would take a missing priority for the most urgent.
+fn with_defaults(given: &Bead) -> Bead {
+    let mut bead = given.clone();
+    if bead.text("status").is_empty() {
+        bead.set("status", "open");
+    }
+    bead.0.entry("priority").or_insert(given.priority().into());
+    bead.set("issue_type", given.issue_type());
+    bead
 }

@@ -7,7 +7,7 @@ use grid_core::record::{Exit, ExitOutcome, Land, Pr, Reap, Session, Worktree, wo
 use grid_core::{Bead, BeadId, Code, Job, Problem, text};
 use jiff::{SignedDuration, Timestamp};
 
-use crate::state::{self, CLOSE, CREATE, Transition};
+use crate::state::{self, CLOSE, CREATE};
 use crate::{Change, Draft, Ledger, now};
 
 const MAX_VALUE_BYTES: usize = 1000;
@@ -59,24 +59,11 @@ impl Ledger<'_> {
         })
     }
 
-    /// Moves a session by one command of the state table.
-    pub fn transition(&self, session: &BeadId, command: Transition) -> Result<Bead> {
-        ensure_session(&self.require(session)?)?;
-        if command == CLOSE {
-            return self.close(session, "closed by hand");
-        }
-        self.edit(session, |bead| {
-            let metadata =
-                BTreeMap::from([("state".into(), command.apply(bead.meta("state"))?.into())]);
-            Ok(Change { metadata, ..Change::default() })
-        })
-    }
-
     /// Closes a bead, and with it the session that this station has for it.
     pub fn close(&self, id: &BeadId, reason: &str) -> Result<Bead> {
         let bead = self.require(id)?;
         if bead.issue_type() == "session" {
-            self.close_session(id, "voided", reason)?;
+            self.void(id, reason)?;
         } else {
             self.shut(id, reason)?;
             if let Some(session) = self.session_of(&bead)? {
@@ -86,13 +73,13 @@ impl Ledger<'_> {
         self.require(id)
     }
 
+    /// Closes a session whose work is not done.
+    pub fn void(&self, session: &BeadId, reason: &str) -> Result<()> {
+        self.close_session(session, "voided", reason)
+    }
+
     /// Closes a session bead. One that was never made, or was deleted, needs no closing.
-    pub(crate) fn close_session(
-        &self,
-        session: &BeadId,
-        disposition: &str,
-        reason: &str,
-    ) -> Result<()> {
+    fn close_session(&self, session: &BeadId, disposition: &str, reason: &str) -> Result<()> {
         let edited = self.edit(session, |bead| {
             ensure_session(bead)?;
             if bead.meta("state") == CLOSE.to {
@@ -117,7 +104,7 @@ impl Ledger<'_> {
     }
 }
 
-fn ensure_session(bead: &Bead) -> Result<(), Problem> {
+pub(crate) fn ensure_session(bead: &Bead) -> Result<(), Problem> {
     if bead.issue_type() == "session" {
         return Ok(());
     }

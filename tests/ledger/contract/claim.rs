@@ -37,7 +37,8 @@ fn a_claim_marks_the_bead_and_mints_a_session_and_a_release_undoes_it() {
 fn racing_claims_have_one_winner_whom_the_losers_do_not_release() {
     let (station, _storage) = fresh_ledger();
     let station = station.bead("app-1");
-    let jobs = station.ok("for n in 1 2 3 4; do grid-beadw claim app-1 | grid-beadw session & done; wait");
+    let jobs =
+        station.ok("for n in 1 2 3 4; do grid-beadw claim app-1 | grid-beadw session & done; wait");
     let (won, lost): (Vec<_>, Vec<_>) =
         jobs.jobs().into_iter().partition(|job| job["error"].is_null());
     assert_eq!((won.len(), lost.len()), (1, 3), "{jobs}");

@@ -6,7 +6,9 @@ use super::{HOSTILE, assert_has, fresh_ledger};
 fn a_close_keeps_its_first_reason_and_ends_the_session() {
     let (station, _storage) = fresh_ledger();
     let station = station.env("T", HOSTILE).bead("app-1");
-    station.ok(r#"grid-beadw claim app-1; grid-beadw close app-1 --reason "$T"; grid-beadw close app-1"#);
+    station.ok(
+        r#"grid-beadw claim app-1; grid-beadw close app-1 --reason "$T"; grid-beadw close app-1"#,
+    );
     let bead = station.stored("app-1");
     assert_has(&bead, json!({ "status": "closed", "close_reason": HOSTILE }));
     assert!(bead["closed_at"].is_string());

@@ -6,12 +6,10 @@ use super::{HOSTILE, assert_has, fresh_ledger};
 fn every_field_is_stored_as_it_was_given() {
     let (station, _storage) = fresh_ledger();
     let station = station.env("T", HOSTILE).bead("app-0");
-    let made = station.ok(
-        r#"grid-beadw create --title "$T" --description "$T
+    let made = station.ok(r#"grid-beadw create --title "$T" --description "$T
  two" --design "$T" --acceptance "$T" --notes "$T" --priority P0 --type bug --after app-0 \
         --label='a,b' --label='say "x"' --label=--dash --label=a,b \
-        --metadata sha=1234567 --metadata e=12e3 --metadata "text=$T""#,
-    );
+        --metadata sha=1234567 --metadata e=12e3 --metadata "text=$T""#);
     let printed = &made.job()["bead"];
     let id = printed["id"].as_str().unwrap();
     assert!(id.starts_with("app-"), "{id}");
@@ -73,6 +71,7 @@ fn what_is_refused_writes_nothing() {
 #[test]
 fn of_several_that_make_one_id_one_wins() {
     let (station, _storage) = fresh_ledger();
-    let made = station.ok("for n in 1 2 3 4; do grid-beadw create --id app-1 --title $n & done; wait");
+    let made =
+        station.ok("for n in 1 2 3 4; do grid-beadw create --id app-1 --title $n & done; wait");
     assert_eq!(made.job()["bead"]["title"], station.stored("app-1")["title"]);
 }

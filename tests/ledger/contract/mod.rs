@@ -20,8 +20,7 @@ const HOSTILE: &str = r#"--help -x $(touch hit) `touch hit` "a", 'b'; {{ 7*7 }} 
 /// Imports beads, with the fields that bd needs filled in.
 fn seed(station: &Station, beads: impl IntoIterator<Item = Value>) {
     let line = |given: Value| {
-        let mut bead =
-            serde_json::json!({ "title": "T", "status": "open", "priority": 2, "issue_type": "task" });
+        let mut bead = serde_json::json!({ "title": "T", "status": "open", "priority": 2, "issue_type": "task" });
         bead.as_object_mut().unwrap().extend(given.as_object().unwrap().clone());
         format!("{bead}\n")
     };

@@ -24,7 +24,10 @@ fn assert_not_owned(station: &Station, id: &str) {
 fn a_bead_is_owned_by_its_prefix_or_its_rig() {
     let (station, _storage) = fresh_ledger();
     let station = station.set("substation", r#"[{ name = "app" }, { name = "apple" }]"#);
-    seed(&station, [json!({ "id": "apple-1" }), json!({ "id": "apple-2", "metadata": { "rig": "app" } })]);
+    seed(
+        &station,
+        [json!({ "id": "apple-1" }), json!({ "id": "apple-2", "metadata": { "rig": "app" } })],
+    );
     let station = station.set("substation", r#"[{ name = "app" }]"#);
     assert_not_owned(&station, "apple-1");
     station.sh("grid-beadw create --id apple-3 --title T").exits(3).says("does not own");

@@ -10,9 +10,7 @@ fn depends(id: &str, on: &str, kind: &str) -> Value {
 fn the_most_urgent_come_first_and_then_the_oldest() {
     let (station, _storage) = fresh_ledger();
     assert_eq!(station.ok("grid-ready").stdout, "");
-    let bead = |(id, priority, day)| {
-        json!({ "id": id, "priority": priority, "created_at": format!("2020-01-0{day}T00:00:00Z") })
-    };
+    let bead = |(id, priority, day)| json!({ "id": id, "priority": priority, "created_at": format!("2020-01-0{day}T00:00:00Z") });
     seed(&station, [("app-a", 3, 1), ("app-b", 1, 3), ("app-c", 1, 2), ("app-d", 0, 4)].map(bead));
     assert_eq!(station.ok("grid-ready").ids(), ["app-d", "app-c", "app-b", "app-a"]);
     assert_eq!(station.ok("grid-ready --limit 2").ids(), ["app-d", "app-c"]);
@@ -42,7 +40,9 @@ fn only_open_unassigned_work_that_is_due_is_ready() {
         ("app-deferred", "status", "deferred"),
         ("app-closed", "status", "closed"),
     ];
-    seed(&station, beads.map(with));
+    let marked = ["is_template", "pinned", "ephemeral"]
+        .map(|mark| json!({ "id": format!("app-{mark}"), mark: true }));
+    seed(&station, beads.map(with).into_iter().chain(marked));
     let mut ready = station.ok("grid-ready").ids();
     ready.sort();
     assert_eq!(ready, ["app-bug", "app-due"]);

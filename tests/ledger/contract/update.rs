@@ -7,7 +7,10 @@ fn what_is_named_changes_and_the_rest_stays() {
     let (station, _storage) = fresh_ledger();
     let station = station.env("T", HOSTILE);
     let metadata = json!({ "old": "1", "theirs": { "deep": [1] } });
-    seed(&station, [json!({ "id": "app-1", "design": "D", "labels": ["a,b", "c"], "metadata": metadata })]);
+    seed(
+        &station,
+        [json!({ "id": "app-1", "design": "D", "labels": ["a,b", "c"], "metadata": metadata })],
+    );
     let job = station.ok(
         r#"grid-beadw update app-1 --title "$T" --description "$T" --notes "$T" --priority 0 \
         --status blocked --assignee ada --add-label='-x,"y"' --remove-label a,b \
@@ -34,7 +37,9 @@ fn a_guard_that_does_not_hold_refuses() {
     let (station, _storage) = fresh_ledger();
     let station = station.bead("app-1");
     for guard in ["--if-status blocked", "--if-assignee ada"] {
-        station.sh(&format!("grid-beadw update app-1 --title New {guard}")).fails(3, "guard_mismatch");
+        station
+            .sh(&format!("grid-beadw update app-1 --title New {guard}"))
+            .fails(3, "guard_mismatch");
     }
     assert_eq!(station.stored("app-1")["title"], "Do app-1");
     let race = "for name in a b c d; do

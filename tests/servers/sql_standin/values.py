@@ -7,7 +7,8 @@ from dataclasses import dataclass
 Value = int | float | str | bytes | None
 Row = Sequence[Value]
 
-TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(\.\d+)?Z?$")
+# The driver sends midnight as a date alone.
+TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d:\d\d(\.\d+)?Z?)?$")
 
 
 @dataclass(frozen=True)

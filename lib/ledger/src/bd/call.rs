@@ -1,5 +1,6 @@
 //! Running bd so that it cannot prompt, wander to another database or touch the user's checkout.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -31,11 +32,17 @@ pub(crate) struct Bd<'a> {
     workspace: PathBuf,
 }
 
-/// What one bd binary can do.
+/// The long flags that one verb of one bd binary takes.
 #[derive(Serialize, Deserialize)]
-struct Abilities {
+pub(super) struct Flags {
     binary: String,
-    guards: bool,
+    names: BTreeSet<String>,
+}
+
+impl Flags {
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.names.contains(name)
+    }
 }
 
 impl<'a> Bd<'a> {
@@ -93,22 +100,23 @@ impl<'a> Bd<'a> {
         Ok(reply::parse(&self.run(args, stdin)?)?)
     }
 
-    /// Whether `update` takes `--if-status` and `--if-assignee`. The version number does not tell.
-    pub(super) fn has_guards(&self) -> Result<bool> {
+    /// Reads a verb's flags from its help, since the version number does not tell.
+    pub(super) fn flags(&self, verb: &str) -> Result<Flags> {
         let file =
             self.station.env.which("bd", &self.workspace).and_then(|path| path.metadata().ok());
         let binary = file
             .map(|file| format!("{} {} {}", file.ino(), file.size(), file.ctime()))
             .unwrap_or_default();
-        let cache = self.station.home.join("cache/bd.json");
+        let cache = self.station.home.join(format!("cache/bd-{verb}.json"));
         if let Some(known) =
-            store::read_cache::<Abilities>(&cache).filter(|known| known.binary == binary)
+            store::read_cache::<Flags>(&cache).filter(|known| known.binary == binary)
         {
-            return Ok(known.guards);
+            return Ok(known);
         }
-        let help = self.command().args(["update", "--help"]).checked(Code::LedgerFailed)?.text();
-        let guards = help.contains("--if-status") && help.contains("--if-assignee");
-        store::write_cache(&cache, &Abilities { binary, guards })?;
-        Ok(guards)
+        let help = self.command().args([verb, "--help"]).checked(Code::LedgerFailed)?.text();
+        let names = help.split_whitespace().filter_map(|word| word.strip_prefix("--"));
+        let flags = Flags { binary, names: names.map(String::from).collect() };
+        store::write_cache(&cache, &flags)?;
+        Ok(flags)
     }
 }

@@ -135,20 +135,25 @@ impl Store for Bd<'_> {
     }
 
     fn update(&self, seen: &Bead, change: &Change) -> Result<()> {
-        let (id, guarded) = (seen.text("id"), self.has_guards()?);
+        let (id, known) = (seen.text("id"), self.flags("update")?);
+        let guarded = known.has("if-status") && known.has("if-assignee");
         // Without guards, `--claim` is the one conditional write that bd has.
         let claims = !guarded
             && seen.text("assignee").is_empty()
             && (change.assignee.as_deref(), change.status.as_deref())
                 == (Some(ACTOR), Some("in_progress"));
-        let mut fields: Vec<_> =
-            change
-                .texts()
-                .filter(|(field, _)| !(claims && matches!(*field, "assignee" | "status")))
-                .map(|(field, text)| {
-                    if field == "description" { description_flag(text) } else { flag(field, text) }
-                })
-                .collect();
+        let mut fields: Vec<_> = change
+            .texts()
+            .filter(|(field, _)| !(claims && matches!(*field, "assignee" | "status")))
+            .map(|(field, text)| match (field, format!("clear-{field}")) {
+                (_, clear) if text.is_empty() && known.has(&clear) => format!("--{clear}"),
+                ("description", _) => description_flag(text),
+                _ => flag(field, text),
+            })
+            .collect();
+        // A bd that has a flag to clear the notes also wants to be told that they may be replaced.
+        let sets_notes = change.notes.as_ref().is_some_and(|notes| !notes.is_empty());
+        fields.extend((sets_notes && known.has("clear-notes")).then(|| "--force".into()));
         fields.extend(claims.then(|| "--claim".into()));
         fields.extend(change.priority.map(|priority| flag("priority", priority)));
 
@@ -191,7 +196,10 @@ impl Store for Bd<'_> {
     }
 
     fn import(&self, file: &Path) -> Result<()> {
-        self.run(&["import", &file.to_string_lossy()], None).map(drop)
+        let mut args = vec!["import".into(), file.to_string_lossy()];
+        // Later bd would skip a bead that is older than the one it has, and exit 0.
+        args.extend(self.flags("import")?.has("allow-stale").then(|| "--allow-stale".into()));
+        self.run(&args, None).map(drop)
     }
 
     fn export(&self, each: &mut dyn FnMut(Bead) -> Result<()>) -> Result<()> {

@@ -24,11 +24,15 @@ fn unwrap(mut value: Value) -> Value {
 
 /// A successful run's answer. Half an answer is an error, never a shorter list.
 pub(super) fn parse(stdout: &[u8]) -> Result<Value, Problem> {
-    let value = unwrap(serde_json::from_slice(stdout).map_err(|error| {
+    let value: Value = serde_json::from_slice(stdout).map_err(|error| {
         let start = String::from_utf8_lossy(stdout);
         Code::LedgerFailed
             .error(format!("bd's answer is not JSON ({error}): {:?}", text::head(&start, 80)))
-    })?);
+    })?;
+    if value["pagination"]["truncated"] == true {
+        return Err(Code::LedgerFailed.error("bd gave only a part of the list that was asked for"));
+    }
+    let value = unwrap(value);
     match error_in(&value) {
         Some(error) => Err(Code::LedgerFailed.error(format!("bd failed: {error}"))),
         None => Ok(value),
@@ -70,6 +74,7 @@ pub(super) fn complaint(stdout: &str, stderr: &str) -> String {
     };
     let said = in_json(stdout).or_else(|| in_json(stderr));
     let said = said.as_deref().unwrap_or(if stderr.trim().is_empty() { stdout } else { stderr });
+    let said = said.split_once("\nUsage:").map_or(said, |(cause, _help)| cause);
     text::head(&text::one_line(said), 1000).into()
 }
 
@@ -145,6 +150,7 @@ mod tests {
                 "Error updating a-1\n{\"data\":{\"error\":\"1 of 1\",\"failed\":[{\"error\":\"the cause\"}]},\"schema_version\":1}\n",
             ),
             ("", "the cause\n"),
+            ("", "the cause\nUsage:\n  bd import [file] [flags]\n"),
         ] {
             assert_eq!(complaint(stdout, stderr), "the cause");
         }
