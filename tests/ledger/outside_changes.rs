@@ -1,4 +1,4 @@
-//! A person closes or deletes a bead that grid is working on.
+//! A claimed bead is closed or deleted by a person, or left by its claimant.
 
 use crate::support::Station;
 
@@ -45,4 +45,14 @@ fn the_claim_on_a_deleted_bead_ends() {
         let dispatch = station.ok("grid-dispatch --drain -c dispatch.lease=1ms");
         assert!(!dispatch.stderr.contains("app-1"), "{dispatch}");
     }
+}
+
+#[test]
+fn a_claim_whose_claimant_is_gone_is_released_when_its_lease_runs_out() {
+    let station = Station::new().agent("true").bead("app-1");
+    let first = station.ok("grid-beadw claim app-1").job();
+    assert_eq!(station.ok("grid-dispatch --drain").stdout, "");
+    station.ok("grid-dispatch --drain -c dispatch.lease=1ms").says("released a claim");
+    let session = station.stored(first["session"]["id"].as_str().unwrap());
+    assert_eq!(session["metadata"]["disposition"], "voided");
 }

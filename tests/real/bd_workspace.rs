@@ -1,6 +1,6 @@
 //! Sharing a bd workspace with its user, and with agents that use bd themselves.
 
-use crate::installed::{with_bare_bd, with_bd};
+use crate::installed::{with_bare_bd, with_bd, with_bd_server};
 use crate::support::{PIPELINE, Station};
 
 #[test]
@@ -23,16 +23,22 @@ fn a_bead_that_its_agent_closes_lands_and_stays_in_progress() {
 }
 
 #[test]
-fn where_the_workspace_is_tracked_an_agent_uses_the_roots() {
-    let agent = r#"echo work >new.txt; bd create --id app-found --title 'Found on the way'"#;
-    let (station, _bd) = with_bd(Station::new().agent(agent));
-    station.ok("git add -f .beads/config.yaml .beads/metadata.json .beads/.gitignore
-        git commit -qm beads; git push -q origin main");
+fn with_bds_hooks_and_a_tracked_workspace_only_the_work_lands() {
+    let agent = "echo one >one; git add one; git commit -qm one; echo two >two
+        bd create --id app-found --title 'Found on the way'";
+    let (station, bd) = with_bd_server(Station::new().agent(agent));
+    let mut init = bd.init_args("app");
+    init.retain(|arg| arg != "--stealth" && !arg.starts_with("--skip"));
+    station.ok(&format!("bd {}; git push -q origin main; grid init", init.join(" ")));
+    station.ok("git ls-files --error-unmatch .beads/metadata.json .beads/hooks/pre-commit");
     let station = station.bead("app-1");
-    station.ok("grid-dispatch --once");
+    let before = station.ok("git status --porcelain; git rev-parse HEAD").stdout;
+
+    assert_eq!(station.ok("grid-dispatch --once").job()["reap"]["outcome"], "removed");
     assert_eq!(station.stored("app-found")["created_by"], "grid-agent-app-1");
     let change = station.ok(r#"git -C "$REMOTE" diff --name-only main grid/app-1"#);
-    assert_eq!(change.text(), "new.txt");
+    assert_eq!(change.text(), "one\ntwo");
+    assert_eq!(station.ok("git status --porcelain; git rev-parse HEAD").stdout, before);
 }
 
 #[test]

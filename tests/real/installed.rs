@@ -19,18 +19,23 @@ pub(crate) fn bin_with(program: &str) -> PathBuf {
 
 /// Makes a bd workspace with the prefix `app`, as a user has before meeting grid.
 pub(crate) fn with_bare_bd(station: Station) -> (Station, BdServer) {
-    static TOLD: Once = Once::new();
-    let bin = bin_with("bd");
-    let server = BdServer::start(&bin, &station.home);
-    // The test harness holds back only what the macros print.
-    TOLD.call_once(|| writeln!(std::io::stderr(), "\nusing {}", server.describe()).unwrap());
-    let station = station.path(&bin).env("BD_DISABLE_METRICS", "1");
+    let (station, server) = with_bd_server(station);
     // bd adds to .gitignore even when it is told to be stealthy.
     station.ok(&format!("bd {}; git checkout .gitignore", server.init_args("app").join(" ")));
     (station, server)
 }
 
-/// The same, with grid's types registered.
+/// Puts bd on PATH and starts its storage.
+pub(crate) fn with_bd_server(station: Station) -> (Station, BdServer) {
+    static TOLD: Once = Once::new();
+    let bin = bin_with("bd");
+    let server = BdServer::start(&bin, &station.home);
+    // The test harness holds back only what the macros print.
+    TOLD.call_once(|| writeln!(std::io::stderr(), "\nusing {}", server.describe()).unwrap());
+    (station.path(&bin).env("BD_DISABLE_METRICS", "1"), server)
+}
+
+/// Makes a bd workspace that knows grid's types.
 pub(crate) fn with_bd(station: Station) -> (Station, BdServer) {
     let (station, server) = with_bare_bd(station);
     station.ok("bd config set types.custom session,gate");

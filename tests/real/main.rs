@@ -10,6 +10,7 @@ mod agents;
 mod bd_workspace;
 #[path = "../ledger/contract/mod.rs"]
 mod contract;
+mod killed_writer;
 mod main_job;
 mod pull_requests;
 
