@@ -67,3 +67,11 @@ fn a_claim_that_nobody_reads_is_released() {
     assert_eq!(station.sessions("app-1")[0]["metadata"]["disposition"], "voided");
     assert!(station.sessions("app-2").is_empty());
 }
+
+#[test]
+fn a_claim_counts_as_worked_on_while_the_forge_is_checked() {
+    let gh = r#"grid-beadw release app-1 >"$HOME/meanwhile"; echo '{}'"#;
+    let station = backlog(1).set_text("land.repository", "o/r").script("../bin/gh", gh);
+    station.ok("grid-ready | grid-beadw claim | grid-spawn run -- true");
+    assert!(station.await_line("meanwhile").contains(r#""code":"busy""#));
+}

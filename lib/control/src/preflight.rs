@@ -20,7 +20,10 @@ impl Preflight {
         if Claim::of(station, &job.id()?)?
             .is_some_and(|claim| claim.by == Claimant::Script || claim.is_settled)
         {
-            self.check(station, &station.place(&job.bead()?)?.substation)?;
+            let place = station.place(&job.bead()?)?;
+            // A slow remote must not make the claim look abandoned.
+            let _step = place.begin_step(station)?;
+            self.check(station, &place.substation)?;
         }
         Ok(())
     }
