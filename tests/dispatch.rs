@@ -177,3 +177,23 @@ fn a_running_dispatcher_picks_up_new_beads() {
     });
     dispatcher.signal(Signal::SIGTERM).exits(143);
 }
+
+#[test]
+fn an_agent_that_opens_its_bead_again_is_not_run_twice() {
+    let station = Station::new()
+        .agent("touch x; grid-beadw update $GRID_BEAD_ID --status open")
+        .bead("app-1");
+    station.ok("grid-dispatch --drain").says("1 landed");
+    assert_eq!(station.ok("grid-ready").stdout, "");
+}
+
+#[test]
+fn a_bead_that_is_ours_by_its_rig_goes_all_the_way() {
+    let station = Station::new().agent("touch x");
+    station.ok("grid-beadw create --id web-1 --title T --metadata rig=app");
+    let job = station
+        .ok("grid-beadw claim web-1 | grid-spawn run | grid-land | grid-reap | grid-beadw session")
+        .job();
+    assert!(job["session"]["id"].as_str().unwrap().starts_with("app-"), "{job}");
+    assert_eq!(station.sessions("web-1")[0]["metadata"]["reap_outcome"], "removed");
+}

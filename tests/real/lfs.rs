@@ -1,15 +1,10 @@
 //! Git LFS, as the user has it.
 
-use std::path::PathBuf;
-
 use crate::support::Station;
 
 #[test]
 fn large_files_are_checked_out_landed_and_saved_through_the_filter() {
-    let bin = PathBuf::from(std::env::var_os("GRID_TEST_REAL").expect("run `make test-real`"))
-        .join("bin");
-    assert!(bin.join("git-lfs").exists(), "git-lfs is missing");
-    let station = Station::plain().path(&bin);
+    let station = Station::plain().path(&crate::installed::bin_with("git-lfs"));
     station.ok(
         r#"git remote set-url origin "file://$REMOTE"; git lfs install; git lfs track '*.bin'
         echo first >a.bin; git add .; git commit -qm large; git push -q origin main

@@ -3,7 +3,6 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-mod lfs;
 mod installed;
 
 mod agents;
@@ -11,6 +10,7 @@ mod bd_workspace;
 #[path = "../ledger/contract/mod.rs"]
 mod contract;
 mod killed_writer;
+mod lfs;
 mod main_job;
 mod pull_requests;
 

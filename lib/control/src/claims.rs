@@ -74,7 +74,14 @@ pub(crate) fn is_claimed(station: &Station, bead: &BeadId) -> Result<bool> {
 /// Claims the job's bead and mints its session.
 pub fn claim(station: &Station, job: &mut Job, by: Claimant) -> Result<()> {
     let (ledger, id) = (Ledger::of(station), job.id()?);
-    let session = grid_runtime::new_session_id(&station.place(&job.bead()?)?.substation.name)?;
+    // An id alone does not show that a bead is ours by its rig.
+    let given = job.bead()?;
+    let known = if station.settings.owner(&given).is_some() {
+        given
+    } else {
+        ledger.get(&id)?.unwrap_or(given)
+    };
+    let session = grid_runtime::new_session_id(&station.place(&known)?.substation.name)?;
     let mut has_begun = false;
     let claimed = ledger.claim(&id, &session, |bead| {
         station.place(bead)?.ensure_vacant()?;
@@ -202,7 +209,9 @@ pub fn sync_session(station: &Station, job: &mut Job) -> Result<()> {
         !claim.is_settled || before.meta("attempt_id") != after.meta("attempt_id")
     });
     let bead = match ledger.get(&id)? {
-        Some(bead) if bead.is_closed() && is_under_way => ledger.hold_open(&id, &session)?,
+        Some(bead) if bead.text("status") != "in_progress" && is_under_way => {
+            ledger.hold_open(&id, &session)?
+        }
         Some(bead) => bead,
         None => return forget_deleted(station, &id).map(drop),
     };

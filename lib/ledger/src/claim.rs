@@ -123,10 +123,11 @@ impl Ledger<'_> {
         Ok(bead)
     }
 
-    /// Puts a bead that its agent closed back in progress: it is not done until it has merged.
+    /// Puts a bead that its agent closed or opened back in progress: it is not done until it has merged.
     pub fn hold_open(&self, id: &BeadId, session: &BeadId) -> Result<Bead> {
         self.edit(id, |bead| {
-            let reopen = bead.is_closed() && self.session_of(bead)?.as_ref() == Some(session);
+            let reopen = ["closed", "open"].contains(&bead.text("status"))
+                && self.session_of(bead)?.as_ref() == Some(session);
             Ok(Change { status: reopen.then(|| "in_progress".into()), ..Change::default() })
         })
     }
