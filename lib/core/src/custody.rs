@@ -65,7 +65,8 @@ impl Custody {
         tell(Change::Emptied);
     }
 
-    /// Ends the command and all that it started.
+    /// Ends the command and all that it started. One that is being orphaned just then may be missed,
+    /// so callers do it again until they are told [`Change::Emptied`].
     pub fn end(&self, grace: Duration) -> io::Result<Option<EndedBy>> {
         process::end(|| self.members(), grace)
     }
@@ -82,6 +83,9 @@ impl Custody {
     }
 
     fn members(&self) -> io::Result<Vec<Identity>> {
+        if let Some(descendants) = os::descendants()? {
+            return process::identify(descendants);
+        }
         let me = std::process::id();
         process::family(|entry| entry.parent == me || !self.adopts && entry.session == self.pid)
     }

@@ -92,6 +92,9 @@ pub fn serve(log: &Path, script: &std::ffi::OsStr) -> Result<u8> {
         _ => None,
     };
     custody.end(GRACE)?;
+    while !matches!(changed.recv_timeout(GRACE / 20), Ok(Some(Change::Emptied))) {
+        custody.end(Duration::ZERO)?;
+    }
     // Only a stranger who was handed the pipe can keep it open now.
     copy_done.recv_timeout(GRACE / 2).unwrap_or(Ok(()))?;
     clock.set_modified(SystemTime::now())?;

@@ -36,6 +36,11 @@ impl Identity {
         Ok(Self::of(self.pid)?.as_ref() == Some(self))
     }
 
+    /// Whether it was started with this attempt's token.
+    pub fn carries(&self, token: &str) -> bool {
+        os::has_variable(self.pid, &format!("{TOKEN_VARIABLE}={token}"))
+    }
+
     /// Signals this very process. That it has ended, or is beyond our rights, is no error: callers
     /// judge by what is left.
     pub fn signal(&self, signal: Signal) -> io::Result<()> {
@@ -81,8 +86,13 @@ pub(crate) fn family(is_root: impl Fn(&Entry) -> bool) -> io::Result<Vec<Identit
         found.extend(rest.extract_if(.., |entry| entry.parent == parent));
         next += 1;
     }
+    identify(found)
+}
+
+/// Knows each row for all time. Leaves out this process.
+pub(crate) fn identify(rows: Vec<Entry>) -> io::Result<Vec<Identity>> {
     let boot = os::boot_id()?;
-    let others = found.into_iter().filter(|entry| entry.pid != std::process::id());
+    let others = rows.into_iter().filter(|entry| entry.pid != std::process::id());
     Ok(others
         .map(|entry| Identity { pid: entry.pid, start: entry.start, boot: boot.clone() })
         .collect())
@@ -106,7 +116,7 @@ pub fn end(
         // One whose parent has died since may no longer be found, but is known.
         seen.retain(|process| process.is_alive().unwrap_or(true));
         let late = began.elapsed() >= grace && ended_by.is_some();
-        // Reading the whole table is dear, and there is no hurry while a known one lives.
+        // What a process starts while it winds down is left to work until the grace is over.
         if seen.is_empty() || late {
             for process in find()? {
                 if !late {
@@ -118,7 +128,7 @@ pub fn end(
             }
         }
         let Some(survivor) = seen.iter().next() else { return Ok(ended_by) };
-        if began.elapsed() > grace + KILL_PATIENCE {
+        if began.elapsed() > grace.saturating_add(KILL_PATIENCE) {
             return Err(io::Error::other(format!("process {} cannot be ended", survivor.pid)));
         }
         if late {

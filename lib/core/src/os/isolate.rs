@@ -1,10 +1,11 @@
-//! Starting a child apart from our terminal, or on one of its own. This is the only `unsafe` in grid.
+//! The only `unsafe` in grid. Most of it starts a child apart from our terminal, or on its own.
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
+use nix::libc;
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 use nix::unistd::{Pid, setsid};
 
@@ -17,7 +18,8 @@ pub enum Tie {
     None,
 }
 
-/// Gives the child a session and a process group of its own, and so no terminal to prompt on.
+/// Gives the child a session and a process group of its own, and so no terminal to prompt on. Of
+/// our descriptors it gets only the three that the command names.
 #[allow(unsafe_code)]
 pub fn isolate(command: &mut Command, tie: Tie) {
     let parent = Pid::this();
@@ -33,11 +35,27 @@ pub fn isolate(command: &mut Command, tie: Tie) {
                 signal(ignored, SigHandler::SigDfl)?;
             }
             SigSet::empty().thread_set_mask()?;
+            withhold_descriptors();
             if tie == Tie::Parent {
                 super::system::end_with(parent)?;
             }
             Ok(())
         });
+    }
+}
+
+/// Our caller may have left a pipe or a lock open, which a child would hold for as long as it lives.
+#[allow(unsafe_code)]
+fn withhold_descriptors() {
+    // SAFETY: the call takes no pointer, and closes nothing until the next program starts.
+    #[cfg(all(target_os = "linux", not(grid_posix)))]
+    if unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) } == 0
+    {
+        return;
+    }
+    for descriptor in 3..1024 {
+        // SAFETY: the same holds here, and a number that is not open gives only an error.
+        unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
     }
 }
 
@@ -54,9 +72,19 @@ pub(crate) fn give_terminal(command: &mut Command) {
 /// otherwise flags, the lowest of which says that the program threw away input unread.
 #[allow(unsafe_code)]
 pub fn report_discarded_input(master: BorrowedFd) -> io::Result<()> {
-    let on: nix::libc::c_int = 1;
+    let on: libc::c_int = 1;
     // SAFETY: TIOCPKT reads one int through the pointer, which outlives the call.
-    let result =
-        unsafe { nix::libc::ioctl(master.as_raw_fd(), nix::libc::TIOCPKT as _, &raw const on) };
+    let result = unsafe { libc::ioctl(master.as_raw_fd(), libc::TIOCPKT as _, &raw const on) };
     Ok(nix::errno::Errno::result(result).map(drop)?)
+}
+
+/// Unmaps the pages of code and constants that have been used so far, where the system can. Those
+/// that are needed again come back from the page cache.
+#[allow(unsafe_code)]
+pub fn shed_code_pages() {
+    for range in super::system::pristine_mappings() {
+        // SAFETY: the range is read-only and holds just what its file does, so it reads the same
+        // afterwards. grid unloads no library, so it cannot have become another mapping.
+        unsafe { libc::madvise(range.start as *mut _, range.len(), libc::MADV_DONTNEED) };
+    }
 }

@@ -2,8 +2,10 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::os::fd::AsFd;
 use std::path::Path;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use nix::errno::Errno;
@@ -35,8 +37,32 @@ pub(crate) fn adopt_orphans() -> io::Result<bool> {
     Ok(true)
 }
 
+/// Our read-only mappings of files in which no page was ever changed, as the loader changes some.
+pub(super) fn pristine_mappings() -> Vec<Range<usize>> {
+    let (mut found, mut candidate) = (Vec::new(), None);
+    for line in fs::read_to_string("/proc/self/smaps").unwrap_or_default().lines() {
+        match line.split_whitespace().collect::<Vec<_>>()[..] {
+            [range, "r-xp" | "r--p", _, _, inode, ..] if inode != "0" => {
+                let address = |hex| usize::from_str_radix(hex, 16).ok();
+                candidate =
+                    range.split_once('-').and_then(|(from, to)| Some(address(from)?..address(to)?));
+            }
+            ["Anonymous:" | "Swap:", size, _] if size != "0" => candidate = None,
+            // The last line about each mapping.
+            ["VmFlags:", ..] => found.extend(candidate.take()),
+            _ => {}
+        }
+    }
+    found
+}
+
 pub(crate) fn boot_id() -> io::Result<String> {
-    Ok(fs::read_to_string("/proc/sys/kernel/random/boot_id")?.trim().into())
+    static KNOWN: OnceLock<String> = OnceLock::new();
+    if let Some(known) = KNOWN.get() {
+        return Ok(known.clone());
+    }
+    let read = fs::read_to_string("/proc/sys/kernel/random/boot_id")?;
+    Ok(KNOWN.get_or_init(|| read.trim().into()).clone())
 }
 
 pub(crate) fn entry(pid: u32) -> io::Result<Option<Entry>> {
@@ -71,6 +97,29 @@ fn pids() -> io::Result<impl Iterator<Item = u32>> {
 
 pub(crate) fn table() -> io::Result<Vec<Entry>> {
     pids()?.filter_map(|pid| entry(pid).transpose()).collect()
+}
+
+/// This process's descendants, where the kernel lists children. One whose parent ends during the
+/// walk may be missed.
+pub(crate) fn descendants() -> io::Result<Option<Vec<Entry>>> {
+    if !Path::new("/proc/thread-self/children").exists() {
+        return Ok(None);
+    }
+    let me = std::process::id();
+    let (mut found, mut parents) = (Vec::new(), vec![me]);
+    while let Some(parent) = parents.pop() {
+        for thread in fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten() {
+            let children = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+            for pid in children.split_whitespace().filter_map(|pid| pid.parse().ok()) {
+                // The pid may have passed to a stranger since it was listed.
+                if let Some(child) = entry(pid)?.filter(|one| [parent, me].contains(&one.parent)) {
+                    parents.push(pid);
+                    found.push(child);
+                }
+            }
+        }
+    }
+    Ok(Some(found))
 }
 
 /// Whether the process was started with this `NAME=value`.

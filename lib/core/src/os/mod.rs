@@ -11,9 +11,11 @@ mod isolate;
 mod system;
 
 pub(crate) use isolate::give_terminal;
-pub use isolate::{Tie, isolate, report_discarded_input};
+pub use isolate::{Tie, isolate, report_discarded_input, shed_code_pages};
 pub use system::{Watch, activities};
-pub(crate) use system::{adopt_orphans, boot_id, entry, has_variable, scratch_file, send, table};
+pub(crate) use system::{
+    adopt_orphans, boot_id, descendants, entry, has_variable, scratch_file, send, table,
+};
 
 /// A row of the process table. Zombies have none: they can do nothing more.
 #[derive(Clone, Debug)]

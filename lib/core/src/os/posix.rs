@@ -27,6 +27,10 @@ pub(crate) fn adopt_orphans() -> io::Result<bool> {
     Ok(false)
 }
 
+pub(super) fn pristine_mappings() -> Vec<std::ops::Range<usize>> {
+    Vec::new()
+}
+
 /// Start times are calendar times here, so they need no boot to be told apart.
 pub(crate) fn boot_id() -> io::Result<String> {
     Ok(String::new())
@@ -62,6 +66,10 @@ pub(crate) fn entry(pid: u32) -> io::Result<Option<Entry>> {
 pub(crate) fn table() -> io::Result<Vec<Entry>> {
     let table = entries(&["-A"])?;
     if table.is_empty() { Err(io::Error::other("ps listed no process")) } else { Ok(table) }
+}
+
+pub(crate) fn descendants() -> io::Result<Option<Vec<Entry>>> {
+    Ok(None)
 }
 
 pub(crate) fn has_variable(pid: u32, assignment: &str) -> bool {
