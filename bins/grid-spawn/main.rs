@@ -68,7 +68,7 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
         ),
         Args::Events { selection, follow } => {
             show::each(tool, station, select(tool, station, selection)?, MANY, |attempt| {
-                attempt.events(station, follow, |event| tool.print(&event))
+                attempt.events(follow, |event| tool.print(&event))
             })
         }
         Args::List { running, listing } => show::list(tool, station, running, listing),

@@ -68,7 +68,7 @@ fn row(station: &Station, id: &BeadId) -> Result<Option<(Liveness, Job, [String;
     ]);
     let mut job = Job::new(&bead);
     job.set(&session);
-    let exit = if liveness == Liveness::Ended { Some(attempt.wait(station)?) } else { None };
+    let exit = if liveness == Liveness::Ended { Some(attempt.conclude()?) } else { None };
     exit.iter().for_each(|exit| job.set(exit));
     let outcome = exit
         .map(|Exit { outcome, class, .. }| format!("{} {}", word(outcome), word(class)))

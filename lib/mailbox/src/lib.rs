@@ -74,10 +74,14 @@ impl Mailbox {
         store::read(&self.results.join(&ticket.0))
     }
 
+    /// Makes the folder that clients put their requests in.
+    pub fn prepare(&self) -> Result<()> {
+        store::make_dir(&self.requests)
+    }
+
     /// Wakes the supervisor when a request arrives.
-    pub fn watch(&self) -> Result<Watch> {
-        store::make_dir(&self.requests)?;
-        Ok(Watch::new(&[&self.requests]))
+    pub fn watch(&self) -> Watch {
+        Watch::new(&[&self.requests])
     }
 
     /// Wakes a client when a result arrives.
@@ -106,7 +110,8 @@ impl Mailbox {
             }
             match self.read(&ticket, token) {
                 Ok(operation) => pending.push((ticket, operation)),
-                Err(refusal) => self.answer(&ticket, &refusal)?,
+                // A refusal that cannot be written must not keep a stop waiting behind it.
+                Err(refusal) => drop(self.answer(&ticket, &refusal)),
             }
         }
         *taken = unanswered;

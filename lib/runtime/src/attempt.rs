@@ -158,14 +158,10 @@ impl Attempt {
         store::read(&self.dir.join(EXIT))
     }
 
-    /// The token of the session's latest attempt.
+    /// Its own token. The one in the session's folder may be a later attempt's by now.
     pub(crate) fn token(&self) -> Result<String> {
-        let path = self.session_dir().join(TOKEN);
+        let path = self.dir.join(TOKEN);
         Ok(store::found(fs::read_to_string(&path), &path)?.unwrap_or_default().trim().into())
-    }
-
-    fn is_superseded(&self) -> Result<bool> {
-        store::exists(&self.dir.with_file_name((self.plan.epoch + 1).to_string()))
     }
 
     /// The attempt's own lock, which its supervisor holds from before the folder has its name.
@@ -176,17 +172,23 @@ impl Attempt {
     /// The processes that are provably this attempt's.
     pub(crate) fn survivors(&self) -> Result<Vec<Identity>> {
         let token = self.token()?;
-        if token.is_empty() || self.is_superseded()? {
+        if token.is_empty() {
             return Ok(Vec::new());
         }
         Ok(Mark { token, agent: self.started().and_then(|started| started.agent) }.processes()?)
+    }
+
+    /// The agent is looked at first, which spares reading the whole process table.
+    fn has_survivors(&self) -> Result<bool> {
+        let agent = self.started().and_then(|started| started.agent);
+        Ok(agent.map_or(Ok(false), |agent| agent.is_alive())? || !self.survivors()?.is_empty())
     }
 
     pub fn liveness(&self) -> Result<Liveness> {
         // An exit is recorded only when every process is known to be gone.
         Ok(if Lock::is_held(&self.lock())? {
             if self.exit()?.is_some() { Liveness::Ended } else { Liveness::Running }
-        } else if self.exit()?.is_none() && !self.survivors()?.is_empty() {
+        } else if self.exit()?.is_none() && self.has_survivors()? {
             Liveness::Orphaned
         } else {
             Liveness::Ended

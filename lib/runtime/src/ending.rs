@@ -5,10 +5,10 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use grid_core::process::{self, Identity};
 use grid_core::record::{EndedBy, Exit, ExitOutcome};
-use grid_core::{Bead, Lock, Station, store};
+use grid_core::{Bead, Code, Lock, Occupancy, Station, store};
 use grid_mailbox::{Mailbox, Operation};
 
 use crate::attempt::EXIT;
@@ -16,6 +16,8 @@ use crate::{Attempt, log, verdict};
 
 /// How long past its grace a supervisor may take over a stop before it counts as hung.
 const STOP_PATIENCE: Duration = Duration::from_secs(15);
+/// The same, once it has been told by a signal.
+const WIND_UP: Duration = Duration::from_secs(5);
 const PAUSE: Duration = Duration::from_millis(50);
 
 impl Attempt {
@@ -44,29 +46,50 @@ impl Attempt {
             thread::spawn(move || released.0.send(Lock::await_release(&lock)));
             let patience = self.plan.limits.stop_grace.saturating_add(STOP_PATIENCE);
             if posted.is_err() || released.1.recv_timeout(patience).is_err() {
-                end(supervisor.as_slice(), patience.min(2 * self.plan.limits.stop_grace + PAUSE))?;
+                end(supervisor.as_slice(), self.plan.limits.stop_grace.saturating_add(WIND_UP))?;
             }
+        }
+        // A process that is just starting a program shows no token, so one may have been missed.
+        if self.exit()?.is_some_and(|exit| exit.inferred) {
+            self.end_survivors()?;
         }
         self.settle(station)
     }
 
-    /// Gives the exit of an attempt whose supervisor has gone. If it recorded none, whatever is
-    /// left is ended, and the exit is inferred.
-    pub(crate) fn settle(&self, station: &Station) -> Result<Exit> {
-        if self.exit()?.is_none() {
-            Lock::await_release(&self.lock())?;
-            if self.exit()?.is_none() {
-                let ended_by = process::end(
-                    || self.survivors().map_err(io::Error::other),
-                    self.plan.limits.stop_grace,
-                )?;
-                store::create(&self.dir.join(EXIT), &self.infer(ended_by)?)?;
-            }
-        }
+    fn end_survivors(&self) -> io::Result<Option<EndedBy>> {
+        process::end(|| self.survivors().map_err(io::Error::other), self.plan.limits.stop_grace)
+    }
+
+    /// Concludes the attempt, and leaves its worktree fit for the next step.
+    fn settle(&self, station: &Station) -> Result<Exit> {
+        let exit = self.conclude()?;
         if let Some(host) = self.started().and_then(|started| started.host) {
             end(&[host], self.plan.limits.stop_grace)?;
         }
-        grid_git::clear_stale_locks(&station.place(&Bead::named(self.bead().as_str()))?)?;
+        // A later attempt may be at work there by now.
+        let place = station.place(&Bead::named(self.bead().as_str()))?;
+        if place.occupancy()? == Occupancy::Vacant {
+            grid_git::clear_stale_locks(&place)?;
+        }
+        Ok(exit)
+    }
+
+    /// The exit of an attempt whose supervisor has gone. If it recorded none, whatever is left is
+    /// ended, and the exit is inferred.
+    pub fn conclude(&self) -> Result<Exit> {
+        if self.exit()?.is_none() {
+            Lock::await_release(&self.lock())?;
+            // A supervisor that cannot start its agent takes the folder's number back.
+            if Self::at(self.dir.clone())?.is_none_or(|now| now.plan.attempt != self.plan.attempt) {
+                bail!(
+                    Code::NoSession.error(format!("the agent for {} did not start", self.bead()))
+                );
+            }
+            if self.exit()?.is_none() {
+                let ended_by = self.end_survivors()?;
+                store::create(&self.dir.join(EXIT), &self.infer(ended_by)?)?;
+            }
+        }
         Ok(self.exit()?.unwrap_or_default())
     }
 
@@ -84,6 +107,7 @@ impl Attempt {
             lines.feed(bytes, |line| reader.line(line));
             Ok(())
         })?;
+        lines.finish(|line| reader.line(line));
         Ok(Exit {
             outcome: ExitOutcome::Lost,
             inferred: true,

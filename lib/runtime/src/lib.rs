@@ -1,6 +1,6 @@
 //! Running agents. Each attempt has a small supervisor process, which alone is its agent's parent.
 //!
-//! Clients and supervisors share only the files of a session's folder, which `docs/state.md` describes.
+//! Clients and supervisors share only the files of a session's folder, which `docs/supervision.md` describes.
 
 mod attempt;
 mod ending;

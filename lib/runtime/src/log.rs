@@ -129,10 +129,22 @@ pub(crate) fn head(dir: &Path) -> Option<String> {
 }
 
 /// Cuts a stream of bytes into lines of text.
-#[derive(Default)]
-pub(crate) struct Lines(Vec<u8>);
+pub(crate) struct Lines {
+    unfinished: Vec<u8>,
+    longest: usize,
+}
+
+impl Default for Lines {
+    fn default() -> Self {
+        Self::of_at_most(LINE_BYTES)
+    }
+}
 
 impl Lines {
+    pub(crate) fn of_at_most(longest: usize) -> Self {
+        Self { unfinished: Vec::new(), longest }
+    }
+
     pub(crate) fn feed(&mut self, bytes: &[u8], mut each: impl FnMut(&str)) {
         let mut start = 0;
         for end in memchr::memchr_iter(b'\n', bytes) {
@@ -145,22 +157,28 @@ impl Lines {
 
     /// Gives the last line, if it had no line break.
     pub(crate) fn finish(&mut self, each: impl FnMut(&str)) {
-        if !self.0.is_empty() {
+        if !self.unfinished.is_empty() {
             self.emit(each);
         }
     }
 
     fn push(&mut self, bytes: &[u8]) {
-        self.0.extend(&bytes[..bytes.len().min(LINE_BYTES - self.0.len())]);
+        self.unfinished.extend(&bytes[..bytes.len().min(self.longest - self.unfinished.len())]);
     }
 
     fn emit(&mut self, mut each: impl FnMut(&str)) {
-        // A binary line would triple in size, and only its start is of use to anybody.
-        let is_binary =
-            std::str::from_utf8(&self.0).is_err_and(|error| error.error_len().is_some());
-        self.0.truncate(if is_binary { LINE_BYTES / 16 } else { LINE_BYTES });
-        each(String::from_utf8_lossy(&self.0).trim_end_matches('\r'));
-        self.0.clear();
+        let line = &self.unfinished[..];
+        let text = match std::str::from_utf8(line) {
+            Ok(text) => text.into(),
+            // It was cut within a code point.
+            Err(error) if error.error_len().is_none() => {
+                String::from_utf8_lossy(&line[..error.valid_up_to()])
+            }
+            // A binary line would triple in size, and only its start is of use to anybody.
+            Err(_) => String::from_utf8_lossy(&line[..line.len().min(self.longest / 16)]),
+        };
+        each(text.trim_end_matches('\r'));
+        self.unfinished.clear();
     }
 }
 

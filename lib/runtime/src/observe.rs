@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use grid_core::os::Watch;
+use grid_core::process::TOKEN_VARIABLE;
 use grid_core::record::Exit;
 use grid_core::settings::AgentKind;
 use grid_core::{AttemptId, BeadId, Lock, Station, text};
@@ -12,6 +13,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::attempt::{Mode, Plan};
+use crate::redact::Redactor;
 use crate::{Attempt, Liveness, log, provider};
 
 const SAFETY_NET: Duration = Duration::from_millis(250);
@@ -50,11 +52,12 @@ impl Attempt {
         Ok(log::extent(&self.dir)?.map_or(self.plan.started_at, |(_, at)| at))
     }
 
-    /// Calls `look` now and, when following, at each change until the supervisor has gone.
+    /// Calls `look` now and, when following, at each change until the attempt is over.
     fn follow(&self, follows: bool, mut look: impl FnMut(bool) -> Result<()>) -> Result<()> {
         let watch = follows.then(|| Watch::new(&[&self.dir]));
         loop {
-            let watch = watch.as_ref().filter(|_| Lock::is_held(&self.lock()).unwrap_or(false));
+            let is_live = follows && Lock::is_held(&self.lock())? && self.exit()?.is_none();
+            let watch = watch.as_ref().filter(|_| is_live);
             look(watch.is_none())?;
             let Some(watch) = watch else { return Ok(()) };
             watch.wait(SAFETY_NET);
@@ -114,7 +117,7 @@ impl Attempt {
             .then(|| provider::of(self.plan.provider).screen(station, &self.dir))
             .flatten()
         {
-            Some(screen) => keep(&text::inert(screen.trim_end()))?,
+            Some(screen) => keep(&text::inert(&self.redacted(station, screen.trim_end())?))?,
             None => {
                 let end = log::extent(&self.dir)?.map_or(0, |(bytes, _)| bytes);
                 self.output_from(log::Cursor::at(end.saturating_sub(PEEK_BYTES)), false, keep)?;
@@ -123,13 +126,18 @@ impl Attempt {
         Ok(last.into())
     }
 
+    /// A screen shows what the log hides. Only the secrets that this caller knows can be found.
+    fn redacted(&self, station: &Station, screen: &str) -> Result<String> {
+        let mut env = station.env.clone();
+        station.apply_env_settings(&mut env);
+        env.set(TOKEN_VARIABLE, self.token()?);
+        let mut redactor = Redactor::new(env.secrets());
+        Ok(String::from_utf8_lossy(&[redactor.feed(screen.as_bytes()), redactor.finish()].concat())
+            .into())
+    }
+
     /// Tells of the start, of output at most once a second, and of the end.
-    pub fn events(
-        &self,
-        station: &Station,
-        follows: bool,
-        mut each: impl FnMut(Event) -> Result<()>,
-    ) -> Result<()> {
+    pub fn events(&self, follows: bool, mut each: impl FnMut(Event) -> Result<()>) -> Result<()> {
         let plan = &self.plan;
         let event = |event, at| Event {
             v: 1,
@@ -166,7 +174,7 @@ impl Attempt {
             // Looking ends nothing: the survivors are for `wait` and `stop`.
             (Liveness::Orphaned, None) => each(event("died", Timestamp::now())),
             (Liveness::Ended, None) => {
-                each(Event { exit: Some(self.settle(station)?), ..event("died", Timestamp::now()) })
+                each(Event { exit: Some(self.conclude()?), ..event("died", Timestamp::now()) })
             }
         }
     }

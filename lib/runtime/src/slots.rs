@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use grid_core::os::Watch;
+use grid_core::process::Mark;
 use grid_core::{Code, Lock, Problem, Station, store};
 
 /// A killed supervisor frees its slot without a word, so waiters also look this often.
@@ -17,7 +18,8 @@ pub struct Slots {
 
 pub(crate) struct Slot {
     pub(crate) number: usize,
-    lock: Lock,
+    /// Its note is the attempt's [`Mark`] until the slot is released.
+    pub(crate) lock: Lock,
 }
 
 impl Slots {
@@ -49,11 +51,21 @@ impl Slots {
     pub(crate) fn take(&self) -> Result<Slot> {
         let _counting = Lock::take(&self.dir.join(".counting"))?;
         let taken = self.taken()?;
-        let number = (0..=taken.len())
-            .find(|number| !taken.contains(number))
-            .filter(|_| taken.len() < self.limit);
-        let number = number.ok_or_else(|| self.none_free())?;
+        if taken.len() >= self.limit {
+            bail!(self.none_free());
+        }
+        let mut number = 0;
+        while taken.contains(&number) || self.has_orphans(number)? {
+            number += 1;
+        }
         Ok(Slot { number, lock: Lock::take(&self.dir.join(number.to_string()))? })
+    }
+
+    /// An agent that has outlived its supervisor holds no slot, but still uses the number.
+    fn has_orphans(&self, number: usize) -> Result<bool> {
+        let note = Lock::read_note(&self.dir.join(number.to_string()))?;
+        let Ok(mark) = serde_json::from_str::<Mark>(&note) else { return Ok(false) };
+        Ok(!mark.processes()?.is_empty())
     }
 
     pub(crate) fn await_free(&self) -> Result<()> {
@@ -70,6 +82,7 @@ impl Slots {
 impl Slot {
     /// Frees the slot, and wakes those who wait for one.
     pub(crate) fn release(self, dir: &Path) {
+        let _ = self.lock.note("");
         drop(self.lock);
         let _ = Lock::take(&dir.join(".freed")).map(|bell| bell.note("1"));
     }

@@ -172,17 +172,16 @@ impl Planner<'_> {
 
     fn plan(&self, job: &Job) -> Result<(Plan, Env)> {
         let Self { station, place, choice, session, mode, provider } = *self;
-        let earlier = Attempt::all(station, session)?;
-        if let Some(last) = earlier.last() {
+        let last = Attempt::latest(station, session)?;
+        if let Some(last) = &last {
             if *last.bead() != place.bead {
                 bail!(
                     Code::NotOurClaim.error(format!("{session} is the session of {}", last.bead()))
                 );
             }
-            last.settle(station)?;
+            last.conclude()?;
         }
-        let (attempt, epoch) =
-            (AttemptId::generate(), earlier.last().map_or(1, |last| last.plan.epoch + 1));
+        let (attempt, epoch) = (AttemptId::generate(), last.map_or(1, |last| last.plan.epoch + 1));
         let prompt = session_dir(station, session).join(epoch.to_string()).join(PROMPT);
 
         let mut env = agent_env(station, place, choice.kind);
@@ -208,7 +207,11 @@ impl Planner<'_> {
                 git_dirs,
             })
         };
-        let conversation = conversation(&earlier, choice.kind)?.filter(|_| mode == Mode::OneTurn);
+        let conversation = if mode == Mode::OneTurn && choice.kind != AgentKind::Command {
+            conversation(&Attempt::all(station, session)?, choice.kind)?
+        } else {
+            None
+        };
         let settings = &station.settings;
         let plan = Plan {
             session: session.clone(),

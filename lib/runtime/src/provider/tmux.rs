@@ -45,12 +45,13 @@ impl Provider for Tmux {
         let run = run
             .args("new-session -d -s grid -x 160 -y 50 -P -F".split(' '))
             .args(["#{pane_pid} #{pid}", "--"]);
-        let pids = run
-            .arg(&station.exe)
-            .arg(SUPERVISOR_ROLE)
-            .arg(staging)
-            .checked(Code::SupervisorFailed)?
-            .text();
+        let created =
+            run.arg(&station.exe).arg(SUPERVISOR_ROLE).arg(staging).checked(Code::SupervisorFailed);
+        // A quick attempt ends its server before that has answered.
+        if store::exists(&numbered.join(STARTED))? {
+            return Ok(());
+        }
+        let pids = created?.text();
         let (pane, server) = pids.split_once(' ').context("tmux named no pane")?;
         let (pane, server, began) =
             (Identity::of(pane.parse()?)?, Identity::of(server.parse()?)?, Instant::now());
@@ -99,7 +100,7 @@ impl Provider for Tmux {
         let run =
             Run::new(program(station).ok()?, attempt, station.env.clone(), PATIENCE).args(SERVER);
         Some(
-            run.args("capture-pane -p -J -S - -t grid".split(' '))
+            run.args("capture-pane -p -J -S - -t %0".split(' '))
                 .checked(Code::SupervisorFailed)
                 .ok()?
                 .text(),

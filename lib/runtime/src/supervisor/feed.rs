@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::process::ChildStdin;
 use std::sync::Arc;
-use std::sync::mpsc::{self, Sender};
+use std::sync::mpsc::{self, Receiver, Sender};
 
 use grid_core::Code;
 use grid_mailbox::{Answer, Ticket};
@@ -11,7 +11,11 @@ use grid_mailbox::{Answer, Ticket};
 use super::Supervisor;
 use super::terminal::Terminal;
 
-pub(super) struct Feed(Sender<(Ticket, String)>);
+pub(super) struct Feed {
+    queue: Sender<(Ticket, String)>,
+    /// Disconnected once all that was queued is answered.
+    running: Receiver<()>,
+}
 
 impl Feed {
     /// Gives `first` before anything else. There is no feed where the agent takes no input.
@@ -31,6 +35,7 @@ impl Feed {
         let mut deliver = move |text: &str| deliver(text.strip_suffix('\n').unwrap_or(text));
         let (queue, queued) = mpsc::channel::<(Ticket, String)>();
         let (mailbox, log) = (supervisor.mailbox.clone(), supervisor.log.clone());
+        let (alive, running) = mpsc::channel();
         std::thread::spawn(move || {
             // A program that has closed its input, or has ended, wanted no prompt.
             if let Some(error) = first
@@ -43,12 +48,19 @@ impl Feed {
             for (ticket, text) in queued {
                 let _ = mailbox.answer(&ticket, &answer(deliver(&text)));
             }
+            drop(alive);
         });
-        Some(Self(queue))
+        Some(Self { queue, running })
     }
 
     pub(super) fn push(&self, ticket: Ticket, text: String) {
-        let _ = self.0.send((ticket, text));
+        let _ = self.queue.send((ticket, text));
+    }
+
+    /// Text that made the agent exit was delivered, and its sender is still to be told so.
+    pub(super) fn finish(self) {
+        drop(self.queue);
+        let _ = self.running.recv_timeout(super::pump::DRAIN);
     }
 }
 

@@ -21,6 +21,8 @@ use super::{Event, Supervisor};
 use crate::attempt::{Mode, PROMPT};
 use crate::verdict::{self, Cause};
 
+const RETRY: Duration = Duration::from_millis(100);
+
 pub(super) struct Incarnation {
     pub(super) is_resumed: bool,
     custody: Arc<Custody>,
@@ -94,14 +96,16 @@ impl Supervisor {
             let reason = match self.events.1.recv_timeout(patience) {
                 Ok(Event::Custody(Change::Emptied)) => break,
                 Ok(Event::Custody(Change::Exited(seen))) => {
-                    (status, grace_ends) = (Some(seen), after(limits.orphan_grace));
+                    // Those that were to be ended with the agent get no more time.
+                    let grace = if cause.is_some() { RETRY } else { limits.orphan_grace };
+                    (status, grace_ends) = (Some(seen), after(grace));
                     None
                 }
-                Ok(Event::Finished(is_finished)) if status.is_none() => {
-                    grace_ends = after(limits.exit_grace).filter(|_| is_finished);
+                Ok(Event::Turn) if status.is_none() && cause.is_none() => {
+                    grace_ends = after(limits.exit_grace).filter(|_| run.pumps.is_finished());
                     None
                 }
-                Ok(Event::Finished(_)) => None,
+                Ok(Event::Turn) => None,
                 Ok(Event::Signal(SIGWINCH)) => {
                     run.terminal.iter().for_each(|terminal| terminal.fit());
                     None
@@ -114,12 +118,15 @@ impl Supervisor {
                 Err(_) => Some(Cause::Deadline),
             };
             if reason.is_some() {
+                self.is_stopping |= reason == Some(Cause::Stopped);
                 cause = cause.or(reason.filter(|_| status.is_none()));
                 // A process that cannot be ended yet is tried again, and no exit is recorded meanwhile.
                 ended_by = ended_by.max(run.custody.end(limits.stop_grace).unwrap_or_default());
-                grace_ends = after(Duration::from_secs(1));
+                grace_ends = after(RETRY);
             }
         }
+        run.terminal.iter().for_each(|terminal| terminal.abandon());
+        run.feed.into_iter().for_each(Feed::finish);
         let mut report = run.pumps.finish();
         if report.cut_short && !report.has_begun && report.failure.is_none() {
             report.failure = crate::log::head(&self.attempt.dir)
@@ -143,7 +150,7 @@ impl Supervisor {
                 self.stops.push(ticket);
                 return Some(Cause::Stopped);
             }
-            _ if has_exited => Answer::refused(Code::SessionEnded.name(), "the agent has exited"),
+            _ if has_exited => super::too_late(),
             (Operation::Send { text }, Some(feed), _) => {
                 feed.push(ticket, text);
                 return None;

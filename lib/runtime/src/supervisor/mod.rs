@@ -2,8 +2,10 @@
 
 mod feed;
 mod incarnation;
+mod pane;
 mod pump;
 mod terminal;
+mod weave;
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -17,14 +19,15 @@ use grid_core::custody::Change;
 use grid_core::process::{Identity, Mark, TOKEN_VARIABLE};
 use grid_core::record::{Exit, ExitOutcome, FailureClass, JobError};
 use grid_core::settings::ProviderKind;
-use grid_core::{Code, Env, Lock, Problem, store};
+use grid_core::{Code, Env, Lock, Problem, os, store};
 use grid_mailbox::{Answer, Mailbox, Operation, Ticket};
 use nix::sys::signal::Signal;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGWINCH};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
 use signal_hook::iterator::Signals;
 
 use self::incarnation::Incarnation;
-use crate::attempt::{EXIT, LOCK, PLAN, Plan, REFUSED, STARTED, Started, TOKEN};
+use self::pane::Pane;
+use crate::attempt::{EXIT, LOCK, Mode, PLAN, Plan, REFUSED, STARTED, Started, TOKEN};
 use crate::slots::{Slot, Slots};
 use crate::{Attempt, log};
 
@@ -34,11 +37,13 @@ pub const SUPERVISOR_ROLE: &str = "--internal-supervisor";
 /// A supervisor that has recorded its exit lets go of its locks within this.
 const HANDOVER: Duration = Duration::from_secs(2);
 const MAILBOX_SAFETY_NET: Duration = Duration::from_secs(5);
+/// Giving up a watch takes the kernel longer than a brief attempt runs, so a young one polls.
+const YOUTH: Duration = Duration::from_millis(100);
 
 enum Event {
     Custody(Change),
-    /// Whether the agent has now said its last word.
-    Finished(bool),
+    /// The agent has said its last word, or has gone on after it.
+    Turn,
     Request(Ticket, Operation),
     Signal(i32),
 }
@@ -50,7 +55,9 @@ struct Supervisor {
     mailbox: Mailbox,
     log: Arc<Mutex<log::Writer>>,
     events: (Sender<Event>, Receiver<Event>),
+    pane: Option<Pane>,
     deadline: Option<Instant>,
+    is_stopping: bool,
     /// The stop requests that are answered once the exit is recorded.
     stops: Vec<Ticket>,
     agent_lock: Lock,
@@ -71,9 +78,14 @@ pub fn supervise(staging: &Path, env: &Env) -> Result<()> {
     if supervisor.attempt.plan.provider == ProviderKind::Subprocess {
         nix::unistd::dup2_stdout(File::create("/dev/null")?)?;
     }
+    supervisor.sweep();
     let is_resumed = first.is_resumed;
     let (mut exit, has_begun) = supervisor.watch(first);
-    if is_resumed && !has_begun && exit.class == Some(FailureClass::Crash) {
+    if is_resumed
+        && !has_begun
+        && exit.class == Some(FailureClass::Crash)
+        && !supervisor.is_stopping
+    {
         pump::lock(&supervisor.log)
             .write(b"\n[grid: the conversation could not be resumed, so a new one starts]\n");
         exit = match supervisor.start(false) {
@@ -84,10 +96,14 @@ pub fn supervise(staging: &Path, env: &Env) -> Result<()> {
     supervisor.finish(exit)
 }
 
+fn too_late() -> Answer {
+    Answer::refused(Code::SessionEnded.name(), "the agent has exited")
+}
+
 impl Supervisor {
     /// Takes the locks and starts the agent. If that fails, there has been no attempt.
     fn begin(staging: &Path, own_env: &Env) -> Result<(Self, Incarnation)> {
-        let signals = Signals::new([SIGTERM, SIGHUP, SIGINT, SIGWINCH])?;
+        let signals = Signals::new([SIGTERM, SIGHUP, SIGINT, SIGQUIT, SIGWINCH])?;
         let plan: Plan = store::read(&staging.join(PLAN))?.context("the attempt has no plan")?;
         let (session_dir, dir) =
             (staging.with_file_name(""), staging.with_file_name(plan.epoch.to_string()));
@@ -116,16 +132,26 @@ impl Supervisor {
             .context("the attempt has no token")?
             .to_string_lossy()
             .into_owned();
-        store::write_private(&session_dir.join(TOKEN), format!("{token}\n").as_bytes())?;
+        store::write_private(&staging.join(TOKEN), format!("{token}\n").as_bytes())?;
+        // Replacing a file that holds data would make some file systems wait for the disk.
+        let link = staging.join(".token");
+        std::os::unix::fs::symlink(format!("{}/{TOKEN}", plan.epoch), &link)
+            .and_then(|()| fs::rename(&link, session_dir.join(TOKEN)))
+            .context("cannot link the attempt's token")?;
+        let is_shown = plan.provider == ProviderKind::Tmux && plan.mode != Mode::Interactive;
+        let attempt = Attempt { dir: dir.clone(), plan };
+        let pane = is_shown.then(|| Pane::open(attempt.clone())).transpose()?;
         fs::rename(staging, &dir).context("cannot name the attempt's folder")?;
 
         let supervisor = Self {
-            log: Arc::new(Mutex::new(log::Writer::new(&dir, plan.limits.log_bytes))),
+            log: Arc::new(Mutex::new(log::Writer::new(&dir, attempt.plan.limits.log_bytes))),
             mailbox: Mailbox::of(&session_dir),
             events: mpsc::channel(),
-            deadline: Instant::now().checked_add(plan.limits.timeout),
+            pane,
+            deadline: Instant::now().checked_add(attempt.plan.limits.timeout),
+            is_stopping: false,
             stops: Vec::new(),
-            attempt: Attempt { dir: dir.clone(), plan },
+            attempt,
             env,
             token,
             agent_lock,
@@ -137,22 +163,28 @@ impl Supervisor {
     }
 
     fn listen(&self, mut signals: Signals) -> Result<()> {
-        let (mailbox, token, watch) =
-            (self.mailbox.clone(), self.token.clone(), self.mailbox.watch()?);
+        self.mailbox.prepare()?;
+        let (mailbox, token) = (self.mailbox.clone(), self.token.clone());
         let (requests, signalled) = (self.events.0.clone(), self.events.0.clone());
         thread::Builder::new().spawn(move || {
             signals.forever().for_each(|signal| drop(signalled.send(Event::Signal(signal))))
         })?;
         thread::Builder::new().spawn(move || {
-            let mut taken = Vec::new();
+            let (began, mut watch, mut taken) = (Instant::now(), None::<os::Watch>, Vec::new());
             loop {
-                // A look that fails is made again at the next waking.
-                if let Ok(pending) = mailbox.pending(&token, &mut taken) {
-                    pending.into_iter().for_each(|(ticket, operation)| {
-                        drop(requests.send(Event::Request(ticket, operation)))
-                    });
+                match &watch {
+                    Some(watch) => watch.wait(MAILBOX_SAFETY_NET),
+                    None if began.elapsed() < YOUTH => thread::sleep(YOUTH / 5),
+                    None => {
+                        watch = Some(mailbox.watch());
+                        // Most of what is resident by now was needed only for the start.
+                        os::shed_code_pages();
+                    }
                 }
-                watch.wait(MAILBOX_SAFETY_NET);
+                // A look that fails is made again at the next waking.
+                for (ticket, operation) in mailbox.pending(&token, &mut taken).unwrap_or_default() {
+                    let _ = requests.send(Event::Request(ticket, operation));
+                }
             }
         })?;
         Ok(())
@@ -160,9 +192,17 @@ impl Supervisor {
 
     /// The mark is left before the agent exists, so that no kill can leave it unfindable.
     fn mark(&self, agent: Option<Identity>) -> Result<()> {
-        Ok(self
-            .agent_lock
-            .note(&serde_json::to_string(&Mark { token: self.token.clone(), agent })?)?)
+        let mark = serde_json::to_string(&Mark { token: self.token.clone(), agent })?;
+        Ok(self.agent_lock.note(&mark).and_then(|()| self.slot.lock.note(&mark))?)
+    }
+
+    /// Removes the folders of attempts whose start was killed. They can no longer get their number.
+    fn sweep(&self) {
+        for entry in fs::read_dir(self.attempt.session_dir()).into_iter().flatten().flatten() {
+            if entry.file_name().as_encoded_bytes().starts_with(b".") && entry.path().is_dir() {
+                let _ = fs::remove_dir_all(entry.path());
+            }
+        }
     }
 
     fn announce(&self, pid: u32, is_resumed: bool) -> Result<()> {
@@ -182,14 +222,12 @@ impl Supervisor {
     }
 
     fn host(&self) -> Result<Option<Identity>> {
+        if self.attempt.plan.provider != ProviderKind::Tmux {
+            return Ok(None);
+        }
         // An orphan's parent is not its host, and does not carry its token.
-        let is_hosted = self.attempt.plan.provider == ProviderKind::Tmux;
-        let ours = if is_hosted {
-            Mark { token: self.token.clone(), agent: None }.processes()?
-        } else {
-            Vec::new()
-        };
-        Ok(ours.into_iter().find(|one| one.pid == std::os::unix::process::parent_id()))
+        let parent = Identity::of(std::os::unix::process::parent_id())?;
+        Ok(parent.filter(|parent| parent.carries(&self.token)))
     }
 
     fn finish(self, mut exit: Exit) -> Result<()> {
@@ -202,6 +240,15 @@ impl Supervisor {
         let recorded =
             store::write(&dir.join(EXIT), &exit).and_then(|()| Ok(self.agent_lock.note("")?));
         self.stops.iter().for_each(|ticket| drop(self.mailbox.answer(ticket, &Answer::Done)));
+        for event in self.events.1.try_iter() {
+            let _ = match event {
+                Event::Request(ticket, Operation::Stop) => {
+                    self.mailbox.answer(&ticket, &Answer::Done)
+                }
+                Event::Request(ticket, _) => self.mailbox.answer(&ticket, &too_late()),
+                _ => Ok(()),
+            };
+        }
         drop(self.agent_lock);
         self.slot.release(&plan.slots);
         if let Some(host) = self.attempt.started().and_then(|started| started.host) {

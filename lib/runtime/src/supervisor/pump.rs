@@ -1,6 +1,6 @@
-//! Carrying the agent's output to the log, to its reader and, under tmux, to the pane.
+//! Carrying the agent's output to the log and to its reader.
 
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{ErrorKind, Read};
 use std::process::Child;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -8,15 +8,17 @@ use std::thread;
 use std::time::Duration;
 
 use grid_agents::{Reader, Report};
-use grid_core::settings::ProviderKind;
+use grid_core::settings::AgentKind;
 
+use super::pane::Pane;
 use super::terminal::Terminal;
+use super::weave::{Stream, Weave};
 use super::{Event, Supervisor};
 use crate::log::Lines;
 use crate::redact::Redactor;
 
 /// Once the agent's processes are gone, only a stranger who was handed a pipe keeps it open.
-const DRAIN: Duration = Duration::from_secs(2);
+pub(super) const DRAIN: Duration = Duration::from_secs(5);
 
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -38,23 +40,14 @@ impl Pumps {
     ) -> Self {
         let (alive, running) = mpsc::channel();
         if let Some(terminal) = terminal {
-            pump(supervisor, terminal.output(), alive, None::<fn(&str)>);
+            pump(supervisor, terminal.output(), None, alive, None::<fn(&str)>);
             return Self { reader: None, running };
         }
-        let plan = &supervisor.attempt.plan;
-        let pane = (plan.provider == ProviderKind::Tmux).then(|| plan.clone());
-        let show = move |line: &str| {
-            if let Some(shown) = pane.as_ref().and_then(|plan| plan.show(line)) {
-                let _ = writeln!(io::stdout(), "{shown}");
-            }
-        };
+        let has_events = supervisor.attempt.plan.agent != AgentKind::Command;
+        let weave = has_events.then(Arc::<Mutex<Weave>>::default);
+        let woven = |stream| weave.clone().map(|weave| (weave, stream));
         if let Some(stderr) = child.stderr.take() {
-            pump(
-                supervisor,
-                stderr,
-                alive.clone(),
-                (plan.provider == ProviderKind::Tmux).then(|| show.clone()),
-            );
+            pump(supervisor, stderr, woven(Stream::Err), alive.clone(), None::<fn(&str)>);
         }
         let reader = Arc::new(Mutex::new(reader));
         let (shared, events, mut was_finished) =
@@ -64,15 +57,18 @@ impl Pumps {
             reader.line(line);
             if reader.is_finished() != was_finished {
                 was_finished = !was_finished;
-                let _ = events.send(Event::Finished(was_finished));
+                let _ = events.send(Event::Turn);
             }
-            drop(reader);
-            show(line);
         };
         if let Some(stdout) = child.stdout.take() {
-            pump(supervisor, stdout, alive, Some(read));
+            pump(supervisor, stdout, woven(Stream::Out), alive, Some(read));
         }
         Self { reader: Some(reader), running }
+    }
+
+    /// Whether the agent has said its last word.
+    pub(super) fn is_finished(&self) -> bool {
+        self.reader.as_ref().is_some_and(|reader| lock(reader).is_finished())
     }
 
     pub(super) fn finish(self) -> Report {
@@ -84,14 +80,23 @@ impl Pumps {
 fn pump(
     supervisor: &Supervisor,
     mut from: impl Read + Send + 'static,
+    weave: Option<(Arc<Mutex<Weave>>, Stream)>,
     alive: Sender<()>,
     mut each_line: Option<impl FnMut(&str) + Send + 'static>,
 ) {
     let (log, mut redactor) = (supervisor.log.clone(), Redactor::new(supervisor.env.secrets()));
+    let pane = supervisor.pane.clone();
+    // Only an event is needed whole.
+    let mut lines = if weave.is_some() { Lines::default() } else { Lines::of_at_most(1 << 16) };
     thread::spawn(move || {
-        let (mut buffer, mut lines) = (vec![0; 1 << 16], Lines::default());
+        let mut buffer = vec![0; 1 << 16];
+        let write = |bytes: &[u8]| lock(&log).write(bytes);
         let mut pass_on = |bytes: Vec<u8>| {
-            lock(&log).write(&bytes);
+            match &weave {
+                Some((weave, stream)) => lock(weave).feed(*stream, &bytes, write),
+                None => write(&bytes),
+            }
+            pane.iter().for_each(Pane::refresh);
             each_line.iter_mut().for_each(|each| lines.feed(&bytes, each));
         };
         loop {
@@ -102,6 +107,7 @@ fn pump(
             }
         }
         pass_on(redactor.finish());
+        weave.iter().for_each(|(weave, _)| lock(weave).finish(write));
         each_line.into_iter().for_each(|each| lines.finish(each));
         drop(alive);
     });

@@ -3,7 +3,7 @@
 //! The relay lets the supervisor keep the output, and tell whether typed text was really read.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::process::Command;
@@ -15,7 +15,8 @@ use std::time::Duration;
 use anyhow::Result;
 use grid_core::{os, text};
 use memchr::memmem;
-use nix::fcntl::{OFlag, open};
+use nix::fcntl::{FcntlArg, OFlag, fcntl, open};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::stat::Mode;
 use rustix::termios::{self, LocalModes, OptionalActions};
 
@@ -30,6 +31,7 @@ pub(super) struct Terminal {
     /// Opened only for a moment at a time: the output ends when nobody has this side open.
     slave: PathBuf,
     has_discarded: AtomicBool,
+    is_abandoned: AtomicBool,
     /// Whether the program has asked for pasted text to be marked.
     wants_paste: AtomicBool,
 }
@@ -44,11 +46,15 @@ impl Terminal {
             .stdout(pair.slave.try_clone()?)
             .stderr(pair.slave.try_clone()?);
         // The copies, unlike the originals, are closed when a program starts.
-        let (master, slave) = (pair.master.try_clone()?.into(), nix::unistd::ttyname(&pair.slave)?);
+        let (master, slave) =
+            (File::from(pair.master.try_clone()?), nix::unistd::ttyname(&pair.slave)?);
+        // A write that sleeps for room is not woken when the program ends.
+        fcntl(&master, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         let terminal = Arc::new(Self {
             master,
             slave,
             has_discarded: false.into(),
+            is_abandoned: false.into(),
             wants_paste: false.into(),
         });
         terminal.fit();
@@ -59,7 +65,7 @@ impl Terminal {
         thread::spawn(move || {
             let mut buffer = [0; 1024];
             while let Ok(read @ 1..) = io::stdin().read(&mut buffer) {
-                let _ = (&keys.master).write_all(&buffer[..read]);
+                let _ = keys.press(&buffer[..read]);
             }
         });
         Ok(terminal)
@@ -75,8 +81,29 @@ impl Terminal {
         Output(self)
     }
 
+    /// Never waits: a program that reads nothing must not hold its supervisor up.
     pub(super) fn interrupt(&self) -> io::Result<()> {
-        (&self.master).write_all(b"\x03")
+        (&self.master).write_all(b"\x03").map_err(|error| match error.kind() {
+            ErrorKind::WouldBlock => io::Error::other("the terminal's input is full"),
+            _ => error,
+        })
+    }
+
+    /// Says that no process is left to read what is typed.
+    pub(super) fn abandon(&self) {
+        self.is_abandoned.store(true, SeqCst);
+    }
+
+    fn press(&self, mut keys: &[u8]) -> io::Result<()> {
+        while !keys.is_empty() {
+            match (&self.master).write(keys) {
+                Ok(written) => keys = &keys[written..],
+                Err(_) if self.is_abandoned.load(SeqCst) => return Err(unread()),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => thread::sleep(PAUSE),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
     }
 
     /// Types text and Enter, and returns when the program has read them.
@@ -99,7 +126,7 @@ impl Terminal {
 
     fn type_in(&self, keys: &str) -> io::Result<()> {
         self.has_discarded.store(false, SeqCst);
-        (&self.master).write_all(keys.as_bytes())?;
+        self.press(keys.as_bytes())?;
         // Keys take a moment to arrive, and so does the news that they were thrown away.
         let mut empty_looks = 0;
         while empty_looks < 3 {
@@ -107,15 +134,23 @@ impl Terminal {
             if self.has_discarded.load(SeqCst) {
                 return Err(io::Error::other("the program threw its waiting input away"));
             }
+            let is_abandoned = self.is_abandoned.load(SeqCst);
             let slave = open(
                 &self.slave,
                 OFlag::O_RDONLY | OFlag::O_NOCTTY | OFlag::O_CLOEXEC,
                 Mode::empty(),
             )?;
             empty_looks = if rustix::io::ioctl_fionread(slave)? == 0 { empty_looks + 1 } else { 0 };
+            if is_abandoned && empty_looks == 0 {
+                return Err(unread());
+            }
         }
         Ok(())
     }
+}
+
+fn unread() -> io::Error {
+    io::Error::new(ErrorKind::BrokenPipe, "the program ended without reading it")
 }
 
 /// What the program writes. Reading it also shows it in the pane.
@@ -124,7 +159,11 @@ struct Output(Arc<Terminal>);
 impl Read for Output {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
-            let read = (&self.0.master).read(buffer)?;
+            poll(&mut [PollFd::new(self.0.master.as_fd(), PollFlags::POLLIN)], PollTimeout::NONE)?;
+            let read = match (&self.0.master).read(buffer) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => continue,
+                read => read?,
+            };
             match &buffer[..read] {
                 [] => return Ok(0),
                 [0, data @ ..] if !data.is_empty() => {
