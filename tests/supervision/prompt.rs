@@ -1,0 +1,41 @@
+//! What an agent is told.
+
+use serde_json::json;
+
+use super::station;
+
+const KEEP: &str = r#"cat >"$HOME/prompt""#;
+
+#[test]
+fn a_large_hostile_description_arrives_byte_for_byte() {
+    let description = "--help 'a' \"b\" $(touch x) `c` {{ 7*7 }} \\n é\r\n\t".repeat(4500) + "end";
+    assert!(description.len() > 200_000);
+    let job = json!({"id": "app-1", "description": description}).to_string();
+    let station = station(r#"sed '/^Nobody will/q' >"$HOME/prompt""#);
+    for how in ["", "--long-lived", "-c spawn.provider=tmux"] {
+        station.feed(&format!("grid-spawn run {how}"), &*job).exits(0);
+        assert!(station.await_line("prompt").contains(&format!("\n{description}\n")), "{how}");
+    }
+}
+
+#[test]
+fn the_default_gives_the_whole_bead_and_the_rules() {
+    let station = station(KEEP).set("substation", r#"[{ name = "app" }]"#);
+    station.ok("grid-beadw create --id app-1 --title T1 --description D2 --design G3 --acceptance A4 --notes N5
+        grid-spawn run app-1");
+    let prompt = station.await_line("prompt");
+    for words in ["T1", "D2", "G3", "A4", "N5", "Do not push", "Do not stash", "Do not close"] {
+        assert!(prompt.contains(words), "{words} in {prompt}");
+    }
+}
+
+#[test]
+fn a_replaced_template_is_read_from_the_root_checkout() {
+    let station = station(KEEP).set_text("agent.prompt", "prompt.md");
+    station.sh("grid-spawn run app-1").fails(1, "template_failed");
+    station.within("app-1", "echo 'edited by the agent' >prompt.md");
+    station.ok("printf '{{ bead.id }} on {{ worktree.branch }}' >prompt.md; grid-spawn run app-1");
+    assert_eq!(station.await_line("prompt"), "app-1 on grid/app-1");
+    let misspelt = station.sh("echo '{{ bead.titel }}' >prompt.md; grid-spawn run app-1");
+    misspelt.fails(1, "template_failed");
+}
