@@ -86,7 +86,7 @@ fn a_kill_at_any_instant_of_the_start_leaves_a_session_that_runs_again() {
             std::thread::yield_now();
         }
         // Each look at the process table lets the start get a little further.
-        let seen = (0..=round / 2).map(|_| station.processes()).last().unwrap();
+        let seen = (0..=round / 2).fold(Vec::new(), |_, _| station.processes());
         caller.signal(nix::sys::signal::SIGKILL);
         let is_grid = |pid: &u32| {
             fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|name| name == "grid-spawn\n")

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::thread;
 
 use anyhow::{Context, Result, bail};
 use grid_agents::{Choice, Launch};
@@ -81,11 +82,6 @@ pub fn start(station: &Station, job: &mut Job, request: Request) -> Result<Attem
     job.remove::<Exit>();
     job.remove::<Land>();
     job.remove::<Reap>();
-    station.remember(&place.bead, |known| {
-        known.set(&Session::named(session.clone()));
-        known.remove::<Land>();
-        known.remove::<Reap>();
-    })?;
 
     let planner =
         Planner { station, place: &place, choice: &choice, session: &session, mode, provider };
@@ -149,9 +145,14 @@ impl Planner<'_> {
         let (staging, numbered) =
             (dir.join(format!(".{}", plan.attempt)), dir.join(plan.epoch.to_string()));
         let launch = || {
-            let prompt = grid_agents::prompt(self.station, job)?;
-            store::write(&staging.join(PLAN), &plan)?;
-            fs::write(staging.join(PROMPT), prompt).context("cannot write the prompt")?;
+            // Both wait for the disk, which can serve them at once.
+            thread::scope(|scope| {
+                let written = scope.spawn(|| store::write(&staging.join(PLAN), &plan));
+                self.remember()?;
+                let prompt = grid_agents::prompt(self.station, job)?;
+                written.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+                fs::write(staging.join(PROMPT), prompt).context("cannot write the prompt")
+            })?;
             provider::of(self.provider).launch(self.station, &staging, &numbered, env)?;
             if let Some(JobError { code, message, hint, .. }) = store::read(&staging.join(REFUSED))?
             {
@@ -168,6 +169,15 @@ impl Planner<'_> {
             })?)
         };
         launch().inspect_err(|_| drop(fs::remove_dir_all(&staging)))
+    }
+
+    /// Lets the bead's id stand for this session.
+    fn remember(&self) -> Result<()> {
+        self.station.remember(&self.place.bead, |known| {
+            known.set(&Session::named(self.session.clone()));
+            known.remove::<Land>();
+            known.remove::<Reap>();
+        })
     }
 
     fn plan(&self, job: &Job) -> Result<(Plan, Env)> {

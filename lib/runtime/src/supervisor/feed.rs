@@ -11,6 +11,8 @@ use grid_mailbox::{Answer, Ticket};
 use super::Supervisor;
 use super::terminal::Terminal;
 
+type Deliver = Box<dyn FnMut(&str) -> io::Result<()> + Send>;
+
 pub(super) struct Feed {
     queue: Sender<(Ticket, String)>,
     /// Disconnected once all that was queued is answered.
@@ -25,7 +27,7 @@ impl Feed {
         terminal: Option<Arc<Terminal>>,
         first: Option<String>,
     ) -> Option<Self> {
-        let mut deliver: Box<dyn FnMut(&str) -> io::Result<()> + Send> = match (pipe, terminal) {
+        let mut deliver: Deliver = match (pipe, terminal) {
             (Some(mut pipe), _) => {
                 Box::new(move |line| pipe.write_all(format!("{line}\n").as_bytes()))
             }
