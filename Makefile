@@ -14,12 +14,14 @@ demo:
 	$(CARGO) build --locked
 	"$(TARGET)/debug/grid" demo
 
+# The tests that need tmux have it in their names, and run with the other real programs.
 test:
-	$(CARGO) test --locked --workspace
+	$(CARGO) test --locked --workspace -- --skip tmux
 
 test-real:
 	scripts/install-real.sh "$(REAL)"
-	$(CARGO) test --locked --workspace --test real --no-run
+	$(CARGO) test --locked --workspace --test tools --test real --no-run
+	scripts/offline.sh $(CARGO) test --locked --offline --workspace --test tools tmux
 	GRID_TEST_REAL="$(REAL)" scripts/offline.sh $(CARGO) test --locked --offline --workspace --test real
 
 lint:

@@ -21,11 +21,6 @@ const PARTS: [(&str, fn()); 8] = [
 fn main() {
     let arguments: Vec<_> =
         std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
-    if let Some((measure::PEAK, command)) =
-        arguments.split_first().map(|(first, rest)| (&**first, rest))
-    {
-        return measure::print_peak(command);
-    }
     let wanted: Vec<_> = arguments.iter().flat_map(|argument| argument.split(',')).collect();
     let names = PARTS.map(|(name, _)| name);
     assert!(wanted.iter().all(|name| names.contains(name)), "the parts are {names:?}");

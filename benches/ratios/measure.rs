@@ -1,14 +1,10 @@
 //! Timing commands, and printing rows of the table.
 
-use std::process::{Command, Stdio};
+use std::fmt::Display;
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use nix::sys::resource::{UsageWho, getrusage};
-
 use crate::support::Station;
-
-/// The first argument with which this program runs a command and prints its peak memory.
-pub(crate) const PEAK: &str = "--peak";
 
 /// Runs a command with no shell around it, and gives the time that it took.
 pub(crate) fn time(station: &Station, argv: &[&str]) -> Duration {
@@ -33,18 +29,27 @@ pub(crate) fn medians<const N: usize>(
     })
 }
 
-/// The most memory, in MB, that a command or any one of its children held.
-pub(crate) fn peak(station: &Station, line: &str) -> f64 {
-    let ran =
-        station.ok(&format!("'{}' {PEAK} {line}", std::env::current_exe().unwrap().display()));
-    ran.text().parse::<f64>().unwrap() * 1024.0 / 1e6
+/// A number from a process's files under /proc, while it lives.
+pub(crate) fn proc_number(pid: impl Display, file: &str, name: &str) -> Option<f64> {
+    let lines = std::fs::read_to_string(format!("/proc/{pid}/{file}")).ok()?;
+    lines.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok())
 }
 
-pub(crate) fn print_peak(argv: &[String]) {
-    assert!(
-        Command::new(&argv[0]).args(&argv[1..]).stdout(Stdio::null()).status().unwrap().success()
-    );
-    println!("{}", getrusage(UsageWho::RUSAGE_CHILDREN).unwrap().max_rss());
+/// One of the sizes in a process's status, in MB.
+pub(crate) fn memory(pid: impl Display, name: &str) -> Option<f64> {
+    proc_number(pid, "status", name).map(|kib| kib * 1024.0 / 1e6)
+}
+
+/// The most memory, in MB, that a tool itself held. The kernel's own mark is read until it ends.
+pub(crate) fn peak(station: &Station, line: &str) -> f64 {
+    let mut command = station.direct(&line.split(' ').collect::<Vec<_>>());
+    let (mut child, mut most) = (command.stdout(Stdio::null()).spawn().unwrap(), 0.0);
+    while let Some(mark) = memory(child.id(), "VmHWM:") {
+        most = mark;
+        std::thread::sleep(Duration::from_micros(200));
+    }
+    assert!(child.wait().unwrap().success() && most > 0.0, "{line} failed");
+    most
 }
 
 pub(crate) fn ratio(work: &str, ours: Duration, baseline: Duration, target: Option<f64>) {

@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::Duration;
 
-use crate::measure::{amount, medians, ratio, time};
+use crate::measure::{amount, medians, memory, proc_number, ratio, time};
 use crate::support::{Station, eventually};
 
 pub(crate) fn run() {
@@ -32,14 +32,6 @@ pub(crate) fn run() {
     ratio("`grid-spawn run -- true`, against `sh -c true`", ours, shell, Some(2.0));
 }
 
-fn status_number(pid: &str, file: &str, name: &str) -> f64 {
-    let status = fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap();
-    status
-        .lines()
-        .find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok())
-        .unwrap()
-}
-
 /// The processor time of all of a process's threads.
 fn cpu(pid: &str) -> Duration {
     let tasks =
@@ -47,7 +39,7 @@ fn cpu(pid: &str) -> Duration {
     Duration::from_nanos(
         tasks
             .map(|task| {
-                status_number(pid, &format!("task/{}/schedstat", task.display()), "") as u64
+                proc_number(pid, &format!("task/{}/schedstat", task.display()), "").unwrap() as u64
             })
             .sum(),
     )
@@ -64,19 +56,20 @@ pub(crate) fn supervisor() {
         ("1 GB of random bytes", "head -c 1000000000 /dev/urandom"),
     ];
     for (name, output) in outputs {
-        let station = Station::plain()
-            .env("ANTHROPIC_API_KEY", "a-made-up-key-to-redact")
-            .agent(&format!("{output}; echo done >~/done; sleep 600"));
+        let station = Station::plain().env("ANTHROPIC_API_KEY", "a-made-up-key-to-redact").agent(
+            &format!("sleep 1; echo begun >~/begun; {output}; echo done >~/done; sleep 600"),
+        );
         let pid =
             station.ok("grid-spawn start app-1").job()["session"]["supervisor_pid"].to_string();
-        station.await_line("done");
-        amount(
-            &format!("A supervisor's peak resident memory, {name}"),
-            status_number(&pid, "status", "VmHWM:") * 1024.0 / 1e6,
-            "MB",
-            5.0,
-        );
+        station.await_line("begun");
+        let (at_start, mut most) = (memory(&pid, "VmHWM:").unwrap(), 0.0);
+        eventually("the output to end", || {
+            most = memory(&pid, "VmRSS:").unwrap().max(most);
+            station.home.join("done").exists()
+        });
+        amount(&format!("A supervisor's resident memory, {name}"), most, "MB", 5.0);
         if name == "idle" {
+            amount("A supervisor's resident memory while it starts", at_start, "MB", 5.0);
             let before = cpu(&pid);
             std::thread::sleep(Duration::from_secs(10));
             amount(

@@ -86,7 +86,7 @@ pub(crate) fn add() {
             "grid-reap app-1 --wait",
         ];
         amount(
-            &format!("Peak memory of any tool or its git, {files} files"),
+            &format!("Peak memory of any tool, {files} files"),
             tools.iter().map(|tool| peak(&station, tool)).fold(0.0, f64::max),
             "MB",
             30.0,

@@ -8,8 +8,6 @@ use grid_control::{Detail, ReapOptions};
 use grid_core::record::Reap;
 use grid_git::GateName;
 
-const BATCH: usize = 64;
-
 /// Remove the worktrees that are safe to remove
 ///
 /// Reads jobs, and prints each with `reap`. A worktree goes only when three gates are clear: nothing
@@ -62,7 +60,7 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
     let sweep = |substations: BTreeSet<_>| {
         if args.dry_run { Ok(()) } else { grid_control::sweep(&station, substations, args.wait) }
     };
-    jobs.in_batches(BATCH, |jobs| {
+    jobs.in_batches(grid_git::batch_size(), |jobs| {
         let (problems, substations) = grid_control::reap(&station, jobs, options);
         for salvage in jobs.iter().filter_map(|job| job.get::<Reap>().ok()??.salvage) {
             tool.say(&format!(

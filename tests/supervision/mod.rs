@@ -1,5 +1,14 @@
 //! Agents and their supervisors, through grid-spawn.
 
+/// Makes a test of each function for each provider. Every test that needs tmux has that word in its
+/// name, by which `make test` leaves it to `make test-real`.
+macro_rules! on_each_provider {
+    ($($case:ident),* $(,)?) => {
+        mod subprocess { $(#[test] fn $case() { super::$case("subprocess") })* }
+        mod tmux { $(#[test] fn $case() { super::$case("tmux") })* }
+    };
+}
+
 mod attempts;
 mod custody;
 mod environment;

@@ -5,14 +5,7 @@ use serde_json::{Value, json};
 use super::{GATE, IDLE, await_text, kill_supervisor, open_gate, pick};
 use crate::support::{Station, eventually, is_alive};
 
-macro_rules! contract {
-    ($($case:ident),* $(,)?) => {
-        mod subprocess { $(#[test] fn $case() { super::$case("subprocess") })* }
-        mod tmux { $(#[test] fn $case() { super::$case("tmux") })* }
-    };
-}
-
-contract!(
+on_each_provider!(
     it_is_available_and_says_what_it_can_do,
     run_gives_the_true_exit,
     a_started_session_can_be_watched_to_its_end,

@@ -36,6 +36,8 @@ fn a_spare_that_is_behind_tampered_with_or_made_under_other_rules_is_still_right
         "cd ~/other; git rm -qr d; echo new >>f; echo z >z; git add .; git commit -qm next; git push -q",
         "cd .grid/worktrees/.spares/*/*/tree; echo x >>f; echo s >.env; rm d/y",
         "cd ~/other; echo '* text eol=crlf' >.gitattributes; git add .gitattributes; git commit -qm crlf; git push -q",
+        "cd .grid/worktrees/.spares/*/*/tree; chmod 600 f",
+        "cd .grid/worktrees/.spares/*/*/tree; mkdir d/empty",
         "git config core.autocrlf true",
         "git clean -ffdxq -e grid.toml",
     ];

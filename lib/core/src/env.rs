@@ -87,7 +87,7 @@ impl Env {
         self.pass(from, MODEL_CREDENTIALS.split_whitespace());
     }
 
-    /// The values that must not be written anywhere, going by their variables' names.
+    /// The values that must not be written anywhere, going by their names or their form.
     pub fn secrets(&self) -> Vec<String> {
         let is_secret = |name: &str| {
             !name.ends_with("_FILE")
@@ -95,13 +95,20 @@ impl Env {
                     .iter()
                     .any(|word| name.contains(word))
         };
-        self.iter()
-            .filter_map(|(name, value)| {
-                value.to_str().filter(|_| name.to_str().is_some_and(is_secret))
-            })
-            .filter(|value| value.len() >= SHORTEST_SECRET && !value.starts_with('/'))
-            .map(String::from)
-            .collect()
+        let secret = |(name, value): (&OsString, &OsString)| {
+            let (name, value) = (name.to_str()?, value.to_str()?);
+            // A proxy's URL may hold a password.
+            let login = value
+                .split_once("://")
+                .and_then(|(_, rest)| rest.split('/').next()?.rsplit_once('@'));
+            let password =
+                login.and_then(|(login, _)| login.split_once(':')).map(|(_, password)| password);
+            Some(value)
+                .filter(|_| is_secret(name) && !value.starts_with('/'))
+                .or(password)
+                .map(String::from)
+        };
+        self.iter().filter_map(secret).filter(|value| value.len() >= SHORTEST_SECRET).collect()
     }
 
     /// Finds a program as a shell in `dir` would, except that it never looks in a relative entry

@@ -3,6 +3,11 @@
 use std::sync::Mutex;
 use std::thread;
 
+/// Twice the cores, since each worker spends some of its time waiting.
+pub(crate) fn width() -> usize {
+    thread::available_parallelism().map_or(2, |cores| 2 * cores.get()).min(16)
+}
+
 /// Maps items on as many threads as keep the cores busy, and keeps their order.
 pub(crate) fn map<T: Send, R: Send>(
     items: impl IntoIterator<Item = T>,
@@ -12,9 +17,7 @@ pub(crate) fn map<T: Send, R: Send>(
     if items.len() < 2 {
         return items.into_iter().map(|(_, item)| work(item)).collect();
     }
-    // Twice the cores, since each thread spends some of its time waiting for a child to start.
-    let threads =
-        thread::available_parallelism().map_or(2, |cores| 2 * cores.get()).min(16).min(items.len());
+    let threads = width().min(items.len());
     let (queue, done) = (Mutex::new(items.into_iter()), Mutex::new(Vec::new()));
     let next = || queue.lock().ok()?.next();
     thread::scope(|scope| {

@@ -9,10 +9,11 @@ use anyhow::{Context, Result, bail};
 use grid_core::{Code, Place, Repository, store};
 
 use super::Supplies;
+use super::spare::Taken;
 use crate::call::Git;
 use crate::repo::{Tip, local};
 use crate::tree::{BEING_MADE, Marker, Origin, Tree};
-use crate::{Base, Repo, files};
+use crate::{Base, Repo, files, parallel};
 
 /// Where a new worktree begins.
 struct Start {
@@ -31,13 +32,13 @@ impl<'a> Repo<'a> {
     ) -> Result<Tree<'a>> {
         let start = self.choose_start(place, fetch_age)?;
         self.settle_in()?;
-        self.register(place, &start).and_then(|()| self.fill(place, &start, modules)).or_else(
-            |error| {
-                let new_branch = start.is_new_branch.then_some(&*start.commit);
-                self.undo(place, new_branch).with_context(|| format!("{error:#}, and then"))?;
-                Err(error)
-            },
-        )
+        let take_spare = || self.take_spare(place, &start.commit);
+        let (spare, registered) = parallel::both(take_spare, || self.register(place, &start));
+        registered.and_then(|()| self.fill(place, &start, spare?, modules)).or_else(|error| {
+            let new_branch = start.is_new_branch.then_some(&*start.commit);
+            self.undo(place, new_branch).with_context(|| format!("{error:#}, and then"))?;
+            Err(error)
+        })
     }
 
     /// A branch that exists, here or on the remote, is adopted and never reset.
@@ -89,16 +90,20 @@ impl<'a> Repo<'a> {
         Ok(())
     }
 
-    fn fill(&'a self, place: &Place, start: &Start, modules: Option<&Path>) -> Result<Tree<'a>> {
+    fn fill(
+        &'a self,
+        place: &Place,
+        start: &Start,
+        spare: Option<Taken>,
+        modules: Option<&Path>,
+    ) -> Result<Tree<'a>> {
         let admin =
             Repository::git_dir_of(&place.path)?.context("git made no worktree")?.canonicalize()?;
         let git = self.git_at(&place.path);
-        if self.take_spare(place, &admin, &start.commit)? {
-            let (written, cleaned) =
-                (self.write_files(git.clone(), &start.commit), git.verb("clean -ffdxq").run());
-            written.and(cleaned)?;
-        } else {
-            self.write_files(git, &start.commit)?;
+        spare.iter().try_for_each(|spare| spare.hand_over(place, &admin))?;
+        if !spare.as_ref().is_some_and(|spare| spare.is_exact) {
+            self.write_files(git.clone(), &start.commit)?;
+            spare.map(|_| git.verb("clean -ffdxq").run()).transpose()?;
         }
         let marker = Marker {
             bead: place.bead.to_string(),
@@ -123,7 +128,7 @@ impl<'a> Repo<'a> {
         let git = if self.config.get("checkout.workers").is_some() {
             git
         } else {
-            git.set("checkout.workers=0")
+            git.set(&format!("checkout.workers={}", parallel::width()))
         };
         let output =
             git.verb("read-tree --reset -u --no-recurse-submodules").arg(commit).output()?;

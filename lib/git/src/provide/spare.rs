@@ -8,7 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use grid_core::{Lock, Place, random_hex, store, text};
 use serde::{Deserialize, Serialize};
 
@@ -80,21 +80,25 @@ impl Repo<'_> {
         Ok(origin.commit == commit || compare()?.status.success())
     }
 
-    /// Moves a spare's files into a worktree that has none yet, and says whether there was one.
-    pub(super) fn take_spare(&self, place: &Place, admin: &Path, commit: &str) -> Result<bool> {
-        let taken = self.taken_for(place);
+    /// Takes a spare out of the pool for this bead, if there is one that can serve.
+    pub(super) fn take_spare(&self, place: &Place, commit: &str) -> Result<Option<Taken>> {
+        let folder = self.taken_for(place);
         for name in store::names(&self.pool())?.iter().filter(|_| self.suits_spares()) {
             let spare = self.pool().join(name);
-            if self.can_serve(&spare, commit)? && fs::rename(&spare, &taken).is_ok() {
-                fs::set_permissions(taken.join("tree"), fs::metadata(&place.path)?.permissions())?;
-                store::rename(&place.path.join(".git"), &taken.join("tree/.git"))?;
-                store::rename(&taken.join("tree"), &place.path)?;
-                move_index(&taken.join("index"), &admin.join("index"))?;
-                files::delete(&taken)?;
-                return Ok(true);
+            if self.can_serve(&spare, commit)? && fs::rename(&spare, &folder).is_ok() {
+                let origin: Origin = store::read(&folder.join("spare.json"))?
+                    .context("a spare has lost its description")?;
+                let is_untouched = is_untouched(&folder, origin.written_at);
+                if !is_untouched {
+                    scrub(&folder.join("tree"), origin.written_at)?;
+                }
+                return Ok(Some(Taken {
+                    folder,
+                    is_exact: is_untouched && origin.commit == commit,
+                }));
             }
         }
-        Ok(false)
+        Ok(None)
     }
 
     /// Where a spare lies while it is being handed over.
@@ -197,6 +201,37 @@ impl Repo<'_> {
         };
         recycle().and(files::delete(&making))
     }
+}
+
+/// A spare that is on its way to a bead.
+pub(super) struct Taken {
+    folder: PathBuf,
+    /// Whether it is, file for file, a checkout of the commit that is wanted.
+    pub(super) is_exact: bool,
+}
+
+impl Taken {
+    /// Moves its files into a worktree that has none yet.
+    pub(super) fn hand_over(&self, place: &Place, admin: &Path) -> Result<()> {
+        let tree = self.folder.join("tree");
+        fs::set_permissions(&tree, fs::metadata(&place.path)?.permissions())?;
+        store::rename(&place.path.join(".git"), &tree.join(".git"))?;
+        store::rename(&tree, &place.path)?;
+        move_index(&self.folder.join("index"), &admin.join("index"))?;
+        files::delete(&self.folder)
+    }
+}
+
+/// Nothing can be written, added, removed or given another mode without a later time of change, on
+/// itself or on its folder. That is quicker to see than git's own look, and stricter.
+fn is_untouched(spare: &Path, written_at: (i64, i64)) -> bool {
+    let mut is_old =
+        spare.join("index").metadata().is_ok_and(|index| files::changed_at(&index) == written_at);
+    let walked = files::walk(&spare.join("tree"), |_, about| {
+        is_old &= files::changed_at(about) < written_at;
+        Ok(is_old)
+    });
+    walked.is_ok() && is_old
 }
 
 impl Tree<'_> {

@@ -45,7 +45,7 @@ impl Repo<'_> {
         }
         let shared = || {
             (
-                self.tips(trees.iter().map(|tree| local(&tree.place.branch))),
+                self.tips([local(if let [one] = trees { &one.place.branch } else { "grid/" })]),
                 self.published(),
                 stashes(self.git()),
             )
@@ -59,7 +59,15 @@ impl Repo<'_> {
                 .iter()
                 .flatten()
                 .flat_map(|local| local.status.head.iter().chain(&local.remembered));
-            let commits = seen.chain(branches.values().map(|tip| &tip.sha)).cloned().collect();
+            let commits = seen
+                .chain(
+                    trees
+                        .iter()
+                        .filter_map(|tree| branches.get(&local(&tree.place.branch)))
+                        .map(|tip| &tip.sha),
+                )
+                .cloned()
+                .collect();
             published
                 .and_then(|published| self.unpublished(&commits, published))
                 .map_err(|error| why(&error))

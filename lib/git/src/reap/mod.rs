@@ -15,6 +15,7 @@ use anyhow::{Result, bail};
 use grid_core::guard::Script;
 use grid_core::record::{Reap, ReapOutcome};
 use grid_core::{Code, Lock, Place, Problem};
+use nix::sys::resource::{Resource, getrlimit};
 
 pub use overview::Overview;
 pub use remains::vanished;
@@ -27,8 +28,12 @@ use self::remove::Removal;
 use crate::tree::{Found, Tree, lock_reason, locked};
 use crate::{Repo, parallel};
 
-/// Worktrees are judged this many at a time, each under its lock.
-const BATCH: usize = 64;
+/// How many worktrees are judged at a time. What they share is asked once for each batch, so it is
+/// as large as the limit on open files allows: each worktree's lock is one.
+pub fn batch_size() -> usize {
+    let open_files = getrlimit(Resource::RLIMIT_NOFILE).map_or(0, |(soft, _)| soft);
+    open_files.saturating_sub(200).clamp(16, 2000) as usize
+}
 
 /// Names the commits that the forge has merged from a branch, as far as it can tell.
 pub type MergedHeads<'a> = &'a (dyn Fn(&Repo, &str) -> Vec<String> + Sync);
@@ -61,7 +66,7 @@ impl<'a> Repo<'a> {
     /// Reaps the worktrees of different beads, and says what became of each, in their order.
     pub fn reap(&'a self, places: &[Place], how: Reaping) -> Vec<Reaped> {
         let mut all = Vec::new();
-        for batch in places.chunks(BATCH) {
+        for batch in places.chunks(batch_size()) {
             let steps: Vec<_> =
                 batch.iter().map(|place| Lock::try_take(&place.step_lock())).collect();
             let is_busy: Vec<_> = steps.iter().map(|step| matches!(step, Ok(None))).collect();

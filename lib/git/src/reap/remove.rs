@@ -13,7 +13,7 @@ use super::gates::Inspection;
 use super::trash::trash;
 use crate::repo::local;
 use crate::tree::Tree;
-use crate::{Repo, files};
+use crate::{Repo, files, parallel};
 
 /// What git still has of a worktree whose files are gone.
 pub(super) struct Removal<'a> {
@@ -91,10 +91,11 @@ impl Repo<'_> {
         if self.delete_branches(removals).is_err() {
             removals.chunks(1).for_each(|one| drop(self.delete_branches(one)));
         }
-        removals
-            .iter()
-            .flat_map(|removal| &removal.admins)
-            .try_for_each(|admin| delete_registration(admin))
+        parallel::map(removals.iter().flat_map(|removal| &removal.admins), |admin| {
+            delete_registration(admin)
+        })
+        .into_iter()
+        .collect()
     }
 
     fn delete_branches(&self, removals: &[Removal]) -> Result<()> {
