@@ -195,6 +195,7 @@ fn a_hook_that_turns_the_repository_bare_is_reported() {
         .hook("pre-push", "mkdir -p ~/elsewhere; cd ~/elsewhere; git init -q --bare");
     station.sh("grid-land app-1").says("core.bare").says("pre-push").fails(1, "repository_bare");
     station.sh("grid-worktree add app-2").fails(1, "repository_bare");
+    station.sh("grid-spawn run app-1 -- true").fails(1, "repository_bare");
 }
 
 #[test]

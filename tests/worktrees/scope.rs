@@ -90,3 +90,13 @@ fn all_leaves_the_worktree_that_it_runs_in() {
     let station = worked("grid-worktree add app-2; grid-reap --all");
     assert_eq!(station.ok("grid-worktree list").ids(), ["app-1"]);
 }
+
+#[test]
+fn a_worktree_that_git_would_take_for_another_folder_is_refused() {
+    let station = worked(
+        r#"git config extensions.worktreeConfig true; git config --worktree core.worktree "$ROOT""#,
+    );
+    station.sh("grid-spawn run app-1 -- true").fails(3, "out_of_scope");
+    station.sh("grid-land app-1").fails(3, "out_of_scope");
+    refused(&station, ALL, "out_of_scope");
+}

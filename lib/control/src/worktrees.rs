@@ -10,9 +10,8 @@ pub fn add_worktree(station: &Station, job: &mut Job) -> Result<()> {
     let bead = job.bead()?;
     let place = station.place(&bead)?;
     job.ensure_at(&place)?;
-    let repo = Repo::open(station, &place.substation)?;
     let step = place.begin_step(station)?;
-    job.set_worktree(&place, repo.add(&place, &step)?)?;
+    job.set_worktree(&place, grid_git::add(station, &place, &step)?)?;
     // Later steps may be given the id alone, and no ledger need know it.
     if bead.0.len() > 1 {
         station.remember(&place.bead, |known| known.copy::<Bead>(job))?;

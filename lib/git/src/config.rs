@@ -5,6 +5,7 @@ use anyhow::Result;
 use crate::call::Git;
 
 /// Keys are as git prints them: section and name in lower case. A key may have no value.
+#[derive(Default)]
 pub(crate) struct Config(Vec<(String, Option<String>)>);
 
 impl Config {

@@ -20,7 +20,7 @@ mod tree;
 mod upstream;
 
 pub use land::{Landing, Standing};
-pub use provide::{Freshness, RootReport};
+pub use provide::{Freshness, RootReport, add};
 pub use reap::{
     GateName, MergedHeads, Overview, Reaped, Reaping, SWEEP_ROLE, SalvageEntry, batch_size,
     salvage, sweep_later, vanished,

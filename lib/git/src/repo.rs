@@ -35,6 +35,24 @@ impl<'a> Repo<'a> {
         Ok(repo)
     }
 
+    /// Opens a repository without its settings, which is good for [`find`](Self::find) alone. The two
+    /// that could make a worktree unsafe count only in the repository's own file, and this gives
+    /// nothing unless that file plainly has neither.
+    pub(crate) fn open_for_finding(station: &'a Station, substation: &Substation) -> Option<Self> {
+        let own =
+            fs::read_to_string(substation.repository.common.join("config")).ok()?.to_lowercase();
+        let is_doubtful = |line: &str| {
+            line.contains("worktreeconfig")
+                || line.contains("bare") && line.trim() != "bare = false"
+        };
+        let config = Config::default();
+        (!own.lines().any(is_doubtful)).then(|| Self {
+            station,
+            substation: substation.clone(),
+            config,
+        })
+    }
+
     pub(crate) fn root(&self) -> &Path {
         &self.substation.repository.root
     }

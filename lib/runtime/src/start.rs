@@ -12,7 +12,6 @@ use grid_core::settings::{AgentKind, ProviderKind};
 use grid_core::{
     AttemptId, BeadId, Code, Env, Job, Place, Problem, Repository, Station, random_hex, store,
 };
-use grid_git::Repo;
 use jiff::Timestamp;
 
 use crate::attempt::{Limits, Mode, PLAN, PROMPT, Plan, REFUSED, Resume, session_dir};
@@ -76,7 +75,7 @@ pub fn start(station: &Station, job: &mut Job, request: Request) -> Result<Attem
     if !request.waits_for_slot && slots.free()? == 0 {
         bail!(slots.none_free());
     }
-    job.set_worktree(&place, Repo::open(station, &place.substation)?.add(&place, &step)?)?;
+    job.set_worktree(&place, grid_git::add(station, &place, &step)?)?;
     grid_git::clear_stale_locks(&place)?;
     let session = session_for(station, job, &place)?;
     job.remove::<Exit>();

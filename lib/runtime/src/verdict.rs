@@ -9,7 +9,6 @@ use grid_core::{BeadId, Code, Problem, text};
 use jiff::Timestamp;
 
 const REASON_BYTES: usize = 1000;
-const SUMMARY_BYTES: usize = 16 << 10;
 
 /// Why the supervisor ended an agent that was still running.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,7 +44,7 @@ pub(crate) fn judge(status: Option<ExitStatus>, cause: Option<Cause>, report: Re
 pub(crate) fn told(report: Report) -> Exit {
     Exit {
         ended_at: Some(Timestamp::now()),
-        summary: report.summary.map(|summary| text::head(&summary, SUMMARY_BYTES).into()),
+        summary: report.summary,
         agent_session: report.session,
         usage: report.usage,
         ..Exit::default()

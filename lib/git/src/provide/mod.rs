@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use grid_core::record::Worktree;
-use grid_core::{Code, Lock, Place, Repository};
+use grid_core::{Code, Lock, Place, Repository, Station};
 
 pub use root::{Freshness, RootReport};
 
@@ -27,17 +27,21 @@ pub(crate) struct Supplies<'a> {
     pub(crate) modules: Option<&'a Path>,
 }
 
-impl<'a> Repo<'a> {
-    /// Makes the bead's worktree, or adopts the one that is there. `_step` is the place's step lock.
-    pub fn add(&'a self, place: &Place, _step: &Lock) -> Result<Worktree> {
-        Ok(self
-            .provide(
-                place,
-                Supplies { fetch_age: self.station.settings.worktree.fetch_age.0, modules: None },
-            )?
-            .record())
+/// Makes the bead's worktree, or adopts the one that is there. `_step` is the place's step lock.
+pub fn add(station: &Station, place: &Place, _step: &Lock) -> Result<Worktree> {
+    // Running git would be a fifth of the time that it takes to start an agent.
+    if let Some(repo) = Repo::open_for_finding(station, &place.substation)
+        && place.path.exists()
+        && ensure_no_stale_ancestor(place.parent()).is_ok()
+        && let Ok(tree) = repo.ready_tree(place)
+    {
+        return Ok(tree.record());
     }
+    let supplies = Supplies { fetch_age: station.settings.worktree.fetch_age.0, modules: None };
+    Ok(Repo::open(station, &place.substation)?.provide(place, supplies)?.record())
+}
 
+impl<'a> Repo<'a> {
     pub(crate) fn provide(&'a self, place: &Place, supplies: Supplies) -> Result<Tree<'a>> {
         ensure_no_stale_ancestor(place.parent())?;
         let found = self.find(place)?;
