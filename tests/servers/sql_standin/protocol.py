@@ -138,7 +138,7 @@ def _binary_row(row: Row, types: list[Type]) -> bytes:
         elif kind is Type.LONGLONG:
             cells.append(struct.pack("<q", value))
         elif kind is Type.DATETIME:
-            year_to_second = map(int, re.findall(r"\d+", f"{value} 0:0:0")[:6])
+            year_to_second = map(int, re.findall(r"\d+", str(value) + " 0:0:0")[:6])
             cells.append(sized(struct.pack("<H5B", *year_to_second)))
         else:
             cells.append(sized(value))
