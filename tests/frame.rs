@@ -140,8 +140,10 @@ fn each_job_is_printed_as_it_finishes_and_a_closed_pipe_is_quiet() {
     let first_then_wait = r#"(echo '{"id":"app-1"}'; until test -s ~/seen; do sleep 0.02; done)"#;
     for step in ["grid-worktree add", "grid-land", STEP] {
         station.ok(&format!("rm -f ~/seen; {first_then_wait} | {step} >~/seen"));
-        let endless = station
-            .ok(&format!(r#"yes '{{"id":"app-1"}}' | ({step}; echo "status $?" >&2) | head -n 1"#));
+        // The limit on open files is also that of a batch.
+        let endless = station.ok(&format!(
+            r#"ulimit -n 220; yes '{{"id":"app-1"}}' | ({step}; echo "status $?" >&2) | head -n 1"#
+        ));
         assert_eq!(endless.stderr, "status 0\n");
     }
 }

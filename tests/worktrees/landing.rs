@@ -136,14 +136,14 @@ fn a_colleagues_commits_are_never_overwritten() {
 #[test]
 fn verify_must_pass_and_its_output_is_kept() {
     let station = worked("echo x >>f");
-    for (command, words) in [
-        ("echo 2 tests failed; exit 1", "2 tests failed"),
-        ("no-such-program", "not found"),
-        ("sleep 300", "did not finish"),
+    for (command, limit, words) in [
+        ("echo 2 tests failed; exit 1", "5m", "2 tests failed"),
+        ("no-such-program", "5m", "not found"),
+        ("sleep 300", "4s", "did not finish"),
     ] {
         let job = station
             .sh(&format!(
-                "grid-land app-1 -c land.verify='echo begun; {command}' -c land.verify_timeout=2s"
+                "grid-land app-1 -c land.verify='echo begun; {command}' -c land.verify_timeout={limit}"
             ))
             .says(words)
             .fails(1, "verify_failed");
