@@ -10,8 +10,6 @@ use grid_runtime::Attempt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::jobs::session_of;
-
 /// Who carries a claimed bead on.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -65,10 +63,6 @@ impl Claim {
         }
         Ok(())
     }
-}
-
-pub(crate) fn is_claimed(station: &Station, bead: &BeadId) -> Result<bool> {
-    Ok(Claim::of(station, bead)?.is_some())
 }
 
 /// Claims the job's bead and mints its session.
@@ -188,7 +182,7 @@ pub fn delete(station: &Station, job: &mut Job) -> Result<()> {
 /// Brings the session bead up to date with the job. A job that failed before any attempt is released.
 pub fn sync_session(station: &Station, job: &mut Job) -> Result<()> {
     let (ledger, error) = (Ledger::of(station), job.error());
-    let session = if error.is_some() { job.get::<Session>()? } else { session_of(station, job)? };
+    let session = if error.is_some() { job.get::<Session>()? } else { station.session_of(job)? };
     let Some(Session { id: session, attempt_id, .. }) = session else { return Ok(()) };
     let id = job.id()?;
     // A session that was started without a claim is in the station alone.

@@ -71,17 +71,9 @@ pub fn with_attempt(job: &mut Job, attempt: &Attempt) -> Result<()> {
     Ok(())
 }
 
-/// The job's own session, or else the one that its bead last had.
-pub(crate) fn session_of(station: &Station, job: &Job) -> Result<Option<Session>> {
-    match job.get::<Session>()? {
-        None => Ok(station.recall(&job.id()?)?.map(|known| known.get()).transpose()?.flatten()),
-        given => Ok(given),
-    }
-}
-
 /// The attempt that a job is about: the one that it names, or else its session's latest.
 pub fn attempt_of(station: &Station, job: &Job) -> Result<Attempt> {
-    let (id, session) = (job.id()?, session_of(station, job)?);
+    let (id, session) = (job.id()?, station.session_of(job)?);
     let mut attempts = session
         .as_ref()
         .map(|session| Attempt::all(station, &session.id))

@@ -49,28 +49,23 @@ fn prerequisites(bead: &Bead, ancestors: &HashMap<String, Bead>) -> Vec<BeadId> 
 }
 
 fn is_outstanding(station: &Station, id: &BeadId, began: Instant) -> Result<bool> {
+    let land = station.recall_part::<Land>(id)?;
     // An agent may close its own bead long before its work is on any branch.
     if let Some(claim) = Claim::of(station, id)?.filter(|claim| !claim.is_settled)
         && claim.has_attempt(station)?
         && (claim.by == crate::Claimant::Dispatcher
             || claim.is_attended(station)?
-            || landed(station, id)?.is_none())
+            || land.is_none())
     {
         return Ok(true);
     }
-    let place = station
-        .place(&station.recall(id)?.map_or(Ok(Bead::named(id.as_str())), |known| known.bead())?)?;
-    let head = landed(station, id)?
-        .filter(|land| land.outcome == LandOutcome::Landed)
-        .and_then(|land| land.head);
+    let place =
+        station.place(&station.recall_part(id)?.unwrap_or_else(|| Bead::named(id.as_str())))?;
+    let head = land.filter(|land| land.outcome == LandOutcome::Landed).and_then(|land| land.head);
     Repo::open(station, &place.substation)?.has_unmerged_work(
         &place,
         head.as_deref(),
         began.elapsed(),
         &merged_heads(station),
     )
-}
-
-fn landed(station: &Station, id: &BeadId) -> Result<Option<Land>> {
-    Ok(station.recall(id)?.map(|known| known.get()).transpose()?.flatten())
 }

@@ -9,6 +9,8 @@ use grid_core::{Bead, Job, Lock, Place, Problem, Station};
 use grid_git::{GateName, Reaped, Reaping, Repo};
 use grid_ledger::Ledger;
 
+use crate::claims::Claim;
+
 #[derive(Clone, Copy)]
 pub struct ReapOptions<'a> {
     pub dry_run: bool,
@@ -125,29 +127,21 @@ pub fn reapable(station: &Station, caller: &Path) -> Result<Vec<(Place, Option<&
     {
         places.extend(grid_git::vanished(station, substation)?);
     }
+    let caller = grid_core::resolved(caller);
     let reason = |place: &Place| -> Result<_> {
-        if grid_core::resolved(caller).starts_with(&place.path) {
+        if caller.starts_with(&place.path) {
             return Ok(Some("this command runs in it"));
         }
         if Lock::is_held(&place.step_lock())? {
             return Ok(Some("another grid tool is working on it"));
         }
-        if !crate::claims::is_claimed(station, &place.bead)? {
-            return Ok(None);
-        }
-        let land =
-            station.recall(&place.bead)?.map(|known| known.get::<Land>()).transpose()?.flatten();
+        let Some(claim) = Claim::of(station, &place.bead)? else { return Ok(None) };
+        let land = station.recall_part::<Land>(&place.bead)?;
         let is_over = land.is_some_and(|land| land.outcome != LandOutcome::Failed)
             || Ledger::of(station).get(&place.bead).is_ok_and(|bead| {
-                bead.as_ref()
-                    .is_none_or(|bead: &Bead| bead.is_closed() && !is_under_way(station, place))
+                bead.as_ref().is_none_or(|bead: &Bead| bead.is_closed() && claim.is_settled)
             });
         Ok((!is_over).then_some("it is claimed and has not landed"))
     };
     places.into_iter().map(|place| reason(&place).map(|reason| (place, reason))).collect()
-}
-
-fn is_under_way(station: &Station, place: &Place) -> bool {
-    crate::claims::Claim::of(station, &place.bead)
-        .map_or(true, |claim| claim.is_some_and(|claim| !claim.is_settled))
 }

@@ -9,6 +9,7 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 use crate::os::{self, Tie};
+use crate::record::{Part, Session};
 use crate::settings::{self, LedgerKind, Settings};
 use crate::{Bead, BeadId, Code, Env, Job, Lock, Place, Run, random_hex, store};
 
@@ -249,6 +250,16 @@ impl Station {
     /// What the steps so far have noted of a bead's job, so that its id can stand for it.
     pub fn recall(&self, bead: &BeadId) -> Result<Option<Job>> {
         store::read(&self.job_path(bead))
+    }
+
+    /// One part of what is noted.
+    pub fn recall_part<P: Part>(&self, bead: &BeadId) -> Result<Option<P>> {
+        Ok(self.recall(bead)?.map(|known| known.get()).transpose()?.flatten())
+    }
+
+    /// The job's own session, or else the one that its bead last had.
+    pub fn session_of(&self, job: &Job) -> Result<Option<Session>> {
+        job.get()?.map_or_else(|| self.recall_part(&job.id()?), |given| Ok(Some(given)))
     }
 
     /// Changes what is noted of a bead's job.

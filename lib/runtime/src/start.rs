@@ -118,12 +118,7 @@ fn mode_and_provider(
 
 /// The job's session; else the one that the bead last had; else a new one, in the station alone.
 fn session_for(station: &Station, job: &Job, place: &Place) -> Result<BeadId> {
-    let known = match job.get::<Session>()? {
-        None => {
-            station.recall(&place.bead)?.map(|known| known.get::<Session>()).transpose()?.flatten()
-        }
-        given => given,
-    };
+    let known = station.session_of(job)?;
     Ok(known.map_or_else(|| new_session_id(&place.substation.name), |session| Ok(session.id))?)
 }
 
