@@ -78,8 +78,9 @@ fn a_reap_loses_nothing_and_leaves_nothing() {
 #[test]
 fn half_a_checkout_is_never_used_and_is_made_again() {
     let station = Station::plain();
+    // The tool dies first. One that saw its git die would clear up after it.
     station.ok("echo 'f filter=slow' >.gitattributes; git add .; git commit -qm filter; git push -q origin main
-        git config filter.slow.smudge 'test -e ~/fast || kill -9 $PPID $(cat ~/tool); cat'");
+        git config filter.slow.smudge 'test -e ~/fast || kill -9 $(cat ~/tool) $PPID; cat'");
     station.sh("echo $$ >~/tool; exec grid-worktree add app-1").exits(137);
     station.sh("grid-land app-1").fails(3, "not_provisioned");
     station.within("app-1", "echo mine >notes");
