@@ -5,7 +5,7 @@ TOOLS := $(notdir $(wildcard bins/*))
 # Pinned copies of the real programs, and the linters. git ignores it.
 REAL := $(CURDIR)/.real
 
-.PHONY: build demo test test-real lint bench man install dist
+.PHONY: build demo test test-real chaos lint bench man install dist
 
 build:
 	$(CARGO) build --locked --release
@@ -23,6 +23,12 @@ test-real:
 	$(CARGO) test --locked --workspace --test tools --test real --no-run
 	scripts/offline.sh $(CARGO) test --locked --offline --workspace --test tools tmux
 	GRID_TEST_REAL="$(REAL)" scripts/offline.sh $(CARGO) test --locked --offline --workspace --test real
+
+# SEED=7 chooses other victims.
+chaos:
+	scripts/install-real.sh "$(REAL)"
+	$(CARGO) test --locked --release --workspace --test real --no-run
+	GRID_TEST_REAL="$(REAL)" scripts/offline.sh $(CARGO) test --locked --offline --release --workspace --test real -- --ignored --nocapture chaos
 
 lint:
 	$(CARGO) fmt --all --check

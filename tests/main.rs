@@ -9,6 +9,7 @@ mod manual;
 
 mod ledger;
 
+mod recovery;
 mod supervision;
 
 mod worktrees;

@@ -60,6 +60,17 @@ fn every_error_code_is_documented_under_its_kind() {
 }
 
 #[test]
+fn every_type_of_record_is_documented() {
+    let page = read("docs/trajectory.md");
+    let mut types: Vec<_> = grid_trajectory::Kind::ALL.iter().map(|kind| kind.name()).collect();
+    types.sort_unstable();
+    assert_eq!(
+        first_column(&page).into_iter().filter(|name| name.contains('.')).collect::<Vec<_>>(),
+        types
+    );
+}
+
+#[test]
 fn every_setting_is_documented() {
     let mut keys = Settings::keys();
     keys.sort();

@@ -2,12 +2,13 @@
 //! check on. A miss is printed as a miss, and fails nothing.
 
 mod measure;
+mod recovery;
 mod supervision;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 mod worktrees;
 
-const PARTS: [(&str, fn()); 8] = [
+const PARTS: [(&str, fn()); 11] = [
     ("add", worktrees::add),
     ("gates", worktrees::gates),
     ("reap", worktrees::reap),
@@ -16,6 +17,9 @@ const PARTS: [(&str, fn()); 8] = [
     ("run", supervision::run),
     ("supervisor", supervision::supervisor),
     ("sessions", supervision::sessions),
+    ("append", recovery::append),
+    ("history", recovery::history),
+    ("idle", recovery::idle),
 ];
 
 fn main() {

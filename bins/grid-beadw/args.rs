@@ -37,6 +37,9 @@ pub(crate) enum Args {
         /// Record this on the session bead
         #[arg(long, default_value = "released", allow_hyphen_values = true)]
         reason: String,
+        /// Refuse once an agent has been started
+        #[arg(long)]
+        unstarted: bool,
     },
     /// Change each bead
     Update(Update),
@@ -50,9 +53,10 @@ pub(crate) enum Args {
     },
     /// Delete each bead
     Delete(Targets),
-    /// Bring each job's session bead up to date with the job
+    /// Bring each job's session bead up to date with the job, and add `standing`
     ///
-    /// It acts on failed jobs too. A bead whose job failed before an agent started is released, and
+    /// It decides what follows: a restart after a crash, a quarantine after too many, or a wait for
+    /// a review. It acts on failed jobs too. A bead whose job failed before an agent started is released, and
     /// one that its agent closed goes back to in progress.
     Session(Targets),
     /// Add or replace beads from bd's JSONL on stdin, and print those that are refused

@@ -2,7 +2,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use grid_cli::{Jobs, Step, Targets, Tool};
-use grid_control::{Claimant, Detail, Pace};
+use grid_control::{Claimant, Detail, Pace, Release};
 use grid_core::{Bead, BeadId, Code, Job, Problem, Records, Station};
 use grid_ledger::Ledger;
 
@@ -15,7 +15,15 @@ fn main() -> ExitCode {
 }
 
 fn run(args: Args, tool: &Tool) -> Result<()> {
-    let station = &tool.station()?;
+    let (station, writes) = (&tool.station()?, !matches!(args, Args::Export | Args::Claim { .. }));
+    let result = act(args, tool, station);
+    if writes {
+        grid_control::ring(station);
+    }
+    result
+}
+
+fn act(args: Args, tool: &Tool, station: &Station) -> Result<()> {
     let ledger = Ledger::of(station);
     let jobs = |targets: Targets| tool.jobs(station, targets.ids, Detail::Noted);
     // Given a session's id, these act on that very bead, and not on its work.
@@ -23,7 +31,8 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
     let (plain, failed_too) = (Step::ONE_BY_ONE, Step { takes_failed: true, ..Step::ONE_BY_ONE });
     match args {
         Args::Create(create) => {
-            tool.emit(&Job::new(&ledger.create(&new_id(station, &create)?, create.into_draft())?))
+            let id = new_id(station, &create)?;
+            tool.emit(&Job::new(&grid_control::create(station, &id, create.into_draft())?))
         }
         Args::Claim { targets, no_wait, for_dispatcher } => claim(
             tool,
@@ -32,15 +41,23 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
             no_wait,
             if for_dispatcher { Claimant::Dispatcher } else { Claimant::Script },
         ),
-        Args::Release { targets, reason } => {
-            beads(targets)?.each(failed_too, |job| grid_control::release(station, job, &reason))
-        }
+        Args::Release { targets, reason, unstarted } => beads(targets)?.each(failed_too, |job| {
+            grid_control::release(
+                station,
+                job,
+                Release { reason: &reason, only_unstarted: unstarted },
+            )
+        }),
         Args::Update(mut update) => {
             let targets = Targets { ids: std::mem::take(&mut update.targets.ids) };
             beads(targets)?.each(plain, |job| {
-                let (change, expected) = (update.change(), update.expected());
-                job.set(&ledger.update(&job.id()?, &change, update.transition, &expected)?);
-                Ok(())
+                grid_control::update(
+                    station,
+                    job,
+                    &update.change(),
+                    update.transition,
+                    &update.expected(),
+                )
             })
         }
         Args::Close { targets, reason } => {
@@ -91,7 +108,8 @@ fn claim(tool: &Tool, station: &Station, jobs: Jobs, no_wait: bool, by: Claimant
         }
         if let Err(error) = tool.emit(&job) {
             if job.error().is_none() {
-                grid_control::release(station, &mut job, "nobody was reading the claim")?;
+                let how = Release { reason: "nobody was reading the claim", only_unstarted: true };
+                grid_control::release(station, &mut job, how)?;
             }
             return Err(error);
         }

@@ -19,7 +19,13 @@ pub(crate) enum Args {
     /// Start each job's agent, and print the job with `session`; refuse when no slot is free
     Start(Start),
     /// Wait until each agent and all that it started have ended, and print the job with `exit`
-    Wait(Selection),
+    Wait {
+        #[command(flatten)]
+        selection: Selection,
+        /// First prove that a live supervisor is this station's, and record that
+        #[arg(long)]
+        adopt: bool,
+    },
     /// Start and wait, for several jobs side by side, as slots come free
     Run(Start),
     /// End each agent and all that it started: SIGTERM, spawn.stop_grace, then SIGKILL
@@ -96,6 +102,9 @@ pub(crate) struct Start {
     /// Run the agent's own screen, under tmux
     #[arg(long)]
     pub(crate) interactive: bool,
+    /// Refuse unless the session is open, was not stopped, and has had exactly N attempts
+    #[arg(long, value_name = "N")]
+    pub(crate) after: Option<u32>,
     /// Run this instead of the agent in the settings
     #[arg(last = true)]
     pub(crate) command: Vec<String>,

@@ -1,12 +1,11 @@
-use std::io::{IsTerminal, Read};
 use std::os::unix::process::CommandExt;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use grid_cli::{Jobs, Step, Tool};
 use grid_control::{Detail, Preflight, attempt_of, with_attempt};
-use grid_core::{Code, Job, Station};
-use grid_runtime::{Attempt, Liveness, Request};
+use grid_core::{Job, Station};
+use grid_runtime::{Attempt, Halt, Liveness, Request};
 
 mod args;
 mod show;
@@ -15,7 +14,7 @@ use args::{Args, Selection, Start};
 
 /// Waiting costs only a thread, and stopping many should take one grace.
 const MANY: usize = 400;
-const MAX_TEXT_BYTES: u64 = 2 << 20;
+const MAX_TEXT_BYTES: usize = 2 << 20;
 
 fn main() -> ExitCode {
     grid_cli::main(run)
@@ -33,16 +32,21 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
     match args {
         Args::Start(start) => launch(tool, station, start, false),
         Args::Run(start) => launch(tool, station, start, true),
-        Args::Wait(selection) => select(tool, station, selection)?
-            .each(many, |job| wait(station, job, &attempt_of(station, job)?)),
+        Args::Wait { selection, adopt } => select(tool, station, selection)?.each(many, |job| {
+            let attempt = attempt_of(station, job)?;
+            if adopt {
+                attempt.adopt(station)?;
+            }
+            wait(station, job, &attempt)
+        }),
         Args::Stop(selection) => on_attempt(select(tool, station, selection)?, &|attempt| {
-            attempt.stop(station).map(drop)
+            attempt.stop(station, &Halt::Stop).map(drop)
         }),
         Args::Interrupt(targets) => on_attempt(jobs(targets.ids)?, &|attempt| {
             attempt.interrupt(std::time::Duration::from_secs(10))
         }),
         Args::Send { id, text, timeout } => {
-            let text = text.map_or_else(read_text, Ok)?;
+            let text = text.map_or_else(|| tool.read_text(MAX_TEXT_BYTES), Ok)?;
             on_attempt(jobs(vec![id])?, &|attempt| attempt.send(&text, timeout))
         }
         Args::Peek { targets, lines, json: true } => {
@@ -85,6 +89,7 @@ fn launch(tool: &Tool, station: &Station, start: Start, waits: bool) -> Result<(
         is_long_lived: start.long_lived,
         is_interactive: start.interactive,
         waits_for_slot: waits,
+        after: start.after,
     };
     let (step, preflight) = (
         Step::side_by_side(if waits { station.settings.dispatch.jobs.0 } else { 1 }),
@@ -117,20 +122,4 @@ fn select<'a>(tool: &'a Tool, station: &'a Station, selection: Selection) -> Res
         );
     }
     Ok(tool.jobs_named(station, ids, Detail::Noted))
-}
-
-fn read_text() -> Result<String> {
-    if std::io::stdin().is_terminal() {
-        bail!(Code::BadUsage.error("give the text as an argument, or pipe it in"));
-    }
-    let mut text = String::new();
-    let read = grid_core::text::decoded(std::io::stdin())
-        .take(MAX_TEXT_BYTES + 1)
-        .read_to_string(&mut text);
-    if read.map_err(|error| Code::BadInput.error(format!("stdin: {error}")))? as u64
-        > MAX_TEXT_BYTES
-    {
-        bail!(Code::BadInput.error("the text is larger than 2 MiB"));
-    }
-    Ok(text)
 }

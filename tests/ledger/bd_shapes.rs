@@ -52,7 +52,7 @@ fn a_broken_answer_is_no_empty_ledger_and_allows_no_write() {
         "true",
         r#"echo '{"schema_version":1,"data":[],"pagination":{"truncated":true}}'"#,
         r#"echo '{"schema_version":1,"data":{"error":"down"}}'; exit 1"#,
-        "echo '[]'; kill -9 $$",
+        "echo '[]'; kill -TERM $$",
     ] {
         let station = with_bd(&format!("'ready '*|'list '*) {answer};;"));
         assert_eq!(station.sh("grid-ready").exits(1).says("ledger_failed").stdout, "");
@@ -105,7 +105,8 @@ fn guards_are_used_where_bd_has_them_and_a_mismatch_is_a_refusal() {
     // bd refuses guards beside labels alone, and beside --claim.
     station.ok("grid-beadw update app-1 --add-label x");
 
-    let calls = calls(&station, "update");
+    let mut calls = calls(&station, "update");
+    calls.retain(|call| call.starts_with("app-1"));
     assert_eq!(calls[0], "app-1 --title=New --if-status=open --if-assignee=");
     assert!(calls[1].starts_with("app-1 --status=in_progress --assignee=grid-controller --meta"));
     assert_eq!(calls[2..], [r#"app-1 --add-label="x""#]);
@@ -119,7 +120,7 @@ fn a_claim_that_bd_grants_to_two_stations_is_lost_on_reading_it_back() {
     });
     let station = with_bd(&format!(r#"'update '*--claim*) echo '{rivals}' | tee "$HOME/bead";;"#));
     station.sh("grid-beadw claim app-1 | grid-beadw session").fails(3, "already_claimed");
-    assert_eq!(calls(&station, "update").len(), 1, "the rival's claim was written to");
+    assert_eq!(calls(&station, "update app-1").len(), 1, "the rival's claim was written to");
 }
 
 #[test]

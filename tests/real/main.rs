@@ -7,8 +7,10 @@ mod installed;
 
 mod agents;
 mod bd_workspace;
+mod chaos;
 #[path = "../ledger/contract/mod.rs"]
 mod contract;
+mod full_disk;
 mod killed_writer;
 mod lfs;
 mod main_job;

@@ -3,10 +3,12 @@
 // Each test program uses a part of it.
 #![allow(dead_code, unused_imports)]
 
+mod chaos;
 mod processes;
 mod ran;
 mod station;
 
+pub(crate) use chaos::Chaos;
 pub(crate) use processes::{Background, eventually, is_alive};
-pub(crate) use ran::Ran;
+pub(crate) use ran::{Ran, assert_has};
 pub(crate) use station::{PIPELINE, Station};

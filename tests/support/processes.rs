@@ -10,7 +10,7 @@ use nix::unistd::Pid;
 
 use super::Ran;
 
-fn holds_within(patience: Duration, mut condition: impl FnMut() -> bool) -> bool {
+pub(super) fn holds_within(patience: Duration, mut condition: impl FnMut() -> bool) -> bool {
     let began = Instant::now();
     while !condition() {
         if began.elapsed() > patience {
@@ -88,6 +88,11 @@ impl Background {
     pub(crate) fn signal(self, signal: Signal) -> Ran {
         killpg(Pid::from_raw(self.pid() as i32), signal).unwrap();
         self.wait()
+    }
+
+    /// Kills it, unless it has ended.
+    pub(crate) fn end(mut self) {
+        self.child.kill().and_then(|()| self.child.wait()).unwrap();
     }
 
     #[track_caller]

@@ -80,3 +80,11 @@ impl fmt::Display for Ran {
         )
     }
 }
+
+/// Expects each of these fields. `null` stands for one that is absent.
+#[track_caller]
+pub(crate) fn assert_has(object: &Value, fields: Value) {
+    for (field, value) in fields.as_object().unwrap() {
+        assert_eq!(&object[field], value, "{field} in {object}");
+    }
+}

@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -200,6 +201,31 @@ impl Station {
             .into_iter()
             .filter(|bead| bead["metadata"]["work_bead"] == id)
             .collect()
+    }
+
+    /// The trajectory's records of a type, or of all that start so.
+    pub(crate) fn records(&self, kind: &str) -> Vec<Value> {
+        self.ok(&format!("grid-traj log --type {kind}")).jobs()
+    }
+
+    /// One field of the payload of each of those.
+    pub(crate) fn told(&self, kind: &str, field: &str) -> Vec<Value> {
+        self.records(kind).iter().map(|record| record["payload"][field].clone()).collect()
+    }
+
+    /// What a script prints when its stdout is a terminal.
+    pub(crate) fn on_terminal(&self, script: &str) -> String {
+        let pty = nix::pty::openpty(None, None).unwrap();
+        let mut child = self
+            .command(&format!("trap \"printf '\\\\0'\" EXIT; {script}"))
+            .stdout(pty.slave)
+            .spawn()
+            .unwrap();
+        // Other tests' children may have inherited the terminal, so its end of file may never come.
+        let mut shown = Vec::new();
+        let _ = BufReader::new(fs::File::from(pty.master)).read_until(0, &mut shown);
+        assert!(child.wait().unwrap().success(), "{script} failed");
+        String::from_utf8(shown).unwrap().replace(['\r', '\0'], "")
     }
 
     /// The live processes that have this station's HOME.

@@ -12,9 +12,9 @@ fn it_starts_at_the_remotes_tip_and_leaves_the_root_checkout_alone() {
     elsewhere(&station, "git commit -q --allow-empty -m theirs; git push -q");
     let tip = station.ok(r#"git -C "$REMOTE" rev-parse main"#);
     let worktree = &station.ok("grid-worktree add app-1").job()["worktree"];
-    assert_eq!(
-        *worktree,
-        json!({"path": station.worktree("app-1"), "branch": "grid/app-1", "base": "main", "base_sha": tip.text()})
+    crate::support::assert_has(
+        worktree,
+        json!({"path": station.worktree("app-1"), "branch": "grid/app-1", "base": "main", "base_sha": tip.text()}),
     );
     assert_eq!(
         station.within("app-1", "git log --format=%s; git status -sb").text(),

@@ -6,7 +6,7 @@ use std::thread;
 
 use anyhow::{Result, bail};
 use grid_control::Detail;
-use grid_core::{Bead, Code, Job, Problem, Records, Station};
+use grid_core::{Bead, Code, Job, Pipeline, Problem, Records, Station};
 
 use crate::Tool;
 
@@ -111,6 +111,12 @@ impl Iterator for Jobs<'_> {
                 (job, found)
             }
         };
+        if self.tool.presence.get().is_none()
+            && let Some(lock) =
+                Pipeline::current(self.station).and_then(|own| own.join(self.station))
+        {
+            self.tool.presence.get_or_init(|| lock);
+        }
         found.unwrap_or_else(|error| self.tool.fail(&mut job, Problem::of(&error)));
         Some(Ok(job))
     }

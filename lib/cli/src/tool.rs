@@ -1,11 +1,11 @@
 //! A running tool: its station, its two outputs, and the worst that has happened so far.
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, IsTerminal, Read, Write};
 use std::process::ExitCode;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use anyhow::{Result, bail};
-use grid_core::{Code, Invocation, Job, Problem, Severity, Station, text};
+use grid_core::{Code, Invocation, Job, Lock, Problem, Severity, Station, text};
 use serde::Serialize;
 
 pub struct Tool {
@@ -14,6 +14,8 @@ pub struct Tool {
     pub(crate) usage: clap::Command,
     pub invocation: Invocation,
     worst: Mutex<Option<Severity>>,
+    /// Shows, from the first job on, that this tool's pipeline is alive.
+    pub(crate) presence: OnceLock<Lock>,
 }
 
 /// Nobody reads stdout any more.
@@ -28,7 +30,7 @@ impl std::fmt::Display for ClosedPipe {
 
 impl Tool {
     pub(crate) fn new(name: String, usage: clap::Command, invocation: Invocation) -> Self {
-        Self { name, usage, invocation, worst: Mutex::new(None) }
+        Self { name, usage, invocation, worst: Mutex::new(None), presence: OnceLock::new() }
     }
 
     pub fn station(&self) -> Result<Station> {
@@ -71,6 +73,23 @@ impl Tool {
         }
     }
 
+    /// All of stdin as text. A terminal is not waited on.
+    pub fn read_text(&self, most_bytes: usize) -> Result<String> {
+        if io::stdin().is_terminal() {
+            bail!(Code::BadUsage.error("give the text as an argument, or pipe it in"));
+        }
+        let mut read = String::new();
+        let count =
+            text::decoded(io::stdin()).take(most_bytes as u64 + 1).read_to_string(&mut read);
+        if count.map_err(|error| Code::BadInput.error(format!("stdin: {error}")))? > most_bytes {
+            bail!(Code::BadInput.error(format!(
+                "the text is larger than {}",
+                bytesize::ByteSize(most_bytes as u64)
+            )));
+        }
+        Ok(read)
+    }
+
     pub fn write(&self, bytes: &[u8]) -> Result<()> {
         let mut stdout = io::stdout().lock();
         match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
@@ -106,6 +125,7 @@ impl Tool {
         if let Some(error) = result.err().filter(|error| !error.is::<ClosedPipe>()) {
             self.complain("", &Problem::of(&error));
         }
+        grid_trajectory::take_dropped().inspect(|words| self.say(words));
         let worst = *self.worst.lock().unwrap_or_else(PoisonError::into_inner);
         ExitCode::from(worst.map_or(0, Severity::exit_status))
     }

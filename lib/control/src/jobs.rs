@@ -39,6 +39,22 @@ pub fn job_for(station: &Station, id: &BeadId, detail: Detail) -> Result<Job> {
     Ok(job)
 }
 
+/// The job of one of a bead's sessions. What is noted of a later session is left out.
+pub(crate) fn of_session(
+    station: &Station,
+    bead: &BeadId,
+    session: &BeadId,
+    latest: Option<&Attempt>,
+) -> Result<Job> {
+    let mut job = job_for(station, bead, Detail::Noted)?;
+    if job.get::<Session>()?.is_none_or(|noted| noted.id != *session) {
+        job = Job::new(&job.bead()?);
+        job.set(&Session::named(session.clone()));
+        latest.map(|attempt| with_attempt(&mut job, attempt)).transpose()?;
+    }
+    Ok(job)
+}
+
 /// Gives a job that holds only its bead's id the rest of the bead.
 pub fn with_text(station: &Station, job: &mut Job) -> Result<()> {
     if job.bead()?.0.len() == 1 {

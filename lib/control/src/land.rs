@@ -1,11 +1,15 @@
 //! From a worktree to a pull request.
 
+use std::time::Instant;
+
 use anyhow::Result;
 use grid_core::record::{Exit, Land, LandOutcome, Pr, PrState};
 use grid_core::settings::Template;
-use grid_core::{Job, Station, template, text};
+use grid_core::{Code, Job, Problem, Station, template, text};
 use grid_forge::{Forge, Found, Proposal};
 use grid_git::{Landing, Repo};
+use grid_trajectory::{About, Effect, Entry, Kind, Trajectory};
+use serde_json::json;
 
 const TITLE: &str = "{{ bead.title ~ ' (' ~ bead.id ~ ')' if bead.title else bead.id }}";
 const MESSAGE: &str = "{{ bead.title or 'Work on ' ~ bead.id }}\n\nBead: {{ bead.id }}\n";
@@ -55,11 +59,19 @@ fn take_steps(
 
     let standing = landing.standing(&head)?;
     land.pushed = standing.is_pushed;
+    let (trajectory, about) = (Trajectory::of(station), About::job(job));
+    trajectory.confirm("push", &about, Some(land.pushed), "the remote was asked for the branch");
     let forge = grid_forge::choose(station, &repo.urls()?)?;
     let known = forge.as_ref().map(|forge| forge.find(&branch)).transpose()?.unwrap_or_default();
     let open = known.iter().find(|found| found.pr.state == PrState::Open);
     let current = open.or(known.iter().find(|found| found.head == head));
     current.inspect(|found| job.set(&found.pr));
+    trajectory.confirm(
+        "pull_request",
+        &about,
+        Some(current.is_some()),
+        "the forge was asked for it",
+    );
     // A pull request that has been merged or turned down at this very commit is not made again.
     if open.is_none() && current.is_some() {
         land.outcome = LandOutcome::Landed;
@@ -72,9 +84,15 @@ fn take_steps(
 
     landing.ensure_pushable(&standing)?;
     land.verify_log = landing.verify_log();
-    landing.verify(&head)?;
+    verify(&trajectory, &about, landing, &head)?;
     if !land.pushed {
-        landing.push(&head, &standing)?;
+        let detail = json!({ "branch": branch, "head": head });
+        trajectory.effect(
+            &Effect::new("push", &about),
+            detail,
+            || landing.push(&head, &standing),
+            |()| json!({}),
+        )?;
         land.pushed = true;
     }
     if let Some(forge) = forge {
@@ -88,10 +106,29 @@ fn take_steps(
             draft: settings.draft,
             labels: &settings.labels,
         };
-        job.set(&propose(&*forge, &proposal, open)?);
+        let (propose, effect) =
+            (|| propose(&*forge, &proposal, open), Effect::new("pull_request", &about));
+        let detail = json!({ "branch": branch, "base": base });
+        job.set(&if open.is_some() {
+            propose()
+        } else {
+            trajectory.effect(&effect, detail, propose, |pr| json!(pr))
+        }?);
     }
     land.outcome = LandOutcome::Landed;
     Ok(())
+}
+
+fn verify(trajectory: &Trajectory, about: &About, landing: &mut Landing, head: &str) -> Result<()> {
+    let (began, verdict) = (Instant::now(), landing.verify(head));
+    let (outcome, reason) = match verdict.as_ref().map_err(Problem::of) {
+        Ok(true) => ("passed", None),
+        Err(problem) if problem.code == Code::VerifyFailed => ("failed", Some(problem.message)),
+        _ => return verdict.map(drop),
+    };
+    let payload = json!({ "outcome": outcome, "reason": reason, "head": head, "duration_ms": began.elapsed().as_millis() as u64 });
+    trajectory.tell([Entry::unique(Kind::Verdict, about, payload)]);
+    verdict.map(drop)
 }
 
 fn propose(forge: &dyn Forge, proposal: &Proposal, open: Option<&Found>) -> Result<Pr> {

@@ -1,21 +1,33 @@
 //! The steps that need more than one of ledger, git, forge and runtime, and the loop over them.
 
-mod claims;
+mod bell;
 pub mod dispatch;
 mod jobs;
 mod land;
+mod life;
 mod pace;
 mod preflight;
+mod pulse;
 mod ready;
 mod reap;
+mod retries;
 pub mod setup;
+pub mod status;
+mod steps;
+mod tick;
 mod worktrees;
 
-pub use claims::{Claimant, claim, close, delete, release, sync_session};
+pub use bell::ring;
 pub use jobs::{Detail, attempt_of, job_for, with_attempt, with_text};
 pub use land::land;
+pub use life::{
+    Claimant, Hold, Release, Stage, Standing, claim, close, create, delete, release, sync_session,
+    update,
+};
 pub use pace::Pace;
 pub use preflight::Preflight;
 pub use ready::{Readiness, ready};
 pub use reap::{ReapOptions, reap, reapable, sweep};
+pub use retries::grant_retries;
+pub use tick::{Tick, tick};
 pub use worktrees::{add_worktree, list_worktrees, restore, salvage};

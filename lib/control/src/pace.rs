@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use grid_core::{BeadId, Code, Station};
 use grid_runtime::Slots;
 
-use crate::claims::Claim;
+use crate::life::Claim;
 
 const PAUSE: Duration = Duration::from_millis(100);
 
@@ -25,11 +25,11 @@ impl Pace {
         loop {
             let claims = self.0.iter().filter_map(|bead| Claim::of(station, bead).transpose());
             let mut claims = claims.collect::<Result<Vec<_>>>()?;
-            claims.retain(|claim| !claim.is_settled);
+            claims.retain(|claim| !claim.is_settled());
             self.0 = claims.iter().map(|claim| claim.bead.clone()).collect();
             let (mut waiting, mut is_moving) = (0, false);
             for claim in &claims {
-                waiting += usize::from(!claim.has_attempt(station)?);
+                waiting += usize::from(!claim.has_attempt());
                 is_moving = is_moving || claim.is_attended(station)?;
             }
             // Counted last, so that an agent which starts meanwhile cannot seem to have left its slot free.

@@ -7,7 +7,7 @@ use anyhow::Result;
 use grid_core::{Job, Station, Substation};
 use grid_git::Repo;
 
-use crate::claims::{Claim, Claimant};
+use crate::life::{Claim, Claimant};
 
 /// Remembers the substations that have passed.
 #[derive(Default)]
@@ -18,7 +18,7 @@ impl Preflight {
     /// unclaimed job may not be meant to land.
     pub fn check_claimed(&self, station: &Station, job: &Job) -> Result<()> {
         if Claim::of(station, &job.id()?)?
-            .is_some_and(|claim| claim.by == Claimant::Script || claim.is_settled)
+            .is_some_and(|claim| claim.by == Claimant::Script || claim.is_settled())
         {
             let place = station.place(&job.bead()?)?;
             // A slow remote must not make the claim look abandoned.

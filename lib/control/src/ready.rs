@@ -9,7 +9,7 @@ use grid_core::{Bead, BeadId, Problem, Station};
 use grid_git::Repo;
 use grid_ledger::Ledger;
 
-use crate::claims::Claim;
+use crate::life::Claim;
 use crate::reap::merged_heads;
 
 pub enum Readiness {
@@ -51,8 +51,8 @@ fn prerequisites(bead: &Bead, ancestors: &HashMap<String, Bead>) -> Vec<BeadId> 
 fn is_outstanding(station: &Station, id: &BeadId, began: Instant) -> Result<bool> {
     let land = station.recall_part::<Land>(id)?;
     // An agent may close its own bead long before its work is on any branch.
-    if let Some(claim) = Claim::of(station, id)?.filter(|claim| !claim.is_settled)
-        && claim.has_attempt(station)?
+    if let Some(claim) = Claim::of(station, id)?.filter(|claim| !claim.is_settled())
+        && claim.has_attempt()
         && (claim.by == crate::Claimant::Dispatcher
             || claim.is_attended(station)?
             || land.is_none())

@@ -1,15 +1,20 @@
 //! Reaping the worktrees of jobs, and choosing them for `--all`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
 use anyhow::Result;
-use grid_core::record::{Land, LandOutcome, PrState, Reap};
-use grid_core::{Bead, Job, Lock, Place, Problem, Station};
+use grid_core::process::Identity;
+use grid_core::record::{Land, LandOutcome, PrState, Reap, ReapOutcome};
+use grid_core::{AttemptId, Bead, Code, Job, Lock, Place, Problem, Station};
 use grid_git::{GateName, Reaped, Reaping, Repo};
 use grid_ledger::Ledger;
+use grid_trajectory::{About, Effect, Entry, Trajectory};
+use serde_json::json;
 
-use crate::claims::Claim;
+use crate::life::Claim;
+use crate::worktrees;
 
 #[derive(Clone, Copy)]
 pub struct ReapOptions<'a> {
@@ -76,21 +81,78 @@ pub fn reap(
     let placed: Vec<_> =
         jobs.iter().map(|job| place_of(job).map_err(|error| Problem::of(&error))).collect();
     let ReapOptions { dry_run, allow, is_patient } = options;
-    let how = Reaping { dry_run, allow, is_patient, merged_heads: &merged_heads(station) };
+    let (trajectory, reaper) =
+        (Trajectory::of(station), Identity::of(std::process::id()).ok().flatten());
+    let abouts: HashMap<_, _> = jobs
+        .iter()
+        .map(|job| About::job(job))
+        .filter_map(|about| Some((about.bead.clone()?, about)))
+        .collect();
+    let intended = RefCell::new(HashMap::new());
+    let intend = |places: &[&Place]| {
+        trajectory.tell(places.iter().map(|place| {
+            // One that was never fully provisioned has had no record.
+            let id = grid_git::noted_worktree(place)
+                .map_or_else(|| AttemptId::generate().to_string(), |worktree| worktree.id);
+            let effect = Effect::new("reap", &abouts[&place.bead]);
+            let intent = effect.intent(json!({ "id": id, "path": place.path, "by": reaper }));
+            intended.borrow_mut().insert(place.bead.clone(), (effect, id));
+            intent
+        }))
+    };
+    let how = Reaping {
+        dry_run,
+        allow,
+        is_patient,
+        merged_heads: &merged_heads(station),
+        intend: &intend,
+    };
     let places: Vec<_> = placed.iter().flatten().cloned().collect();
     let mut results =
         by_substation(station, &places, |repo, places| repo.reap(places, how)).into_iter();
-    let record = |(job, placed): (&mut &mut Job, Result<Place, Problem>)| {
-        let reaped = placed.and_then(|_| results.next().unwrap_or_else(|| Ok(Reaped::default())));
-        let Reaped { reap, problem } = reaped
+    let (mut problems, mut entries) = (Vec::new(), Vec::new());
+    for (job, placed) in jobs.iter_mut().zip(placed) {
+        let reaped =
+            placed.clone().and_then(|_| results.next().unwrap_or_else(|| Ok(Reaped::default())));
+        let reaped = reaped
             .unwrap_or_else(|problem| Reaped { reap: Reap::default(), problem: Some(problem) });
-        job.set(&reap);
-        problem
-    };
-    (
-        jobs.iter_mut().zip(placed).map(record).collect(),
-        places.into_iter().map(|place| place.substation.name).collect(),
-    )
+        if let Some(place) = placed.ok().filter(|_| !dry_run) {
+            let intent = intended.borrow_mut().remove(&place.bead);
+            entries.extend(records(&trajectory, &place, &abouts[&place.bead], intent, &reaped));
+        }
+        job.set(&reaped.reap);
+        problems.push(reaped.problem);
+    }
+    trajectory.tell(entries);
+    (problems, places.into_iter().map(|place| place.substation.name).collect())
+}
+
+/// What became of a worktree, as records. `intent` names the worktree, if its removal was begun.
+fn records(
+    trajectory: &Trajectory,
+    place: &Place,
+    about: &About,
+    intent: Option<(Effect, String)>,
+    reaped: &Reaped,
+) -> Vec<Entry> {
+    let mut entries = Vec::new();
+    match (intent, reaped.reap.outcome, &reaped.problem) {
+        (Some((effect, id)), ReapOutcome::Removed, _) => {
+            let salvage = reaped.reap.salvage.as_ref().map(|salvage| &salvage.reference);
+            entries.extend([
+                effect.done(json!({})),
+                worktrees::reaped(place, &id, about, json!(salvage)),
+            ]);
+        }
+        (intent, _, Some(problem)) => {
+            entries.extend(intent.map(|(effect, _)| effect.failed(problem)));
+            if ![Code::Busy, Code::AgentRunning].contains(&problem.code) {
+                entries.extend(worktrees::held(trajectory, place, about, &problem.message));
+            }
+        }
+        _ => {}
+    }
+    entries
 }
 
 /// Empties the trash and drops expired salvage: now, or in a process that ends when it is done.
@@ -139,7 +201,7 @@ pub fn reapable(station: &Station, caller: &Path) -> Result<Vec<(Place, Option<&
         let land = station.recall_part::<Land>(&place.bead)?;
         let is_over = land.is_some_and(|land| land.outcome != LandOutcome::Failed)
             || Ledger::of(station).get(&place.bead).is_ok_and(|bead| {
-                bead.as_ref().is_none_or(|bead: &Bead| bead.is_closed() && claim.is_settled)
+                bead.as_ref().is_none_or(|bead: &Bead| bead.is_closed() && claim.is_settled())
             });
         Ok((!is_over).then_some("it is claimed and has not landed"))
     };

@@ -1,8 +1,11 @@
 //! Adding, listing and restoring worktrees, as jobs.
 
 use anyhow::Result;
-use grid_core::{Bead, Code, Job, Problem, Station};
+use grid_core::{Bead, Code, Job, Place, Problem, Station, text};
 use grid_git::{Overview, Repo, SalvageEntry};
+use grid_runtime::provisioned;
+use grid_trajectory::{About, Entry, Kind, Topic, Trajectory};
+use serde_json::{Value, json};
 
 use crate::reap::{by_substation, merged_heads};
 
@@ -11,12 +14,41 @@ pub fn add_worktree(station: &Station, job: &mut Job) -> Result<()> {
     let place = station.place(&bead)?;
     job.ensure_at(&place)?;
     let step = place.begin_step(station)?;
-    job.set_worktree(&place, grid_git::add(station, &place, &step)?)?;
+    let worktree = grid_git::add(station, &place, &step)?;
+    Trajectory::of(station).tell([provisioned(&About::job(job), &worktree)]);
+    job.set_worktree(&place, worktree)?;
     // Later steps may be given the id alone, and no ledger need know it.
     if bead.0.len() > 1 {
         station.remember(&place.bead, |known| known.copy::<Bead>(job))?;
     }
     Ok(())
+}
+
+/// The record of a worktree's removal.
+pub(crate) fn reaped(place: &Place, id: &str, about: &About, salvage: Value) -> Entry {
+    let payload = json!({ "id": id, "path": place.path, "salvage": salvage });
+    Entry::new(Kind::WorktreeReaped, id, about, payload)
+        .closes(Topic::Worktree, id)
+        .closes(Topic::Held, &place.bead)
+}
+
+/// The record that a worktree is kept, unless there is none or that has been said.
+pub(crate) fn held(
+    trajectory: &Trajectory,
+    place: &Place,
+    about: &About,
+    reason: &str,
+) -> Option<Entry> {
+    let (worktree, reason) = (grid_git::noted_worktree(place)?, text::head(reason, 1000));
+    let said = trajectory.opened(Topic::Held, place.bead.as_str()).ok().flatten();
+    said.is_none_or(|said| said.text("reason") != reason || said.text("id") != worktree.id).then(
+        || {
+            let bytes = grid_git::disk_usage(place);
+            let payload =
+                json!({ "id": worktree.id, "path": place.path, "bytes": bytes, "reason": reason });
+            Entry::unique(Kind::WorktreeHeld, about, payload).opens(Topic::Held, &place.bead)
+        },
+    )
 }
 
 /// Every worktree, bound to its bead by its name alone.
@@ -53,6 +85,7 @@ pub fn restore(station: &Station, name: &str) -> Result<Job> {
         .ok_or_else(missing)?;
     let worktree = Repo::open(station, &station.substation(&entry.substation)?)?.restore(&entry)?;
     let mut job = crate::job_for(station, &entry.bead, crate::Detail::Noted)?;
+    Trajectory::of(station).tell([provisioned(&About::job(&job), &worktree)]);
     job.set(&worktree);
     job.set_key("restored", &entry.id);
     Ok(job)

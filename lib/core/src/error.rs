@@ -52,6 +52,8 @@ codes! {
     Io "io" Failure,
     ProgramMissing "program_missing" Failure,
     TimedOut "timed_out" Failure,
+    Killed "killed" Failure,
+    TrajectoryFailed "trajectory_failed" Failure,
     StoreDamaged "store_damaged" Failure,
     StoreTooNew "store_too_new" Failure,
     TemplateFailed "template_failed" Failure,

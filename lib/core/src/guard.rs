@@ -18,7 +18,8 @@ use signal_hook::consts::SIGTERM;
 use signal_hook::iterator::Signals;
 
 use crate::custody::{Change, Custody};
-use crate::{Code, Place, Problem, Run, Station, store, text};
+use crate::process::{self, Mark, TOKEN_VARIABLE};
+use crate::{Code, Place, Problem, Run, Station, random_hex, store, text};
 
 /// The first argument with which any tool becomes the guard.
 pub const ROLE: &str = "--internal-guard";
@@ -45,6 +46,9 @@ impl Script<'_> {
         store::make_dir(self.log.parent().unwrap_or(self.log))?;
         let mut env = station.worktree_env(place);
         station.apply_env_settings(&mut env);
+        // The guard finds them as their parent. Should it be killed, this does.
+        let mark = Mark { token: random_hex()?, agent: None };
+        env.set(TOKEN_VARIABLE, &mark.token);
         let ran = Run::new(&station.exe, &place.path, env, self.timeout)
             .env("GRID_NESTED", "1")
             .named(self.setting)
@@ -59,6 +63,10 @@ impl Script<'_> {
                 _ if !output.stderr.is_empty() => output.failure(self.failure).message,
                 _ => format!("{} failed ({})", self.setting, output.status),
             },
+            Err(error) if Problem::of(&error).code == Code::Killed => {
+                process::end(|| mark.processes(), GRACE)?;
+                return Err(error);
+            }
             Err(error) => Problem::of(&error).message,
         };
         let said = std::fs::read(self.log).unwrap_or_default();

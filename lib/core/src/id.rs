@@ -93,6 +93,14 @@ impl AttemptId {
     }
 }
 
+impl FromStr for AttemptId {
+    type Err = ulid::DecodeError;
+
+    fn from_str(id: &str) -> Result<Self, Self::Err> {
+        id.parse().map(Self)
+    }
+}
+
 impl fmt::Display for AttemptId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)

@@ -104,6 +104,11 @@ impl Job {
         self.set(&session);
     }
 
+    /// A key that only one tool knows, if it can be read.
+    pub fn key<T: serde::de::DeserializeOwned>(&self, key: &str) -> Option<T> {
+        serde_json::from_str(self.0.get(key)?.get()).ok()
+    }
+
     /// Sets a key that only one tool knows.
     pub fn set_key(&mut self, key: &str, value: &impl Serialize) {
         self.0.insert(key.into(), raw(value));

@@ -2,7 +2,9 @@
 //! doors through which commands are run and signals are sent.
 
 mod bead;
+pub mod clock;
 pub mod custody;
+pub mod database;
 mod env;
 mod error;
 pub mod guard;
@@ -10,6 +12,7 @@ mod id;
 mod job;
 mod lock;
 pub mod os;
+mod pipeline;
 mod place;
 pub mod process;
 pub mod record;
@@ -27,6 +30,7 @@ pub use error::{Code, Problem, Severity};
 pub use id::{AttemptId, BeadId, random_hex};
 pub use job::Job;
 pub use lock::Lock;
+pub use pipeline::Pipeline;
 pub use place::{Occupancy, Place, Substation, resolved};
 pub use run::{Output, Run};
 pub use station::{Invocation, Repository, Station};

@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 
 use crate::store;
 
-/// An exclusive lock, held until it is dropped. Lock files are never deleted: two holders could
+/// A lock, held until it is dropped. Lock files are never deleted: two holders could
 /// otherwise lock two files of one name.
 #[derive(Debug)]
 pub struct Lock(File);
@@ -59,6 +59,19 @@ impl Lock {
         let Some(file) = store::found(File::open(path), path)? else { return Ok(false) };
         let looker = Self(file);
         Ok(!got(looker.0.try_lock_shared(), path)?)
+    }
+
+    /// Joins those who share the lock. Such a lock has no single holder, and is only asked about.
+    pub fn share(path: &Path) -> Result<Self> {
+        let file = open(path)?;
+        file.lock_shared().with_context(|| cannot_lock(path))?;
+        Ok(Self(file))
+    }
+
+    /// Whether anyone shares the lock at this moment.
+    pub fn is_shared(path: &Path) -> Result<bool> {
+        let Some(file) = store::found(File::open(path), path)? else { return Ok(false) };
+        Ok(!got(Self(file).0.try_lock(), path)?)
     }
 
     /// Returns once nobody holds the lock.

@@ -33,7 +33,14 @@ impl Identity {
     }
 
     pub fn is_alive(&self) -> io::Result<bool> {
-        Ok(Self::of(self.pid)?.as_ref() == Some(self))
+        Ok(self.state()?.is_some())
+    }
+
+    /// What it is doing, unless it is gone.
+    pub fn state(&self) -> io::Result<Option<os::State>> {
+        let is_this_boot = self.boot == os::boot_id()?;
+        let entry = os::entry(self.pid)?.filter(|entry| is_this_boot && entry.start == self.start);
+        Ok(entry.map(|entry| entry.state))
     }
 
     /// Whether it was started with this attempt's token.
@@ -98,7 +105,7 @@ pub(crate) fn identify(rows: Vec<Entry>) -> io::Result<Vec<Identity>> {
         .collect())
 }
 
-/// The session that our child leads. Its number cannot be reused until we have waited for it.
+/// The session that our child leads. Its number cannot be reused while any member is left.
 pub(crate) fn session_of_child(pid: u32) -> io::Result<Vec<Identity>> {
     family(|entry| entry.session == pid)
 }

@@ -36,6 +36,9 @@ pub struct Worktree {
     pub branch: String,
     pub base: String,
     pub base_sha: String,
+    /// Tells this worktree from earlier and later ones at the same path.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub id: String,
     #[serde(flatten)]
     pub more: Map<String, Value>,
 }
@@ -130,6 +133,22 @@ pub struct Usage {
     pub cost_usd: Option<f64>,
 }
 
+impl Usage {
+    /// Input that was read from a cache costs a tenth as much, and is left out.
+    pub fn tokens(&self) -> u64 {
+        self.input_tokens.saturating_add(self.output_tokens)
+    }
+}
+
+impl std::fmt::Display for Usage {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self.cost_usd {
+            Some(cost) => write!(f, "${cost:.2} ({} tokens)", self.tokens()),
+            None => write!(f, "{} tokens at no stated cost", self.tokens()),
+        }
+    }
+}
+
 impl std::ops::Add for Usage {
     type Output = Self;
 
@@ -142,7 +161,8 @@ impl std::ops::Add for Usage {
                 .cost_usd
                 .into_iter()
                 .chain(other.cost_usd)
-                .reduce(|one, other| one + other),
+                // Sums of floats would otherwise grow a tail of digits.
+                .reduce(|one, other| ((one + other) * 1e9).round() / 1e9),
         }
     }
 }

@@ -3,11 +3,13 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use nix::sys::signal::Signal;
 
 use crate::os::{self, Tie};
 use crate::{Code, Env, Problem, process, text};
@@ -66,7 +68,7 @@ impl Run {
         Self { stdin: Some(bytes.into()), ..self }
     }
 
-    /// Runs the command to its end. Only a failure to start and the deadline are errors.
+    /// Runs the command to its end. Only a failure to start, the deadline and SIGKILL are errors.
     pub fn output(self) -> Result<Output> {
         let Some(program) = self.env.which(&self.program, &self.dir) else {
             bail!(
@@ -84,6 +86,10 @@ impl Run {
                 Code::TimedOut
                     .error(format!("{name} did not finish within {waited}{}", output.said()))
             );
+        }
+        // Its exit status is no answer, though many commands say "no" by failing.
+        if output.status.signal() == Some(Signal::SIGKILL as i32) {
+            bail!(Code::Killed.error(format!("{name} was killed")).hint("run the step again"));
         }
         Ok(output)
     }
@@ -122,7 +128,8 @@ impl Run {
         }
         .start()?;
         let in_time = child.wait_timeout(self.timeout)?.is_some();
-        if !in_time {
+        // One that was killed has had no chance to end what it started.
+        if !in_time || child.wait()?.status.signal() == Some(Signal::SIGKILL as i32) {
             process::end(|| process::session_of_child(child.pids()[0]), GRACE)?;
         }
         let status = child.wait()?.status;

@@ -201,7 +201,7 @@ impl Station {
         let program = if beside.exists() { beside } else { tool.into() };
         let run = Run::new(program, &self.repository.root, self.env.clone(), timeout);
         let overrides = self.overrides.iter().flat_map(|assignment| ["-c", assignment]);
-        run.env("GRID_HOME", &self.home).args(overrides)
+        run.env("GRID_HOME", &self.home).env(crate::pipeline::STEP_VARIABLE, "1").args(overrides)
     }
 
     /// Prepares this same tool to play an inner role, in a process that outlives this one. Its

@@ -62,16 +62,18 @@ pub fn names(dir: &Path) -> Result<Vec<String>> {
 /// Reads a state file, if there is one.
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     let Some(bytes) = found(fs::read(path), path)? else { return Ok(None) };
-    let damaged = |error| {
-        Code::StoreDamaged
-            .error(format!("{} is damaged: {error}", path.display()))
-            .hint("grid left it as it is; mend it or move it away")
-    };
+    let damaged = |error| damaged(path, error);
     let Header { v } = serde_json::from_slice(&bytes).map_err(damaged)?;
     if v > VERSION {
         bail!(too_new(path, v));
     }
     Ok(Some(serde_json::from_slice(&bytes).map_err(damaged)?))
+}
+
+pub fn damaged(path: &Path, how: impl std::fmt::Display) -> crate::Problem {
+    Code::StoreDamaged
+        .error(format!("{} is damaged: {how}", path.display()))
+        .hint("grid left it as it is; mend it or move it away")
 }
 
 /// The error for a store in a format from the future.

@@ -22,8 +22,8 @@ mod upstream;
 pub use land::{Landing, Standing};
 pub use provide::{Freshness, RootReport, add};
 pub use reap::{
-    GateName, MergedHeads, Overview, Reaped, Reaping, SWEEP_ROLE, SalvageEntry, batch_size,
-    salvage, sweep_later, vanished,
+    Contents, GateName, MergedHeads, Overview, Reaped, Reaping, SWEEP_ROLE, SalvageEntry,
+    batch_size, disk_usage, salvage, sweep_later, vanished,
 };
 pub use repo::Repo;
 pub use stale::clear_stale_locks;

@@ -35,6 +35,7 @@ const OPERATIONS: [(&str, &str); 7] = [
 #[serde(default)]
 pub(crate) struct Marker {
     pub(crate) bead: String,
+    pub(crate) id: String,
     /// Whether provisioning has finished.
     pub(crate) ready: bool,
     pub(crate) base: String,
@@ -122,9 +123,7 @@ impl<'a> Repo<'a> {
         }
         let marker = match store::read::<Marker>(&admin.join(MARKER))? {
             Some(marker) if marker.bead == place.bead.as_str() => marker,
-            None if current_branch(git)?.as_ref() == Some(&place.branch) => {
-                Marker { bead: place.bead.to_string(), ..Marker::default() }
-            }
+            None if current_branch(git)?.as_ref() == Some(&place.branch) => Marker::new(place)?,
             _ => bail!(refuse("is another worktree, which was moved here")),
         };
         Ok(Found::Tree(Box::new(Tree { repo: self, place: place.clone(), admin, marker })))
@@ -189,6 +188,11 @@ pub fn noted_worktree(place: &Place) -> Option<Worktree> {
 }
 
 impl Marker {
+    pub(crate) fn new(place: &Place) -> Result<Self> {
+        let id = grid_core::random_hex()?[..12].into();
+        Ok(Self { bead: place.bead.to_string(), id, ..Self::default() })
+    }
+
     fn record(&self, place: &Place) -> Worktree {
         let (base, base_sha) = (self.base.clone(), self.base_sha.clone());
         Worktree {
@@ -196,6 +200,7 @@ impl Marker {
             branch: place.branch.clone(),
             base,
             base_sha,
+            id: self.id.clone(),
             ..Worktree::default()
         }
     }

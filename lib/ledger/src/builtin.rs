@@ -3,119 +3,50 @@
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
-use std::path::{Path, PathBuf};
-use std::sync::Mutex;
-use std::time::Duration;
+use std::path::Path;
 
 use anyhow::{Result, bail};
-use grid_core::{Bead, Code, Lock, store};
-use rusqlite::{Connection, OpenFlags, Params, TransactionBehavior};
+use grid_core::database::{Database, Schema};
+use grid_core::{Bead, Code};
+use rusqlite::{Connection, Params};
 use serde_json::Value;
 
 use crate::claim::is_deferred;
 use crate::{ACTOR, Change, Store, now};
 
-const VERSION: u32 = 1;
-const SCHEMA: &str = "
+static SCHEMA: Schema = Schema {
+    version: 1,
+    sql: "
     CREATE TABLE beads (id TEXT PRIMARY KEY, is_open INTEGER NOT NULL, json TEXT NOT NULL);
-    CREATE INDEX open_beads ON beads (id) WHERE is_open;";
+    CREATE INDEX open_beads ON beads (id) WHERE is_open;",
+    failure: Code::LedgerFailed,
+    configure: |_| Ok(()),
+};
 
 /// The kinds of dependency that hold a bead back until the other one is closed.
 const BLOCKING: [&str; 3] = ["blocks", "conditional-blocks", "waits-for"];
 
-pub(crate) struct Builtin {
-    path: PathBuf,
-    connection: Mutex<Option<Connection>>,
-}
+pub(crate) struct Builtin(Database);
 
 impl Builtin {
     pub(crate) fn new(home: &Path) -> Self {
-        Self { path: home.join("ledger.sqlite"), connection: Mutex::new(None) }
+        Self(Database::new(home.join("ledger.sqlite"), &SCHEMA))
     }
+}
 
-    /// A ledger that was never written is empty, and reading it does not make it.
-    fn read<T: Default>(&self, query: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-        if !store::exists(&self.path)? {
-            return Ok(T::default());
-        }
-        self.transact(TransactionBehavior::Deferred, query)
-    }
-
-    fn write(&self, change: impl FnOnce(&Connection) -> Result<()>) -> Result<()> {
-        if !store::exists(&self.path)? {
-            self.make()?;
-        }
-        self.transact(TransactionBehavior::Immediate, change)
-    }
-
-    /// The file appears whole, so one that has no schema is damaged rather than new.
-    fn make(&self) -> Result<()> {
-        let _lock = Lock::take(&self.path.with_extension("lock"))?;
-        if store::exists(&self.path)? {
-            return Ok(());
-        }
-        let draft = self.path.with_extension("new");
-        store::remove(&draft)?;
-        let schema = format!(
-            "BEGIN; {SCHEMA} PRAGMA user_version = {VERSION}; COMMIT; PRAGMA journal_mode = WAL;"
+fn revise(db: &Connection, seen: &Bead, revision: impl FnOnce(&Bead) -> Bead) -> Result<()> {
+    let is_as_seen = |bead: &Bead| {
+        ["status", "assignee"].iter().all(|field| bead.text(field) == seen.text(field))
+    };
+    let Some(bead) = find(db, seen.text("id"))?.filter(is_as_seen) else {
+        bail!(
+            Code::GuardMismatch
+                .error(format!("{} changed while it was being written", seen.text("id")))
         );
-        Connection::open(&draft)?.execute_batch(&schema)?;
-        store::rename(&draft, &self.path)
-    }
-
-    fn open(&self) -> Result<Connection> {
-        let connection =
-            Connection::open_with_flags(&self.path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-        connection.busy_timeout(Duration::from_secs(60))?;
-        match connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? {
-            VERSION => Ok(connection),
-            0 => {
-                bail!(Code::StoreDamaged.error(format!("{} is not a ledger", self.path.display())))
-            }
-            newer => bail!(store::too_new(&self.path, newer.into())),
-        }
-    }
-
-    fn transact<T>(
-        &self,
-        behavior: TransactionBehavior,
-        act: impl FnOnce(&Connection) -> Result<T>,
-    ) -> Result<T> {
-        let mut slot = self.connection.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-        let run = || -> Result<T> {
-            let connection = match &mut *slot {
-                Some(connection) => connection,
-                none => none.insert(self.open()?),
-            };
-            let transaction = connection.transaction_with_behavior(behavior)?;
-            let value = act(&transaction)?;
-            transaction.commit()?;
-            Ok(value)
-        };
-        run().map_err(|error| match error.downcast::<rusqlite::Error>() {
-            Ok(error) => {
-                Code::LedgerFailed.error(format!("{}: {error}", self.path.display())).into()
-            }
-            Err(other) => other,
-        })
-    }
-
-    fn revise(&self, seen: &Bead, revision: impl FnOnce(&Bead) -> Bead) -> Result<()> {
-        self.write(|db| {
-            let is_as_seen = |bead: &Bead| {
-                ["status", "assignee"].iter().all(|field| bead.text(field) == seen.text(field))
-            };
-            let Some(bead) = find(db, seen.text("id"))?.filter(is_as_seen) else {
-                bail!(
-                    Code::GuardMismatch
-                        .error(format!("{} changed while it was being written", seen.text("id")))
-                );
-            };
-            let mut bead = revision(&bead);
-            bead.set("updated_at", now());
-            put(db, &bead)
-        })
-    }
+    };
+    let mut bead = revision(&bead);
+    bead.set("updated_at", now());
+    put(db, &bead)
 }
 
 fn scan(
@@ -173,8 +104,9 @@ fn is_blocked(db: &Connection, bead: &Bead) -> Result<bool> {
 
 impl Store for Builtin {
     fn check(&self) -> Result<String> {
-        let count: u32 =
-            self.read(|db| Ok(db.query_row("SELECT count(*) FROM beads", [], |row| row.get(0))?))?;
+        let count: u32 = self
+            .0
+            .read(|db| Ok(db.query_row("SELECT count(*) FROM beads", [], |row| row.get(0))?))?;
         Ok(format!("built-in, with {count} beads"))
     }
 
@@ -187,7 +119,7 @@ impl Store for Builtin {
     }
 
     fn ready(&self) -> Result<Vec<Bead>> {
-        self.read(|db| {
+        self.0.read(|db| {
             let mut ready = Vec::new();
             scan(db, "WHERE is_open", [], &mut |bead| {
                 if !is_blocked(db, &bead)? {
@@ -200,7 +132,7 @@ impl Store for Builtin {
     }
 
     fn get(&self, ids: &[&str]) -> Result<Vec<Bead>> {
-        self.read(|db| ids.iter().filter_map(|id| find(db, id).transpose()).collect())
+        self.0.read(|db| ids.iter().filter_map(|id| find(db, id).transpose()).collect())
     }
 
     fn create(&self, bead: &Bead) -> Result<()> {
@@ -209,25 +141,21 @@ impl Store for Builtin {
         bead.set("created_at", jiff::Timestamp::now().to_string());
         bead.set("created_by", ACTOR);
         bead.set("updated_at", now());
-        self.write(|db| put(db, &bead))
+        self.0.write(|db| put(db, &bead))
     }
 
     fn update(&self, seen: &Bead, change: &Change) -> Result<()> {
-        self.revise(seen, |bead| change.apply(bead))
+        self.0.write(|db| revise(db, seen, |bead| change.apply(bead)))
     }
 
-    fn close(&self, seen: &Bead, reason: &str) -> Result<()> {
-        self.revise(seen, |bead| {
-            let mut bead = bead.clone();
-            bead.set("status", "closed");
-            bead.set("closed_at", now());
-            bead.set("close_reason", reason);
-            bead
+    fn close(&self, seen: &[&Bead], reason: &str) -> Result<()> {
+        self.0.write(|db| {
+            seen.iter().try_for_each(|seen| revise(db, seen, |bead| crate::closed(bead, reason)))
         })
     }
 
     fn delete(&self, id: &str) -> Result<()> {
-        self.write(|db| {
+        self.0.write(|db| {
             db.execute("DELETE FROM beads WHERE id = ?", [id])?;
             for mut bead in select(db, "WHERE instr(json, ?)", [id])? {
                 if let Some(Value::Array(edges)) = bead.0.get_mut("dependencies") {
@@ -240,7 +168,7 @@ impl Store for Builtin {
     }
 
     fn import(&self, file: &Path) -> Result<()> {
-        self.write(|db| {
+        self.0.write(|db| {
             for line in BufReader::new(File::open(file)?).lines() {
                 put(db, &serde_json::from_str(&line?)?)?;
             }
@@ -249,6 +177,6 @@ impl Store for Builtin {
     }
 
     fn export(&self, each: &mut dyn FnMut(Bead) -> Result<()>) -> Result<()> {
-        self.read(|db| scan(db, "ORDER BY id", [], each))
+        self.0.read(|db| scan(db, "ORDER BY id", [], each))
     }
 }

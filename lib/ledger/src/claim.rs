@@ -89,7 +89,7 @@ impl Ledger<'_> {
             })
         })?;
         // Every station writes as the same actor, so to bd a rival's claim looks like our own.
-        let bead = self.require(id)?;
+        let bead = self.read_back(id)?.unwrap_or_default();
         if self.session_of(&bead)?.as_ref() != Some(session) {
             bail!(
                 Code::AlreadyClaimed

@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::{BufWriter, Write};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Result, bail};
 use grid_core::{Bead, BeadId, Code, Lock, Problem, Station, store};
@@ -22,6 +23,8 @@ const IMPORT_CHUNK: usize = 200;
 pub struct Ledger<'a> {
     pub(crate) station: &'a Station,
     store: Box<dyn Store + 'a>,
+    /// The beads whose locks are kept, as they were last read or written.
+    held: Mutex<HashMap<String, (Lock, Option<Bead>)>>,
 }
 
 impl<'a> Ledger<'a> {
@@ -31,7 +34,60 @@ impl<'a> Ledger<'a> {
             Some(workspace) => Box::new(Bd::new(station, workspace)),
             None => Box::new(Builtin::new(&station.home)),
         };
-        Self { station, store }
+        Self { station, store, held: Mutex::default() }
+    }
+
+    /// Locks some beads and reads them in one call. Until it is dropped, no other grid tool writes
+    /// them, and they are not read again.
+    pub fn holding(station: &'a Station, ids: &[&BeadId]) -> Result<Self> {
+        let (ledger, ids) = (Self::of(station), BTreeSet::from_iter(ids));
+        let locks = ids.iter().map(|id| ledger.lock(id)).collect::<Result<Vec<_>>>()?;
+        let found = ledger.store.get(&ids.iter().map(|id| id.as_str()).collect::<Vec<_>>())?;
+        for (id, lock) in ids.into_iter().zip(locks.into_iter().flatten()) {
+            let bead = found.iter().find(|bead| bead.text("id") == id.as_str()).cloned();
+            ledger.held().insert(id.to_string(), (lock, bead));
+        }
+        Ok(ledger)
+    }
+
+    fn held(&self) -> MutexGuard<'_, HashMap<String, (Lock, Option<Bead>)>> {
+        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Does a write, after which the beads are as given. If it fails, only the store can tell.
+    fn write(
+        &self,
+        after: Vec<(&str, Option<Bead>)>,
+        write: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let (result, mut held) = (write(), self.held());
+        for (id, bead) in after {
+            if let Some((lock, _)) = held.remove(id).filter(|_| result.is_ok()) {
+                held.insert(id.into(), (lock, bead));
+            }
+        }
+        result
+    }
+
+    /// Those of the beads that exist, in as few calls as the store allows.
+    pub fn get_all(&self, ids: &[&str]) -> Result<Vec<Bead>> {
+        let held = self.held();
+        let (known, rest): (Vec<&str>, Vec<_>) = ids.iter().partition(|id| held.contains_key(**id));
+        let mut found = self.store.get(&rest)?;
+        found.extend(known.iter().filter_map(|id| held[*id].1.clone()));
+        Ok(found)
+    }
+
+    /// Reads a bead from the store, even if it is held.
+    pub(crate) fn read_back(&self, id: &BeadId) -> Result<Option<Bead>> {
+        let found = self.store.get(&[id.as_str()])?.pop();
+        self.write(vec![(id.as_str(), found.clone())], || Ok(())).map(|()| found)
+    }
+
+    /// Keeps the built-in ledger's file open, which spares every other reader making its log anew.
+    pub fn keep_open(self) -> Self {
+        let _ = self.store.get(&[]);
+        self
     }
 
     /// Says what the store is, after checking that grid can work with it.
@@ -50,7 +106,7 @@ impl<'a> Ledger<'a> {
     }
 
     pub fn get(&self, id: &BeadId) -> Result<Option<Bead>> {
-        Ok(self.store.get(&[id.as_str()])?.pop())
+        Ok(self.get_all(&[id.as_str()])?.pop())
     }
 
     pub fn require(&self, id: &BeadId) -> Result<Bead> {
@@ -125,7 +181,7 @@ impl<'a> Ledger<'a> {
         check_title(bead)?;
         let _lock = self.lock(&id)?;
         let wanted: Vec<_> = bead.prerequisites().chain([id.as_str()]).collect();
-        let found = self.store.get(&wanted)?;
+        let found = self.get_all(&wanted)?;
         let exists = |id: &str| found.iter().any(|bead| bead.text("id") == id);
         // Older bd would overwrite it without a word.
         if exists(id.as_str()) {
@@ -136,7 +192,7 @@ impl<'a> Ledger<'a> {
                 Code::BeadNotFound.error(format!("the ledger has no bead {missing} to wait for"))
             );
         }
-        self.store.create(bead)
+        self.write(vec![(id.as_str(), Some(bead.clone()))], || self.store.create(bead))
     }
 
     /// Changes a bead as `decide` says on seeing it, and gives the result. A change that changes
@@ -153,7 +209,9 @@ impl<'a> Ledger<'a> {
             check_title(&changed)?;
         }
         if changed != seen {
-            self.store.update(&seen, &change)?;
+            self.write(vec![(id.as_str(), Some(changed.clone()))], || {
+                self.store.update(&seen, &change)
+            })?;
         }
         Ok(changed)
     }
@@ -197,10 +255,20 @@ impl<'a> Ledger<'a> {
         if command == Some(CLOSE) { self.close(id, "closed by hand") } else { Ok(bead) }
     }
 
-    /// Closes a bead. One that is closed keeps its first reason.
-    pub(crate) fn shut(&self, id: &BeadId, reason: &str) -> Result<()> {
-        let (_lock, seen) = self.enter(id)?;
-        if seen.is_closed() { Ok(()) } else { self.store.close(&seen, reason) }
+    /// Closes beads in one call. One that is closed keeps its first reason.
+    pub fn shut(&self, ids: &[&BeadId], reason: &str) -> Result<()> {
+        let entered = BTreeSet::from_iter(ids)
+            .into_iter()
+            .map(|id| self.enter(id))
+            .collect::<Result<Vec<_>>>()?;
+        let open: Vec<_> =
+            entered.iter().map(|(_, seen)| seen).filter(|seen| !seen.is_closed()).collect();
+        let after = open.iter().map(|seen| (seen.text("id"), Some(crate::closed(seen, reason))));
+        if open.is_empty() {
+            Ok(())
+        } else {
+            self.write(after.collect(), || self.store.close(&open, reason))
+        }
     }
 
     /// Deletes a bead, closes the session that this station has for it, and gives it as it was.
@@ -209,7 +277,7 @@ impl<'a> Ledger<'a> {
         if let Some(session) = self.session_of(&seen)? {
             self.void(&session, "its bead was deleted")?;
         }
-        self.store.delete(id.as_str())?;
+        self.write(vec![(id.as_str(), None)], || self.store.delete(id.as_str()))?;
         Ok(seen)
     }
 
@@ -251,7 +319,7 @@ impl<'a> Ledger<'a> {
         Ok(count)
     }
 
-    fn enter(&self, id: &BeadId) -> Result<(Lock, Bead)> {
+    fn enter(&self, id: &BeadId) -> Result<(Option<Lock>, Bead)> {
         let lock = self.lock(id)?;
         let seen = self.require(id)?;
         self.ensure_owned(&seen)?;
@@ -259,12 +327,16 @@ impl<'a> Ledger<'a> {
     }
 
     /// bd merges metadata outside its transaction, so writers of one bead must take turns.
-    fn lock(&self, id: &BeadId) -> Result<Lock> {
+    /// Gives nothing for a bead that is held already.
+    fn lock(&self, id: &BeadId) -> Result<Option<Lock>> {
+        if self.held().contains_key(id.as_str()) {
+            return Ok(None);
+        }
         let path = self.station.repository.state().join(format!("locks/{id}.ledger"));
         let patience =
             if self.station.is_nested() { 0 } else { 4 } * self.station.settings.ledger.timeout.0;
         let busy = || Code::Busy.error(format!("another grid tool is writing {id}"));
-        Ok(Lock::take_within(&path, patience)?.ok_or_else(busy)?)
+        Ok(Some(Lock::take_within(&path, patience)?.ok_or_else(busy)?))
     }
 
     /// The name of the substation that owns the bead.

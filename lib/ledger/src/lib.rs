@@ -47,7 +47,7 @@ trait Store: Send + Sync {
     /// Changes a bead. Where it can, the store refuses if status or assignee are not as `seen`.
     fn update(&self, seen: &Bead, change: &Change) -> Result<()>;
 
-    fn close(&self, seen: &Bead, reason: &str) -> Result<()>;
+    fn close(&self, seen: &[&Bead], reason: &str) -> Result<()>;
 
     fn delete(&self, id: &str) -> Result<()>;
 
@@ -55,6 +55,15 @@ trait Store: Send + Sync {
     fn import(&self, file: &Path) -> Result<()>;
 
     fn export(&self, each: &mut dyn FnMut(Bead) -> Result<()>) -> Result<()>;
+}
+
+/// The bead as it is once it has been closed.
+fn closed(bead: &Bead, reason: &str) -> Bead {
+    let mut bead = bead.clone();
+    bead.set("status", "closed");
+    bead.set("closed_at", now());
+    bead.set("close_reason", reason);
+    bead
 }
 
 /// The time as bd writes it.

@@ -43,8 +43,8 @@ impl Ledger<'_> {
         self.insert(&bead)
     }
 
-    /// Brings a session bead up to date with its job.
-    pub fn record(&self, session: &BeadId, job: &Job) -> Result<Bead> {
+    /// Brings a session bead up to date with its job, and with what has been decided about it.
+    pub fn record(&self, session: &BeadId, job: &Job, decided: &[(&str, String)]) -> Result<Bead> {
         self.edit(session, |bead| {
             ensure_session(bead)?;
             if bead.meta("work_bead") != job.id()?.as_str() {
@@ -54,6 +54,12 @@ impl Ledger<'_> {
                 );
             }
             let mut metadata = story(bead, job)?;
+            for (key, value) in decided.iter().filter(|_| bead.meta("state") != CLOSE.to) {
+                if *key == "state" {
+                    state::check_path(bead.meta("state"), value)?;
+                }
+                metadata.insert(key.to_string(), text::head(value, MAX_VALUE_BYTES).into());
+            }
             metadata.retain(|key, value| bead.meta(key) != value);
             Ok(Change { metadata, ..Change::default() })
         })
@@ -62,45 +68,37 @@ impl Ledger<'_> {
     /// Closes a bead, and with it the session that this station has for it.
     pub fn close(&self, id: &BeadId, reason: &str) -> Result<Bead> {
         let bead = self.require(id)?;
-        if bead.issue_type() == "session" {
-            self.void(id, reason)?;
-        } else {
-            self.shut(id, reason)?;
-            if let Some(session) = self.session_of(&bead)? {
-                self.close_session(&session, "done", reason)?;
-            }
+        match self.session_of(&bead)? {
+            _ if bead.issue_type() == "session" => self.void(id, reason)?,
+            Some(session) => self.close_session(&session, Some(id), reason)?,
+            None => self.shut(&[id], reason)?,
         }
         self.require(id)
     }
 
     /// Closes a session whose work is not done.
     pub fn void(&self, session: &BeadId, reason: &str) -> Result<()> {
-        self.close_session(session, "voided", reason)
+        self.close_session(session, None, reason)
     }
 
-    /// Closes a session bead. One that was never made, or was deleted, needs no closing.
-    fn close_session(&self, session: &BeadId, disposition: &str, reason: &str) -> Result<()> {
-        let edited = self.edit(session, |bead| {
-            ensure_session(bead)?;
-            if bead.meta("state") == CLOSE.to {
-                return Ok(Change::default());
-            }
-            let reason = text::head(reason, MAX_VALUE_BYTES);
-            let metadata = [
-                ("state", CLOSE.to),
-                ("closed_at", &now()),
-                ("disposition", disposition),
-                ("state_reason", reason),
-            ];
-            Ok(Change {
-                metadata: metadata.map(|(key, value)| (key.into(), value.into())).into(),
-                ..Change::default()
-            })
-        });
-        match edited {
-            Err(error) if Problem::of(&error).code == Code::BeadNotFound => Ok(()),
-            edited => edited.and_then(|_| self.shut(session, text::head(reason, MAX_VALUE_BYTES))),
+    /// Closes a session bead, and `done` if its work is. One that was never made, or was deleted,
+    /// needs no closing.
+    fn close_session(&self, session: &BeadId, done: Option<&BeadId>, reason: &str) -> Result<()> {
+        let found = self.get(session)?;
+        found.iter().try_for_each(ensure_session)?;
+        let ids: Vec<_> = done.into_iter().chain(found.as_ref().map(|_| session)).collect();
+        self.shut(&ids, reason)?;
+        let metadata = [
+            ("state", CLOSE.to),
+            ("closed_at", &now()),
+            ("disposition", if done.is_some() { "done" } else { "voided" }),
+            ("state_reason", text::head(reason, MAX_VALUE_BYTES)),
+        ];
+        let metadata = metadata.map(|(key, value)| (key.into(), value.into())).into();
+        if found.is_some_and(|bead| bead.meta("state") != CLOSE.to) {
+            self.edit(session, |_| Ok(Change { metadata, ..Change::default() }))?;
         }
+        Ok(())
     }
 }
 

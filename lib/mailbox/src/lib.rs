@@ -79,6 +79,11 @@ impl Mailbox {
         store::make_dir(&self.requests)
     }
 
+    /// Whether this user could post a request.
+    pub fn is_open(&self) -> bool {
+        nix::unistd::access(&self.requests, nix::unistd::AccessFlags::W_OK).is_ok()
+    }
+
     /// Wakes the supervisor when a request arrives.
     pub fn watch(&self) -> Watch {
         Watch::new(&[&self.requests])

@@ -1,15 +1,16 @@
 //! The files of a session, and what they and the locks say of its latest attempt.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
+use grid_core::clock::Moment;
 use grid_core::process::{Identity, Mark};
 use grid_core::record::{Exit, Session, Usage, word};
 use grid_core::settings::{AgentKind, ProviderKind};
-use grid_core::{AttemptId, BeadId, Lock, Station, store};
-use jiff::Timestamp;
+use grid_core::{AttemptId, BeadId, Lock, Pipeline, Station, store};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -18,6 +19,8 @@ pub(crate) const PROMPT: &str = "prompt.md";
 pub(crate) const STARTED: &str = "started.json";
 pub(crate) const REFUSED: &str = "refused.json";
 pub(crate) const EXIT: &str = "exit.json";
+pub(crate) const PROGRESS: &str = "progress.json";
+pub(crate) const HALT: &str = "halt.json";
 pub(crate) const LOCK: &str = "lock";
 pub(crate) const TOKEN: &str = "token";
 
@@ -29,7 +32,9 @@ pub(crate) struct Plan {
     pub(crate) title: String,
     pub(crate) attempt: AttemptId,
     pub(crate) epoch: u32,
-    pub(crate) started_at: Timestamp,
+    pub(crate) began: Moment,
+    /// The script that started it.
+    pub(crate) pipeline: Option<Pipeline>,
     pub(crate) provider: ProviderKind,
     pub(crate) agent: AgentKind,
     pub(crate) mode: Mode,
@@ -44,9 +49,10 @@ pub(crate) struct Plan {
     pub(crate) limits: Limits,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Mode {
+pub enum Mode {
+    #[default]
     OneTurn,
     LongLived,
     Interactive,
@@ -129,6 +135,11 @@ impl Attempt {
         Self::epochs(&dir)?.last().map_or(Ok(None), |epoch| Self::at(dir.join(epoch.to_string())))
     }
 
+    /// How many attempts a session has had, which is the epoch of its latest.
+    pub fn count(station: &Station, session: &BeadId) -> Result<u32> {
+        Ok(Self::epochs(&session_dir(station, session))?.pop().unwrap_or(0))
+    }
+
     /// The ids of the station's sessions that have a folder.
     pub fn sessions(station: &Station) -> Result<Vec<BeadId>> {
         Ok(store::names(&station.home.join("sessions"))?
@@ -139,6 +150,34 @@ impl Attempt {
 
     pub fn bead(&self) -> &BeadId {
         &self.plan.bead
+    }
+
+    pub fn id(&self) -> AttemptId {
+        self.plan.attempt
+    }
+
+    pub fn session(&self) -> &BeadId {
+        &self.plan.session
+    }
+
+    pub fn epoch(&self) -> u32 {
+        self.plan.epoch
+    }
+
+    pub fn began(&self) -> &Moment {
+        &self.plan.began
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.plan.mode
+    }
+
+    pub fn pipeline(&self) -> Option<Pipeline> {
+        self.plan.pipeline
+    }
+
+    pub fn worktree(&self) -> &Path {
+        &self.plan.worktree
     }
 
     pub fn title(&self) -> &str {
@@ -172,15 +211,22 @@ impl Attempt {
     /// The processes that are provably this attempt's.
     pub(crate) fn survivors(&self) -> Result<Vec<Identity>> {
         let token = self.token()?;
-        if token.is_empty() {
+        if token.is_empty() || self.is_copy() {
             return Ok(Vec::new());
         }
         Ok(Mark { token, agent: self.started().and_then(|started| started.agent) }.processes()?)
     }
 
+    /// Whether this is a copy of a station whose original, and so its processes, are still there.
+    pub(crate) fn is_copy(&self) -> bool {
+        let inode = |path: &Path| path.metadata().map(|dir| (dir.dev(), dir.ino())).ok();
+        let (planned, own) = (inode(&self.plan.slots), inode(&self.dir.join("../../../slots")));
+        planned.zip(own).is_some_and(|(planned, own)| planned != own)
+    }
+
     /// The agent is looked at first, which spares reading the whole process table.
     fn has_survivors(&self) -> Result<bool> {
-        let agent = self.started().and_then(|started| started.agent);
+        let agent = self.started().and_then(|started| started.agent).filter(|_| !self.is_copy());
         Ok(agent.map_or(Ok(false), |agent| agent.is_alive())? || !self.survivors()?.is_empty())
     }
 
@@ -208,7 +254,7 @@ impl Attempt {
             "mode": word(plan.mode),
             "slot": started.as_ref().map(|started| started.slot),
             "resumed": started.is_some_and(|started| started.is_resumed),
-            "started_at": format!("{:.3}", plan.started_at),
+            "started_at": format!("{:.3}", plan.began.at),
         });
         let more = more.as_object().cloned().unwrap_or_default();
         Session {

@@ -6,12 +6,15 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use grid_core::clock::Moment;
 use grid_core::process::{self, Identity};
 use grid_core::record::{EndedBy, Exit, ExitOutcome};
 use grid_core::{Bead, Code, Lock, Occupancy, Station, store};
 use grid_mailbox::{Mailbox, Operation};
+use grid_trajectory::Trajectory;
+use serde::{Deserialize, Serialize};
 
-use crate::attempt::EXIT;
+use crate::attempt::{EXIT, HALT};
 use crate::{Attempt, log, verdict};
 
 /// How long past its grace a supervisor may take over a stop before it counts as hung.
@@ -20,7 +23,32 @@ const STOP_PATIENCE: Duration = Duration::from_secs(15);
 const WIND_UP: Duration = Duration::from_secs(5);
 const PAUSE: Duration = Duration::from_millis(50);
 
+/// Why grid was asked to end an attempt. It is noted first, so that nothing takes the end for a crash.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "cause", rename_all = "snake_case")]
+pub enum Halt {
+    /// A person or a script asked for it.
+    Stop,
+    SessionClosed {
+        basis: String,
+    },
+}
+
 impl Attempt {
+    pub fn halted(&self) -> Result<Option<Halt>> {
+        store::read(&self.dir.join(HALT))
+    }
+
+    /// Lets the session go on after a stop.
+    pub fn lift_halt(&self) -> Result<()> {
+        store::remove(&self.dir.join(HALT))
+    }
+
+    /// Whether its deadline has passed, not counting the time that the machine slept.
+    pub fn is_overdue(&self, now: &Moment) -> bool {
+        now.awake.saturating_sub(self.plan.began.awake) > self.plan.limits.timeout
+    }
+
     /// Returns once all of the attempt's processes are gone.
     pub fn wait(&self, station: &Station) -> Result<Exit> {
         Lock::await_release(&self.lock())?;
@@ -36,8 +64,11 @@ impl Attempt {
         self.settle(station)
     }
 
-    /// Ends the agent and all that it started. One that has ended already keeps its outcome.
-    pub fn stop(&self, station: &Station) -> Result<Exit> {
+    /// Ends the agent and all that it started. One that has ended already keeps its outcome,
+    /// and is not restarted.
+    pub fn stop(&self, station: &Station, halt: &Halt) -> Result<Exit> {
+        // A full disk must not keep an agent running.
+        let _ = store::create(&self.dir.join(HALT), halt);
         if Lock::is_held(&self.lock())? {
             // On a full disk no request can be written. The supervisor takes SIGTERM for one.
             let supervisor = self.started().map(|started| started.supervisor);
@@ -56,14 +87,18 @@ impl Attempt {
         self.settle(station)
     }
 
-    fn end_survivors(&self) -> io::Result<Option<EndedBy>> {
+    /// Ends the processes that have outlived the supervisor.
+    pub fn end_survivors(&self) -> io::Result<Option<EndedBy>> {
         process::end(|| self.survivors().map_err(io::Error::other), self.plan.limits.stop_grace)
     }
 
     /// Concludes the attempt, and leaves its worktree fit for the next step.
     fn settle(&self, station: &Station) -> Result<Exit> {
         let exit = self.conclude()?;
-        if let Some(host) = self.started().and_then(|started| started.host) {
+        Trajectory::of(station).tell(self.history()?);
+        if let Some(host) =
+            self.started().and_then(|started| started.host).filter(|_| !self.is_copy())
+        {
             end(&[host], self.plan.limits.stop_grace)?;
         }
         // A later attempt may be at work there by now.

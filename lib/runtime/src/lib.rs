@@ -4,19 +4,26 @@
 
 mod attempt;
 mod ending;
+mod history;
 mod input;
 mod log;
 mod observe;
+mod probe;
 mod provider;
 mod redact;
+mod roster;
 mod slots;
 mod start;
 mod supervisor;
 mod verdict;
 
-pub use attempt::{Attempt, Liveness};
+pub use attempt::{Attempt, Liveness, Mode};
+pub use ending::Halt;
+pub use history::{provisioned, session_started};
 pub use observe::Event;
+pub use probe::{Probe, Progress};
 pub use provider::{Capabilities, capabilities};
+pub use roster::{Closure, Roster};
 pub use slots::Slots;
 pub use start::{Request, agent_env, check_agent, new_session_id, start};
 pub use supervisor::{SUPERVISOR_ROLE, supervise};

@@ -49,7 +49,7 @@ impl Plan {
 impl Attempt {
     /// When the agent last wrote anything, or else when it started.
     pub fn last_activity(&self) -> Result<Timestamp> {
-        Ok(log::extent(&self.dir)?.map_or(self.plan.started_at, |(_, at)| at))
+        Ok(log::extent(&self.dir)?.map_or(self.plan.began.at, |(_, at)| at))
     }
 
     /// Calls `look` now and, when following, at each change until the attempt is over.
@@ -150,7 +150,7 @@ impl Attempt {
             bytes: None,
             exit: None,
         };
-        each(event("started", plan.started_at))?;
+        each(event("started", plan.began.at))?;
         let (mut told_bytes, mut told_at) = (0, None::<Instant>);
         self.follow(follows, |is_last| {
             let is_due = is_last || told_at.is_none_or(|at| at.elapsed() >= ACTIVITY_INTERVAL);
@@ -167,7 +167,7 @@ impl Attempt {
         match (self.liveness()?, self.exit()?) {
             (Liveness::Running, _) => Ok(()),
             (_, Some(exit)) => {
-                let at = exit.ended_at.unwrap_or(plan.started_at);
+                let at = exit.ended_at.unwrap_or(plan.began.at);
                 let name = if exit.inferred { "died" } else { "exited" };
                 each(Event { exit: Some(exit), ..event(name, at) })
             }

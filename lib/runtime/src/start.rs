@@ -6,16 +6,18 @@ use std::thread;
 
 use anyhow::{Context, Result, bail};
 use grid_agents::{Choice, Launch};
+use grid_core::clock::Moment;
 use grid_core::process::TOKEN_VARIABLE;
 use grid_core::record::{Exit, JobError, Land, Reap, Session, Usage, word};
 use grid_core::settings::{AgentKind, ProviderKind};
 use grid_core::{
-    AttemptId, BeadId, Code, Env, Job, Place, Problem, Repository, Station, random_hex, store,
+    AttemptId, BeadId, Code, Env, Job, Pipeline, Place, Problem, Repository, Station, random_hex,
+    store,
 };
-use jiff::Timestamp;
+use grid_trajectory::{About, Effect, Trajectory};
 
 use crate::attempt::{Limits, Mode, PLAN, PROMPT, Plan, REFUSED, Resume, session_dir};
-use crate::{Attempt, Slots, provider};
+use crate::{Attempt, Roster, Slots, provider, provisioned, session_started};
 
 /// How an attempt is to be started.
 #[derive(Clone, Copy, Default)]
@@ -26,6 +28,8 @@ pub struct Request<'a> {
     pub is_interactive: bool,
     /// Whether to wait for a job slot, or to refuse when none is free.
     pub waits_for_slot: bool,
+    /// Refuse unless the session is open, was not stopped, and has had exactly this many attempts.
+    pub after: Option<u32>,
 }
 
 pub fn new_session_id(substation: &str) -> Result<BeadId, Problem> {
@@ -70,6 +74,7 @@ pub fn start(station: &Station, job: &mut Job, request: Request) -> Result<Attem
     check_agent(station, &place, &choice)?;
 
     let step = place.begin_step(station)?;
+    let session = session_for(station, job, &place, request.after)?;
     place.ensure_vacant()?;
     let slots = Slots::of(station);
     if !request.waits_for_slot && slots.free()? == 0 {
@@ -77,7 +82,6 @@ pub fn start(station: &Station, job: &mut Job, request: Request) -> Result<Attem
     }
     job.set_worktree(&place, grid_git::add(station, &place, &step)?)?;
     grid_git::clear_stale_locks(&place)?;
-    let session = session_for(station, job, &place)?;
     job.remove::<Exit>();
     job.remove::<Land>();
     job.remove::<Reap>();
@@ -94,6 +98,14 @@ pub fn start(station: &Station, job: &mut Job, request: Request) -> Result<Attem
             launched => {
                 let attempt = launched?;
                 job.set_session(attempt.record());
+                let trajectory = Trajectory::of(station);
+                trajectory.tell(attempt.history()?);
+                trajectory.confirm(
+                    "spawn",
+                    &attempt.about(),
+                    Some(false),
+                    "a later start got the attempt's number",
+                );
                 return Ok(attempt);
             }
         }
@@ -117,9 +129,33 @@ fn mode_and_provider(
 }
 
 /// The job's session; else the one that the bead last had; else a new one, in the station alone.
-fn session_for(station: &Station, job: &Job, place: &Place) -> Result<BeadId> {
-    let known = station.session_of(job)?;
-    Ok(known.map_or_else(|| new_session_id(&place.substation.name), |session| Ok(session.id))?)
+fn session_for(station: &Station, job: &Job, place: &Place, after: Option<u32>) -> Result<BeadId> {
+    let (fresh, roster) = (|| Ok(new_session_id(&place.substation.name)?), Roster(station));
+    let Some(Session { id, .. }) = station.session_of(job)? else {
+        return fresh();
+    };
+    roster.fence(&id)?;
+    let latest = Attempt::latest(station, &id)?;
+    let had = latest.as_ref().map_or(0, Attempt::epoch);
+    match roster.closure(&id)? {
+        // A claim that was given back is no leave to start.
+        Some(closure) if after.is_some() || had == 0 => {
+            bail!(
+                Code::SessionEnded.error(format!("the session {id} is closed: {}", closure.reason))
+            )
+        }
+        Some(_) => return fresh(),
+        None => {}
+    }
+    match (after, latest) {
+        (Some(after), _) if after != had => {
+            bail!(Code::GuardMismatch.error(format!("{id} has had {had} attempts, not {after}")))
+        }
+        (Some(_), Some(latest)) if latest.halted()?.is_some() => {
+            bail!(Code::GuardMismatch.error(format!("{id} was stopped")))
+        }
+        _ => Ok(id),
+    }
 }
 
 struct Planner<'a> {
@@ -138,10 +174,23 @@ impl Planner<'_> {
         let dir = session_dir(self.station, self.session);
         let (staging, numbered) =
             (dir.join(format!(".{}", plan.attempt)), dir.join(plan.epoch.to_string()));
+        let about =
+            About { attempt: Some(plan.attempt), ..About::session(&plan.bead, self.session) };
+        let (trajectory, effect) =
+            (Trajectory::of(self.station), Effect::keyed("spawn", &about, plan.attempt));
+        let mut records = Vec::new();
+        for earlier in Attempt::all(self.station, self.session)? {
+            records.extend(earlier.history()?);
+        }
+        records.push(session_started(&plan.bead, self.session, &plan.title));
+        records.extend(job.get()?.map(|worktree| provisioned(&about, &worktree)));
+        records.push(effect.intent(serde_json::json!({ "epoch": plan.epoch })));
         let launch = || {
-            // Both wait for the disk, which can serve them at once.
+            Roster(self.station).enter(self.session, &plan.bead)?;
+            // Two of these wait for the disk, which can serve them at once.
             thread::scope(|scope| {
                 let written = scope.spawn(|| store::write(&staging.join(PLAN), &plan));
+                scope.spawn(|| trajectory.tell(records));
                 self.remember()?;
                 let prompt = grid_agents::prompt(self.station, job)?;
                 written.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
@@ -162,7 +211,10 @@ impl Planner<'_> {
                 Code::SupervisorFailed.error("the supervisor ended before it started the agent")
             })?)
         };
-        launch().inspect_err(|_| drop(fs::remove_dir_all(&staging)))
+        launch().inspect_err(|error| {
+            let _ = fs::remove_dir_all(&staging);
+            trajectory.tell([effect.failed(&Problem::of(error))]);
+        })
     }
 
     /// Lets the bead's id stand for this session.
@@ -223,7 +275,8 @@ impl Planner<'_> {
             title: grid_core::text::head(job.bead()?.text("title"), 500).into(),
             attempt,
             epoch,
-            started_at: Timestamp::now(),
+            began: Moment::now()?,
+            pipeline: Pipeline::current(station),
             provider,
             agent: choice.kind,
             mode,

@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use crate::support::assert_has;
+
 use super::fresh_ledger;
 use crate::support::Station;
 
@@ -25,12 +27,4 @@ fn seed(station: &Station, beads: impl IntoIterator<Item = Value>) {
         format!("{bead}\n")
     };
     station.feed("grid-beadw import", beads.into_iter().map(line).collect::<String>()).exits(0);
-}
-
-/// Expects each of these fields. `null` stands for one that is absent.
-#[track_caller]
-fn assert_has(bead: &Value, fields: Value) {
-    for (field, value) in fields.as_object().unwrap() {
-        assert_eq!(&bead[field], value, "{field} in {bead}");
-    }
 }

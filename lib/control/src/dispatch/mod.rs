@@ -1,29 +1,34 @@
 //! The loop: take a snapshot, plan, and run the step tools. It does nothing that a script could not.
+//!
+//! All that it knows is in the station's files, so one that starts goes on from where the last one
+//! stood. Whatever may hang runs on a thread of its own, one of each kind at a time.
 
+mod backlog;
+mod chores;
+mod crew;
+mod needs;
 mod plan;
 mod summary;
 mod worker;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::thread;
-use std::time::Instant;
+use std::thread::{self, Scope};
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use grid_agents::Choice;
-use grid_core::record::{Exit, FailureClass, Session};
-use grid_core::{Bead, BeadId, Code, Job, Lock, Problem, Station};
+use grid_core::{BeadId, Code, Job, Lock, Station};
 use grid_runtime::Slots;
+use grid_trajectory::Trajectory;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use self::plan::{Snapshot, Stage};
-use self::summary::Summary;
-use self::worker::{Entry, Worker};
-use crate::claims::Claim;
-use crate::{Claimant, Detail, Preflight};
+use self::backlog::Backlog;
+use self::chores::Chores;
+use self::crew::Crew;
+use self::plan::Phase;
+use crate::{Preflight, Tick, bell};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Until {
@@ -37,59 +42,91 @@ pub enum Until {
 /// Where the loop tells what it does.
 pub trait Audience: Sync {
     fn say(&self, line: &str);
-
-    /// A job has come to its end.
+    /// A job has come to rest.
     fn finished(&self, job: &Job);
 }
 
 enum Event {
-    Stage(BeadId, Stage),
-    /// No job if the bead was not ours to work on after all.
-    Done(BeadId, Option<Job>),
+    Phase(BeadId, Phase),
+    Done(BeadId, Job),
+    Read(Result<Backlog>),
+    Ticked(Result<Tick>),
+    Bell,
     Signal(i32),
 }
 
-struct Dispatcher<'a> {
+/// What the loop and its threads share.
+struct Context<'a> {
     station: &'a Station,
     audience: &'a dyn Audience,
-    events: (Sender<Event>, Receiver<Event>),
-    is_stopping: &'a AtomicBool,
+    until: Until,
+    events: Sender<Event>,
+    is_stopping: Arc<AtomicBool>,
     preflight: Preflight,
-    stages: HashMap<BeadId, Stage>,
-    ended: HashMap<BeadId, Instant>,
-    summary: Summary,
-    /// Why nothing more is started.
-    halt: Option<Problem>,
-    /// What grid-ready last had to say, so that it is passed on once.
-    last_remarks: String,
+}
+
+fn lock_path(station: &Station) -> std::path::PathBuf {
+    station.home.join("locks/dispatcher")
+}
+
+pub(crate) fn is_running(station: &Station) -> Result<bool> {
+    Lock::is_held(&lock_path(station))
+}
+
+/// The dispatcher that runs, as it describes itself.
+pub(crate) fn holder(station: &Station) -> Result<Option<String>> {
+    is_running(station)?.then(|| Lock::read_note(&lock_path(station))).transpose()
 }
 
 /// The ready jobs, each with whether a pass would start it now. Changes nothing.
 pub fn dry_run(station: &Station, audience: &dyn Audience) -> Result<Vec<(Job, bool)>> {
-    let (ready, remarks) = worker::ready(station)?;
+    let (free, mut ready) = (Slots::of(station).free()?, Vec::new());
+    let remarks = backlog::each_ready(station, |job| {
+        ready.push((job, ready.len() < free));
+        Ok(())
+    })?;
     remarks.lines().for_each(|line| audience.say(line));
-    let free = Slots::of(station).free()?;
-    Ok(ready.into_iter().enumerate().map(|(at, job)| (job, at < free)).collect())
+    Ok(ready)
 }
 
 /// Runs the loop. After a signal it explains, and ends the process by that same signal.
 pub fn run(station: &Station, until: Until, audience: &dyn Audience) -> Result<()> {
-    let path = station.home.join("locks/dispatcher");
-    let Some(lock) = Lock::try_take(&path)? else {
-        let holder = Lock::read_note(&path)?;
+    let Some(lock) = Lock::try_take(&lock_path(station))? else {
         bail!(
             Code::DispatcherRunning
-                .error(format!("this station already has a dispatcher: {holder}"))
+                .error(format!(
+                    "this station already has a dispatcher: {}",
+                    Lock::read_note(&lock_path(station))?
+                ))
                 .hint("--dry-run and the step tools work beside it")
         );
     };
     lock.note(&format!("pid {}, since {:.0}", std::process::id(), jiff::Timestamp::now()))?;
-    let (events, mut signals) = (
-        mpsc::channel(),
-        Signals::new([SIGINT, SIGTERM].into_iter().chain(minds_hangup().then_some(SIGHUP)))?,
-    );
-    let is_stopping = Arc::new(AtomicBool::new(false));
-    let (signalled, stopping) = (events.0.clone(), is_stopping.clone());
+    let epoch = Trajectory::of(station).advance_epoch()?;
+    let _ledger = grid_ledger::Ledger::of(station).keep_open();
+    let (events, inbox) = mpsc::channel();
+    let context = Context {
+        station,
+        audience,
+        until,
+        events,
+        is_stopping: Arc::default(),
+        preflight: Preflight::default(),
+    };
+    listen(&context)?;
+    let (mut crew, mut chores) = (Crew::new(&context, epoch), Chores::new(&context));
+    thread::scope(|scope| go(scope, &mut crew, &mut chores, &inbox));
+    crew.summary.lines().iter().for_each(|line| audience.say(line));
+    crew.halt.or(chores.halt).map_or(Ok(()), |problem| Err(problem.into()))
+}
+
+fn listen(context: &Context) -> Result<()> {
+    // Under `nohup` there is no terminal to lose, and a handler would undo what `nohup` did.
+    let minds_hangup = std::io::IsTerminal::is_terminal(&std::io::stderr());
+    let mut signals =
+        Signals::new([SIGINT, SIGTERM].into_iter().chain(minds_hangup.then_some(SIGHUP)))?;
+    let (signalled, rung, stopping) =
+        (context.events.clone(), context.events.clone(), context.is_stopping.clone());
     thread::spawn(move || {
         for signal in signals.forever() {
             // A second signal waits for nothing, not even a ledger that hangs.
@@ -99,214 +136,57 @@ pub fn run(station: &Station, until: Until, audience: &dyn Audience) -> Result<(
             let _ = signalled.send(Event::Signal(signal));
         }
     });
-    let mut dispatcher = Dispatcher {
-        station,
-        audience,
-        events,
-        is_stopping: &is_stopping,
-        preflight: Preflight::default(),
-        stages: HashMap::new(),
-        ended: HashMap::new(),
-        summary: Summary::default(),
-        halt: None,
-        last_remarks: String::new(),
-    };
-    thread::scope(|scope| dispatcher.go(scope, until));
-    dispatcher.summary.lines().iter().for_each(|line| audience.say(line));
-    dispatcher.halt.map_or(Ok(()), |problem| Err(problem.into()))
+    bell::listen(context.station, move || rung.send(Event::Bell).is_ok())
 }
 
-/// Under `nohup` there is no terminal to lose, and a handler would undo what `nohup` did.
-fn minds_hangup() -> bool {
-    std::io::IsTerminal::is_terminal(&std::io::stderr())
-}
-
-impl<'a> Dispatcher<'a> {
-    fn go<'scope>(&mut self, scope: &'scope thread::Scope<'scope, 'a>, until: Until) {
-        let interval = self.station.settings.dispatch.interval.0;
-        let (mut next_pass, mut has_passed, mut is_starved) = (Instant::now(), false, false);
-        loop {
-            let may_pass = self.halt.is_none() && !(has_passed && until == Until::Once);
-            if may_pass && Instant::now() >= next_pass {
-                match self.pass(scope) {
-                    Ok(has_more) => is_starved = has_more,
-                    Err(error) if until == Until::Interrupted && has_passed => {
-                        self.remark(format!("{error:#}; trying again"))
-                    }
-                    Err(error) => self.halt = Some(Problem::of(&error)),
-                }
-                if !has_passed
-                    && until == Until::Interrupted
-                    && self.halt.is_none()
-                    && self.stages.is_empty()
-                {
-                    self.audience
-                        .say("nothing can start now; waiting for beads (Ctrl-C ends this)");
-                }
-                (has_passed, next_pass) = (true, Instant::now() + interval);
-            }
-            let is_over = self.halt.is_some()
-                || until == Until::Once
-                || until == Until::Drained && !is_starved;
-            if self.stages.is_empty() && is_over {
+fn go<'scope, 'a>(
+    scope: &'scope Scope<'scope, 'a>,
+    crew: &mut Crew<'a>,
+    chores: &mut Chores<'a>,
+    inbox: &Receiver<Event>,
+) {
+    let (context, mut has_idled) = (crew.context, false);
+    loop {
+        let outlook = crew.employ(scope, &mut chores.backlog, chores.is_read);
+        let is_quiet = !outlook.is_busy && !outlook.expects_more;
+        let chores_due = chores.start(scope, outlook.has_room && crew.halt.is_none(), is_quiet);
+        if is_quiet && chores.are_done() {
+            if context.until != Until::Interrupted || crew.halt.is_some() || chores.halt.is_some() {
                 return;
             }
-            let patience = if may_pass {
-                next_pass.saturating_duration_since(Instant::now())
-            } else {
-                interval
-            };
-            match self.events.1.recv_timeout(patience) {
-                Ok(Event::Signal(signal)) => self.stop(signal),
-                Ok(event) => {
-                    if self.note(event) {
-                        next_pass = Instant::now();
-                    }
-                }
-                Err(_) => {}
+            if !std::mem::replace(&mut has_idled, true) {
+                context.audience.say("nothing can start now; waiting for beads (Ctrl-C ends this)");
+            }
+        }
+        grid_trajectory::take_dropped().inspect(|words| context.audience.say(words));
+        let due = outlook.due.into_iter().chain(chores_due).min();
+        let patience =
+            due.map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now()));
+        for event in inbox.recv_timeout(patience).into_iter().chain(inbox.try_iter()) {
+            match event {
+                Event::Phase(id, phase) => crew.enter(&id, phase),
+                Event::Done(id, job) => chores.note_change(crew.dismiss(id, job)),
+                Event::Read(backlog) => chores.note_read(backlog),
+                Event::Ticked(tick) => chores.note_tick(tick),
+                Event::Bell => chores.note_change(true),
+                Event::Signal(signal) => stop(crew, inbox, signal),
             }
         }
     }
+}
 
-    /// Takes in what a worker says, and tells whether that has made room for another bead.
-    fn note(&mut self, event: Event) -> bool {
-        match event {
-            Event::Stage(id, stage) => {
-                self.stages.insert(id, stage);
-                stage == Stage::Landing
-            }
-            Event::Done(id, job) => {
-                self.stages.remove(&id);
-                self.ended.insert(id, Instant::now());
-                if let Some(job) = job {
-                    // Every further bead would fail in the same way, and be left claimed.
-                    if job.get::<Exit>().is_ok_and(|exit| {
-                        exit.is_some_and(|exit| exit.class == Some(FailureClass::Auth))
-                    }) {
-                        let problem = Code::AgentFailed
-                            .error("the agent is not logged in, so no more beads were started");
-                        self.halt =
-                            Some(problem.hint("`grid doctor` says which credential it uses"));
-                    }
-                    self.summary.add(&job);
-                    self.audience.finished(&job);
-                }
-                true
-            }
-            Event::Signal(_) => false,
+/// Waits until the beads that have no agent yet are given back.
+fn stop(crew: &mut Crew, inbox: &Receiver<Event>, signal: i32) {
+    let audience = crew.context.audience;
+    audience.say("interrupted: no more beads are started");
+    while crew.phases().values().any(|phase| *phase == Phase::Preparing) {
+        match inbox.recv() {
+            Ok(Event::Phase(id, phase)) => crew.enter(&id, phase),
+            Ok(Event::Done(id, job)) => drop(crew.dismiss(id, job)),
+            _ => {}
         }
     }
-
-    fn remark(&mut self, remarks: String) {
-        if remarks != self.last_remarks {
-            remarks.lines().for_each(|line| self.audience.say(line));
-            self.last_remarks = remarks;
-        }
-    }
-
-    /// Starts what can start, and says whether ready beads are left waiting for room.
-    fn pass<'scope>(&mut self, scope: &'scope thread::Scope<'scope, 'a>) -> Result<bool> {
-        self.take_over(scope)?;
-        let settings = &self.station.settings.dispatch;
-        self.ended.retain(|_, at| at.elapsed() < settings.lease.0);
-        let room = Snapshot {
-            limit: settings.jobs.0,
-            free_slots: Slots::of(self.station).free()?,
-            stages: self.stages.values().copied().collect(),
-        }
-        .room();
-        if room == 0 && !self.stages.is_empty() {
-            return Ok(true);
-        }
-        let (mut ready, remarks) = worker::ready(self.station)?;
-        self.remark(remarks);
-        // A bead that has just been given back would only fail again.
-        ready.retain(|job| {
-            job.id().is_ok_and(|id| !self.stages.contains_key(&id) && !self.ended.contains_key(&id))
-        });
-        let has_more = ready.len() > room;
-        for job in ready.into_iter().take(room) {
-            self.check(&job.bead()?)?;
-            if self.is_stopping.load(Ordering::SeqCst) {
-                return Ok(true);
-            }
-            self.employ(scope, job, Entry::Claim)?;
-        }
-        Ok(has_more)
-    }
-
-    fn check(&self, bead: &Bead) -> Result<()> {
-        let (station, place) = (self.station, self.station.place(bead)?);
-        // A bead that asks for another agent fails by itself if that one is missing.
-        if let Some(choice) = Choice::of(&station.settings.agent, bead)
-            .ok()
-            .filter(|choice| choice.kind == station.settings.agent.kind())
-        {
-            grid_runtime::check_agent(station, &place, &choice)?;
-        }
-        self.preflight.check(station, &place.substation)
-    }
-
-    /// Carries on what an earlier dispatcher left, and gives back the claims whose lease has run out.
-    fn take_over<'scope>(&mut self, scope: &'scope thread::Scope<'scope, 'a>) -> Result<()> {
-        let station = self.station;
-        for claim in Claim::unsettled(station)? {
-            if self.stages.contains_key(&claim.bead) || self.ended.contains_key(&claim.bead) {
-                continue;
-            }
-            let age = jiff::Timestamp::now().duration_since(claim.claimed_at).unsigned_abs();
-            let is_ours = claim.by == Claimant::Dispatcher;
-            let is_abandoned = is_ours
-                || age >= station.settings.dispatch.lease.0 && !claim.is_attended(station)?;
-            let job = || -> Result<Job> {
-                let mut job = crate::job_for(station, &claim.bead, Detail::Noted)?;
-                if job.get::<Session>()?.is_none_or(|session| session.id != claim.session) {
-                    job.set(&Session::named(claim.session.clone()));
-                }
-                Ok(job)
-            };
-            if is_abandoned && !claim.has_attempt(station)? {
-                Worker::give_back(station, self.audience, job()?);
-            }
-            // A supervisor that was starting as the last dispatcher died refuses that release.
-            if is_ours && claim.has_attempt(station)? {
-                self.employ(scope, job()?, Entry::Wait)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn employ<'scope>(
-        &mut self,
-        scope: &'scope thread::Scope<'scope, 'a>,
-        job: Job,
-        entry: Entry,
-    ) -> Result<()> {
-        let id = job.id()?;
-        self.stages.insert(
-            id.clone(),
-            if entry == Entry::Claim { Stage::Preparing } else { Stage::Working },
-        );
-        let worker = Worker {
-            station: self.station,
-            audience: self.audience,
-            events: self.events.0.clone(),
-            is_stopping: self.is_stopping,
-            id,
-        };
-        scope.spawn(move || worker.work(job, entry));
-        Ok(())
-    }
-
-    /// Gives back the beads that have no agent yet.
-    fn stop(&mut self, signal: i32) {
-        self.audience.say("interrupted: no more beads are started");
-        while self.stages.values().any(|stage| *stage == Stage::Preparing) {
-            let Ok(event) = self.events.1.recv() else { break };
-            self.note(event);
-        }
-        let lines = self.summary.lines().into_iter().chain(summary::farewell(&self.stages));
-        lines.for_each(|line| self.audience.say(&line));
-        let _ = signal_hook::low_level::emulate_default_handler(signal);
-    }
+    let lines = crew.summary.lines().into_iter().chain(summary::farewell(&crew.phases()));
+    lines.for_each(|line| audience.say(&line));
+    let _ = signal_hook::low_level::emulate_default_handler(signal);
 }

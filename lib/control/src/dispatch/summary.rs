@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use grid_core::record::{Land, LandOutcome, Pr, Worktree};
 use grid_core::{BeadId, Job};
 
-use super::plan::Stage;
+use super::plan::Phase;
+use crate::Standing;
 
 /// How a job ended, in one line.
 pub(super) fn outcome(job: &Job) -> String {
@@ -44,6 +45,9 @@ impl Summary {
         self.details.extend(
             job.error().and_then(|error| error.hint).map(|hint| format!("    hint: {hint}")),
         );
+        if let Some(Standing { reason: Some(reason), next: Some(next), .. }) = job.key("standing") {
+            self.details.push(format!("    held, as {reason}; to go on: {next}"));
+        }
     }
 
     pub(super) fn lines(&self) -> Vec<String> {
@@ -59,24 +63,24 @@ impl Summary {
 }
 
 /// What goes on after the dispatcher has been interrupted.
-pub(super) fn farewell(stages: &HashMap<BeadId, Stage>) -> Vec<String> {
-    let named = |wanted: &[Stage]| {
-        let mut ids: Vec<_> = stages
+pub(super) fn farewell(phases: &HashMap<BeadId, Phase>) -> Vec<String> {
+    let named = |wanted: &[Phase]| {
+        let mut ids: Vec<_> = phases
             .iter()
-            .filter(|(_, stage)| wanted.contains(stage))
+            .filter(|(_, phase)| wanted.contains(phase))
             .map(|(id, _)| id.to_string())
             .collect();
         ids.sort();
         Some(ids.join(" ")).filter(|ids| !ids.is_empty())
     };
-    let working = named(&[Stage::Working]).into_iter().flat_map(|ids| {
+    let working = named(&[Phase::Working]).into_iter().flat_map(|ids| {
         [
             format!("agents go on for: {ids}"),
             "  to find them: grid-spawn list".into(),
             format!("  to stop them: grid-spawn stop {ids}"),
         ]
     });
-    let unfinished = named(&[Stage::Preparing, Stage::Working, Stage::Landing])
+    let unfinished = named(&[Phase::Preparing, Phase::Working, Phase::Landing])
         .map(|ids| format!("the next grid-dispatch carries on with: {ids}"));
     working.chain(unfinished).collect()
 }

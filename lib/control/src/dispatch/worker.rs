@@ -1,27 +1,22 @@
 //! Taking one bead through the step tools.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::Sender;
+use std::sync::mpsc::{self, Sender};
+use std::thread;
 use std::time::Duration;
 
-use anyhow::Result;
-use grid_core::record::{JobError, Land, LandOutcome};
+use grid_core::record::{JobError, Land, LandOutcome, Reap, Session};
 use grid_core::{BeadId, Code, Job, Problem, Station, text};
+use jiff::Timestamp;
 
-use super::plan::Stage;
-use super::{Audience, Event, summary};
+use super::plan::{Phase, Task};
+use super::{Audience, Event};
+use crate::life::Claim;
+use crate::{Stage, Standing, steps};
 
-/// The tools have deadlines of their own for all that they run.
-const NO_DEADLINE: Duration = Duration::from_secs(10 * 365 * 86400);
 const SLOT_PAUSE: Duration = Duration::from_secs(1);
-
-/// Where a bead enters the steps.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Entry {
-    Claim,
-    /// An earlier dispatcher started its agent.
-    Wait,
-}
+/// An agent that ends sooner is told to the ledger once, with its end.
+const BRIEF: Duration = Duration::from_millis(500);
 
 pub(super) struct Worker<'a> {
     pub(super) station: &'a Station,
@@ -31,124 +26,159 @@ pub(super) struct Worker<'a> {
     pub(super) id: BeadId,
 }
 
-/// The ready jobs, and what grid-ready said of the beads that it held back.
-pub(super) fn ready(station: &Station) -> Result<(Vec<Job>, String)> {
-    let output = station.sibling("grid-ready", NO_DEADLINE).output()?;
-    let jobs: Vec<_> = output.text().lines().filter_map(|line| Job::parse(line).ok()).collect();
-    if jobs.is_empty() && !output.status.success() {
-        anyhow::bail!(output.failure(if output.status.code() == Some(2) {
-            Code::BadSettings
-        } else {
-            Code::StepFailed
-        }));
-    }
-    Ok((jobs, output.stderr.replace("grid-ready: ", "")))
-}
-
-/// Runs one tool on one job. A tool that prints no job has failed it.
-fn step(station: &Station, command: &str, mut job: Job) -> Job {
-    let mut words = command.split(' ');
-    let tool = words.next().unwrap_or(command);
-    let run = station.sibling(tool, NO_DEADLINE).args(words).stdin(job.to_string());
-    let printed = run.output().map_err(|error| Problem::of(&error));
-    printed
-        .and_then(|output| Job::parse(&output.text()).map_err(|_| output.failure(Code::StepFailed)))
-        .unwrap_or_else(|problem| {
-            if job.error().is_none() {
-                job.fail(tool, problem);
-            }
-            job
-        })
-}
-
-fn has_code(job: &Job, codes: &[Code]) -> bool {
+pub(super) fn has_code(job: &Job, codes: &[Code]) -> bool {
     job.error().is_some_and(|error| codes.iter().any(|code| code.name() == error.code))
 }
 
 impl Worker<'_> {
-    pub(super) fn give_back(station: &Station, audience: &dyn Audience, job: Job) {
-        let job = step(station, "grid-beadw release --reason=abandoned", job);
-        let what =
-            job.error().map_or("released a claim for which no agent was started".into(), |error| {
-                error.message
-            });
-        audience.say(&format!("{}: {what}", job.bead().unwrap_or_default().text("id")));
-    }
-
-    pub(super) fn work(self, job: Job, entry: Entry) {
-        let started = if entry == Entry::Claim { self.begin(job) } else { Some(job) };
-        if entry == Entry::Wait {
-            self.say("carrying on from an earlier dispatcher");
-        }
-        let job = started.map(|job| {
-            self.step(
-                "grid-beadw session",
-                if job.error().is_some() { job } else { self.finish(job) },
-            )
-        });
-        job.iter().for_each(|job| self.say(&summary::outcome(job)));
+    /// Does a task as far as it goes. After a kill nothing is known, and the files are read anew.
+    pub(super) fn work(self, task: Task, job: Job) {
+        let job = match task {
+            Task::Begin => self.begin(job),
+            _ => match self.recall() {
+                Ok(job) => self.resume(task, job),
+                Err(error) => {
+                    let mut job = job;
+                    job.fail("grid-dispatch", Problem::of(&error));
+                    job
+                }
+            },
+        };
         let _ = self.events.send(Event::Done(self.id.clone(), job));
     }
 
-    fn begin(&self, job: Job) -> Option<Job> {
+    fn recall(&self) -> anyhow::Result<Job> {
+        let claim = Claim::of(self.station, &self.id)?;
+        let session = claim.ok_or_else(|| Code::NotOurClaim.error("the claim has ended"))?.session;
+        let latest = grid_runtime::Attempt::latest(self.station, &session)?;
+        crate::jobs::of_session(self.station, &self.id, &session, latest.as_ref())
+    }
+
+    fn begin(&self, job: Job) -> Job {
         let job = self.step("grid-beadw claim --for-dispatcher", job);
-        if has_code(&job, &[Code::AlreadyClaimed, Code::NotReady]) {
-            return None;
+        if job.error().is_some() {
+            return job;
         }
-        if job.error().is_none() {
-            self.say(&format!(
-                "claimed: {}",
-                text::one_line(job.bead().unwrap_or_default().text("title"))
-            ));
+        self.say(&format!(
+            "claimed: {}",
+            text::one_line(job.bead().unwrap_or_default().text("title"))
+        ));
+        let job = self.start(0, self.step("grid-worktree add", job));
+        if self.is_stopping.load(Ordering::SeqCst) && job.error().is_none() && !has_attempt(&job) {
+            return self.resume(Task::GiveBack, job);
         }
-        let job = self.step_unless_failed("grid-worktree add", job);
+        self.follow(job)
+    }
+
+    fn resume(&self, task: Task, job: Job) -> Job {
+        match task {
+            Task::Begin | Task::GiveBack => {
+                let job = self.step(steps::GIVE_BACK, job);
+                if job.error().is_none() {
+                    self.say("released a claim for which no agent was started");
+                }
+                job
+            }
+            // The bead may have been closed or stopped during the wait.
+            Task::Restart(after) => {
+                let job = self.step("grid-beadw session", job);
+                let is_due = |now: Standing| {
+                    now.stage == Stage::Restarting && now.at <= Some(Timestamp::now())
+                };
+                if job.error().is_some() || !job.key("standing").is_some_and(is_due) {
+                    return job;
+                }
+                self.follow(self.start(after, job))
+            }
+            Task::CarryOn => self.finish(self.wait("grid-spawn wait --adopt", job)),
+        }
+    }
+
+    fn start(&self, after: u32, job: Job) -> Job {
         while !self.is_stopping.load(Ordering::SeqCst) {
-            let started = self.step_unless_failed("grid-spawn start", job.clone());
+            let started =
+                self.step_unless_failed(&format!("grid-spawn start --after {after}"), job.clone());
             if started.error().is_none() {
-                self.enter(Stage::Working);
+                self.enter(Phase::Working);
                 self.say(&format!(
                     "agent started; `grid-spawn logs --follow {}` shows it",
                     self.id
                 ));
-                // The agent runs whether or not the ledger can be told, and it is told again later.
-                self.step("grid-beadw session", started.clone());
             }
             if !has_code(&started, &[Code::NoSlot]) {
-                return Some(started);
+                return started;
             }
-            std::thread::sleep(SLOT_PAUSE);
+            thread::sleep(SLOT_PAUSE);
         }
-        Self::give_back(self.station, self.audience, job);
-        None
+        job
     }
 
-    fn finish(&self, job: Job) -> Job {
-        let job = self.step("grid-spawn wait", job);
-        self.enter(Stage::Landing);
+    /// Goes on from a start, whether or not it worked.
+    fn follow(&self, job: Job) -> Job {
+        match job.error() {
+            None => self.finish(self.wait("grid-spawn wait", job)),
+            // Someone else has got on with it.
+            Some(_) if has_code(&job, &[Code::AgentRunning, Code::GuardMismatch]) => job,
+            Some(_) => self.report(job),
+        }
+    }
+
+    /// The ledger is told beside the wait, so that one which hangs holds up no landing.
+    fn wait(&self, command: &str, job: Job) -> Job {
+        let (station, started, (waiting, waited)) =
+            (self.station.clone(), job.clone(), mpsc::channel::<()>());
+        thread::spawn(move || {
+            if waited.recv_timeout(BRIEF) == Err(mpsc::RecvTimeoutError::Timeout) {
+                steps::run(&station, "grid-beadw session", started);
+            }
+        });
+        let job = self.step(command, job);
+        drop(waiting);
+        self.enter(Phase::Landing);
+        job
+    }
+
+    fn finish(&self, mut job: Job) -> Job {
         // An earlier dispatcher may have been killed after it had reaped the worktree.
         let has_landed = job
             .get::<Land>()
             .is_ok_and(|land| land.is_some_and(|land| land.outcome != LandOutcome::Failed));
+        if has_landed && has_code(&job, &[Code::AgentFailed, Code::AgentCancelled, Code::AgentLost])
+        {
+            // A person has landed what the agent left.
+            job.remove::<JobError>();
+        }
         if job.error().is_none() && !has_landed {
             self.say("agent finished; landing");
+            job = self.step("grid-land", job);
         }
-        let job = if has_landed { job } else { self.step_unless_failed("grid-land", job) };
-        self.step_unless_failed("grid-reap", job)
+        job.remove::<Reap>();
+        self.report(self.step_unless_failed("grid-reap", job))
+    }
+
+    /// Gives the job with its `standing`, or else with why the ledger could not be told.
+    fn report(&self, job: Job) -> Job {
+        if has_code(&job, &[Code::Killed]) { job } else { self.step("grid-beadw session", job) }
     }
 
     fn step(&self, command: &str, job: Job) -> Job {
-        step(self.station, command, job)
+        steps::run(self.station, command, job)
     }
 
     fn step_unless_failed(&self, command: &str, job: Job) -> Job {
-        if matches!(job.get::<JobError>(), Ok(None)) { self.step(command, job) } else { job }
+        if job.error().is_none() { self.step(command, job) } else { job }
     }
 
-    fn enter(&self, stage: Stage) {
-        let _ = self.events.send(Event::Stage(self.id.clone(), stage));
+    fn enter(&self, phase: Phase) {
+        let _ = self.events.send(Event::Phase(self.id.clone(), phase));
     }
 
     fn say(&self, what: &str) {
         self.audience.say(&format!("{}: {what}", self.id));
     }
+}
+
+fn has_attempt(job: &Job) -> bool {
+    job.get::<Session>()
+        .is_ok_and(|session| session.is_some_and(|session| session.attempt_id.is_some()))
 }

@@ -11,7 +11,9 @@ use grid_git::Repo;
 use grid_ledger::Ledger;
 use serde::Serialize;
 
-const TOOLS: [&str; 7] = [
+const TOOLS: [&str; 9] = [
+    "grid-traj",
+    "grid-status",
     "grid-ready",
     "grid-beadw",
     "grid-worktree",

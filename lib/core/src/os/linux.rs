@@ -17,7 +17,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use rustix::process::{PidfdFlags, pidfd_open, pidfd_send_signal};
 
-use super::{Activity, Entry};
+use super::{Activity, Entry, State};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -88,7 +88,7 @@ pub(crate) fn entry(pid: u32) -> io::Result<Option<Entry>> {
         return Ok(None);
     }
     let (parent, session) = (parent.parse().unwrap_or(0), session.parse().unwrap_or(0));
-    Ok(Some(Entry { pid, parent, session, start: (*start).into() }))
+    Ok(Some(Entry { pid, parent, session, start: (*start).into(), state: State::of(state) }))
 }
 
 fn pids() -> io::Result<impl Iterator<Item = u32>> {

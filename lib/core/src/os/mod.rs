@@ -25,6 +25,28 @@ pub(crate) struct Entry {
     pub(crate) session: u32,
     /// When it started, in a form that is only compared.
     pub(crate) start: String,
+    pub(crate) state: State,
+}
+
+/// What a process is doing at this instant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    /// On a processor, or waiting for one or for the disk.
+    Busy,
+    Asleep,
+    /// Suspended by a signal or a debugger.
+    Stopped,
+}
+
+impl State {
+    /// From the letter that `ps` shows.
+    fn of(letters: &str) -> Self {
+        match letters.chars().next() {
+            Some('R' | 'D' | 'U') => Self::Busy,
+            Some('T' | 't') => Self::Stopped,
+            _ => Self::Asleep,
+        }
+    }
 }
 
 /// What some process is doing, for deciding to keep away from it. Never a reason to signal it.

@@ -11,7 +11,7 @@ use std::time::Duration;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getsid};
 
-use super::{Activity, Entry};
+use super::{Activity, Entry, State};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -54,7 +54,13 @@ fn entries(selection: &[&str]) -> io::Result<Vec<Entry>> {
         let [pid, parent, state, start @ ..] = &row[..] else { return None };
         let pid: u32 = pid.parse().ok().filter(|_| !state.starts_with('Z'))?;
         let session = getsid(Some(Pid::from_raw(pid as i32))).ok()?.as_raw() as u32;
-        Some(Entry { pid, parent: parent.parse().ok()?, session, start: start.join(" ") })
+        Some(Entry {
+            pid,
+            parent: parent.parse().ok()?,
+            session,
+            start: start.join(" "),
+            state: State::of(state),
+        })
     };
     Ok(rows.into_iter().filter_map(entry).collect())
 }

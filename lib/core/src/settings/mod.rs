@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 mod load;
 mod values;
 
-pub use values::{Jobs, Period, Prefix, RefName, Template};
+pub use values::{Count, Jobs, Period, Prefix, RefName, Template};
 
 pub const FILE_NAME: &str = "grid.toml";
 
@@ -39,6 +39,7 @@ table!(Settings {
     land: Land = Land::default(),
     reap: Reap = Reap::default(),
     dispatch: Dispatch = Dispatch::default(),
+    recovery: Recovery = Recovery::default(),
 });
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -121,6 +122,23 @@ table!(Dispatch {
     interval: Period = Period::seconds(10),
     lease: Period = Period::seconds(600),
     patience: Period = Period::seconds(5),
+});
+
+table!(Recovery {
+    crashes: Count = Count(3),
+    crash_window: Period = Period::seconds(86400),
+    backoff: Period = Period::seconds(1),
+    quarantine: Period = Period::seconds(300),
+    auto_release: bool = false,
+    stall: Period = Period::seconds(600),
+    heartbeat: Period = Period::seconds(30),
+    scan_entries: Count = Count(50_000),
+    heal_grace: Period = Period::seconds(90),
+    rows: Count = Count(64),
+    failed_passes: Count = Count(5),
+    retries_at_once: Count = Count(4),
+    retry_wait: Period = Period::seconds(1),
+    tries: Count = Count(6),
 });
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -75,6 +75,22 @@ impl TryFrom<Value> for Jobs {
     }
 }
 
+/// A limit that would stop everything if it were zero.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Count(pub u32);
+
+impl TryFrom<Value> for Count {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        match value {
+            Value::Integer(count @ 1..=1_000_000_000) => Ok(Self(count as u32)),
+            _ => Err(format!("this is a whole number from 1 to 1000000000, not {value}")),
+        }
+    }
+}
+
 macro_rules! checked_text {
     ($(#[$meta:meta])* $name:ident, $check:expr) => {
         $(#[$meta])*

@@ -156,7 +156,10 @@ impl Landing<'_> {
     }
 
     fn explain(&self, error: &anyhow::Error) -> Problem {
-        let problem = Code::CommitFailed.error(Problem::of(error).message);
+        let problem = match Problem::of(error) {
+            killed if killed.code == Code::Killed => return killed,
+            other => Code::CommitFailed.error(other.message),
+        };
         if self.tree.repo.config.is_on("commit.gpgsign") {
             let problem = Problem {
                 message: format!("{} (commit signing is on)", problem.message),

@@ -118,14 +118,15 @@ impl Landing<'_> {
             .map(|_| station.log_path(&self.tree.place.bead, "verify"))
     }
 
-    /// Runs the verify command, unless this very commit has passed it.
-    pub fn verify(&mut self, head: &str) -> Result<()> {
+    /// Runs the verify command, unless this very commit has passed it. Says whether it ran.
+    pub fn verify(&mut self, head: &str) -> Result<bool> {
         let settings = &self.tree.repo.station.settings.land;
         let (Some(command), Some(log)) = (&settings.verify, &self.verify_log()) else {
-            return Ok(());
+            return Ok(false);
         };
         let passed = Some(text::digest(format!("{head} {command}").as_bytes())?);
-        if self.tree.marker.verified != passed {
+        let is_due = self.tree.marker.verified != passed;
+        if is_due {
             let timeout = settings.verify_timeout.0;
             // What an earlier run left must not decide this one.
             self.tree.clear_litter()?;
@@ -139,7 +140,7 @@ impl Landing<'_> {
             self.tree.marker.verified = passed;
             self.tree.save_marker()?;
         }
-        Ok(())
+        Ok(is_due)
     }
 
     /// The files that verify or a commit hook changed, and that are therefore not committed.

@@ -106,11 +106,10 @@ impl<'a> Repo<'a> {
             spare.map(|_| git.verb("clean -ffdxq").run()).transpose()?;
         }
         let marker = Marker {
-            bead: place.bead.to_string(),
             base: start.base.branch.clone(),
             base_sha: start.base_sha.clone(),
             origin: Some(self.origin(&start.commit, &admin.join("index"))?),
-            ..Marker::default()
+            ..Marker::new(place)?
         };
         let mut tree = Tree { repo: self, place: place.clone(), admin, marker };
         tree.marker.ready = !tree.needs_furnishing();

@@ -17,7 +17,7 @@ use grid_core::record::{Reap, ReapOutcome};
 use grid_core::{Code, Lock, Place, Problem};
 use nix::sys::resource::{Resource, getrlimit};
 
-pub use overview::Overview;
+pub use overview::{Contents, Overview, disk_usage};
 pub use remains::vanished;
 pub use salvage::{SalvageEntry, salvage};
 pub use trash::{SWEEP_ROLE, sweep_later};
@@ -47,6 +47,8 @@ pub struct Reaping<'a> {
     /// Whether to wait for a step that is under way in a worktree, or to refuse at once.
     pub is_patient: bool,
     pub merged_heads: MergedHeads<'a>,
+    /// Is told of the worktrees that are about to be removed.
+    pub intend: &'a dyn Fn(&[&Place]),
 }
 
 /// What became of one worktree.
@@ -120,6 +122,7 @@ impl<'a> Repo<'a> {
             // The command took time, and may have done anything.
             passed = self.judge(trees.collect(), how, &mut results);
         }
+        (how.intend)(&passed.iter().map(|(_, tree, _)| &tree.place).collect::<Vec<_>>());
         let lacks_spares = !passed.is_empty() && self.lacks_spares().unwrap_or(false);
         let trashed =
             parallel::map(&passed, |(_, tree, seen)| tree.save_and_trash(seen, lacks_spares));

@@ -6,7 +6,7 @@ use grid_core::{Place, Problem};
 use serde::Serialize;
 
 use super::MergedHeads;
-use crate::tree::Tree;
+use crate::tree::{Found, Tree};
 use crate::{Repo, files, parallel};
 
 #[derive(Debug, Serialize)]
@@ -23,7 +23,29 @@ pub struct Overview {
     pub bytes: u64,
 }
 
+/// What a worktree holds, as far as that can be told without the remote.
+#[derive(Debug, Serialize)]
+pub struct Contents {
+    pub has_commits: bool,
+    pub uncommitted_files: usize,
+}
+
+/// The bytes that a bead's worktree takes on the disk.
+pub fn disk_usage(place: &Place) -> u64 {
+    files::size(&place.path)
+}
+
 impl<'a> Repo<'a> {
+    /// Gives nothing where the bead has no worktree.
+    pub fn contents(&'a self, place: &Place) -> Result<Option<Contents>> {
+        let Found::Tree(tree) = self.find(place)? else { return Ok(None) };
+        let status = tree.status()?;
+        Ok(Some(Contents {
+            has_commits: status.head.as_ref() != Some(&tree.marker.base_sha),
+            uncommitted_files: tree.sort(&status)?.work.len(),
+        }))
+    }
+
     /// Looks at worktrees, without waiting for whoever works in them.
     pub fn overviews(
         &'a self,

@@ -31,14 +31,16 @@ impl Bd<'_> {
         Ok(reply::list_setting(&self.setting("types.custom")?))
     }
 
-    /// Runs a write, and checks that bd took the id as it was meant: it also matches parts of ids.
-    fn write(&self, id: &str, args: &[String], description: Option<&str>) -> Result<()> {
+    /// Runs a write, and checks that bd took each id as it was meant: it also matches parts of ids,
+    /// and may exit 0 when only some were written.
+    fn write(&self, ids: &[&str], args: &[String], description: Option<&str>) -> Result<()> {
         let written = reply::beads(self.call(args, description)?)?;
-        match written.first().map(|bead| bead.text("id")) {
-            Some(got) if got == id => Ok(()),
-            got => bail!(Code::LedgerFailed.error(format!(
+        let got: Vec<_> = written.iter().map(|bead| bead.text("id")).collect();
+        match ids.iter().find(|id| !got.contains(id)) {
+            None => Ok(()),
+            Some(id) => bail!(Code::LedgerFailed.error(format!(
                 "bd was asked to write {id}, and answered with {}",
-                got.unwrap_or("nothing")
+                if got.is_empty() { "nothing".into() } else { got.join(", ") }
             ))),
         }
     }
@@ -131,7 +133,7 @@ impl Store for Bd<'_> {
         args.extend(bead.labels().map(|label| list_flag("labels", label)));
         args.extend(bead.prerequisites().map(|id| flag("deps", id)));
         args.extend(bead.0.get("metadata").map(|metadata| flag("metadata", metadata)));
-        self.write(id, &args, Some(description))
+        self.write(&[id], &args, Some(description))
     }
 
     fn update(&self, seen: &Bead, change: &Change) -> Result<()> {
@@ -178,7 +180,7 @@ impl Store for Bd<'_> {
         fields.extend(change.remove_labels.iter().map(|label| list_flag("remove-label", label)));
         for flags in [fields, later].into_iter().filter(|flags| !flags.is_empty()) {
             self.write(
-                id,
+                &[id],
                 &[vec!["update".into(), id.into()], flags].concat(),
                 change.description.as_deref(),
             )?;
@@ -186,9 +188,10 @@ impl Store for Bd<'_> {
         Ok(())
     }
 
-    fn close(&self, seen: &Bead, reason: &str) -> Result<()> {
-        let id = seen.text("id");
-        self.write(id, &["close".into(), id.into(), "--force".into(), flag("reason", reason)], None)
+    fn close(&self, seen: &[&Bead], reason: &str) -> Result<()> {
+        let ids: Vec<_> = seen.iter().map(|bead| bead.text("id")).collect();
+        let args = ["close"].iter().chain(&ids).chain(&["--force"]).map(|word| word.to_string());
+        self.write(&ids, &args.chain([flag("reason", reason)]).collect::<Vec<_>>(), None)
     }
 
     fn delete(&self, id: &str) -> Result<()> {

@@ -102,7 +102,9 @@ impl Supervisor {
                     None
                 }
                 Ok(Event::Turn) if status.is_none() && cause.is_none() => {
-                    grace_ends = after(limits.exit_grace).filter(|_| run.pumps.is_finished());
+                    let is_finished = run.pumps.is_finished();
+                    self.publish(|progress| progress.is_finished = is_finished);
+                    grace_ends = after(limits.exit_grace).filter(|_| is_finished);
                     None
                 }
                 Ok(Event::Turn) => None,
@@ -152,6 +154,7 @@ impl Supervisor {
             }
             _ if has_exited => super::too_late(),
             (Operation::Send { text }, Some(feed), _) => {
+                self.publish(|progress| progress.input_at = Some(jiff::Timestamp::now()));
                 feed.push(ticket, text);
                 return None;
             }

@@ -27,9 +27,9 @@ use signal_hook::iterator::Signals;
 
 use self::incarnation::Incarnation;
 use self::pane::Pane;
-use crate::attempt::{EXIT, LOCK, Mode, PLAN, Plan, REFUSED, STARTED, Started, TOKEN};
+use crate::attempt::{EXIT, LOCK, Mode, PLAN, PROGRESS, Plan, REFUSED, STARTED, Started, TOKEN};
 use crate::slots::{Slot, Slots};
-use crate::{Attempt, log};
+use crate::{Attempt, Progress, log, roster};
 
 /// The first argument with which any tool becomes a supervisor, of the folder named next.
 pub const SUPERVISOR_ROLE: &str = "--internal-supervisor";
@@ -58,6 +58,7 @@ struct Supervisor {
     pane: Option<Pane>,
     deadline: Option<Instant>,
     is_stopping: bool,
+    progress: Progress,
     /// The stop requests that are answered once the exit is recorded.
     stops: Vec<Ticket>,
     agent_lock: Lock,
@@ -78,7 +79,8 @@ pub fn supervise(staging: &Path, env: &Env) -> Result<()> {
     if supervisor.attempt.plan.provider == ProviderKind::Subprocess {
         nix::unistd::dup2_stdout(File::create("/dev/null")?)?;
     }
-    supervisor.sweep();
+    // Those that other starts left can no longer get their number.
+    let _ = roster::sweep(supervisor.attempt.session_dir());
     let is_resumed = first.is_resumed;
     let (mut exit, has_begun) = supervisor.watch(first);
     if is_resumed
@@ -150,6 +152,7 @@ impl Supervisor {
             pane,
             deadline: Instant::now().checked_add(attempt.plan.limits.timeout),
             is_stopping: false,
+            progress: Progress::default(),
             stops: Vec::new(),
             attempt,
             env,
@@ -196,13 +199,10 @@ impl Supervisor {
         Ok(self.agent_lock.note(&mark).and_then(|()| self.slot.lock.note(&mark))?)
     }
 
-    /// Removes the folders of attempts whose start was killed. They can no longer get their number.
-    fn sweep(&self) {
-        for entry in fs::read_dir(self.attempt.session_dir()).into_iter().flatten().flatten() {
-            if entry.file_name().as_encoded_bytes().starts_with(b".") && entry.path().is_dir() {
-                let _ = fs::remove_dir_all(entry.path());
-            }
-        }
+    /// Tells those who look how far the agent has come. On a full disk they see an older state.
+    fn publish(&mut self, change: impl FnOnce(&mut Progress)) {
+        change(&mut self.progress);
+        let _ = store::write_cache(&self.attempt.dir.join(PROGRESS), &self.progress);
     }
 
     fn announce(&self, pid: u32, is_resumed: bool) -> Result<()> {

@@ -1,0 +1,130 @@
+//! The note that the station keeps of each of its claims.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use grid_core::record::JobError;
+use grid_core::{Bead, BeadId, Lock, Occupancy, Pipeline, Place, Station, store};
+use grid_runtime::Attempt;
+use grid_trajectory::About;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Course;
+
+/// Who made a claim.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Claimant {
+    #[default]
+    Script,
+    Dispatcher,
+}
+
+/// Written before the ledger is, so that a claim whose maker was killed can be found. It changes
+/// only under the bead's ledger lock.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Claim {
+    pub(crate) bead: BeadId,
+    pub(crate) session: BeadId,
+    pub(crate) claimed_at: Timestamp,
+    pub(crate) by: Claimant,
+    pub(crate) pipeline: Option<Pipeline>,
+    /// The session's latest attempt, which `course` and `error` are about. Zero before the first.
+    pub(crate) epoch: u32,
+    pub(crate) course: Course,
+    /// What the job had failed with when its session was last brought up to date.
+    pub(crate) error: Option<JobError>,
+    /// Crashes up to this epoch no longer count.
+    pub(crate) forgiven: u32,
+    pub(crate) quarantines: u32,
+}
+
+impl Claim {
+    pub(super) fn new(
+        bead: BeadId,
+        session: BeadId,
+        by: Claimant,
+        pipeline: Option<Pipeline>,
+    ) -> Self {
+        Self {
+            bead,
+            session,
+            claimed_at: Timestamp::now(),
+            by,
+            pipeline,
+            epoch: 0,
+            course: Course::UnderWay,
+            error: None,
+            forgiven: 0,
+            quarantines: 0,
+        }
+    }
+
+    fn path(station: &Station, bead: &BeadId) -> PathBuf {
+        station.home.join(format!("claims/{bead}.json"))
+    }
+
+    /// The claim as it stands. An attempt that has started since it was noted overtakes its course.
+    pub(crate) fn of(station: &Station, bead: &BeadId) -> Result<Option<Self>> {
+        let Some(claim) = store::read::<Self>(&Self::path(station, bead))? else { return Ok(None) };
+        let epoch = Attempt::count(station, &claim.session)?;
+        Ok(Some(if epoch == claim.epoch {
+            claim
+        } else {
+            Self { epoch, course: Course::UnderWay, error: None, ..claim }
+        }))
+    }
+
+    /// Every claim, by its bead. One that cannot be read hides none of the others.
+    pub(crate) fn all(station: &Station) -> Result<Vec<(BeadId, Result<Self>)>> {
+        let names = store::names(&station.home.join("claims"))?;
+        let beads = names.iter().filter_map(|name| name.strip_suffix(".json")?.parse().ok());
+        Ok(beads
+            .filter_map(|bead| Self::of(station, &bead).transpose().map(|claim| (bead, claim)))
+            .collect())
+    }
+
+    pub(super) fn save(&self, station: &Station) -> Result<()> {
+        store::write(&Self::path(station, &self.bead), self)
+    }
+
+    pub(super) fn forget(station: &Station, bead: &BeadId, session: &BeadId) -> Result<()> {
+        if Self::of(station, bead)?.is_some_and(|claim| claim.session == *session) {
+            store::remove(&Self::path(station, bead))?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn about(&self) -> About {
+        About::session(&self.bead, &self.session)
+    }
+
+    pub(crate) fn place(&self, station: &Station) -> Result<Place> {
+        station.place(&Bead::named(self.bead.as_str()))
+    }
+
+    pub(crate) fn has_attempt(&self) -> bool {
+        self.epoch > 0
+    }
+
+    /// Whether the session bead has been told how the job ended.
+    pub(crate) fn is_settled(&self) -> bool {
+        self.course != Course::UnderWay || self.error.is_some()
+    }
+
+    /// Whether a tool or an agent is at work on the bead.
+    pub(crate) fn is_attended(&self, station: &Station) -> Result<bool> {
+        let place = self.place(station)?;
+        Ok(Lock::is_held(&place.step_lock())? || place.occupancy()? != Occupancy::Vacant)
+    }
+
+    /// Whether the script that claimed the bead, or that started its latest attempt, still runs.
+    pub(crate) fn is_in_pipeline(&self, station: &Station) -> Result<bool> {
+        let pipeline = match Attempt::latest(station, &self.session)? {
+            Some(attempt) => attempt.pipeline(),
+            None => self.pipeline,
+        };
+        pipeline.map_or(Ok(false), |pipeline| pipeline.is_alive(station))
+    }
+}

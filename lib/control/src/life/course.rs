@@ -1,0 +1,74 @@
+//! What has been decided about a claimed bead.
+
+use grid_core::Code;
+use grid_core::record::JobError;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "decision", rename_all = "snake_case")]
+pub(crate) enum Course {
+    /// Nothing yet: its job has steps to go.
+    UnderWay,
+    /// Its agent is to be started again.
+    Restart { at: Timestamp, reason: String },
+    /// Its work has landed.
+    Review,
+    /// It waits for a person.
+    Hold {
+        cause: Hold,
+        reason: String,
+        /// When a quarantine may end by itself, if the settings let it.
+        until: Option<Timestamp>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Hold {
+    Quarantine,
+    Stopped,
+    NoChange,
+    /// The agent or a step failed in a way that trying again would not mend.
+    Failed,
+    /// Someone closed the session bead and left the work bead open.
+    SessionClosed,
+}
+
+impl Course {
+    pub(crate) fn hold(cause: Hold, reason: impl Into<String>) -> Self {
+        Self::Hold { cause, reason: reason.into(), until: None }
+    }
+
+    pub(crate) fn held_for(&self) -> Option<Hold> {
+        match self {
+            Self::Hold { cause, .. } => Some(*cause),
+            _ => None,
+        }
+    }
+}
+
+/// Whether the same step might work a little later, with nothing done in between.
+pub(crate) fn is_transient(error: &JobError) -> bool {
+    use Code::*;
+    let passing = [
+        AgentRunning,
+        Busy,
+        ForgeAuth,
+        ForgeFailed,
+        GitFailed,
+        GuardMismatch,
+        Io,
+        Killed,
+        LedgerFailed,
+        NoSlot,
+        ProbeFailed,
+        PushFailed,
+        RemoteFailed,
+        StepFailed,
+        SupervisorFailed,
+        TimedOut,
+        TrajectoryFailed,
+    ];
+    Code::from_name(&error.code).is_some_and(|code| passing.contains(&code))
+}

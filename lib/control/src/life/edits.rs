@@ -1,0 +1,53 @@
+//! What people and scripts do to beads, and what follows for the station's claims.
+
+use anyhow::Result;
+use grid_core::{Bead, BeadId, Job, Station};
+use grid_ledger::{Change, Draft, Ledger, Transition};
+use grid_trajectory::About;
+
+use super::claims::{close_held, effect, end, hold};
+use super::sync::follow_session;
+
+pub fn create(station: &Station, id: &BeadId, draft: Draft) -> Result<Bead> {
+    effect(station, "create", &About::bead(id), "", || Ledger::of(station).create(id, draft))
+}
+
+pub fn update(
+    station: &Station,
+    job: &mut Job,
+    change: &Change,
+    command: Option<Transition>,
+    expected: &[(&str, &str)],
+) -> Result<()> {
+    let id = job.id()?;
+    let bead = effect(station, "update", &About::bead(&id), "", || {
+        Ledger::of(station).update(&id, change, command, expected)
+    })?;
+    job.set(&bead);
+    if command.is_some() { follow_session(station, &bead) } else { Ok(()) }
+}
+
+/// Closes a bead, and the session that this station has for it.
+pub fn close(station: &Station, job: &mut Job, reason: &str) -> Result<()> {
+    let id = job.id()?;
+    let (ledger, claim) = hold(station, &id)?;
+    // An agent's own close means "finished". Its session goes on, and its work lands.
+    let bead = if station.env.get("GRID_BEAD_ID").is_some_and(|own| own == id.as_str()) {
+        effect(station, "close", &About::bead(&id), reason, || ledger.shut(&[&id], reason))?;
+        ledger.require(&id)?
+    } else {
+        close_held(station, &ledger, &id, claim.as_ref(), reason)?
+    };
+    job.set(&bead);
+    drop(ledger);
+    follow_session(station, &bead)
+}
+
+/// Deletes a bead, unless an agent is at work on it.
+pub fn delete(station: &Station, job: &mut Job) -> Result<()> {
+    let id = job.id()?;
+    station.place(&job.bead()?)?.ensure_vacant()?;
+    let (ledger, claim) = hold(station, &id)?;
+    job.set(&effect(station, "delete", &About::bead(&id), "", || ledger.delete(&id))?);
+    claim.map_or(Ok(()), |claim| end(station, &id, &claim.session, "its bead was deleted"))
+}

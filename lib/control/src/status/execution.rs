@@ -1,0 +1,210 @@
+//! The execution view: three separate answers, from what can be seen now. Values in, a value out.
+
+use std::time::Duration;
+
+use grid_core::clock;
+use grid_core::os::State;
+use grid_runtime::{Mode, Probe};
+use jiff::Timestamp;
+use serde::Serialize;
+
+/// For how long output or input is a sign of work, in a session that has no turns.
+const RECENT: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Evidence {
+    Live,
+    Unverifiable,
+    Exited,
+    /// No owner was ever seen.
+    None,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Activity {
+    Working,
+    Idle,
+    NeedsInput,
+    Unverifiable,
+}
+
+/// The job's `execution`.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Execution {
+    pub evidence: Evidence,
+    pub activity: Activity,
+    /// Whether a request would reach the agent now.
+    pub control: bool,
+    pub stalled: bool,
+    /// What the answers rest on.
+    pub basis: String,
+}
+
+/// All that the view is made from. No record of the trajectory is among it.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Signs {
+    /// Absent where there is no attempt; an error where looking failed.
+    pub(super) probe: Option<Result<Probe, String>>,
+    /// Absent where the agent is long silent and its worktree is too large to tell.
+    pub(super) is_stalled: Option<bool>,
+    /// Whether the session waits for a person's decision.
+    pub(super) is_held: bool,
+    pub(super) now: Timestamp,
+}
+
+pub(super) fn view(signs: &Signs) -> Execution {
+    let say = |evidence, activity, basis: &str| Execution {
+        evidence,
+        activity,
+        control: false,
+        stalled: false,
+        basis: basis.into(),
+    };
+    let at_rest = if signs.is_held { Activity::NeedsInput } else { Activity::Idle };
+    let probe = match &signs.probe {
+        None => return say(Evidence::None, at_rest, "no agent has been started"),
+        Some(Err(why)) => return say(Evidence::Unverifiable, Activity::Unverifiable, why),
+        Some(Ok(probe)) => probe,
+    };
+    match (probe.has_exit, probe.is_locked, probe.supervisor) {
+        (true, ..) => say(Evidence::Exited, at_rest, "all of its processes were seen to be gone"),
+        (_, false, _) if probe.processes.is_empty() => {
+            say(Evidence::Exited, at_rest, "its lock is free, and no process carries its token")
+        }
+        (_, false, _) => say(
+            Evidence::Live,
+            Activity::Unverifiable,
+            "its processes have outlived their supervisor",
+        ),
+        (_, true, None) => say(
+            Evidence::Unverifiable,
+            Activity::Unverifiable,
+            "its lock is held, but its supervisor cannot be seen",
+        ),
+        (_, true, Some(State::Stopped)) => {
+            say(Evidence::Live, Activity::Unverifiable, "its supervisor is suspended")
+        }
+        (_, true, Some(_)) => {
+            let (activity, basis) = activity(probe, signs);
+            let stalled = signs.is_stalled == Some(true) && activity != Activity::Working;
+            Execution {
+                control: probe.has_mailbox,
+                stalled,
+                ..say(Evidence::Live, activity, basis)
+            }
+        }
+    }
+}
+
+fn activity(probe: &Probe, signs: &Signs) -> (Activity, &'static str) {
+    let is_recent =
+        |at: Option<Timestamp>| at.is_some_and(|at| clock::since(at, signs.now) < RECENT);
+    let is_stirring = is_recent(probe.output_at) || is_recent(probe.progress.input_at);
+    match (probe.agent, probe.mode, signs.is_stalled) {
+        (None, ..) => (Activity::Idle, "the agent has exited, and what it started has not"),
+        (Some(State::Stopped), ..) => (Activity::Idle, "the agent is suspended"),
+        _ if probe.progress.is_finished => (Activity::Idle, "the agent has given its result"),
+        (_, Mode::OneTurn, Some(false)) => {
+            (Activity::Working, "the agent has its prompt, and has not ended its turn")
+        }
+        (_, Mode::OneTurn, Some(true)) => {
+            (Activity::Idle, "no output and no change in its worktree for recovery.stall")
+        }
+        (_, Mode::OneTurn, None) => {
+            (Activity::Unverifiable, "it is long silent, and its worktree is too large to scan")
+        }
+        _ if is_stirring => (Activity::Working, "it has just had input or given output"),
+        (_, Mode::Interactive, _) => {
+            (Activity::Unverifiable, "its screen shows no sign of activity")
+        }
+        _ if probe.processes.contains(&State::Busy) => {
+            (Activity::Working, "one of its processes is running")
+        }
+        _ => (Activity::Idle, "its processes sleep, with no input or output"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use grid_core::record::word;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn running() -> Probe {
+        let asleep = Some(State::Asleep);
+        Probe {
+            is_locked: true,
+            supervisor: asleep,
+            agent: asleep,
+            has_mailbox: true,
+            ..Probe::default()
+        }
+    }
+
+    fn seen(probe: Probe) -> String {
+        let now = Timestamp::from_second(100).unwrap();
+        let view =
+            view(&Signs { probe: Some(Ok(probe)), is_stalled: Some(false), is_held: false, now });
+        format!("{} {} {}", word(view.evidence), word(view.activity), view.control)
+    }
+
+    #[test]
+    fn the_three_answers_are_separate() {
+        let (just_now, long_ago) =
+            (Timestamp::from_second(99).ok(), Timestamp::from_second(9).ok());
+        for (probe, expected) in [
+            (running(), "live working true"),
+            (Probe { has_mailbox: false, ..running() }, "live working false"),
+            (Probe { agent: None, ..running() }, "live idle true"),
+            (Probe { supervisor: None, ..running() }, "unverifiable unverifiable false"),
+            (Probe { is_locked: false, ..running() }, "exited idle false"),
+            (
+                Probe { is_locked: false, processes: vec![State::Busy], ..running() },
+                "live unverifiable false",
+            ),
+            (Probe { mode: Mode::LongLived, output_at: long_ago, ..running() }, "live idle true"),
+            (
+                Probe { mode: Mode::LongLived, processes: vec![State::Busy], ..running() },
+                "live working true",
+            ),
+            (
+                Probe { mode: Mode::Interactive, output_at: long_ago, ..running() },
+                "live unverifiable true",
+            ),
+            (
+                Probe { mode: Mode::Interactive, output_at: just_now, ..running() },
+                "live working true",
+            ),
+        ] {
+            assert_eq!(seen(probe.clone()), expected, "{probe:?}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn work_and_control_need_a_held_lock_and_a_supervisor_that_runs(
+            flags: [bool; 5], states in [0..4usize, 0..4usize, 0..4usize], mode in 0..3usize, is_stalled: Option<bool>,
+        ) {
+            let [supervisor, agent, other] = states.map(|at| [State::Busy, State::Asleep, State::Stopped].get(at).copied());
+            let [is_locked, has_exit, has_mailbox, has_output, is_held] = flags;
+            let probe = Probe {
+                mode: [Mode::OneTurn, Mode::LongLived, Mode::Interactive][mode],
+                is_locked, has_exit, supervisor, agent, has_mailbox,
+                processes: other.into_iter().collect(),
+                output_at: has_output.then(Timestamp::default),
+                ..Probe::default()
+            };
+            let view = view(&Signs { probe: Some(Ok(probe)), is_stalled, is_held, now: Timestamp::default() });
+            if view.control || view.activity == Activity::Working {
+                prop_assert!(is_locked && !has_exit && matches!(supervisor, Some(State::Busy | State::Asleep)));
+                prop_assert_eq!(view.evidence, Evidence::Live);
+            }
+        }
+    }
+}

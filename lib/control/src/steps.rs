@@ -1,0 +1,28 @@
+//! Running the sibling tools, as a script would.
+
+use std::time::Duration;
+
+use grid_core::{Code, Job, Problem, Run, Station};
+
+pub(crate) const GIVE_BACK: &str = "grid-beadw release --unstarted --reason=abandoned";
+/// The tools have deadlines of their own for all that they run.
+const NO_DEADLINE: Duration = Duration::from_secs(10 * 365 * 86400);
+
+/// Prepares a tool and its arguments, which are separated by blanks.
+pub(crate) fn command(station: &Station, line: &str) -> Run {
+    let mut words = line.split(' ');
+    station.sibling(words.next().unwrap_or(line), NO_DEADLINE).args(words)
+}
+
+/// Runs one tool on one job. A tool that prints no job has failed it.
+pub(crate) fn run(station: &Station, line: &str, mut job: Job) -> Job {
+    let printed =
+        command(station, line).stdin(job.to_string()).output().map_err(|error| Problem::of(&error));
+    let parsed = printed.and_then(|output| {
+        Job::parse(&output.text()).map_err(|_| output.failure(Code::StepFailed))
+    });
+    parsed.unwrap_or_else(|problem| {
+        job.fail(line.split(' ').next().unwrap_or(line), problem);
+        job
+    })
+}

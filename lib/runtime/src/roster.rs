@@ -1,0 +1,93 @@
+//! Which sessions the station has not finished with, and how a session was closed.
+//!
+//! `open/` holds a link for each such session, so nothing that runs often need read `sessions/`.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use grid_core::{BeadId, Station, store};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::attempt::session_dir;
+
+/// What the station knows of a session bead's end.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Closure {
+    pub bead: BeadId,
+    pub at: Timestamp,
+    pub reason: String,
+    /// Whether grid found it closed, rather than closed it.
+    pub is_found: bool,
+}
+
+/// A session's place in the station.
+#[derive(Clone, Copy)]
+pub struct Roster<'a>(pub &'a Station);
+
+impl Roster<'_> {
+    fn link(self, session: &BeadId) -> PathBuf {
+        self.0.home.join("open").join(session.as_str())
+    }
+
+    /// The open sessions, each with its bead.
+    pub fn open(self) -> Result<Vec<(BeadId, BeadId)>> {
+        let mut open = Vec::new();
+        for name in store::names(&self.0.home.join("open"))? {
+            let Ok(session) = name.parse() else { continue };
+            let link = self.link(&session);
+            let target = store::found(fs::read_link(&link), &link)?;
+            open.extend(target.and_then(|bead| Some((session, bead.to_str()?.parse().ok()?))));
+        }
+        Ok(open)
+    }
+
+    pub fn enter(self, session: &BeadId, bead: &BeadId) -> Result<()> {
+        let link = self.link(session);
+        store::make_dir(&self.0.home.join("open"))?;
+        match std::os::unix::fs::symlink(bead.as_str(), &link) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+            made => made.with_context(|| format!("cannot make {}", link.display())),
+        }
+    }
+
+    pub fn strike(self, session: &BeadId) -> Result<()> {
+        store::remove(&self.link(session))
+    }
+
+    pub fn closure(self, session: &BeadId) -> Result<Option<Closure>> {
+        store::read(&session_dir(self.0, session).join("closed.json"))
+    }
+
+    /// Notes that the session's bead is closed. The first note stands.
+    pub fn close(self, session: &BeadId, closure: &Closure) -> Result<()> {
+        if self.closure(session)?.is_none() {
+            self.enter(session, &closure.bead)?;
+            store::create(&session_dir(self.0, session).join("closed.json"), closure)?;
+        }
+        Ok(())
+    }
+
+    /// Makes sure that no start that was killed half way can still become an attempt. The caller
+    /// holds the bead's step lock.
+    pub fn fence(self, session: &BeadId) -> Result<()> {
+        sweep(&session_dir(self.0, session))
+    }
+}
+
+/// Removes the folders of attempts that have no number yet.
+pub(crate) fn sweep(session_dir: &std::path::Path) -> Result<()> {
+    for entry in store::found(fs::read_dir(session_dir), session_dir)?.into_iter().flatten() {
+        let path = entry?.path();
+        let is_hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes()[0] == b'.');
+        // Either this rename succeeds or the supervisor's does.
+        let doomed = path.with_extension("swept");
+        if is_hidden && path.is_dir() && store::found(fs::rename(&path, &doomed), &path)?.is_some()
+        {
+            let _ = fs::remove_dir_all(doomed);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,130 @@
+//! A dispatcher goes on from wherever the last one, or a script, stood.
+
+use nix::sys::signal::Signal;
+
+use super::{WAITS, quick};
+use crate::support::{PIPELINE, Station, eventually, is_alive};
+
+/// Puts a copy of the dispatcher beside a script that stands for one of its tools, and calls it `$REAL`.
+fn with_stand_in(station: Station, tool: &str, script: &str) -> Station {
+    let real = station
+        .ok(&format!("cp $(command -v grid-dispatch) ~/copy; command -v {tool}"))
+        .text()
+        .to_owned();
+    let station = station.script(&format!("../bin/{tool}"), &format!("REAL={real}\n{script}"));
+    station.ok("mv ~/copy ~/bin/grid-dispatch");
+    station
+}
+
+#[test]
+fn a_kill_after_any_step_gives_one_agent_and_one_commit() {
+    let steps = [
+        ("grid-beadw", "claim"),
+        ("grid-worktree", "add"),
+        ("grid-spawn", "start"),
+        ("grid-spawn", "wait"),
+        ("grid-land", ""),
+        ("grid-reap", ""),
+    ];
+    for (tool, verb) in steps {
+        // The step is done, and either its tool or the dispatcher dies before the job is handed on.
+        for victim in ["$$", "$PPID"] {
+            let fuse = format!(
+                r#"if test "$1" = "{verb}" && mkdir ~/blown; then $REAL "$@" >/dev/null; kill -9 {victim}; exit; fi; exec $REAL "$@""#
+            );
+            let station = with_stand_in(
+                quick("echo ran >>~/ran; touch x").set("recovery.tries", "1"),
+                tool,
+                &fuse,
+            );
+            station.sh("grid-dispatch --drain").exits(if victim == "$$" { 0 } else { 137 });
+            let after = station.ok(r#"grid-dispatch --drain >&2; cat ~/ran; git -C "$REMOTE" rev-list --count main..grid/app-1; grid-traj verify"#);
+            assert_eq!(after.text(), "ran\n1", "{tool} {verb} {victim}");
+            assert_eq!(station.ok("grid-status").job()["standing"]["stage"], "in_review");
+            assert!(!station.worktree("app-1").exists());
+        }
+    }
+}
+
+#[test]
+fn a_live_session_is_adopted_after_proof_in_a_new_epoch() {
+    let station = quick(WAITS);
+    let first = station.background("exec grid-dispatch");
+    station.await_line("app-1");
+    first.signal(Signal::SIGKILL);
+    let second = station.background("exec grid-dispatch --drain");
+    eventually("the adoption", || !station.records("attempt.adopt.proved").is_empty());
+    station.ok("touch ~/go");
+    assert_eq!(second.wait().exits(0).job()["session"]["epoch"], 1);
+    assert_eq!(station.records("attempt.adopt.proved")[0]["boot_epoch"], 2);
+    assert_eq!(station.records("authority.epoch.advanced").len(), 2);
+}
+
+#[test]
+fn a_copy_of_the_station_leaves_the_originals_agents_alone() {
+    let station = quick(WAITS).set_text("spawn.orphan_grace", "0s");
+    station.ok("grid-beadw claim app-1 | grid-spawn start");
+    let agent = station.await_line("app-1");
+    station.sh(
+        "cp -a .git/grid ~/copy; export GRID_HOME=~/copy; grid-traj tick; grid-spawn stop app-1",
+    );
+    assert!(is_alive(agent));
+}
+
+#[test]
+fn a_scripts_job_is_left_while_the_script_lives_and_carried_on_once_it_does_not() {
+    let station = quick(WAITS);
+    let script = station.background(PIPELINE);
+    let agent = station.await_line("app-1");
+    assert_eq!(station.ok("grid-dispatch --drain").stdout, "");
+    script.signal(Signal::SIGKILL);
+    station.ok("touch ~/go");
+    eventually("the landing", || station.ok("grid-dispatch --drain").stderr.contains("1 landed"));
+    assert_eq!(station.await_line("app-1"), agent);
+}
+
+#[test]
+fn a_failing_step_gets_six_tries_and_a_person_or_a_new_dispatcher_gives_more() {
+    let station = quick("touch x").hook("pre-push", "echo >>~/pushes; test -e ~/mended");
+    let pushes = || station.sh("wc -l <~/pushes").text().to_owned();
+    station.sh("grid-dispatch --drain").fails(1, "push_failed");
+    assert_eq!(pushes(), "6");
+
+    let dispatcher = station.background("exec grid-dispatch");
+    let standing = || station.ok("grid-status").job()["standing"].clone();
+    eventually("the tries to be spent", || {
+        pushes() != "6" && standing()["next"] == "grid-traj tick --retry app-1"
+    });
+    assert_eq!(pushes(), "12");
+    station.ok("touch ~/mended; grid-traj tick --retry app-1").says("app-1 has new tries");
+    eventually("the landing", || standing()["stage"] == "in_review");
+    dispatcher.signal(Signal::SIGTERM);
+    assert_eq!(station.records("attempt.process.started").len(), 1);
+}
+
+#[test]
+fn a_killed_push_is_acknowledged_by_the_step_that_finds_it_done() {
+    let station = quick("touch x");
+    station.ok(r#"printf '#!/bin/sh\nkill -9 $(cat ~/tool)\n' >"$REMOTE/hooks/post-receive"; chmod +x "$REMOTE/hooks/post-receive""#);
+    station.sh("grid-spawn run app-1; echo $$ >~/tool; exec grid-land app-1").exits(137);
+    assert_eq!(station.ok("grid-traj stats").job()["open"]["effect"], 1);
+    station.ok("grid-land app-1");
+    let ack = station.records("effect.ack").pop().unwrap();
+    assert_eq!(
+        [&ack["payload"]["effect"], &ack["payload"]["outcome"], &ack["provenance"]],
+        ["push", "done", "inferred"]
+    );
+    assert!(station.ok("grid-traj stats").job()["open"]["effect"].is_null());
+}
+
+#[test]
+fn what_a_killed_guard_or_git_had_started_is_ended() {
+    let lingers = "sleep 600 & echo $! >~/child; kill -9 $PPID; wait";
+    for station in [
+        quick("touch x").set_text("land.verify", lingers),
+        quick("touch x").hook("pre-commit", lingers),
+    ] {
+        station.sh("grid-spawn run app-1 | grid-land").fails(1, "killed");
+        assert!(!is_alive(station.await_line("child")));
+    }
+}

@@ -1,0 +1,201 @@
+//! Takes beads through the dispatcher while its processes are killed, and judges from outside.
+//!
+//! The seed fixes the series of victims' kinds and of pauses. Which process is then at which
+//! instruction is up to the machine.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use proptest::prelude::RngExt;
+use proptest::test_runner::{RngAlgorithm, TestRng};
+
+use super::{Background, Station, eventually};
+
+/// It marks its own start, any process of an earlier attempt that still lives, and each file that it
+/// has written. Every third bead's first attempt fails by itself.
+const AGENT: &str = r#"marks=~/marks/$GRID_BEAD_ID; id=$GRID_ATTEMPT_ID
+    echo "start $id" >>$marks
+    grep ^pid $marks | while read -r _ pid of; do
+        if grep -qszx "GRID_ATTEMPT_ID=$of" /proc/$pid/environ; then echo "beside $of" >>$marks; fi
+    done
+    echo "pid $$ $id" >>$marks
+    sleep 600 & echo "pid $! $id" >>$marks
+    echo $id >committed-$id; git add committed-$id; git commit -qm $id; echo "wrote committed-$id" >>$marks
+    echo $id >loose-$id; echo "wrote loose-$id" >>$marks
+    sleep 0.1; kill $! || true
+    case $GRID_BEAD_ID:$GRID_RUNTIME_EPOCH in *[369]:1) exit 1;; esac"#;
+
+const KINDS: [&str; 5] = ["dispatcher", "step tool", "git", "supervisor", "agent"];
+/// Kills wait while more beads than this are unfinished, so that every bead meets its share.
+const WINDOW: usize = 8;
+
+pub(crate) struct Chaos {
+    pub(crate) beads: usize,
+    pub(crate) kills: usize,
+    pub(crate) seed: u64,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Report {
+    pub(crate) kills: BTreeMap<&'static str, usize>,
+    pub(crate) attempts: usize,
+    pub(crate) faults: Vec<String>,
+}
+
+fn proc_text(pid: u32, file: &str) -> String {
+    String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default()).into()
+}
+
+/// A process's kind, and its bead if it is part of an attempt. The remote's own git is spared.
+fn kind_of(station: &Station, pid: u32) -> Option<(&'static str, Option<String>)> {
+    let (argv, environment) = (proc_text(pid, "cmdline"), proc_text(pid, "environ"));
+    let variable = |name| environment.split('\0').find_map(|one| one.strip_prefix(name));
+    let bead = variable("GRID_ATTEMPT_ID=").and(variable("GRID_BEAD_ID=")).map(String::from);
+    let is_remote = argv.contains("-pack")
+        || fs::read_link(format!("/proc/{pid}/cwd")).ok()?.starts_with(&station.remote);
+    let kind = match argv.split('\0').next()?.rsplit('/').next()? {
+        _ if argv.contains("--internal-supervisor") => "supervisor",
+        _ if bead.is_some() => "agent",
+        "grid-dispatch" => "dispatcher",
+        "git" | "gh" if !is_remote => "git",
+        name if name.starts_with("grid-") => "step tool",
+        _ => return None,
+    };
+    Some((kind, bead))
+}
+
+impl Chaos {
+    pub(crate) fn prepare(station: Station) -> Station {
+        fs::create_dir(station.home.join("marks")).unwrap();
+        let quick = [
+            ("dispatch.interval", "200ms"),
+            ("recovery.backoff", "1ms"),
+            ("recovery.retry_wait", "20ms"),
+            ("spawn.orphan_grace", "200ms"),
+        ];
+        let station =
+            quick.iter().fold(station, |station, (key, value)| station.set_text(key, value));
+        station.agent(AGENT).set("recovery.crashes", "1000").set_text("land.verify", "true")
+    }
+
+    /// `pulls` gives the branch of each pull request, where there is a forge.
+    pub(crate) fn run(&self, station: &Station, pulls: Option<&dyn Fn() -> Vec<String>>) -> Report {
+        let mut random =
+            TestRng::from_seed(RngAlgorithm::ChaCha, &[self.seed.to_le_bytes(); 4].concat());
+        let (mut report, mut struck) = (Report::default(), BTreeMap::<String, usize>::new());
+        let (mut made, mut dispatcher) = (0, None::<Background>);
+        let pushed =
+            || fs::read_dir(station.remote.join("refs/heads/grid")).map_or(0, Iterator::count);
+        let mut revive = || {
+            if dispatcher.as_mut().is_none_or(|running| !running.is_running()) {
+                dispatcher =
+                    Some(station.background("exec grid-dispatch >/dev/null 2>>~/dispatch.log"));
+            }
+        };
+        while let done = report.kills.values().sum::<usize>()
+            && done < self.kills
+        {
+            while made < self.beads && made * self.kills <= (done + 1) * self.beads {
+                made += 1;
+                station.ok(&format!("grid-beadw create --id app-{made} --title 'Bead {made}'"));
+            }
+            eventually("the dispatcher to catch up", || {
+                revive();
+                made <= pushed() + WINDOW
+            });
+            std::thread::sleep(Duration::from_millis(random.random_range(0..120)));
+            let (wanted, choice, began) = (
+                KINDS[random.random_range(0..KINDS.len())],
+                random.random::<u32>(),
+                Instant::now(),
+            );
+            while began.elapsed() < Duration::from_millis(300) {
+                let found = station
+                    .processes()
+                    .into_iter()
+                    .filter_map(|pid| Some((pid, kind_of(station, pid)?)));
+                let victims: Vec<_> = found.filter(|(_, (kind, _))| *kind == wanted).collect();
+                let Some((pid, (_, bead))) = victims.get(choice as usize % victims.len().max(1))
+                else {
+                    continue;
+                };
+                if kill(Pid::from_raw(*pid as i32), Signal::SIGKILL).is_ok() {
+                    *report.kills.entry(wanted).or_default() += 1;
+                    bead.iter().for_each(|bead| *struck.entry(bead.clone()).or_default() += 1);
+                    break;
+                }
+            }
+        }
+        (made + 1..=self.beads).for_each(|n| {
+            drop(station.ok(&format!("grid-beadw create --id app-{n} --title Late")))
+        });
+        dispatcher.into_iter().for_each(Background::end);
+        let drained = station.sh("grid-dispatch --drain");
+        report.faults.extend(
+            (drained.status != 0).then(|| format!("the last dispatcher failed: {drained}")),
+        );
+        self.judge(station, &struck, pulls.map(|pulls| pulls()), &mut report);
+        report
+    }
+
+    fn judge(
+        &self,
+        station: &Station,
+        struck: &BTreeMap<String, usize>,
+        pulls: Option<Vec<String>>,
+        report: &mut Report,
+    ) {
+        for bead in (1..=self.beads).map(|n| format!("app-{n}")) {
+            let marks =
+                fs::read_to_string(station.home.join("marks").join(&bead)).unwrap_or_default();
+            let marked =
+                |word| marks.lines().filter_map(|line| line.strip_prefix(word)).collect::<Vec<_>>();
+            let files =
+                station.sh(&format!(r#"git -C "$REMOTE" ls-tree --name-only grid/{bead}"#)).stdout;
+            let lost = marked("wrote ")
+                .into_iter()
+                .filter(|file| !files.lines().any(|name| name == *file));
+            let (starts, excused) = (
+                marked("start ").len(),
+                1 + usize::from(bead.ends_with(['3', '6', '9'])) + struck.get(&bead).unwrap_or(&0),
+            );
+            let opened = pulls.as_ref().map_or(1, |pulls| {
+                pulls.iter().filter(|head| **head == format!("grid/{bead}")).count()
+            });
+            let faults = [
+                (marked("wrote ").is_empty(), "was never worked on".to_owned()),
+                (
+                    lost.clone().next().is_some(),
+                    format!("lost work: {:?}", lost.collect::<Vec<_>>()),
+                ),
+                (!marked("beside ").is_empty(), "had two live agents".into()),
+                (starts > excused, format!("ran {starts} times, and only {excused} are explained")),
+                (opened != 1, format!("has {opened} pull requests")),
+                (station.worktree(&bead).exists(), "still has a worktree".into()),
+            ];
+            report.attempts += starts;
+            report.faults.extend(
+                faults.into_iter().filter(|(is, _)| *is).map(|(_, what)| format!("{bead} {what}")),
+            );
+        }
+        let checks =
+            "grid-reap --all --wait; grid-traj tick; grid-traj verify; git fsck --no-dangling";
+        let checked = station.sh(checks);
+        report
+            .faults
+            .extend((checked.status != 0).then(|| format!("the stores are unsound: {checked}")));
+        if !super::processes::holds_within(Duration::from_secs(30), || {
+            station.processes().is_empty()
+        }) {
+            report.faults.extend(
+                station
+                    .processes()
+                    .into_iter()
+                    .map(|pid| format!("{:?} survived", proc_text(pid, "cmdline"))),
+            );
+        }
+    }
+}
