@@ -146,8 +146,8 @@ fn propose(forge: &dyn Forge, proposal: &Proposal, open: Option<&Found>) -> Resu
     let is_missing =
         |label: &&String| !found.labels.iter().any(|has| has.eq_ignore_ascii_case(label));
     let missing: Vec<_> = proposal.labels.iter().filter(is_missing).cloned().collect();
-    if !missing.is_empty() {
-        forge.label(found.pr.number, &missing)?;
+    if let Some(number) = found.pr.number.filter(|_| !missing.is_empty()) {
+        forge.label(number, &missing)?;
     }
     Ok(found.pr)
 }

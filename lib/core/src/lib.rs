@@ -14,6 +14,7 @@ mod lock;
 pub mod os;
 mod pipeline;
 mod place;
+pub mod pr;
 pub mod process;
 pub mod record;
 mod run;

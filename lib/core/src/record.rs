@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+pub use crate::pr::{Pr, PrState};
 use crate::{AttemptId, Bead, BeadId, Code, Severity};
 
 /// A value that lives under one key of the job record.
@@ -190,21 +191,6 @@ pub struct Land {
     /// Files that verify or a commit hook changed. They are not committed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub left_out: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum PrState {
-    Open,
-    Merged,
-    Closed,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Pr {
-    pub number: u64,
-    pub url: String,
-    pub state: PrState,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -177,7 +177,7 @@ impl Forge for Github<'_> {
             let labels = pr.labels.into_iter().map(|label| label.name).collect();
             let (head, base) = (pr.head_ref_oid, pr.base_ref_name);
             found.push(Found {
-                pr: Pr { number: pr.number, url: pr.url, state },
+                pr: Pr { number: Some(pr.number), url: Some(pr.url), state, report: None },
                 head,
                 base,
                 labels,
@@ -200,7 +200,7 @@ impl Forge for Github<'_> {
         let printed = self.run(create)?.text();
         let url = printed.lines().last().unwrap_or("").trim();
         match url.rsplit('/').next().and_then(|number| number.parse().ok()) {
-            Some(number) => Ok(Pr { number, url: url.into(), state: PrState::Open }),
+            Some(number) => Ok(Pr { number: Some(number), url: Some(url.into()), ..Pr::default() }),
             None => bail!(
                 Code::ForgeFailed.error(format!("gh pr create printed {url:?} in place of a URL"))
             ),

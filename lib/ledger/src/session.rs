@@ -166,8 +166,8 @@ fn story(bead: &Bead, job: &Job) -> Result<BTreeMap<String, String>, Problem> {
         tell("head", land.head.as_deref().unwrap_or(""));
     }
     if let Some(pr) = job.get::<Pr>()? {
-        tell("pr_number", &pr.number.to_string());
-        tell("pr_url", &pr.url);
+        tell("pr_number", &pr.number.map(|number| number.to_string()).unwrap_or_default());
+        tell("pr_url", pr.url.as_deref().unwrap_or(""));
         tell("pr_state", &word(pr.state));
     }
     if let Some(reap) = job.get::<Reap>()? {

@@ -12,8 +12,8 @@ use crate::Standing;
 pub(super) fn outcome(job: &Job) -> String {
     let land = job.get::<Land>().ok().flatten().unwrap_or_default();
     let branch = job.get::<Worktree>().ok().flatten().unwrap_or_default().branch;
-    let result = match (land.outcome, job.get::<Pr>().ok().flatten()) {
-        (LandOutcome::Landed, Some(pr)) => Some(format!("pull request {}", pr.url)),
+    let result = match (land.outcome, job.get::<Pr>().ok().flatten().and_then(|pr| pr.url)) {
+        (LandOutcome::Landed, Some(url)) => Some(format!("pull request {url}")),
         (LandOutcome::Landed, None) => Some(format!("pushed {branch}")),
         (LandOutcome::NoChange, _) => Some("no change".into()),
         (LandOutcome::Failed, _) => None,

@@ -1,0 +1,108 @@
+//! What a forge says of a pull request. Field names here are the public contract.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PrState {
+    #[default]
+    Open,
+    Merged,
+    Closed,
+}
+
+/// The job's `pr`. Only `grid-pr` gives more than the first three fields.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Pr {
+    /// Absent where there is no forge, as the URL is.
+    pub number: Option<u64>,
+    pub url: Option<String>,
+    pub state: PrState,
+    #[serde(flatten)]
+    pub report: Option<Report>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    /// The commit that it proposes, or proposed when it ended.
+    pub head: String,
+    #[serde(default)]
+    pub base: String,
+    #[serde(default)]
+    pub mergeable: Mergeable,
+    /// The paths that conflict with the base, as git finds them.
+    #[serde(default)]
+    pub conflicts: Vec<String>,
+    /// The latest run of each check on `head`.
+    #[serde(default)]
+    pub checks: Vec<Check>,
+    /// Each reviewer's latest verdict, unless it was dismissed.
+    #[serde(default)]
+    pub reviews: Vec<Review>,
+    /// The review threads that are not resolved.
+    #[serde(default)]
+    pub threads: Vec<Thread>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mergeable {
+    Clean,
+    Conflict,
+    #[default]
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Check {
+    pub name: String,
+    pub state: CheckState,
+    pub url: Option<String>,
+    /// What the check says of itself. For one that failed, the tail of its log where that can be had.
+    #[serde(default)]
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CheckState {
+    Pending,
+    Passed,
+    Failed,
+    /// It was skipped or cancelled, and says nothing of the change.
+    Neutral,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Review {
+    pub verdict: Verdict,
+    #[serde(flatten)]
+    pub comment: Comment,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Approved,
+    ChangesRequested,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Thread {
+    pub path: String,
+    pub line: Option<u64>,
+    /// Oldest first.
+    pub comments: Vec<Comment>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Comment {
+    /// Unique among a pull request's reviews and comments.
+    pub id: String,
+    pub author: String,
+    /// Whether the forge has shown that the author may push to the repository.
+    #[serde(default)]
+    pub can_write: bool,
+    #[serde(default)]
+    pub body: String,
+}
