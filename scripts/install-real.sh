@@ -4,6 +4,7 @@ set -eu
 
 BEADS_VERSION=0.62.0
 GH_VERSION=2.102.0
+GITEA_VERSION=1.25.5
 GIT_LFS_VERSION=3.7.1
 CLAUDE_VERSION=2.1.358
 CODEX_VERSION=0.177.3
@@ -105,6 +106,7 @@ if [ -n "$dolt" ]; then
 fi
 
 from_conda gh gh "$GH_VERSION"
+from_conda gitea gitea "$GITEA_VERSION"
 from_conda git-lfs git-lfs "$GIT_LFS_VERSION"
 claude_from_npm
 script_from_npm codex @openai/codex "$CODEX_VERSION"

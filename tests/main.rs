@@ -2,6 +2,7 @@
 
 mod support;
 
+mod command_forge;
 mod dispatch;
 mod frame;
 mod front_door;

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Once;
 
-use grid_test_servers::{BdServer, GitHub, Model, Step, script};
+use grid_test_servers::{BdServer, GitHub, Gitea, Model, Step, script};
 
 use crate::support::Station;
 
@@ -50,6 +50,23 @@ pub(crate) fn with_gh(station: Station) -> (Station, GitHub) {
         r#"git config --global "url.$REMOTE.insteadOf" {url}; git remote set-url origin {url}"#
     ));
     (station.path(&bin_with("gh")).envs(env), github)
+}
+
+/// Moves the remote to a repository of its own on the real Gitea. `$REMOTE` is then out of use.
+pub(crate) fn with_gitea(station: Station) -> (Station, Gitea) {
+    let gitea = Gitea::start(&bin_with("gitea"));
+    (on_gitea(station, &gitea), gitea)
+}
+
+pub(crate) fn on_gitea(station: Station, gitea: &Gitea) -> Station {
+    let url = gitea.remote_url();
+    station.ok(&format!("git remote set-url origin {url}; git push -q origin main"));
+    station.set_text("land.forge", "gitea")
+}
+
+/// Like [`with_gh`], with the forge set, for tests that act through `Forge`.
+pub(crate) fn with_github(station: Station) -> (Station, GitHub) {
+    with_gh(station.set_text("land.forge", "github"))
 }
 
 /// Points `claude`, `codex` or `pi` at a scripted model.

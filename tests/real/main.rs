@@ -1,8 +1,9 @@
-//! The tools with the real bd, gh, git-lfs and agents. Only the model and GitHub's server are scripted.
+//! The tools with the real bd, gh, Gitea, git-lfs and agents. Only the model and GitHub's server are scripted.
 
 #[path = "../support/mod.rs"]
 mod support;
 
+mod hosted;
 mod installed;
 
 mod agents;
@@ -10,6 +11,7 @@ mod bd_workspace;
 mod chaos;
 #[path = "../ledger/contract/mod.rs"]
 mod contract;
+mod forges;
 mod full_disk;
 mod killed_writer;
 mod lfs;

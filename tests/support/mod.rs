@@ -4,11 +4,15 @@
 #![allow(dead_code, unused_imports)]
 
 mod chaos;
+mod command_forge;
+mod forge;
 mod processes;
 mod ran;
 mod station;
 
 pub(crate) use chaos::Chaos;
+pub(crate) use command_forge::{CommandForge, with_command_forge};
+pub(crate) use forge::{Forge, Pull, Reviewer, git, squash};
 pub(crate) use processes::{Background, eventually, is_alive};
 pub(crate) use ran::{Ran, assert_has};
 pub(crate) use station::{PIPELINE, Station};

@@ -172,6 +172,14 @@ impl Station {
         Background::start(script, self.command(script))
     }
 
+    /// The station as the libraries have it, for calling them in this process.
+    pub(crate) fn opened(&self) -> grid_core::Station {
+        let env = self.env.iter().collect();
+        let invocation =
+            grid_core::Invocation { dir: self.root.clone(), env, ..Default::default() };
+        grid_core::Station::open(invocation).unwrap()
+    }
+
     pub(crate) fn worktree(&self, bead: &str) -> PathBuf {
         self.root.join(".grid/worktrees").join(bead.rsplit_once('-').unwrap().0).join(bead)
     }

@@ -83,6 +83,7 @@ codes! {
     PushFailed "push_failed" Failure,
     ForgeAuth "forge_auth" Failure,
     ForgeFailed "forge_failed" Failure,
+    ForgeRateLimited "forge_rate_limited" Failure,
 
     InvalidId "invalid_id" Refusal,
     NotOwned "not_owned" Refusal,

@@ -28,12 +28,7 @@ impl Request {
     }
 
     fn read(mut stream: impl BufRead) -> io::Result<Self> {
-        let mut head = Vec::new();
-        while !head.ends_with(b"\r\n\r\n") {
-            if stream.read_until(b'\n', &mut head)? == 0 {
-                return Err(io::ErrorKind::UnexpectedEof.into());
-            }
-        }
+        let head = read_head(&mut stream)?;
         let mut headers = [httparse::EMPTY_HEADER; 100];
         let mut parsed = httparse::Request::new(&mut headers);
         parsed.parse(&head).map_err(io::Error::other)?;
@@ -59,15 +54,25 @@ impl Request {
 pub struct Response {
     pub status: u16,
     pub content_type: &'static str,
+    pub headers: Vec<(&'static str, String)>,
     pub body: String,
 }
 
 impl Response {
     pub fn json(status: u16, body: Value) -> Self {
-        Self { status, content_type: "application/json; charset=utf-8", body: body.to_string() }
+        Self::new(status, "application/json; charset=utf-8", body.to_string())
     }
 
-    fn write(&self, mut stream: impl Write) -> io::Result<()> {
+    pub fn new(status: u16, content_type: &'static str, body: String) -> Self {
+        Self { status, content_type, headers: Vec::new(), body }
+    }
+
+    pub fn with(mut self, name: &'static str, value: impl ToString) -> Self {
+        self.headers.push((name, value.to_string()));
+        self
+    }
+
+    pub fn write(&self, mut stream: impl Write) -> io::Result<()> {
         // gh quotes the status line in its errors.
         let reason = match self.status {
             200 => "OK",
@@ -76,11 +81,13 @@ impl Response {
             502 => "Bad Gateway",
             _ => "Error",
         };
+        let headers: String =
+            self.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
         let message = format!(
             "HTTP/1.1 {} {reason}\r\n\
              Content-Type: {}\r\n\
              Content-Length: {}\r\n\
-             Connection: close\r\n\r\n{}",
+             {headers}Connection: close\r\n\r\n{}",
             self.status,
             self.content_type,
             self.body.len(),
@@ -92,6 +99,22 @@ impl Response {
 
 pub trait Handler: Send + Sync + 'static {
     fn handle(&self, request: &Request) -> Response;
+}
+
+fn answer(handler: &dyn Handler, mut stream: impl Read + Write) -> io::Result<()> {
+    let request = Request::read(BufReader::new(&mut stream))?;
+    handler.handle(&request).write(stream)
+}
+
+/// A request up to its body.
+pub fn read_head(stream: &mut impl BufRead) -> io::Result<Vec<u8>> {
+    let mut head = Vec::new();
+    while !head.ends_with(b"\r\n\r\n") {
+        if stream.read_until(b'\n', &mut head)? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+    }
+    Ok(head)
 }
 
 enum Address {
@@ -107,35 +130,40 @@ pub struct Server {
 
 impl Server {
     pub fn on_loopback(handler: Arc<dyn Handler>) -> (Self, SocketAddr) {
+        Self::raw(move |stream| answer(&*handler, stream))
+    }
+
+    /// A server on loopback that deals with each connection itself.
+    pub fn raw(
+        serve: impl Fn(TcpStream) -> io::Result<()> + Send + Sync + 'static,
+    ) -> (Self, SocketAddr) {
         let listener = TcpListener::bind("127.0.0.1:0").expect("bind a loopback port");
         let address = listener.local_addr().expect("read the bound port");
         let accept = move || Ok(listener.accept()?.0);
-        (Self::start(Address::Tcp(address), accept, handler), address)
+        (Self::start(Address::Tcp(address), accept, serve), address)
     }
 
     pub fn on_socket(path: &Path, handler: Arc<dyn Handler>) -> Self {
         let listener = UnixListener::bind(path)
             .unwrap_or_else(|error| panic!("cannot bind {}: {error}", path.display()));
         let accept = move || Ok(listener.accept()?.0);
-        Self::start(Address::Unix(path.into()), accept, handler)
+        Self::start(Address::Unix(path.into()), accept, move |stream| answer(&*handler, stream))
     }
 
     fn start<S: Read + Write + Send + 'static>(
         address: Address,
         accept: impl Fn() -> io::Result<S> + Send + 'static,
-        handler: Arc<dyn Handler>,
+        serve: impl Fn(S) -> io::Result<()> + Send + Sync + 'static,
     ) -> Self {
+        let serve = Arc::new(serve);
         let stopping = Arc::new(AtomicBool::new(false));
         let stop = Arc::clone(&stopping);
         let acceptor = thread::spawn(move || {
             while !stop.load(Ordering::SeqCst) {
-                let Ok(mut stream) = accept() else { continue };
-                let handler = Arc::clone(&handler);
+                let Ok(stream) = accept() else { continue };
+                let serve = Arc::clone(&serve);
                 // Tests kill clients on purpose, so a broken connection is no failure.
-                thread::spawn(move || {
-                    let request = Request::read(BufReader::new(&mut stream))?;
-                    handler.handle(&request).write(stream)
-                });
+                thread::spawn(move || serve(stream));
             }
         });
         Self { address, stopping, acceptor: Some(acceptor) }

@@ -103,6 +103,8 @@ table!(Land {
     verify_timeout: Period = Period::seconds(1800),
     forge: Option<ForgeKind> = None,
     repository: Option<String> = None,
+    forge_url: Option<String> = None,
+    forge_command: Vec<String> = Vec::new(),
     forge_timeout: Period = Period::seconds(60),
     commit_message: Option<Template> = None,
     title: Option<Template> = None,
@@ -169,6 +171,8 @@ pub enum ProviderKind {
 pub enum ForgeKind {
     None,
     Github,
+    Gitea,
+    Command,
 }
 
 impl Agent {

@@ -5,24 +5,32 @@ use std::sync::Mutex;
 use serde_json::{Value, json};
 
 use super::repository::{Pull, PullState, Repository};
-use super::{NAME, OWNER, TOKEN, web_url};
+use super::{NAME, OWNER, TOKEN, report, web_url};
 use crate::http::{Handler, Request, Response};
 
 /// The `data` of a success, or the whole response of a failure.
-type Answer = Result<Value, Response>;
+pub type Answer = Result<Value, Response>;
 
 impl Handler for Mutex<Repository> {
     fn handle(&self, request: &Request) -> Response {
+        let mut repository = self.lock().unwrap();
+        repository.requests += 1;
         let credentials = request.header("authorization").unwrap_or_default();
         if credentials.split(' ').nth(1) != Some(TOKEN) {
             return http_error(401, "Bad credentials");
         }
-        match request.path.as_str() {
-            "/graphql" => match graphql(&mut self.lock().unwrap(), &request.body) {
+        if let Some(limit) = repository.limit {
+            return limit.response();
+        }
+        if request.path == "/graphql" {
+            return match graphql(&mut repository, &request.body) {
                 Ok(data) => Response::json(200, json!({ "data": data })),
                 Err(response) => response,
-            },
-            _ => http_error(404, "Not Found"),
+            };
+        }
+        match repository.activity.log_at(&request.path) {
+            Some(log) => Response::new(200, "text/plain", log.into()),
+            None => http_error(404, "Not Found"),
         }
     }
 }
@@ -34,6 +42,8 @@ fn graphql(repository: &mut Repository, request: &Value) -> Answer {
     check_repository(variables)?;
 
     match operation_name(&query) {
+        "GridReport" => report::pulls(repository, &query),
+        "GridPage" => Ok(report::next_page(repository, &query, variables)),
         "RepositoryInfo" => Ok(repository_info(repository)),
         "RepositoryLabelList" => Ok(json!({ "repository": { "labels": {
             "nodes": label_nodes(&repository.labels),
@@ -132,11 +142,11 @@ fn create(repository: &mut Repository, input: &Value) -> Answer {
         .open(pull)
         .map_err(|reasons| refusal("UNPROCESSABLE", &["createPullRequest"], &reasons))?;
     if std::mem::take(&mut repository.fail_after_next_create) {
-        return Err(Response {
-            status: 502,
-            content_type: "text/html",
-            body: "<html><body><h1>502 Bad Gateway</h1></body></html>".into(),
-        });
+        return Err(Response::new(
+            502,
+            "text/html",
+            "<html><h1>502 Bad Gateway</h1></html>".into(),
+        ));
     }
     let created = json!({ "id": format!("PR_{number}"), "url": pull_url(number) });
     Ok(json!({ "createPullRequest": { "pullRequest": created } }))
@@ -162,7 +172,7 @@ fn find(repository: &mut Repository, number: Option<u64>) -> Result<&mut Pull, R
     })
 }
 
-fn pull_node(pull: &Pull) -> Value {
+pub fn pull_node(pull: &Pull) -> Value {
     json!({
         "id": format!("PR_{}", pull.number),
         "number": pull.number,
@@ -206,6 +216,6 @@ fn refusal(kind: &str, path: &[&str], reasons: &[String]) -> Response {
     Response::json(200, json!({ "data": null, "errors": [error] }))
 }
 
-fn http_error(status: u16, message: &str) -> Response {
+pub fn http_error(status: u16, message: &str) -> Response {
     Response::json(status, json!({ "message": message, "status": status.to_string() }))
 }

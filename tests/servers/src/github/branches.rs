@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub struct Branches {
-    git_dir: PathBuf,
+    pub git_dir: PathBuf,
 }
 
 impl Branches {
@@ -24,6 +24,10 @@ impl Branches {
 
     pub fn is_ancestor(&self, commit: &str, of: &str) -> bool {
         self.git(&["merge-base", "--is-ancestor", commit, of]).is_some()
+    }
+
+    pub fn merges_cleanly(&self, base: &str, commit: &str) -> bool {
+        self.git(&["merge-tree", "--write-tree", &format!("refs/heads/{base}"), commit]).is_some()
     }
 
     fn git(&self, args: &[&str]) -> Option<String> {

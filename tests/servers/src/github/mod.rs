@@ -1,7 +1,10 @@
 //! A GitHub with the one repository `o/r`, for the real gh.
 
+mod activity;
 mod api;
 mod branches;
+mod limit;
+mod report;
 mod repository;
 
 use std::path::{Path, PathBuf};
@@ -12,6 +15,8 @@ use std::{env, fs, process};
 use serde_json::json;
 
 use crate::http::Server;
+pub use activity::CheckRun;
+pub use limit::Limit;
 use repository::Repository;
 pub use repository::{Pull, PullState};
 
@@ -62,6 +67,11 @@ impl GitHub {
         format!("{}.git", web_url())
     }
 
+    /// Give the bare repository that holds the branches.
+    pub fn git_dir(&self) -> PathBuf {
+        self.repository().branches.git_dir.clone()
+    }
+
     /// List every pull request, oldest first.
     pub fn pulls(&self) -> Vec<Pull> {
         self.repository().pulls().to_vec()
@@ -93,6 +103,16 @@ impl GitHub {
     /// Change the `viewerPermission` that is reported, `WRITE` at first. It is not enforced.
     pub fn set_permission(&self, permission: &str) {
         self.repository().permission = permission.into();
+    }
+
+    /// Count the requests so far, refused ones too.
+    pub fn requests(&self) -> usize {
+        self.repository().requests
+    }
+
+    /// Refuse every request with this limit, or with `None` serve them again.
+    pub fn set_limit(&self, limit: Option<Limit>) {
+        self.repository().limit = limit;
     }
 
     fn repository(&self) -> MutexGuard<'_, Repository> {

@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use super::OWNER;
+use super::activity::Activity;
 use super::branches::Branches;
+use super::limit::Limit;
 
 const MAX_TITLE: usize = 256;
 const MAX_BODY: usize = 65_536;
@@ -37,6 +39,9 @@ pub struct Repository {
     pub labels: Vec<String>,
     pub permission: String,
     pub fail_after_next_create: bool,
+    pub activity: Activity,
+    pub limit: Option<Limit>,
+    pub requests: usize,
     pulls: Vec<Pull>,
 }
 
@@ -47,6 +52,9 @@ impl Repository {
             labels: Vec::new(),
             permission: "WRITE".into(),
             fail_after_next_create: false,
+            activity: Activity::default(),
+            limit: None,
+            requests: 0,
             pulls: Vec::new(),
         }
     }

@@ -153,7 +153,7 @@ fn event_stream(events: &[Value]) -> Response {
         let name = event["type"].as_str().unwrap_or_default();
         format!("event: {name}\ndata: {event}\n\n")
     });
-    Response { status: 200, content_type: "text/event-stream", body: frames.collect() }
+    Response::new(200, "text/event-stream", frames.collect())
 }
 
 fn items(array: &Value) -> impl Iterator<Item = &Value> {

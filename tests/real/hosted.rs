@@ -1,0 +1,204 @@
+//! People's acts on the scripted GitHub and on the real Gitea.
+
+use grid_core::pr::{CheckState, PrState, Verdict};
+use grid_test_servers::{CheckRun, GitHub, Gitea, Limit, PullState};
+use serde_json::{Value, json};
+
+use crate::support::{Forge, Pull, Reviewer, eventually, git, squash};
+
+impl Forge for GitHub {
+    fn pulls(&self) -> Vec<Pull> {
+        let pull = |pull: grid_test_servers::Pull| {
+            let state = match pull.state {
+                PullState::Open => PrState::Open,
+                PullState::Merged => PrState::Merged,
+                PullState::Closed => PrState::Closed,
+            };
+            Pull { number: pull.number, branch: pull.head, head: pull.head_oid, state }
+        };
+        GitHub::pulls(self).into_iter().map(pull).collect()
+    }
+
+    fn set_check(&self, head: &str, name: &str, state: CheckState, text: &str) {
+        let conclusion = match state {
+            CheckState::Pending => None,
+            CheckState::Passed => Some("SUCCESS"),
+            CheckState::Failed => Some("FAILURE"),
+            CheckState::Neutral => Some("SKIPPED"),
+        };
+        let run = CheckRun { name, conclusion, log: Some(text), ..CheckRun::default() };
+        self.add_check_run(head, run);
+    }
+
+    fn review(
+        &self,
+        number: u64,
+        by: Reviewer,
+        verdict: Option<Verdict>,
+        body: &str,
+        comments: &[(&str, u64, &str)],
+    ) {
+        let state = match verdict {
+            Some(Verdict::Approved) => "APPROVED",
+            Some(Verdict::ChangesRequested) => "CHANGES_REQUESTED",
+            None => "COMMENTED",
+        };
+        self.add_review(number, (by.login(), by == Reviewer::Writer), state, body, comments);
+    }
+
+    fn dismiss(&self, number: u64, by: Reviewer) {
+        self.dismiss_review(number, by.login());
+    }
+
+    fn resolve(&self, number: u64, path: &str, line: u64) {
+        self.resolve_threads(number, path, line);
+    }
+
+    fn try_merge(&self, number: u64) -> bool {
+        let pull = &GitHub::pulls(self)[number as usize - 1];
+        let is_merged = squash(&self.git_dir(), &pull.base, &pull.head_oid);
+        if is_merged {
+            self.mark_merged(number);
+        }
+        is_merged
+    }
+
+    fn close(&self, number: u64) {
+        GitHub::close(self, number);
+    }
+
+    fn limit(&self, seconds: Option<u64>) {
+        self.set_limit(Some(Limit::Secondary(seconds)));
+    }
+
+    fn lift_limit(&self) {
+        self.set_limit(None);
+    }
+
+    fn requests(&self) -> usize {
+        GitHub::requests(self)
+    }
+}
+
+fn get(gitea: &Gitea, path: &str) -> Value {
+    gitea.ok("owner", "GET", path, Value::Null)
+}
+
+/// Waits until a pull request has caught up with its branch, as it has before a person acts.
+fn await_head(gitea: &Gitea, number: u64) {
+    eventually("Gitea to take in the push", || {
+        let taken = get(gitea, &format!("git/refs/pull/{number}/head"));
+        get(gitea, &format!("pulls/{number}"))["head"]["sha"] == taken[0]["object"]["sha"]
+    });
+}
+
+impl Forge for Gitea {
+    fn pulls(&self) -> Vec<Pull> {
+        let pull = |pull: &Value| Pull {
+            number: pull["number"].as_u64().unwrap(),
+            branch: pull["head"]["label"].as_str().unwrap().into(),
+            head: pull["head"]["sha"].as_str().unwrap().into(),
+            state: match pull["merged"] == true {
+                true => PrState::Merged,
+                false => serde_json::from_value(pull["state"].clone()).unwrap(),
+            },
+        };
+        let mut pulls: Vec<_> = self.list("pulls?state=all&sort=oldest").iter().map(pull).collect();
+        pulls.sort_by_key(|pull| pull.number);
+        pulls.dedup_by_key(|pull| pull.number);
+        pulls
+    }
+
+    fn set_check(&self, head: &str, name: &str, state: CheckState, text: &str) {
+        let state = match state {
+            CheckState::Pending => "pending",
+            CheckState::Passed => "success",
+            CheckState::Failed => "failure",
+            CheckState::Neutral => "skipped",
+        };
+        let status = json!({ "context": name, "state": state, "description": text });
+        self.ok("writer", "POST", &format!("statuses/{head}"), status);
+    }
+
+    fn review(
+        &self,
+        number: u64,
+        by: Reviewer,
+        verdict: Option<Verdict>,
+        body: &str,
+        comments: &[(&str, u64, &str)],
+    ) {
+        let event = match verdict {
+            Some(Verdict::Approved) => "APPROVED",
+            Some(Verdict::ChangesRequested) => "REQUEST_CHANGES",
+            None => "COMMENT",
+        };
+        let comments: Vec<_> = comments
+            .iter()
+            .map(|(path, line, body)| json!({ "path": path, "new_position": line, "body": body }))
+            .collect();
+        await_head(self, number);
+        let review = json!({ "event": event, "body": body, "comments": comments });
+        self.ok(by.login(), "POST", &format!("pulls/{number}/reviews"), review);
+    }
+
+    fn dismiss(&self, number: u64, by: Reviewer) {
+        let reviews = self.list(&format!("pulls/{number}/reviews"));
+        let id = &reviews.iter().rfind(|it| it["user"]["login"] == by.login()).unwrap()["id"];
+        let path = format!("pulls/{number}/reviews/{id}/dismissals");
+        self.ok("owner", "POST", &path, json!({ "message": "Out of date." }));
+    }
+
+    fn resolve(&self, number: u64, path: &str, line: u64) {
+        for review in self.list(&format!("pulls/{number}/reviews")) {
+            let comments = get(self, &format!("pulls/{number}/reviews/{}/comments", review["id"]));
+            let comments = comments.as_array().unwrap().iter();
+            let there = comments.filter(|it| it["path"] == path && it["position"] == line);
+            if let Some(first) = there.min_by_key(|comment| comment["id"].as_u64()) {
+                self.resolve_conversation(&first["id"]);
+            }
+        }
+    }
+
+    fn try_merge(&self, number: u64) -> bool {
+        await_head(self, number);
+        let mut is_merged = false;
+        eventually("Gitea's trial merge", || {
+            let path = format!("pulls/{number}/merge");
+            let (status, answer) = self.call("writer", "POST", &path, json!({ "Do": "squash" }));
+            assert!(matches!(status, 200 | 405 | 409), "{path} gave {status}: {answer}");
+            is_merged = status == 200;
+            is_merged || conflicts(self, number)
+        });
+        is_merged
+    }
+
+    fn close(&self, number: u64) {
+        await_head(self, number);
+        self.ok("writer", "PATCH", &format!("pulls/{number}"), json!({ "state": "closed" }));
+    }
+
+    fn limit(&self, seconds: Option<u64>) {
+        let headers = seconds.map(|seconds| ("retry-after", seconds.to_string()));
+        self.refuse(Some((429, headers.into_iter().collect())));
+    }
+
+    fn lift_limit(&self) {
+        self.refuse(None);
+    }
+
+    fn requests(&self) -> usize {
+        Gitea::requests(self)
+    }
+}
+
+/// Gitea refuses a merge in the same words while it checks and when it has found a conflict.
+fn conflicts(gitea: &Gitea, number: u64) -> bool {
+    let pull = get(gitea, &format!("pulls/{number}"));
+    let [base, head] = ["base", "head"].map(|side| pull[side]["label"].as_str().unwrap());
+    let scratch = tempfile::tempdir().unwrap();
+    let (url, dir) = (gitea.remote_url(), scratch.path());
+    let clone = ["clone", "--quiet", "--bare", &url, dir.to_str().unwrap()];
+    git(dir, &clone).expect("the repository can be cloned");
+    !squash(dir, base, head)
+}

@@ -1,0 +1,91 @@
+#!/bin/sh
+# A forge for `land.forge = "command"`. Its state is files in the folder $1, most of them JSON that
+# the test wrote, and its branches are those of the bare repository $2.
+set -eu
+
+cd "$1"
+export GIT_DIR="$2"
+read -r request
+printf '%s\n' "$request" >>requests
+if cat answer 2>/dev/null; then
+    exit
+fi
+
+# A field whose text needs no escapes. Quotes in other fields have a backslash, so cannot match.
+text() {
+    rest=${request#*\""$1"\":\"}
+    printf %s "${rest%%\"*}"
+}
+
+# The inside of the list that ends the request.
+list() {
+    rest=${request#*\""$1"\":\[}
+    printf %s "${rest%\]\}}"
+}
+
+or_empty() {
+    cat "$1" 2>/dev/null || echo '[]'
+}
+
+# Prints the pull requests with these numbers.
+show() {
+    comma=
+    printf '{"prs":['
+    for n; do
+        [ -e "$n/opened" ] || continue
+        read -r branch base <"$n/opened"
+        if [ -e "$n/ended" ]; then
+            read -r state head <"$n/ended"
+        else
+            state=open head=$(git rev-parse "refs/heads/$branch")
+        fi
+        mergeable=clean
+        git merge-tree --write-tree "refs/heads/$base" "$head" >/dev/null || mergeable=conflict
+        printf '%s{"number":%s,"url":"https://forge.invalid/%s","state":"%s",' "$comma" "$n" "$n" "$state"
+        printf '"head":"%s","base":"%s","mergeable":"%s",' "$head" "$base" "$mergeable"
+        printf '"labels":[%s],"checks":%s,' "$(cat "$n/labels")" "$(or_empty "checks-$head")"
+        printf '"reviews":%s,"threads":%s}' "$(or_empty "$n/reviews")" "$(or_empty "$n/threads")"
+        comma=,
+    done
+    echo ']}'
+}
+
+case $(text op) in
+check)
+    echo '{"repository":"forge.invalid"}'
+    ;;
+find)
+    wanted=$(text branch)
+    set --
+    for file in */opened; do
+        if [ -e "$file" ] && read -r branch _ <"$file" && [ "$branch" = "$wanted" ]; then
+            set -- "$@" "${file%/*}"
+        fi
+    done
+    show "$@"
+    ;;
+open)
+    n=1
+    until mkdir "$n" 2>/dev/null; do
+        [ -d "$n" ]
+        n=$((n + 1))
+    done
+    list labels >"$n/labels"
+    echo "$(text branch) $(text base)" >"$n/opening"
+    mv "$n/opening" "$n/opened"
+    echo "{\"number\":$n,\"url\":\"https://forge.invalid/$n\"}"
+    ;;
+label)
+    n=${request#*\"number\":}
+    file=${n%%,*}/labels
+    [ ! -s "$file" ] || printf , >>"$file"
+    list labels >>"$file"
+    echo '{}'
+    ;;
+report)
+    numbers=$(list numbers)
+    IFS=', '
+    # shellcheck disable=SC2086 # One word for each number.
+    show $numbers
+    ;;
+esac
