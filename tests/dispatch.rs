@@ -58,9 +58,10 @@ fn the_summary_names_what_landed_and_what_failed() {
 fn once_makes_one_pass_and_a_dry_run_none() {
     let station = Station::new().agent("touch x").bead("app-1").bead("app-2").bead("app-3");
     let ledger = station.ok("grid-beadw export").stdout;
+    let plans = station.ok("grid-dispatch --dry-run --jobs 2").jobs();
     assert_eq!(
-        station.ok("grid-dispatch --dry-run --jobs 2").says("app-3: would wait").ids(),
-        ["app-1", "app-2"]
+        Vec::from_iter(plans.iter().map(|job| &job["plan"]["action"])),
+        ["begin", "begin", "wait"]
     );
     assert_eq!(station.ok("test ! -e .grid; grid-beadw export").stdout, ledger);
     assert_eq!(station.ok("grid-dispatch --once --jobs 2").jobs().len(), 2);

@@ -11,6 +11,7 @@ mod manual;
 mod ledger;
 
 mod recovery;
+mod review;
 mod supervision;
 
 mod worktrees;

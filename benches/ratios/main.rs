@@ -1,6 +1,7 @@
 //! `make bench`: each figure is a ratio to a baseline measured in the same run, with every safety
 //! check on. A miss is printed as a miss, and fails nothing.
 
+mod dispatch;
 mod measure;
 mod recovery;
 mod supervision;
@@ -8,7 +9,7 @@ mod supervision;
 mod support;
 mod worktrees;
 
-const PARTS: [(&str, fn()); 11] = [
+const PARTS: [(&str, fn()); 14] = [
     ("add", worktrees::add),
     ("gates", worktrees::gates),
     ("reap", worktrees::reap),
@@ -20,6 +21,9 @@ const PARTS: [(&str, fn()); 11] = [
     ("append", recovery::append),
     ("history", recovery::history),
     ("idle", recovery::idle),
+    ("begin", dispatch::begin),
+    ("drain", dispatch::drain),
+    ("backlog", dispatch::backlog),
 ];
 
 fn main() {

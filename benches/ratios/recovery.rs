@@ -2,18 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use grid_core::{AttemptId, BeadId, Invocation};
+use grid_core::{AttemptId, BeadId};
 use grid_trajectory::{About, Entry, Kind, Trajectory};
 use nix::sys::signal::Signal;
 use serde_json::json;
 
 use crate::measure::{amount, medians, peak, ratio, time};
 use crate::support::{Station, eventually};
-
-fn opened(station: &Station) -> grid_core::Station {
-    grid_core::Station::open(Invocation { dir: station.root.clone(), ..Invocation::default() })
-        .unwrap()
-}
 
 fn entry(bead: usize) -> Entry {
     let id = |tag| format!("app-{tag}{bead}").parse::<BeadId>().unwrap();
@@ -25,7 +20,7 @@ fn entry(bead: usize) -> Entry {
 pub(crate) fn append() {
     let station = Station::new();
     let (opened, bare) =
-        (opened(&station), rusqlite::Connection::open(station.home.join("bare.sqlite")).unwrap());
+        (station.opened(), rusqlite::Connection::open(station.home.join("bare.sqlite")).unwrap());
     bare.execute_batch("PRAGMA journal_mode = WAL; CREATE TABLE bare (seq INTEGER PRIMARY KEY, key TEXT UNIQUE, row TEXT)").unwrap();
     let (trajectory, row) = (Trajectory::of(&opened), "x".repeat(300));
     let mean = |count: u32, act: &dyn Fn(usize)| {
@@ -70,7 +65,7 @@ fn with_history(sessions: usize, records: usize) -> Station {
     let model = jobs.iter().find(|job| job["bead"]["id"] == "app-0").unwrap()["session"]["id"]
         .as_str()
         .unwrap();
-    let (opened, closed) = (opened(&station), station.stored(model).to_string());
+    let (opened, closed) = (station.opened(), station.stored(model).to_string());
     let (mut beads, home) = (String::new(), &opened.home);
     for n in 0..sessions {
         let renamed = |text: &str| {

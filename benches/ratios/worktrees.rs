@@ -11,7 +11,7 @@ const GATES: &str = r#"test -z "$(git -C $w status --porcelain)"
     test -z "$(git -C $w stash list)""#;
 
 /// A packed clone of so many files, of 1 to 12 kB, 20 to a folder.
-fn repository(files: usize) -> Station {
+pub(crate) fn repository(files: usize) -> Station {
     let station = Station::plain();
     for n in 0..files {
         let folder = station.root.join(format!("p{}/d{}", n / 400, n / 20));
@@ -37,7 +37,7 @@ fn has_worktrunk(station: &Station) -> bool {
 }
 
 /// Lets the sweeper end and the disk settle, so that neither is counted against the next command.
-fn settle(station: &Station) {
+pub(crate) fn settle(station: &Station) {
     eventually("the sweeper", || station.processes().is_empty());
     station.ok("sync");
 }

@@ -59,6 +59,8 @@ pub(crate) enum Args {
     /// a review. It acts on failed jobs too. A bead whose job failed before an agent started is released, and
     /// one that its agent closed goes back to in progress.
     Session(Targets),
+    /// List the open gates, or record a decision on each given gate or held bead
+    Gate(Gate),
     /// Add or replace beads from bd's JSONL on stdin, and print those that are refused
     Import,
     /// Print every bead as bd's JSONL
@@ -148,6 +150,24 @@ pub(crate) struct Update {
     /// Refuse unless the assignee is this
     #[arg(long, value_name = "ASSIGNEE")]
     if_assignee: Option<String>,
+}
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("decision"))]
+pub(crate) struct Gate {
+    #[command(flatten)]
+    pub(crate) targets: Targets,
+    /// Try again, with the bead's crashes, rounds and budget counted anew
+    #[arg(long, group = "decision")]
+    pub(crate) retry: bool,
+    /// End the session and leave the bead blocked; its worktree, branch and pull request stay
+    #[arg(long, group = "decision")]
+    pub(crate) give_up: bool,
+    /// Say why; on a retry the agent reads this
+    #[arg(long, requires = "decision", allow_hyphen_values = true)]
+    pub(crate) note: Option<String>,
+    #[command(flatten)]
+    pub(crate) listing: grid_cli::Listing,
 }
 
 fn priority(text: &str) -> Result<u8, &'static str> {

@@ -1,17 +1,17 @@
-use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use grid_cli::Tool;
+use grid_cli::{Listing, Tool};
 use grid_control::dispatch::{self, Audience, Until};
-use grid_core::{Code, Invocation, Job, Station, text};
+use grid_core::{Code, Invocation, Job, Station};
 
-/// Take ready beads to pull requests, by running the other tools in a loop
+/// Take ready beads to merged pull requests, by running the other tools in a loop
 ///
 /// Each bead goes through grid-beadw claim, grid-worktree add, grid-spawn, grid-land, grid-reap and
-/// grid-beadw session. Progress and a summary go to stderr. Unless stdout is a terminal, each
-/// finished job is printed there.
+/// grid-beadw session. grid-pr then follows its pull request: a red check, a review or a conflict
+/// sends it back to its agent, and a merge closes it. grid never merges. Progress and a summary go
+/// to stderr. Unless stdout is a terminal, each job is printed there when it comes to rest.
 ///
 /// Ctrl-C stops the dispatching, and the agents go on. The next dispatcher lands their work. A
 /// station has one dispatcher at a time; bd has no lock across machines, so run one for each prefix.
@@ -27,12 +27,20 @@ struct Args {
     /// Run at most N agents at once
     #[arg(long, value_name = "N")]
     jobs: Option<usize>,
-    /// Print the jobs that would start now, and start nothing
+    /// Begin only beads that have one of these labels
+    #[arg(long, value_name = "LABEL", value_delimiter = ',')]
+    label: Vec<String>,
+    /// Begin only beads of these types
+    #[arg(long = "type", value_name = "TYPE", value_delimiter = ',')]
+    types: Vec<String>,
+    /// Print each bead with `plan`: what would be done now, or why it waits
     #[arg(long)]
     dry_run: bool,
+    #[command(flatten)]
+    listing: Listing,
 }
 
-struct Person<'a>(&'a Tool);
+struct Person<'a>(&'a Tool, Listing);
 
 impl Audience for Person<'_> {
     fn say(&self, line: &str) {
@@ -40,9 +48,8 @@ impl Audience for Person<'_> {
     }
 
     fn finished(&self, job: &Job) {
-        job.error().inspect(|error| self.0.count(error.severity()));
         // The beads under way matter more than a reader that has gone.
-        if !std::io::stdout().is_terminal() {
+        if !self.1.is_table() {
             let _ = self.0.print(job);
         }
     }
@@ -55,7 +62,12 @@ fn main() -> ExitCode {
 fn run(args: Args, tool: &Tool) -> Result<()> {
     let mut invocation: Invocation = tool.invocation.clone();
     invocation.overrides.extend(args.jobs.map(|jobs| format!("dispatch.jobs={jobs}")));
-    let (station, person) = (Station::open(invocation)?, Person(tool));
+    for (key, words) in [("labels", args.label), ("types", args.types)] {
+        invocation.overrides.extend(
+            (!words.is_empty()).then(|| format!("dispatch.{key}={}", serde_json::json!(words))),
+        );
+    }
+    let (station, person) = (Station::open(invocation)?, Person(tool, args.listing));
     if station.settings.substation.is_empty() {
         return Err(Code::BadSettings
             .error("no prefix is owned, so no bead can be dispatched")
@@ -63,26 +75,26 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
             .into());
     }
     if args.dry_run {
-        let ready = dispatch::dry_run(&station, &person)?;
-        tool.say(&format!("{} ready", ready.len()));
-        for (job, starts) in ready {
-            let (bead, when) =
-                (job.bead()?, if starts { "would start" } else { "would wait for a slot" });
-            tool.say(&format!(
-                "{}: {when}: {}",
-                bead.text("id"),
-                text::one_line(bead.text("title"))
-            ));
-            if starts {
-                person.finished(&job);
-            }
-        }
-        return Ok(());
+        let rows = dispatch::dry_run(&station)?.into_iter().map(|(job, plan)| {
+            let bead = job.bead().unwrap_or_default();
+            (
+                job,
+                [
+                    bead.text("id").into(),
+                    plan.action.replace('_', " "),
+                    plan.reason,
+                    bead.text("title").into(),
+                ],
+            )
+        });
+        return args.listing.jobs(tool, ["BEAD", "ACTION", "WHY", "TITLE"], rows.collect());
     }
     let until = match (args.once, args.drain) {
         (true, _) => Until::Once,
         (_, true) => Until::Drained,
         _ => Until::Interrupted,
     };
-    dispatch::run(&station, until, &person)
+    let (worst, trouble) = dispatch::run(&station, until, &person)?;
+    worst.into_iter().for_each(|severity| tool.count(severity));
+    trouble.map_or(Ok(()), |problem| Err(problem.into()))
 }

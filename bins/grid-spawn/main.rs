@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use grid_cli::{Jobs, Step, Tool};
 use grid_control::{Detail, Preflight, attempt_of, with_attempt};
-use grid_core::{Job, Station};
+use grid_core::{BeadId, Job, Station};
 use grid_runtime::{Attempt, Halt, Liveness, Request};
 
 mod args;
@@ -39,9 +39,14 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
             }
             wait(station, job, &attempt)
         }),
-        Args::Stop(selection) => on_attempt(select(tool, station, selection)?, &|attempt| {
-            attempt.stop(station, &Halt::Stop).map(drop)
-        }),
+        Args::Stop(selection) => {
+            // Those that wait for a restart would be running a moment later.
+            let waiting =
+                if selection.all { grid_control::restarting(station)? } else { Vec::new() };
+            on_attempt(select_with(tool, station, selection, waiting)?, &|attempt| {
+                attempt.stop(station, &Halt::Stop).map(drop)
+            })
+        }
         Args::Interrupt(targets) => on_attempt(jobs(targets.ids)?, &|attempt| {
             attempt.interrupt(std::time::Duration::from_secs(10))
         }),
@@ -90,6 +95,7 @@ fn launch(tool: &Tool, station: &Station, start: Start, waits: bool) -> Result<(
         is_interactive: start.interactive,
         waits_for_slot: waits,
         after: start.after,
+        ..Request::default()
     };
     let (step, preflight) = (
         Step::side_by_side(if waits { station.settings.dispatch.jobs.0 } else { 1 }),
@@ -97,7 +103,7 @@ fn launch(tool: &Tool, station: &Station, start: Start, waits: bool) -> Result<(
     );
     tool.jobs(station, start.targets.ids, Detail::Text)?.each(step, |job| {
         preflight.check_claimed(station, job)?;
-        let attempt = grid_runtime::start(station, job, request)?;
+        let attempt = grid_control::start(station, job, request)?;
         if waits { wait(station, job, &attempt) } else { Ok(()) }
     })
 }
@@ -105,14 +111,24 @@ fn launch(tool: &Tool, station: &Station, start: Start, waits: bool) -> Result<(
 fn wait(station: &Station, job: &mut Job, attempt: &Attempt) -> Result<()> {
     let exit = attempt.wait(station)?;
     with_attempt(job, attempt)?;
+    grid_control::note_exit(station, attempt, &exit)?;
     grid_runtime::problem_of(&exit, attempt.bead()).map_or(Ok(()), |problem| Err(problem.into()))
 }
 
 fn select<'a>(tool: &'a Tool, station: &'a Station, selection: Selection) -> Result<Jobs<'a>> {
+    select_with(tool, station, selection, Vec::new())
+}
+
+fn select_with<'a>(
+    tool: &'a Tool,
+    station: &'a Station,
+    selection: Selection,
+    also: Vec<BeadId>,
+) -> Result<Jobs<'a>> {
     if !selection.all {
         return tool.jobs(station, selection.targets.ids, Detail::Noted);
     }
-    let mut ids = Vec::new();
+    let mut ids: Vec<_> = also.iter().map(ToString::to_string).collect();
     for session in Attempt::sessions(station)? {
         // One that cannot be read is taken too, and fails by name.
         let liveness = Attempt::latest(station, &session)

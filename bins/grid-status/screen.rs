@@ -1,8 +1,8 @@
 //! The status as one screen for a person.
 
 use bytesize::ByteSize;
-use grid_control::Stage;
 use grid_control::status::{Evidence, Overview, Row, Status};
+use grid_control::{PauseCause, Stage};
 use grid_core::record::{Exit, Pr, Usage, Worktree, word};
 use grid_core::{clock, text};
 use jiff::Timestamp;
@@ -23,7 +23,8 @@ pub(crate) fn draw(status: &Status, all: bool) -> String {
         let at = match (row.standing.stage, &row.standing.next) {
             (Stage::Closed, _) => 4,
             (Stage::Working, None) => 0,
-            (Stage::Held, _) | (_, Some(_)) => 1,
+            (_, Some(_)) => 1,
+            (Stage::Held, _) if row.standing.at.is_none() => 1,
             (Stage::InReview, _) => 3,
             _ => 2,
         };
@@ -58,11 +59,16 @@ pub(crate) fn draw(status: &Status, all: bool) -> String {
         );
     }
     let spend = status.rows.iter().fold(Usage::default(), |sum, row| sum + row.spend);
-    lines.push(match (status.rows.len(), spend == Usage::default()) {
-        (0, _) => "\nNo session is open.".into(),
-        (_, true) => "\nNo agent here has reported any usage.".into(),
-        _ => format!("\nThese sessions have used {spend}."),
-    });
+    lines.push(if status.rows.is_empty() { "\nNo session is open.".into() } else { String::new() });
+    if (spend, overview.spent_today) != Default::default() {
+        lines.push(format!(
+            "These sessions have used {spend}; all agents today, {}.",
+            overview.spent_today
+        ));
+    }
+    if status.rows.iter().any(|row| row.spend.cost_usd.is_none() && row.spend.tokens() > 0) {
+        lines.push("Where an agent states no cost, the caps on tokens bind.".into());
+    }
     let next = sections[1].1.iter().find_map(|(_, next)| next.clone());
     let idle = dispatcher.is_none().then(|| "grid-dispatch".into());
     lines.extend(next.or(idle).map(|next| format!("Next: {next}")));
@@ -74,10 +80,16 @@ pub(crate) fn notes(overview: &Overview) -> Vec<Item> {
     let dropped = (overview.dropped_records > 0).then(|| {
         (format!("the trajectory has dropped {} records", overview.dropped_records), None)
     });
-    overview
-        .notes
-        .iter()
-        .map(|note| (note.text.clone(), note.next.clone()))
+    let paused = overview.pauses.iter().map(|pause| {
+        let next = match pause.cause {
+            PauseCause::LowDisk => Some("grid-worktree list"),
+            PauseCause::Auth | PauseCause::NoCredit => Some("grid-traj tick --retry"),
+            PauseCause::RateLimited | PauseCause::DayBudget => None,
+        };
+        (pause.to_string(), next.map(String::from))
+    });
+    paused
+        .chain(overview.notes.iter().map(|note| (note.text.clone(), note.next.clone())))
         .chain(dropped)
         .collect()
 }

@@ -27,7 +27,7 @@ pub(crate) enum Args {
     /// stalls, ends the agents of closed sessions, and releases claims whose lease is over. A
     /// dispatcher does the same as it runs.
     Tick {
-        /// First give the dispatcher new tries at these beads, or at all
+        /// First end the agents' pauses, and give the dispatcher new tries at these beads or at all
         #[arg(long, value_name = "BEAD", num_args = 0..)]
         retry: Option<Vec<BeadId>>,
     },

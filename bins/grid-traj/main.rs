@@ -3,6 +3,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use grid_cli::{Listing, Tool};
 use grid_control::Detail;
+use grid_core::record::word;
 use grid_core::{Code, Severity, Station, clock, text};
 use grid_trajectory::{About, Entry, Filter, Kind, Stats, Trajectory};
 use serde_json::json;
@@ -25,15 +26,16 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
         Args::Log(log) => show(tool, &trajectory, log),
         Args::Note(given) => note(tool, station, given),
         Args::Tick { retry } => {
-            for bead in retry
-                .map(|beads| grid_control::grant_retries(station, &beads))
-                .transpose()?
-                .unwrap_or_default()
-            {
-                tool.say(&format!("{bead} has new tries"));
+            if let Some(beads) = retry {
+                let lifted = grid_control::lift_pauses(station)?;
+                lifted
+                    .iter()
+                    .for_each(|agent| tool.say(&format!("{} is no longer paused", word(agent))));
+                let granted = grid_control::grant_retries(station, &beads)?;
+                granted.iter().for_each(|bead| tool.say(&format!("{bead} has new tries")));
             }
             let tick = grid_control::tick(station, true)?;
-            tick.news.iter().for_each(|line| tool.say(line));
+            tick.news.iter().chain(&grid_control::deliver(station)).for_each(|line| tool.say(line));
             tick.failures.iter().for_each(|(name, problem)| tool.complain(name, problem));
             if tick.changed.values().any(|count| *count > 0) {
                 grid_control::ring(station);

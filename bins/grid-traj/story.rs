@@ -38,7 +38,8 @@ fn sentence(record: &Record) -> Option<String> {
     let short = |name| text::head(field(name), 10);
     Some(match (&*record.kind, field("effect"), field("outcome")) {
         // The records around these say the same.
-        ("effect.intent", "spawn" | "reap", _) | ("effect.ack", "spawn" | "reap", "done") => {
+        ("effect.intent", "spawn" | "reap" | "gate", _)
+        | ("effect.ack", "spawn" | "reap" | "gate", "done") => {
             return None;
         }
         ("effect.intent", effect, _) => format!("{effect} ...{}", part(" ", "reason")),
@@ -72,6 +73,19 @@ fn sentence(record: &Record) -> Option<String> {
         ("attempt.adopt.proved", ..) => {
             format!("adopted the supervisor {}", payload["supervisor_pid"])
         }
+        ("attempt.round.retired", ..) => {
+            format!("the work goes back for round {}", payload["round"])
+        }
+        ("verify.ci.concluded", _, outcome) => format!("the checks {outcome} at {}", short("head")),
+        ("gate.opened", ..) => format!("gate {} opened: {}", field("gate_id"), field("reason")),
+        ("gate.closed", ..) => format!(
+            "gate {} closed: {}{}{}",
+            field("gate_id"),
+            field("cause"),
+            part(", ", "decision"),
+            part(": ", "note")
+        ),
+        ("station.paused", ..) => format!("paused{}: {}", part(" ", "agent"), field("reason")),
         ("attempt.note", ..) => format!("note: {}", field("text")),
         ("worktree.provisioned", ..) => format!(
             "worktree made on {}, from {} at {}",

@@ -33,7 +33,7 @@ enum Args {
     },
     /// Check git, the remote, the ledger, the agent and the forge, and say how to mend each
     Doctor(Listing),
-    /// Take a few beads through the real tools, in a scratch repository; needs only git
+    /// Show a rework, a merge and a dependent bead in a scratch repository; needs only git
     Demo {
         /// Keep the scratch repository
         #[arg(long)]

@@ -120,6 +120,29 @@ fn a_later_attempt_resumes_or_else_starts_afresh(agent: &str) {
     assert_eq!(station.within("app-1", "wc -l <turns").text(), "3");
 }
 
+fn the_token_cap_stops_it_in_the_middle_of_its_turn(agent: &str) {
+    let steps = ["touch kept", "true", "sleep 1000"].map(|command| Step::Shell(command.into()));
+    let (station, model) = station(agent, &script(&steps));
+    let job =
+        station.sh("grid-dispatch --drain -c budget.bead_tokens=200").fails(1, "agent_failed");
+    assert_eq!([&job["exit"]["cap"], &job["standing"]["cause"]], ["bead", "budget"], "{job}");
+    let asked = model.requests().len();
+    station.ok("grid-dispatch --drain; test -e .grid/worktrees/app/app-1/kept");
+    assert_eq!(model.requests().len(), asked);
+}
+
+/// A turn of two answers costs $0.0016.
+#[test]
+fn claude_stops_itself_at_the_money_that_is_left_after_earlier_attempts() {
+    let (station, _model) = station("claude", &run_and_say("true", "Done."));
+    let station = station.set("budget.bead_usd", "0.0036");
+    station.ok(&format!("{RUN}; grid-spawn run app-1"));
+    let exit = &station.sh("grid-spawn run app-1 | grid-beadw session").exits(1).job()["exit"];
+    assert_eq!(exit["class"], "budget", "{exit}");
+    assert!((exit["usage"]["cost_usd"].as_f64().unwrap() - 0.0008).abs() < 1e-9, "{exit}");
+    assert_eq!(station.standing("app-1")["cause"], "budget");
+}
+
 macro_rules! for_each_agent {
     ($($story:ident),* $(,)?) => {
         for_each_agent!(claude: $($story),*);
@@ -142,4 +165,5 @@ for_each_agent!(
     a_rate_limit_is_told_apart,
     a_stop_within_a_tool_leaves_no_process_and_can_be_resumed,
     a_later_attempt_resumes_or_else_starts_afresh,
+    the_token_cap_stops_it_in_the_middle_of_its_turn,
 );

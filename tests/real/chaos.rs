@@ -12,5 +12,5 @@ fn two_hundred_beads_under_a_thousand_kills() {
     let heads = || github.pulls().into_iter().map(|pull| pull.head).collect();
     let report = Chaos { beads: 200, kills: 1000, seed }.run(&station, Some(&heads));
     println!("seed {seed}: {report:#?}");
-    assert!(report.faults.is_empty(), "{}", station.ok("tail -n 100 ~/dispatch.log").stdout);
+    assert!(report.faults.is_empty());
 }

@@ -17,6 +17,7 @@ mod killed_writer;
 mod lfs;
 mod main_job;
 mod pull_requests;
+mod whole_loop;
 
 /// The ledger that the contract is run on.
 fn fresh_ledger() -> (support::Station, grid_test_servers::BdServer) {

@@ -1,5 +1,6 @@
 //! Crashes, kills and reboots: the lifecycle, the trajectory, self-repair and status.
 
+mod by_hand;
 mod carrying_on;
 mod chaos;
 mod failing_ledger;

@@ -5,17 +5,8 @@ use serde_json::json;
 use super::{GATE, open_gate, pick};
 use crate::support::{Station, eventually, is_alive};
 
-const EVENTS: &str = r#"
-init() { echo '{"type":"system","subtype":"init","session_id":"'$1'"}'; }
-say() { echo '{"type":"assistant","message":{"id":"m","model":"x","content":[{"type":"text","text":"'$1'"}]}}'; }
-result() { echo '{"type":"result","subtype":"success","result":"Done."'"$1"'}'; }
-unknown() { echo '{"type":"result","subtype":"error_during_execution","is_error":true,"errors":["No conversation"]}'; }
-"#;
-
 fn station(script: &str) -> Station {
-    super::station("echo by the command")
-        .script("../bin/stand-in", &format!("{EVENTS}{script}"))
-        .set("agent.claude.command", r#"["stand-in"]"#)
+    super::station("echo by the command").stand_in(script)
 }
 
 fn claude(script: &str) -> Station {

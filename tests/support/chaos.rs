@@ -78,7 +78,11 @@ impl Chaos {
         ];
         let station =
             quick.iter().fold(station, |station, (key, value)| station.set_text(key, value));
-        station.agent(AGENT).set("recovery.crashes", "1000").set_text("land.verify", "true")
+        station
+            .agent(AGENT)
+            .set("recovery.crashes", "1000")
+            .set("budget.open_prs", "1000")
+            .set_text("land.verify", "true")
     }
 
     /// `pulls` gives the branch of each pull request, where there is a forge.
@@ -176,6 +180,12 @@ impl Chaos {
                 (opened != 1, format!("has {opened} pull requests")),
                 (station.worktree(&bead).exists(), "still has a worktree".into()),
             ];
+            if faults.iter().any(|(is, _)| *is) {
+                println!(
+                    "{}",
+                    station.sh(&format!("grep ' {bead}: ' ~/dispatch.log | tail -n 20")).stdout
+                );
+            }
             report.attempts += starts;
             report.faults.extend(
                 faults.into_iter().filter(|(is, _)| *is).map(|(_, what)| format!("{bead} {what}")),

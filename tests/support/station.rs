@@ -18,6 +18,14 @@ const GIT_CONFIG: &str = "[user]\nname = Tester\nemail = tester@example.invalid\
     [init]\ndefaultBranch = main\n[protocol \"file\"]\nallow = always\n[maintenance]\nauto = false\n\
     [receive]\nautogc = false\n[advice]\ndetachedHead = false\n";
 
+const EVENTS: &str = r#"
+init() { echo '{"type":"system","subtype":"init","session_id":"'$1'"}'; }
+say() { echo '{"type":"assistant","message":{"id":"m","model":"x","content":[{"type":"text","text":"'$1'"}]}}'; }
+burn() { echo '{"type":"assistant","message":{"id":"'$1'","model":"x","content":[],"usage":{"input_tokens":'$2'}}}'; }
+result() { echo '{"type":"result","subtype":"success","result":"Done."'"$1"'}'; }
+unknown() { echo '{"type":"result","subtype":"error_during_execution","is_error":true,"errors":["No conversation"]}'; }
+"#;
+
 /// Scripts run in `root`, and see `$ROOT`, `$REMOTE` (a bare repository) and `$HOME` (scratch).
 /// `$HOME/bin` comes first on PATH. The one commit holds the files `f` and `.gitignore`.
 ///
@@ -67,7 +75,9 @@ impl Station {
 
     /// A clone that owns the prefix `app`, with the built-in ledger.
     pub(crate) fn new() -> Self {
-        Self::plain().set("substation", r#"[{ name = "app" }]"#)
+        Self::plain()
+            .set("substation", r#"[{ name = "app" }]"#)
+            .set_text("budget.free_disk", "1KiB")
     }
 
     /// Puts `key = value` into grid.toml. The value is TOML.
@@ -87,6 +97,12 @@ impl Station {
     /// Makes a shell script the agent.
     pub(crate) fn agent(self, script: &str) -> Self {
         self.set("agent.command", &Value::from(["sh", "-ec", script].to_vec()).to_string())
+    }
+
+    /// Lets a shell script stand in for Claude Code. The functions of `EVENTS` print its events.
+    pub(crate) fn stand_in(self, script: &str) -> Self {
+        self.script("../bin/stand-in", &format!("{EVENTS}{script}"))
+            .set("agent.claude.command", r#"["stand-in"]"#)
     }
 
     /// Makes an open bead whose title is "Do" and its id.
@@ -207,8 +223,26 @@ impl Station {
         self.ok("grid-beadw export")
             .jobs()
             .into_iter()
-            .filter(|bead| bead["metadata"]["work_bead"] == id)
+            .filter(|bead| bead["issue_type"] == "session" && bead["metadata"]["work_bead"] == id)
             .collect()
+    }
+
+    /// A bead's `standing`, as `grid-status` has it.
+    #[track_caller]
+    pub(crate) fn standing(&self, id: &str) -> Value {
+        let jobs = self.ok("grid-status").jobs();
+        jobs.into_iter()
+            .find(|job| job["bead"]["id"] == id)
+            .map_or(Value::Null, |job| job["standing"].clone())
+    }
+
+    /// Runs a script as another person, in their own clone, on the remote's newest `branch`.
+    #[track_caller]
+    pub(crate) fn elsewhere(&self, branch: &str, script: &str) -> Ran {
+        self.ok(&format!(
+            r#"test -e ~/other || git clone -q "$(git remote get-url origin)" ~/other; cd ~/other
+            git fetch -q; git checkout -q -B {branch} origin/{branch}; {script}"#
+        ))
     }
 
     /// The trajectory's records of a type, or of all that start so.

@@ -120,7 +120,7 @@ fn a_lock_that_a_live_git_holds_is_left() {
     let commit =
         station.background(&format!("cd .grid/worktrees/app/app-1; {editor} exec git commit -a"));
     station.await_line("editor");
-    station.sh("grid-land app-1").fails(3, "operation_unfinished");
+    station.sh("grid-land app-1").fails(3, "busy");
     station.ok("test -e .git/worktrees/app-1/index.lock");
     commit.signal(Signal::SIGKILL);
     station.ok("grid-land app-1");

@@ -38,6 +38,10 @@ impl Agent for Claude {
             None => format!("--session-id={}", launch.attempt.as_uuid()),
         });
         argv.extend(launch.choice.model.iter().map(|model| format!("--model={model}")));
+        // It tells its cost only at the end. A cap among the user's own arguments comes later, and wins.
+        if launch.screen_prompt.is_none() {
+            argv.push(format!("--max-budget-usd={}", stream::dollars(launch.max_usd)));
+        }
         argv.extend(launch.choice.args.iter().cloned());
         if let Some(file) = launch.screen_prompt.map(|file| file.display()) {
             // The mention attaches only the start of a long file. In a rule, `//` is the root.
@@ -217,6 +221,7 @@ struct Stream {
     session: Option<String>,
     has_begun: bool,
     finished: bool,
+    is_capped: bool,
     failure: Option<(FailureClass, String)>,
     summary: Option<String>,
     /// The id of the latest call of each working tool.
@@ -250,6 +255,7 @@ impl Reader for Stream {
         let usage = Usage { cost_usd: self.cost, ..self.closed_turns + self.open_turn };
         Report {
             failure: self.failure.clone(),
+            is_capped: self.is_capped && self.failure.is_some(),
             cut_short: !self.finished,
             has_begun: self.has_begun,
             summary: self.summary.clone(),
@@ -287,6 +293,7 @@ impl Stream {
 
     fn result(&mut self, outcome: Outcome) {
         let error = outcome.error();
+        self.is_capped = outcome.subtype.starts_with("error_max_");
         self.summary =
             outcome.result.as_deref().filter(|_| error.is_none()).and_then(stream::summary);
         self.failure = error.or_else(|| self.denial(&outcome));

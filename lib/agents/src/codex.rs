@@ -1,5 +1,7 @@
 //! Codex.
 
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
 use std::path::PathBuf;
 
 use grid_core::Env;
@@ -10,6 +12,9 @@ use serde_json::Value;
 use crate::home::{find_file, first_set, folder, key_before_login};
 use crate::show::{self, items, string};
 use crate::{Agent, Launch, Reader, Report, failure, stream};
+
+/// A line with a count is short, and any longer one is passed over in pieces.
+const TRANSCRIPT_LINE_BYTES: u64 = 16 << 10;
 
 pub(crate) struct Codex;
 
@@ -53,7 +58,11 @@ impl Agent for Codex {
     }
 
     fn reader(&self, earlier: Usage) -> Box<dyn Reader> {
-        Box::new(Stream { earlier, report: Report { cut_short: true, ..Report::default() } })
+        Box::new(Stream {
+            earlier,
+            report: Report { cut_short: true, ..Report::default() },
+            transcript: None,
+        })
     }
 
     fn show(&self, line: &str) -> Option<String> {
@@ -151,6 +160,7 @@ impl Tokens {
 struct Stream {
     earlier: Usage,
     report: Report,
+    transcript: Option<BufReader<File>>,
 }
 
 impl Reader for Stream {
@@ -177,6 +187,35 @@ impl Reader for Stream {
             }
             _ => {}
         }
+    }
+
+    // Its output gives the tokens only when the turn has ended well.
+    fn consult(&mut self, env: &Env) {
+        let open = || {
+            Some(BufReader::new(
+                File::open(Codex.transcript(env, self.report.session.as_ref()?)?).ok()?,
+            ))
+        };
+        let Some(mut transcript) = self.transcript.take().or_else(open) else { return };
+        let mut line = Vec::new();
+        while let Ok(read @ 1..) =
+            transcript.by_ref().take(TRANSCRIPT_LINE_BYTES).read_until(b'\n', &mut line)
+        {
+            if !line.ends_with(b"\n") && (read as u64) < TRANSCRIPT_LINE_BYTES {
+                // The rest of it is still being written.
+                let _ = transcript.seek_relative(-(read as i64));
+                break;
+            }
+            let entry = serde_json::from_slice::<Value>(&line).unwrap_or_default();
+            if let Ok(total) = Tokens::deserialize(&entry["payload"]["info"]["total_token_usage"]) {
+                // Counts from before a resume are below `earlier`, and have been paid for.
+                let used = total.usage().beyond(self.earlier);
+                let is_more = used.tokens() > self.report.usage.unwrap_or_default().tokens();
+                self.report.usage = if is_more { Some(used) } else { self.report.usage };
+            }
+            line.clear();
+        }
+        self.transcript = Some(transcript);
     }
 
     fn is_finished(&self) -> bool {

@@ -54,6 +54,8 @@ pub struct Launch<'a> {
     pub attempt: AttemptId,
     /// The conversation to go on with.
     pub resume: Option<&'a str>,
+    /// What this run may cost, for an agent that can stop itself there.
+    pub max_usd: f64,
     /// Set for the agent's own screen, which reads its prompt from this file. A headless run gets
     /// the prompt on stdin.
     pub screen_prompt: Option<&'a Path>,
@@ -73,6 +75,8 @@ impl Launch<'_> {
 pub trait Reader: Send {
     fn line(&mut self, line: &str);
 
+    /// Reads what the agent has used from its own files, where its output does not tell as it goes.
+    fn consult(&mut self, _env: &Env) {}
     /// Whether the agent has said its last word, whether or not it exits.
     fn is_finished(&self) -> bool;
 
@@ -84,6 +88,8 @@ pub trait Reader: Send {
 pub struct Report {
     /// A failure that the agent told of.
     pub failure: Option<(FailureClass, String)>,
+    /// Whether that failure is a limit on this run, rather than on the account.
+    pub is_capped: bool,
     /// Whether an agent that always ends with a result gave none.
     pub cut_short: bool,
     /// Whether the model answered at all. A resume that crashed before it did is started afresh.
@@ -107,6 +113,12 @@ pub fn agent(kind: AgentKind) -> &'static dyn Agent {
 /// The prompt for a job, from the repository's template or the default one.
 pub fn prompt(station: &Station, job: &Job) -> Result<String> {
     let mut prompt = template::render("agent.prompt", &prompt_template(station)?, job)?;
+    // It is added whatever the template says, since no round can be done without it.
+    if let Some(evidence) =
+        job.key::<serde_json::Value>("round").as_ref().and_then(|round| round["evidence"].as_str())
+    {
+        prompt = format!("{}\n\n{evidence}", prompt.trim_end());
+    }
     if !prompt.ends_with('\n') {
         prompt.push('\n');
     }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use anyhow::{Result, bail};
-use grid_core::{Code, Invocation, Job, Lock, Problem, Severity, Station, text};
+use grid_core::{Code, Invocation, Job, Lock, Pipeline, Problem, Severity, Station, text};
 use serde::Serialize;
 
 pub struct Tool {
@@ -16,6 +16,8 @@ pub struct Tool {
     worst: Mutex<Option<Severity>>,
     /// Shows, from the first job on, that this tool's pipeline is alive.
     pub(crate) presence: OnceLock<Lock>,
+    /// The station, if it has a notify command.
+    notifying: OnceLock<Station>,
 }
 
 /// Nobody reads stdout any more.
@@ -30,11 +32,22 @@ impl std::fmt::Display for ClosedPipe {
 
 impl Tool {
     pub(crate) fn new(name: String, usage: clap::Command, invocation: Invocation) -> Self {
-        Self { name, usage, invocation, worst: Mutex::new(None), presence: OnceLock::new() }
+        Self {
+            name,
+            usage,
+            invocation,
+            worst: Mutex::new(None),
+            presence: OnceLock::new(),
+            notifying: OnceLock::new(),
+        }
     }
 
     pub fn station(&self) -> Result<Station> {
-        Station::open(self.invocation.clone())
+        let station = Station::open(self.invocation.clone())?;
+        if station.settings.notify.command.is_some() {
+            self.notifying.get_or_init(|| station.clone());
+        }
+        Ok(station)
     }
 
     /// Tells a person something. Whatever the text holds, the terminal only shows it.
@@ -118,13 +131,25 @@ impl Tool {
     /// Prints a job, and counts its error.
     pub fn emit(&self, job: &Job) -> Result<()> {
         job.error().inspect(|error| self.count(error.severity()));
-        self.print(job)
+        self.print(job).inspect(|()| self.notify())
+    }
+
+    /// Delivers what this tool has posted. A dispatcher does that for its own steps.
+    fn notify(&self) {
+        if let Some(station) = self
+            .notifying
+            .get()
+            .filter(|station| grid_control::has_posted() && Pipeline::current(station).is_some())
+        {
+            grid_control::deliver(station).iter().for_each(|failure| self.say(failure));
+        }
     }
 
     pub(crate) fn conclude(&self, result: Result<()>) -> ExitCode {
         if let Some(error) = result.err().filter(|error| !error.is::<ClosedPipe>()) {
             self.complain("", &Problem::of(&error));
         }
+        self.notify();
         grid_trajectory::take_dropped().inspect(|words| self.say(words));
         let worst = *self.worst.lock().unwrap_or_else(PoisonError::into_inner);
         ExitCode::from(worst.map_or(0, Severity::exit_status))

@@ -11,6 +11,8 @@ use grid_git::{Landing, Repo};
 use grid_trajectory::{About, Effect, Entry, Kind, Trajectory};
 use serde_json::json;
 
+use crate::notify;
+
 const TITLE: &str = "{{ bead.title ~ ' (' ~ bead.id ~ ')' if bead.title else bead.id }}";
 const MESSAGE: &str = "{{ bead.title or 'Work on ' ~ bead.id }}\n\nBead: {{ bead.id }}\n";
 const BODY: &str = "{% if summary %}\n{{ summary }}\n\n{% endif %}\nBead: {{ bead.id }}\n";
@@ -33,6 +35,11 @@ pub fn land(station: &Station, job: &mut Job) -> Result<()> {
     let landed = take_steps(station, &repo, &mut landing, job, &mut land);
     land.left_out = landing.left_out().unwrap_or_default();
     job.set(&land);
+    if let Some(pr) = job.get::<Pr>()?.filter(|pr| pr.number.is_some() && pr.state == PrState::Open)
+        && station.recall_part::<Pr>(&place.bead)?.is_none_or(|known| known.number != pr.number)
+    {
+        notify::post(station, "pr", pr.url.as_deref().unwrap_or(""), &About::job(job), json!(pr));
+    }
     let noted = station.remember(&place.bead, |known| {
         known.copy::<Land>(job);
         known.copy::<Pr>(job);
@@ -53,11 +60,15 @@ fn take_steps(
     };
     let (title, body) =
         (render("land.title", &settings.title, TITLE)?, render("land.body", &settings.body, BODY)?);
-    let (head, committed) =
+    let (mut head, committed) =
         landing.commit(|| render("land.commit_message", &settings.commit_message, MESSAGE))?;
     (land.head, land.committed) = (Some(head.clone()), committed);
 
-    let standing = landing.standing(&head)?;
+    let mut standing = landing.standing(&head)?;
+    if let Some(rejoined) = landing.rejoin(&standing)? {
+        (land.head, standing, head) =
+            (Some(rejoined.clone()), landing.standing(&rejoined)?, rejoined);
+    }
     land.pushed = standing.is_pushed;
     let (trajectory, about) = (Trajectory::of(station), About::job(job));
     trajectory.confirm("push", &about, Some(land.pushed), "the remote was asked for the branch");
@@ -65,6 +76,8 @@ fn take_steps(
     let known = forge.as_ref().map(|forge| forge.find(&branch)).transpose()?.unwrap_or_default();
     let open = known.iter().find(|found| found.pr.state == PrState::Open);
     let current = open.or(known.iter().find(|found| found.head == head));
+    // What was known of an earlier commit is not true of this one.
+    job.remove::<Pr>();
     current.inspect(|found| job.set(&found.pr));
     trajectory.confirm(
         "pull_request",

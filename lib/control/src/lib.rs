@@ -5,13 +5,17 @@ pub mod dispatch;
 mod jobs;
 mod land;
 mod life;
+mod notify;
 mod pace;
+mod pause;
+mod pr;
 mod preflight;
 mod pulse;
 mod ready;
 mod reap;
 mod retries;
 pub mod setup;
+mod spawn;
 pub mod status;
 mod steps;
 mod tick;
@@ -21,13 +25,17 @@ pub use bell::ring;
 pub use jobs::{Detail, attempt_of, job_for, with_attempt, with_text};
 pub use land::land;
 pub use life::{
-    Claimant, Hold, Release, Stage, Standing, claim, close, create, delete, release, sync_session,
-    update,
+    Claimant, Decision, Hold, Release, Stage, Standing, adjudicate, awaiting_merge, claim, close,
+    create, delete, gates, release, restarting, sync_session, update,
 };
+pub use notify::{deliver, has_posted};
 pub use pace::Pace;
+pub use pause::{Pause, PauseCause, lift_pauses, note_exit};
+pub use pr::read_prs;
 pub use preflight::Preflight;
 pub use ready::{Readiness, ready};
 pub use reap::{ReapOptions, reap, reapable, sweep};
 pub use retries::grant_retries;
+pub use spawn::start;
 pub use tick::{Tick, tick};
 pub use worktrees::{add_worktree, list_worktrees, restore, salvage};

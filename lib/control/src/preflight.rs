@@ -1,17 +1,17 @@
 //! Finding out before an agent is paid for that its work could not be landed.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
-use grid_core::{Job, Station, Substation};
+use grid_core::{Code, Job, Problem, Station, Substation};
 use grid_git::Repo;
 
 use crate::life::{Claim, Claimant};
 
-/// Remembers the substations that have passed.
+/// Remembers the substations that have passed, and whether each has a forge.
 #[derive(Default)]
-pub struct Preflight(Mutex<HashSet<String>>);
+pub struct Preflight(Mutex<HashMap<String, bool>>);
 
 impl Preflight {
     /// Checks for a job that a script has claimed. A dispatcher checks before it claims, and an
@@ -28,16 +28,26 @@ impl Preflight {
         Ok(())
     }
 
-    pub(crate) fn check(&self, station: &Station, substation: &Substation) -> Result<()> {
+    /// Says whether the substation has a forge.
+    pub(crate) fn check(&self, station: &Station, substation: &Substation) -> Result<bool> {
         let mut passed = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if !passed.contains(&substation.name) {
+        if !passed.contains_key(&substation.name) {
             let repo = Repo::open(station, substation)?;
             repo.fetch(station.settings.worktree.fetch_age.0)?;
             repo.ensure_room_for_branches()?;
             repo.identity()?;
-            grid_forge::choose(station, &repo.urls()?)?.map(|forge| forge.check()).transpose()?;
-            passed.insert(substation.name.clone());
+            let forge = grid_forge::choose(station, &repo.urls()?)?;
+            // One that limits requests is there, and landing waits for it.
+            let checked = forge.as_ref().and_then(|forge| forge.check().err());
+            checked
+                .filter(|error| Problem::of(error).code != Code::ForgeRateLimited)
+                .map_or(Ok(()), Err)?;
+            passed.insert(substation.name.clone(), forge.is_some());
         }
-        Ok(())
+        Ok(passed[&substation.name])
     }
+}
+
+pub(crate) fn has_forge(station: &Station, substation: &Substation) -> Result<bool> {
+    Ok(grid_forge::choose(station, &Repo::open(station, substation)?.urls()?)?.is_some())
 }

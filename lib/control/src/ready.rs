@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
 use anyhow::Result;
-use grid_core::record::{Land, LandOutcome};
+use grid_core::record::{Land, LandOutcome, Pr, PrState};
 use grid_core::{Bead, BeadId, Problem, Station};
 use grid_git::Repo;
 use grid_ledger::Ledger;
@@ -62,10 +62,13 @@ fn is_outstanding(station: &Station, id: &BeadId, began: Instant) -> Result<bool
     let place =
         station.place(&station.recall_part(id)?.unwrap_or_else(|| Bead::named(id.as_str())))?;
     let head = land.filter(|land| land.outcome == LandOutcome::Landed).and_then(|land| land.head);
-    Repo::open(station, &place.substation)?.has_unmerged_work(
-        &place,
-        head.as_deref(),
-        began.elapsed(),
-        &merged_heads(station),
-    )
+    let repo = Repo::open(station, &place.substation)?;
+    // What a person merged may have replaced the commit that landed.
+    if let Some(Pr { state: PrState::Merged, report: Some(report), .. }) =
+        station.recall_part(id)?
+        && repo.fetch(began.elapsed())?.branch == report.base
+    {
+        return Ok(false);
+    }
+    repo.has_unmerged_work(&place, head.as_deref(), began.elapsed(), &merged_heads(station))
 }

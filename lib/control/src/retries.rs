@@ -13,7 +13,7 @@ use grid_core::{BeadId, Code, Station, clock, store};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-/// The wait after a kill doubles no more often than this.
+/// The wait after an excused failure doubles no more often than this.
 const MOST_DOUBLINGS: u32 = 6;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,10 +23,13 @@ pub(crate) struct Retry {
     /// The station's epoch.
     pub(crate) dispatcher: i64,
     pub(crate) tries: u32,
-    kills: u32,
+    /// Failures in a row that spent no try: kills, and a forge's rate limit.
+    excused: u32,
     /// When the next try is due. Absent when none is left.
     pub(crate) at: Option<Timestamp>,
     pub(crate) error: JobError,
+    /// Whether it has no claim, and only a dispatcher that runs on will come back to it.
+    pub(crate) is_set_aside: bool,
 }
 
 fn path(station: &Station, bead: &BeadId) -> PathBuf {
@@ -46,23 +49,28 @@ impl Retry {
         now: Timestamp,
     ) -> Self {
         let earlier = earlier.filter(|earlier| earlier.identity == identity);
-        let (tries, kills) = earlier.map_or((0, 0), |earlier| (earlier.tries, earlier.kills));
-        let was_killed = error.code == Code::Killed.name();
-        let (tries, kills) = if was_killed { (tries, kills + 1) } else { (tries + 1, 0) };
+        let (tries, excused) = earlier.map_or((0, 0), |earlier| (earlier.tries, earlier.excused));
+        let is_excused =
+            [Code::Killed, Code::ForgeRateLimited].iter().any(|code| code.name() == error.code);
+        let (tries, excused) = if is_excused { (tries, excused + 1) } else { (tries + 1, 0) };
         let wait = clock::doubling(
             rules.retry_wait.0,
-            if was_killed { kills.min(MOST_DOUBLINGS) } else { tries },
+            if is_excused { excused.min(MOST_DOUBLINGS) } else { tries },
         );
         let at = now.saturating_add(wait).ok().filter(|_| tries < rules.tries.0);
-        Self { identity, dispatcher: 0, tries, kills, at, error }
+        Self { identity, dispatcher: 0, tries, excused, at, error, is_set_aside: false }
     }
+}
+
+/// The beads that have spent any tries.
+pub(crate) fn spent(station: &Station) -> Result<Vec<BeadId>> {
+    let names = store::names(&station.home.join("retries"))?;
+    Ok(names.iter().filter_map(|name| name.strip_suffix(".json")?.parse().ok()).collect())
 }
 
 /// Gives new tries to these beads, or with none to all. Says which had spent any.
 pub fn grant_retries(station: &Station, beads: &[BeadId]) -> Result<Vec<BeadId>> {
-    let names = store::names(&station.home.join("retries"))?;
-    let mut spent: Vec<BeadId> =
-        names.iter().filter_map(|name| name.strip_suffix(".json")?.parse().ok()).collect();
+    let mut spent = spent(station)?;
     spent.retain(|bead| beads.is_empty() || beads.contains(bead));
     spent.iter().try_for_each(|bead| store::remove(&path(station, bead)))?;
     crate::bell::ring(station);
@@ -89,7 +97,11 @@ impl<'a> Retries<'a> {
         identity: impl FnOnce() -> String,
     ) -> Option<&Retry> {
         let (retry, is_shown) = self.known.get(bead)?;
-        if *is_shown && !path(self.station, bead).exists() || retry.identity != identity() {
+        let is_over = retry.is_set_aside && retry.at <= Some(Timestamp::now());
+        if is_over
+            || *is_shown && !path(self.station, bead).exists()
+            || retry.identity != identity()
+        {
             self.clear(bead);
         }
         self.known.get(bead).map(|(retry, _)| retry)
@@ -98,10 +110,27 @@ impl<'a> Retries<'a> {
     pub(crate) fn spend(&mut self, bead: &BeadId, identity: String, error: JobError) -> Retry {
         let (earlier, rules) =
             (self.known.get(bead).map(|(retry, _)| retry), &self.station.settings.recovery);
-        let retry = Retry {
-            dispatcher: self.dispatcher,
-            ..Retry::after(earlier, identity, error, rules, Timestamp::now())
-        };
+        let limit = grid_forge::limited_until(self.station).ok().flatten();
+        let from = limit.filter(|_| error.code == Code::ForgeRateLimited.name());
+        self.keep(
+            bead,
+            Retry::after(earlier, identity, error, rules, from.unwrap_or_else(Timestamp::now)),
+        )
+    }
+
+    /// Passes over a bead that failed before it had an agent. Claimed again at once, it would only
+    /// fail again.
+    pub(crate) fn set_aside(&mut self, bead: &BeadId, identity: String, error: JobError) {
+        let settings = &self.station.settings.dispatch;
+        let at = Timestamp::now().saturating_add(settings.lease.0.max(settings.interval.0)).ok();
+        self.keep(
+            bead,
+            Retry { identity, dispatcher: 0, tries: 0, excused: 0, at, error, is_set_aside: true },
+        );
+    }
+
+    fn keep(&mut self, bead: &BeadId, retry: Retry) -> Retry {
+        let retry = Retry { dispatcher: self.dispatcher, ..retry };
         let is_shown = store::write_cache(&path(self.station, bead), &retry).is_ok();
         self.known.insert(bead.clone(), (retry.clone(), is_shown));
         retry

@@ -114,8 +114,12 @@ impl Job {
         self.0.insert(key.into(), raw(value));
     }
 
+    pub fn remove_key(&mut self, key: &str) {
+        self.0.shift_remove(key);
+    }
+
     pub fn remove<T: Part>(&mut self) {
-        self.0.shift_remove(T::KEY);
+        self.remove_key(T::KEY);
     }
 
     /// Takes over the other job's value for a part, or its absence.

@@ -84,6 +84,16 @@ pub enum FailureClass {
     Denied,
 }
 
+/// A limit on spending.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cap {
+    Bead,
+    Day,
+    /// One that the user gave the agent itself.
+    Agent,
+}
+
 /// The strongest signal that it took to end an attempt's processes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -100,6 +110,9 @@ pub struct Exit {
     pub code: Option<i32>,
     pub signal: Option<i32>,
     pub inferred: bool,
+    /// Which limit was reached. A `budget` failure without one is an account with no credit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cap: Option<Cap>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ended_by: Option<EndedBy>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -135,6 +148,16 @@ pub struct Usage {
 }
 
 impl Usage {
+    /// What a running total has gained.
+    pub fn beyond(self, earlier: Self) -> Self {
+        Self {
+            input_tokens: self.input_tokens.saturating_sub(earlier.input_tokens),
+            cached_tokens: self.cached_tokens.saturating_sub(earlier.cached_tokens),
+            output_tokens: self.output_tokens.saturating_sub(earlier.output_tokens),
+            cost_usd: self.cost_usd.map(|cost| (cost - earlier.cost_usd.unwrap_or(0.0)).max(0.0)),
+        }
+    }
+
     /// Input that was read from a cache costs a tenth as much, and is left out.
     pub fn tokens(&self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)
@@ -251,8 +274,22 @@ pub struct JobError {
 }
 
 impl JobError {
+    /// Whether it only repeats how the agent ended.
+    pub fn is_of_the_exit(&self) -> bool {
+        matches!(
+            Code::from_name(&self.code),
+            Some(Code::AgentFailed | Code::AgentCancelled | Code::AgentLost)
+        )
+    }
+
     /// A code that this version does not know, such as a script's own, is a failure.
     pub fn severity(&self) -> Severity {
         Code::from_name(&self.code).map_or(Severity::Failure, Code::severity)
+    }
+}
+
+impl From<JobError> for crate::Problem {
+    fn from(JobError { code, message, hint, .. }: JobError) -> Self {
+        Self { code: Code::from_name(&code).unwrap_or(Code::StepFailed), message, hint }
     }
 }

@@ -88,7 +88,12 @@ impl Git {
     pub(crate) fn or_fail(self, code: Code) -> Result<Output> {
         let output = self.output()?;
         if !output.status.success() {
-            bail!(output.failure(code));
+            // A lock that is not yet provably stale says nothing about the step itself.
+            bail!(output.failure(if stale::lock_named_in(&output.stderr).is_some() {
+                Code::Busy
+            } else {
+                code
+            }));
         }
         Ok(output)
     }

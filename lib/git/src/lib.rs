@@ -14,6 +14,7 @@ mod proof;
 mod provide;
 mod reap;
 mod repo;
+mod review;
 mod stale;
 mod status;
 mod tree;
@@ -26,6 +27,7 @@ pub use reap::{
     batch_size, disk_usage, salvage, sweep_later, vanished,
 };
 pub use repo::Repo;
+pub use review::Remote;
 pub use stale::clear_stale_locks;
 pub use tree::noted_worktree;
 pub use upstream::Base;

@@ -28,6 +28,11 @@ const READERS: [&str; 7] = [
     "show",
 ];
 
+/// The lock file that git could not take, by its own words.
+pub(crate) fn lock_named_in(stderr: &str) -> Option<&str> {
+    Some(stderr.split_once("Unable to create '")?.1.split_once("': File exists")?.0)
+}
+
 /// The repository whose locks may be mended.
 #[derive(Clone)]
 pub(crate) struct Scope(pub(crate) PathBuf);
@@ -35,10 +40,7 @@ pub(crate) struct Scope(pub(crate) PathBuf);
 impl Scope {
     /// Whether git lost a race that is over now. Removes the lock that it names, if that is stale.
     pub(crate) fn is_worth_retrying(&self, stderr: &str) -> Result<bool> {
-        let named = stderr
-            .split_once("Unable to create '")
-            .and_then(|(_, rest)| rest.split_once("': File exists"));
-        let Some((lock, _)) = named else {
+        let Some(lock) = lock_named_in(stderr) else {
             return Ok(stderr.contains("cannot lock ref 'refs/remotes/")
                 || stderr.contains("incorrect old value provided"));
         };

@@ -50,6 +50,8 @@ pub(crate) struct Marker {
     pub(crate) pending: Option<Pending>,
     /// The digest of the last commit and command that passed verification.
     pub(crate) verified: Option<String>,
+    /// The remote branch's commit that the worktree held when its latest round began.
+    pub(crate) built_on: Option<String>,
 }
 
 /// How a checkout's files were written, which decides whether they can serve again.
@@ -284,7 +286,7 @@ impl Tree<'_> {
             bail!(refuse(&format!("a conflict in {}", text::some_of(&conflicts))));
         }
         if self.repo.scope().is_held(&self.admin.join("index.lock"))? {
-            bail!(refuse("a git command"));
+            bail!(Problem { code: Code::Busy, ..refuse("a git command") });
         }
         Ok(())
     }

@@ -18,10 +18,14 @@ static SCHEMA: Schema = Schema {
     version: 1,
     sql: "
     CREATE TABLE beads (id TEXT PRIMARY KEY, is_open INTEGER NOT NULL, json TEXT NOT NULL);
-    CREATE INDEX open_beads ON beads (id) WHERE is_open;",
+    CREATE INDEX open_beads ON beads (id) WHERE is_open;
+    CREATE INDEX open_gates ON beads (id) WHERE json ->> 'issue_type' = 'gate' AND json ->> 'status' != 'closed';",
     failure: Code::LedgerFailed,
     configure: |_| Ok(()),
 };
+
+/// Word for word as in its index, or SQLite would not use that.
+const OPEN_GATE: &str = "json ->> 'issue_type' = 'gate' AND json ->> 'status' != 'closed'";
 
 /// The kinds of dependency that hold a bead back until the other one is closed.
 const BLOCKING: [&str; 3] = ["blocks", "conditional-blocks", "waits-for"];
@@ -129,6 +133,10 @@ impl Store for Builtin {
             })?;
             Ok(ready)
         })
+    }
+
+    fn gates(&self) -> Result<Vec<Bead>> {
+        self.0.read(|db| select(db, &format!("WHERE {OPEN_GATE}"), []))
     }
 
     fn get(&self, ids: &[&str]) -> Result<Vec<Bead>> {

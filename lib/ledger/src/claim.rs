@@ -32,6 +32,11 @@ impl Ledger<'_> {
         Ok(beads)
     }
 
+    /// Why a bead that is not among the ready ones is not.
+    pub fn hindrance(&self, bead: &Bead) -> Result<Option<Problem>> {
+        Ok(self.check_claimable(bead, self.station.existing_id()?.as_deref()).err())
+    }
+
     fn check_claimable(&self, bead: &Bead, station: Option<&str>) -> Result<(), Problem> {
         let (id, status, kind) = (bead.text("id"), bead.text("status"), bead.issue_type());
         let holder = match (bead.text("assignee"), bead.meta(STATION_KEY)) {
@@ -40,20 +45,25 @@ impl Ledger<'_> {
             (ACTOR, _) => (status == "in_progress").then(|| "this station".into()),
             (assignee, _) => Some(assignee.into()),
         };
+        let wanted = &self.station.settings.dispatch;
+        let has_any =
+            |labels: &[String]| bead.labels().any(|label| labels.iter().any(|one| one == label));
         let not_ready =
             |why: String| Err(Code::NotReady.error(format!("{id} is not ready: {why}")));
         if let Some(holder) = holder.filter(|_| !bead.is_closed()) {
             Err(Code::AlreadyClaimed.error(format!("{id} is already claimed by {holder}")))
         } else if status != "open" {
             not_ready(format!("its status is {status}"))
-        } else if OWN_TYPES.contains(&kind)
-            || !self.station.settings.dispatch.types.iter().any(|one| one == kind)
-        {
+        } else if OWN_TYPES.contains(&kind) || !wanted.types.iter().any(|one| one == kind) {
             not_ready(format!("its type, {kind}, is not among dispatch.types"))
         } else if let Some(mark) =
             NO_WORK.iter().find(|mark| bead.0.get(**mark) == Some(&true.into()))
         {
             not_ready(format!("it is marked {mark}"))
+        } else if !wanted.labels.is_empty() && !has_any(&wanted.labels) {
+            not_ready("it has none of dispatch.labels".into())
+        } else if has_any(&wanted.skip_labels) {
+            not_ready("it has one of dispatch.skip_labels".into())
         } else if is_deferred(bead) {
             not_ready(format!("it is deferred until {}", bead.text("defer_until")))
         } else {
@@ -106,14 +116,21 @@ impl Ledger<'_> {
         Ok(bead.meta(SESSION_KEY).parse().ok().filter(|_| ours))
     }
 
-    /// Gives a bead back if it is held for `session`, and closes that session either way.
-    pub fn release(&self, id: &BeadId, session: &BeadId, reason: &str) -> Result<Bead> {
+    /// Gives a bead back if it is held for `session`, and closes that session either way. It gets
+    /// `status` if it was in progress.
+    pub fn release(
+        &self,
+        id: &BeadId,
+        session: &BeadId,
+        status: &str,
+        reason: &str,
+    ) -> Result<Bead> {
         let bead = self.edit(id, |bead| {
             if self.session_of(bead)?.as_ref() != Some(session) {
                 return Ok(Change::default());
             }
             Ok(Change {
-                status: (bead.text("status") == "in_progress").then(|| "open".into()),
+                status: (bead.text("status") == "in_progress").then(|| status.into()),
                 assignee: Some(String::new()),
                 unset_metadata: vec![STATION_KEY.into(), SESSION_KEY.into()],
                 ..Change::default()

@@ -142,6 +142,10 @@ impl<'a> Ledger<'a> {
         self.store.export(&mut each)
     }
 
+    pub(crate) fn open_gates(&self) -> Result<Vec<Bead>> {
+        self.store.gates()
+    }
+
     pub(crate) fn unblocked(&self) -> Result<Vec<Bead>> {
         self.store.ready()
     }

@@ -7,6 +7,7 @@ mod builtin;
 mod change;
 mod claim;
 mod door;
+mod gate;
 mod session;
 mod state;
 
@@ -17,6 +18,7 @@ use grid_core::Bead;
 
 pub use change::{Change, Draft};
 pub use door::Ledger;
+pub use session::MERGED;
 pub use state::Transition;
 
 /// The name under which grid writes, and to which it assigns the beads that it claims.
@@ -39,6 +41,8 @@ trait Store: Send + Sync {
     /// The open beads that nothing blocks.
     fn ready(&self) -> Result<Vec<Bead>>;
 
+    /// The gates that are not closed.
+    fn gates(&self) -> Result<Vec<Bead>>;
     /// Those of the beads that exist, by exact id.
     fn get(&self, ids: &[&str]) -> Result<Vec<Bead>>;
 

@@ -10,6 +10,8 @@ use jiff::{SignedDuration, Timestamp};
 use crate::state::{self, CLOSE, CREATE};
 use crate::{Change, Draft, Ledger, now};
 
+/// How the reason starts with which a merged bead is closed.
+pub const MERGED: &str = "merged";
 const MAX_VALUE_BYTES: usize = 1000;
 
 impl Ledger<'_> {
@@ -94,7 +96,12 @@ impl Ledger<'_> {
             ("disposition", if done.is_some() { "done" } else { "voided" }),
             ("state_reason", text::head(reason, MAX_VALUE_BYTES)),
         ];
-        let metadata = metadata.map(|(key, value)| (key.into(), value.into())).into();
+        let merged = reason.starts_with(MERGED).then_some(("pr_state", MERGED));
+        let metadata = metadata
+            .into_iter()
+            .chain(merged)
+            .map(|(key, value)| (key.into(), value.into()))
+            .collect();
         if found.is_some_and(|bead| bead.meta("state") != CLOSE.to) {
             self.edit(session, |_| Ok(Change { metadata, ..Change::default() }))?;
         }

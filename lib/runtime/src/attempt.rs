@@ -14,6 +14,9 @@ use grid_core::{AttemptId, BeadId, Lock, Pipeline, Station, store};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::Progress;
+use crate::spend::Caps;
+
 pub(crate) const PLAN: &str = "plan.json";
 pub(crate) const PROMPT: &str = "prompt.md";
 pub(crate) const STARTED: &str = "started.json";
@@ -47,6 +50,9 @@ pub(crate) struct Plan {
     /// The names of the agent's variables. Their values are never written.
     pub(crate) variables: Vec<String>,
     pub(crate) limits: Limits,
+    pub(crate) caps: Caps,
+    /// Whether it runs something other than the one turn of the station's agent.
+    pub(crate) is_by_hand: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -170,6 +176,23 @@ impl Attempt {
 
     pub fn mode(&self) -> Mode {
         self.plan.mode
+    }
+
+    pub fn agent(&self) -> AgentKind {
+        self.plan.agent
+    }
+
+    pub fn is_by_hand(&self) -> bool {
+        self.plan.is_by_hand
+    }
+
+    pub(crate) fn progress(&self) -> Progress {
+        store::read_cache(&self.dir.join(PROGRESS)).unwrap_or_default()
+    }
+
+    /// What it has used so far, where the agent tells.
+    pub fn used(&self) -> Result<Option<Usage>> {
+        Ok(self.exit()?.map_or_else(|| self.progress().usage, |exit| exit.usage))
     }
 
     pub fn pipeline(&self) -> Option<Pipeline> {

@@ -39,6 +39,12 @@ impl Attempt {
         store::read(&self.dir.join(HALT))
     }
 
+    /// The first cause stands. A full disk must not keep an agent running, so this cannot fail.
+    pub(crate) fn note_halt(&self, halt: &Halt) {
+        let path = self.dir.join(HALT);
+        let _ = path.exists() || store::create(&path, halt).is_ok();
+    }
+
     /// Lets the session go on after a stop.
     pub fn lift_halt(&self) -> Result<()> {
         store::remove(&self.dir.join(HALT))
@@ -67,8 +73,7 @@ impl Attempt {
     /// Ends the agent and all that it started. One that has ended already keeps its outcome,
     /// and is not restarted.
     pub fn stop(&self, station: &Station, halt: &Halt) -> Result<Exit> {
-        // A full disk must not keep an agent running.
-        let _ = store::create(&self.dir.join(HALT), halt);
+        self.note_halt(halt);
         if Lock::is_held(&self.lock())? {
             // On a full disk no request can be written. The supervisor takes SIGTERM for one.
             let supervisor = self.started().map(|started| started.supervisor);
@@ -143,13 +148,15 @@ impl Attempt {
             Ok(())
         })?;
         lines.finish(|line| reader.line(line));
+        let told = verdict::told(reader.report());
         Ok(Exit {
+            usage: told.usage.or(self.progress().usage),
             outcome: ExitOutcome::Lost,
             inferred: true,
             ended_by,
             reason: Some("its supervisor ended without recording an exit".into()),
             output_head: log::head(&self.dir),
-            ..verdict::told(reader.report())
+            ..told
         })
     }
 }

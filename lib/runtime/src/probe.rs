@@ -3,14 +3,14 @@
 use anyhow::Result;
 use grid_core::os::State;
 use grid_core::process::Identity;
-use grid_core::{Code, Lock, Station, store};
+use grid_core::{Code, Lock, Station};
 use grid_mailbox::Mailbox;
 use grid_trajectory::{Entry, Kind, Trajectory};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::attempt::{Mode, PROGRESS, TOKEN};
+use crate::attempt::{Mode, TOKEN};
 use crate::{Attempt, log};
 
 /// What a supervisor has heard and been given. It writes this down whenever it changes.
@@ -21,6 +21,7 @@ pub struct Progress {
     pub is_finished: bool,
     /// When input was last accepted, after the prompt.
     pub input_at: Option<Timestamp>,
+    pub usage: Option<grid_core::record::Usage>,
 }
 
 /// What can be seen of an attempt. A process that is not in the table has no state.
@@ -61,7 +62,7 @@ impl Attempt {
         let offered = std::fs::read_to_string(self.session_dir().join(TOKEN)).unwrap_or_default();
         probe.has_mailbox =
             offered.trim() == self.token()? && Mailbox::of(self.session_dir()).is_open();
-        probe.progress = store::read_cache(&self.dir.join(PROGRESS)).unwrap_or_default();
+        probe.progress = self.progress();
         probe.output_at = log::extent(&self.dir)?.map(|(_, at)| at);
         Ok(probe)
     }

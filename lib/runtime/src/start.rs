@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use grid_agents::{Choice, Launch};
 use grid_core::clock::Moment;
 use grid_core::process::TOKEN_VARIABLE;
-use grid_core::record::{Exit, JobError, Land, Reap, Session, Usage, word};
+use grid_core::record::{Exit, JobError, Land, Pr, PrState, Reap, Session, Usage, word};
 use grid_core::settings::{AgentKind, ProviderKind};
 use grid_core::{
     AttemptId, BeadId, Code, Env, Job, Pipeline, Place, Problem, Repository, Station, random_hex,
@@ -17,6 +17,7 @@ use grid_core::{
 use grid_trajectory::{About, Effect, Trajectory};
 
 use crate::attempt::{Limits, Mode, PLAN, PROMPT, Plan, REFUSED, Resume, session_dir};
+use crate::spend::{self, Allowance, Caps};
 use crate::{Attempt, Roster, Slots, provider, provisioned, session_started};
 
 /// How an attempt is to be started.
@@ -30,6 +31,10 @@ pub struct Request<'a> {
     pub waits_for_slot: bool,
     /// Refuse unless the session is open, was not stopped, and has had exactly this many attempts.
     pub after: Option<u32>,
+    /// How much of its budget the bead has used.
+    pub spent: Usage,
+    /// Whether its branch is on the remote, where others may have added to it.
+    pub catches_up: bool,
 }
 
 pub fn new_session_id(substation: &str) -> Result<BeadId, Problem> {
@@ -75,6 +80,16 @@ pub fn start(station: &Station, job: &mut Job, request: Request) -> Result<Attem
 
     let step = place.begin_step(station)?;
     let session = session_for(station, job, &place, request.after)?;
+    let is_stopped = || {
+        anyhow::Ok(
+            Attempt::latest(station, &session)?
+                .map(|last| last.halted())
+                .transpose()?
+                .flatten()
+                .is_some(),
+        )
+    };
+    let was_stopped = is_stopped()?;
     place.ensure_vacant()?;
     let slots = Slots::of(station);
     if !request.waits_for_slot && slots.free()? == 0 {
@@ -82,15 +97,30 @@ pub fn start(station: &Station, job: &mut Job, request: Request) -> Result<Attem
     }
     job.set_worktree(&place, grid_git::add(station, &place, &step)?)?;
     grid_git::clear_stale_locks(&place)?;
-    job.remove::<Exit>();
-    job.remove::<Land>();
-    job.remove::<Reap>();
+    if request.catches_up {
+        grid_git::Repo::open(station, &place.substation)?.catch_up(&place, &step)?;
+    }
+    forget_results(job);
 
-    let planner =
-        Planner { station, place: &place, choice: &choice, session: &session, mode, provider };
+    let planner = Planner {
+        station,
+        place: &place,
+        choice: &choice,
+        session: &session,
+        mode,
+        provider,
+        request,
+    };
     loop {
         if request.waits_for_slot {
             slots.await_free()?;
+        }
+        // Making the worktree and waiting for a slot both take time.
+        if Roster(station).closure(&session)?.is_some() || !was_stopped && is_stopped()? {
+            bail!(
+                Code::SessionEnded
+                    .error(format!("{session} was stopped or closed before its agent could start"))
+            );
         }
         match planner.launch(job) {
             // Another caller was quicker.
@@ -110,6 +140,20 @@ pub fn start(station: &Station, job: &mut Job, request: Request) -> Result<Attem
             }
         }
     }
+}
+
+/// Takes out what a new attempt outdates. Its pull request stays the same one.
+fn forget_results(job: &mut Job) {
+    let open = job
+        .get::<Pr>()
+        .ok()
+        .flatten()
+        .filter(|pr| pr.number.is_some() && pr.state == PrState::Open);
+    job.remove::<Exit>();
+    job.remove::<Land>();
+    job.remove::<Reap>();
+    job.remove::<Pr>();
+    open.into_iter().for_each(|pr| job.set(&Pr { report: None, ..pr }));
 }
 
 fn mode_and_provider(
@@ -165,6 +209,7 @@ struct Planner<'a> {
     session: &'a BeadId,
     mode: Mode,
     provider: ProviderKind,
+    request: Request<'a>,
 }
 
 impl Planner<'_> {
@@ -221,13 +266,12 @@ impl Planner<'_> {
     fn remember(&self) -> Result<()> {
         self.station.remember(&self.place.bead, |known| {
             known.set(&Session::named(self.session.clone()));
-            known.remove::<Land>();
-            known.remove::<Reap>();
+            forget_results(known);
         })
     }
 
     fn plan(&self, job: &Job) -> Result<(Plan, Env)> {
-        let Self { station, place, choice, session, mode, provider } = *self;
+        let Self { station, place, choice, session, mode, provider, request } = *self;
         let last = Attempt::latest(station, session)?;
         if let Some(last) = &last {
             if *last.bead() != place.bead {
@@ -252,13 +296,25 @@ impl Planner<'_> {
         let admin = Repository::git_dir_of(&place.path)?
             .map(|dir| grid_core::resolved(&dir))
             .unwrap_or_default();
-        let argv = |resume| {
+        let caps = Caps {
+            bead: Allowance::of_bead(&station.settings).less(request.spent),
+            day: Allowance::of_day(&station.settings),
+            dir: spend::dir(station),
+        };
+        let today = if choice.kind == AgentKind::Command {
+            Usage::default()
+        } else {
+            spend::spent_today(station)?
+        };
+        let left = caps.bead.usd.min(caps.day.less(today).usd);
+        let argv = |resume, max_usd| {
             let screen_prompt = (mode == Mode::Interactive).then_some(&*prompt);
             let git_dirs = [&*place.substation.repository.common, &*admin];
             grid_agents::agent(choice.kind).argv(&Launch {
                 choice,
                 attempt,
                 resume,
+                max_usd,
                 screen_prompt,
                 git_dirs,
             })
@@ -283,11 +339,13 @@ impl Planner<'_> {
             worktree: place.path.clone(),
             agent_lock: place.agent_lock(),
             slots: Slots::of(station).dir,
-            argv: argv(None),
+            argv: argv(None, left),
             resume: conversation
                 .as_ref()
-                .map(|(id, earlier)| Resume { argv: argv(Some(id)), earlier: *earlier }),
+                .map(|(id, earlier)| Resume { argv: argv(Some(id), left), earlier: *earlier }),
             variables: env.iter().map(|(name, _)| name.to_string_lossy().into()).collect(),
+            caps,
+            is_by_hand: mode != Mode::OneTurn || !request.command.is_empty(),
             limits: Limits {
                 jobs: settings.dispatch.jobs.0,
                 timeout: settings.agent.timeout.0,

@@ -4,7 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 use grid_agents::Report;
-use grid_core::record::{Exit, ExitOutcome, FailureClass};
+use grid_core::record::{Cap, Exit, ExitOutcome, FailureClass, word};
 use grid_core::{BeadId, Code, Problem, text};
 use jiff::Timestamp;
 
@@ -14,6 +14,9 @@ const REASON_BYTES: usize = 1000;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Cause {
     Stopped,
+    /// It got a signal that no person need have meant for the agent, as at a shutdown.
+    Terminated,
+    Capped(Cap),
     Deadline,
     /// It gave its final result and did not exit.
     Lingered,
@@ -25,6 +28,12 @@ pub(crate) fn judge(status: Option<ExitStatus>, cause: Option<Cause>, report: Re
     };
     let (outcome, class, reason) = match (cause, &report.failure, status) {
         (Some(Cause::Stopped), ..) => (ExitOutcome::Cancelled, None, Some("it was stopped".into())),
+        (Some(Cause::Terminated), ..) => {
+            (ExitOutcome::Cancelled, None, Some("its supervisor was told to end".into()))
+        }
+        (Some(Cause::Capped(cap)), ..) => {
+            failed(FailureClass::Budget, &format!("it reached the {}'s budget", word(cap)))
+        }
         (Some(Cause::Deadline), ..) => failed(FailureClass::Timeout, "it ran past agent.timeout"),
         (_, Some((class, reason)), _) => failed(*class, reason),
         (_, _, None) => {
@@ -37,7 +46,11 @@ pub(crate) fn judge(status: Option<ExitStatus>, cause: Option<Cause>, report: Re
         _ => (ExitOutcome::Succeeded, None, None),
     };
     let (code, signal) = status.map_or((None, None), |status| (status.code(), status.signal()));
-    Exit { outcome, class, reason, code, signal, ..told(report) }
+    let cap = match cause {
+        Some(Cause::Capped(cap)) => Some(cap),
+        _ => (report.is_capped && class == Some(FailureClass::Budget)).then_some(Cap::Agent),
+    };
+    Exit { outcome, class, cap, reason, code, signal, ..told(report) }
 }
 
 /// What an agent's own output adds to its exit.

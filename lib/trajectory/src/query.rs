@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use grid_core::Code;
 use grid_core::os::Watch;
 use grid_core::record::word;
 use jiff::Timestamp;
@@ -92,12 +93,19 @@ impl Trajectory<'_> {
         if let (None, Some(session)) = (&filter.bead, &filter.session) {
             filter.bead = self.find(Kind::SessionStarted, session)?.and_then(|start| start.bead_id);
         }
+        let mut seen_end = 0;
         let watch = follows.then(|| Watch::new(&[&self.station.home]));
         loop {
             let (clause, values) = filter.clause();
             let query = format!("records {clause} ORDER BY seq LIMIT {PAGE}");
             let (page, end) =
                 self.read(|db| Ok((select(db, &query, params_from_iter(values))?, last_seq(db)?)))?;
+            if end < std::mem::replace(&mut seen_end, end) {
+                anyhow::bail!(
+                    Code::TrajectoryFailed
+                        .error("the trajectory was replaced while it was being read")
+                );
+            }
             let more = page.last().filter(|_| page.len() == PAGE).map(|last| last.seq);
             filter.after = more.unwrap_or(end.max(filter.after));
             page.into_iter().try_for_each(&mut each)?;

@@ -15,8 +15,14 @@ fn argv(choice: &Choice, resume: Option<&str>, screen_prompt: Option<&str>) -> S
     let attempt = AttemptId::generate();
     let screen_prompt = screen_prompt.map(Path::new);
     let git_dirs = [Path::new("/git"), Path::new("/git/own")];
-    let argv =
-        agent(choice.kind).argv(&Launch { choice, attempt, resume, screen_prompt, git_dirs });
+    let argv = agent(choice.kind).argv(&Launch {
+        choice,
+        attempt,
+        resume,
+        max_usd: 2.5,
+        screen_prompt,
+        git_dirs,
+    });
     argv.join(" ").replace(&attempt.as_uuid(), "ATTEMPT")
 }
 
@@ -26,7 +32,7 @@ fn claude_names_a_new_conversation_after_the_attempt() {
     assert_eq!(
         argv(&claude, None, None),
         format!(
-            "claude -p --output-format=stream-json --verbose {rights} --session-id=ATTEMPT --model=m --extra"
+            "claude -p --output-format=stream-json --verbose {rights} --session-id=ATTEMPT --model=m --max-budget-usd=2.5 --extra"
         )
     );
     assert_eq!(

@@ -1,15 +1,19 @@
-//! What the loop does again and again: reading the backlog, and ticking.
+//! What the loop does again and again: ticking, reading pull requests and the backlog, and notifying.
 
 use std::collections::HashMap;
 use std::thread::Scope;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use grid_core::{Code, Problem, clock};
 
 use super::backlog::{self, Backlog};
+use super::crew::{Knowledge, Outlook};
 use super::{Context, Event, Until};
-use crate::Tick;
+use crate::{Tick, notify};
+
+/// Checks and reviews follow soon after a push, so polls start this close and then thin out.
+const FIRST_POLL: Duration = Duration::from_secs(2);
 
 /// One that is never run twice at once, so that a program which hangs gathers no calls.
 struct Chore {
@@ -19,35 +23,55 @@ struct Chore {
     is_stale: bool,
     /// Whether it should not wait until it is due.
     is_urgent: bool,
+    is_wanted: bool,
+    has_run: bool,
 }
 
 impl Chore {
     fn new() -> Self {
-        Self { due: Instant::now(), is_running: false, is_stale: true, is_urgent: false }
+        Self {
+            due: Instant::now(),
+            is_running: false,
+            is_stale: true,
+            is_urgent: false,
+            is_wanted: true,
+            has_run: false,
+        }
     }
 
-    fn begins(&mut self) -> bool {
-        let begins = !self.is_running && (self.is_urgent || self.due <= Instant::now());
+    fn begins(&mut self, is_wanted: bool) -> bool {
+        self.is_wanted = is_wanted;
+        let begins =
+            is_wanted && !self.is_running && (self.is_urgent || self.due <= Instant::now());
         if begins {
             (self.is_running, self.is_stale, self.is_urgent) = (true, false, false);
         }
         begins
     }
+
+    fn ends(&mut self, pause: Duration) {
+        (self.is_running, self.has_run, self.due) = (false, true, Instant::now() + pause);
+    }
+
+    fn is_done(&self) -> bool {
+        !(self.is_running || self.is_stale && self.is_wanted)
+    }
 }
 
 pub(super) struct Chores<'a> {
     context: &'a Context<'a>,
+    ticking: Chore,
+    polling: Chore,
+    reading: Chore,
+    is_notifying: bool,
+    is_outbox_stuck: bool,
     pub(super) backlog: Backlog,
-    /// Whether the first reading is over, one way or the other.
-    pub(super) is_read: bool,
     /// Why the backlog is read no more.
     pub(super) halt: Option<Problem>,
-    reading: Chore,
-    /// Whether a reading is to come at all.
-    wants_reading: bool,
+    /// Why the latest poll left a pull request unread.
+    pub(super) unread: Option<Problem>,
     failed_readings: u32,
-    ticking: Chore,
-    has_ticked: bool,
+    quiet_polls: u32,
     asked_ledger: Option<Instant>,
     /// What each chore last had to say, so that it is passed on once.
     remarks: HashMap<&'static str, String>,
@@ -57,109 +81,147 @@ impl<'a> Chores<'a> {
     pub(super) fn new(context: &'a Context<'a>) -> Self {
         Self {
             context,
-            backlog: Backlog::default(),
-            is_read: false,
-            halt: None,
-            reading: Chore::new(),
-            wants_reading: true,
-            failed_readings: 0,
             ticking: Chore::new(),
-            has_ticked: false,
+            polling: Chore::new(),
+            reading: Chore::new(),
+            is_notifying: false,
+            is_outbox_stuck: false,
+            backlog: Backlog::default(),
+            halt: None,
+            unread: None,
+            failed_readings: 0,
+            quiet_polls: 0,
             asked_ledger: None,
             remarks: HashMap::new(),
         }
+    }
+
+    pub(super) fn knowledge(&self) -> Knowledge {
+        Knowledge { has_backlog: self.reading.has_run, has_prs: self.polling.has_run }
     }
 
     /// Starts what is due, and says when more will be.
     pub(super) fn start<'scope>(
         &mut self,
         scope: &'scope Scope<'scope, 'a>,
-        has_room: bool,
-        is_quiet: bool,
+        outlook: &Outlook,
     ) -> Option<Instant> {
-        let context = self.context;
+        let Context { station, until, events, preflight, .. } = self.context;
         // A loop that is about to end takes a last look.
-        if is_quiet && context.until != Until::Interrupted {
+        if !outlook.is_busy && *until != Until::Interrupted {
             self.ticking.is_urgent |= self.ticking.is_stale;
+            self.polling.is_urgent |= self.polling.is_stale;
             self.reading.is_urgent |= self.reading.is_stale && self.failed_readings == 0;
         }
-        if self.ticking.begins() {
+        if self.ticking.begins(true) {
             // A session that is closed from outside has a grace anyway, and reads cost.
-            let grace = context.station.settings.recovery.heal_grace.0;
-            let asks_ledger = self.asked_ledger.is_none_or(|at| at.elapsed() >= grace);
+            let asks_ledger = self
+                .asked_ledger
+                .is_none_or(|at| at.elapsed() >= station.settings.recovery.heal_grace.0);
             self.asked_ledger = if asks_ledger { Some(Instant::now()) } else { self.asked_ledger };
             scope.spawn(move || {
-                context
-                    .events
-                    .send(Event::Ticked(crate::tick(context.station, asks_ledger)))
-                    .is_ok()
+                events.send(Event::Ticked(crate::tick(station, asks_ledger))).is_ok()
             });
         }
-        let is_over = self.halt.is_some() || context.until == Until::Once && self.is_read;
-        // One pass should see the beads that the first tick gives back.
-        let is_early = context.until == Until::Once && !self.has_ticked;
-        self.wants_reading =
-            !is_over && (has_room || !self.is_read || !self.backlog.beads.is_empty() && !is_quiet);
-        if self.wants_reading && !is_early && self.reading.begins() {
+        let is_once = *until == Until::Once;
+        if !outlook.awaits_merge && !self.polling.is_running {
+            self.polling.ends(self.poll_pause());
+        }
+        if self.polling.begins(outlook.awaits_merge && !(is_once && self.polling.has_run)) {
+            scope.spawn(move || events.send(Event::Polled(backlog::poll(station))).is_ok());
+        }
+        // The one pass should see the beads that a release or a merge has made ready.
+        let is_early =
+            is_once && (!self.ticking.has_run || !self.polling.has_run || outlook.is_tidying);
+        let is_over = self.halt.is_some() || is_once && self.reading.has_run;
+        let has_use = outlook.has_room || !self.reading.has_run || !self.backlog.beads.is_empty();
+        if self.reading.begins(has_use && !is_early && !is_over) {
             scope.spawn(move || {
-                context
-                    .events
-                    .send(Event::Read(backlog::read(context.station, &context.preflight)))
-                    .is_ok()
+                events.send(Event::Read(backlog::read(station, Some(preflight)))).is_ok()
             });
         }
-        let waiting =
-            [Some(&self.ticking), Some(&self.reading).filter(|_| self.wants_reading && !is_early)];
-        waiting.into_iter().flatten().filter(|chore| !chore.is_running).map(|chore| chore.due).min()
+        if !self.is_notifying
+            && station.settings.notify.command.is_some()
+            && notify::is_pending(station)
+            && !self.is_outbox_stuck
+        {
+            self.is_notifying = true;
+            scope.spawn(move || events.send(Event::Notified(notify::deliver(station))).is_ok());
+        }
+        let waiting = [&self.ticking, &self.polling, &self.reading]
+            .into_iter()
+            .filter(|chore| chore.is_wanted && !chore.is_running);
+        waiting.map(|chore| chore.due).min()
     }
 
-    /// Whether both have been done since anything last happened.
+    /// Whether each has been done since anything last happened.
     pub(super) fn are_done(&self) -> bool {
-        let is_done = |chore: &Chore| !chore.is_running && !chore.is_stale;
-        is_done(&self.ticking)
-            && !self.reading.is_running
-            && (is_done(&self.reading) || !self.wants_reading)
+        !self.is_notifying
+            && [&self.ticking, &self.polling, &self.reading].iter().all(|chore| chore.is_done())
+    }
+
+    fn poll_pause(&self) -> Duration {
+        clock::doubling(FIRST_POLL, self.quiet_polls)
+            .min(self.context.station.settings.review.poll.0)
     }
 
     /// Something has happened. `frees_beads` says that it may have made a bead ready.
     pub(super) fn note_change(&mut self, frees_beads: bool) {
-        (self.ticking.is_stale, self.reading.is_stale) = (true, true);
+        (self.ticking.is_stale, self.polling.is_stale, self.reading.is_stale) = (true, true, true);
         self.reading.is_urgent |= frees_beads && self.failed_readings == 0;
+        // While beads land one after another, the forge is asked about them together.
+        self.quiet_polls = if self.backlog.beads.is_empty() { 0 } else { self.quiet_polls };
+        self.polling.due = self.polling.due.min(Instant::now() + self.poll_pause());
     }
 
     pub(super) fn note_read(&mut self, read: Result<Backlog>) {
-        let (settings, until) = (&self.context.station.settings, self.context.until);
-        (self.reading.is_running, self.reading.due) =
-            (false, Instant::now() + settings.dispatch.interval.0);
-        match read.map_err(|error| Problem::of(&error)) {
+        let (settings, until, is_first) =
+            (&self.context.station.settings, self.context.until, !self.reading.has_run);
+        self.reading.ends(settings.dispatch.interval.0);
+        let problem = match read {
             Ok(backlog) => {
                 self.remark("read", backlog.remarks.clone());
-                (self.backlog, self.is_read, self.failed_readings) = (backlog, true, 0);
+                (self.backlog, self.failed_readings) = (backlog, 0);
+                return;
             }
-            Err(problem) => {
-                let was_killed = problem.code == Code::Killed;
-                self.failed_readings = (self.failed_readings + u32::from(!was_killed)).max(1);
-                let is_hopeless = until != Until::Interrupted
-                    && self.failed_readings >= settings.recovery.tries.0;
-                self.backlog = Backlog::default();
-                if !was_killed && (!self.is_read || is_hopeless) {
-                    (self.halt, self.is_read) = (Some(problem), true);
-                    return;
-                }
-                self.remark("read", format!("{problem}; trying again"));
-                (self.reading.is_stale, self.reading.is_urgent) = (true, false);
-                if until != Until::Interrupted || was_killed {
-                    self.reading.due = Instant::now()
-                        + clock::doubling(settings.recovery.retry_wait.0, self.failed_readings);
-                }
-            }
+            Err(error) => Problem::of(&error),
+        };
+        let was_killed = problem.code == Code::Killed;
+        (self.backlog, self.failed_readings) =
+            (Backlog::default(), (self.failed_readings + u32::from(!was_killed)).max(1));
+        let is_hopeless =
+            until != Until::Interrupted && self.failed_readings >= settings.recovery.tries.0;
+        if !was_killed && (is_first || is_hopeless) {
+            self.halt = Some(problem);
+            return;
+        }
+        self.remark("read", format!("{problem}; trying again"));
+        (self.reading.is_stale, self.reading.is_urgent, self.reading.has_run) =
+            (true, false, !is_first);
+        if until != Until::Interrupted || was_killed {
+            self.reading.due = Instant::now()
+                + clock::doubling(settings.recovery.retry_wait.0, self.failed_readings);
         }
     }
 
+    pub(super) fn note_poll(&mut self, problem: Option<Problem>) {
+        self.quiet_polls += 1;
+        self.polling.ends(self.poll_pause());
+        self.polling.is_stale |=
+            problem.as_ref().is_some_and(|problem| problem.code == Code::Killed);
+        self.remark(
+            "poll",
+            problem
+                .as_ref()
+                .map(|problem| format!("a pull request cannot be read: {problem}"))
+                .unwrap_or_default(),
+        );
+        self.unread = problem.filter(|problem| problem.code != Code::ForgeRateLimited);
+    }
+
     pub(super) fn note_tick(&mut self, tick: Result<Tick>) {
-        self.has_ticked = true;
-        (self.ticking.is_running, self.ticking.due) =
-            (false, Instant::now() + self.context.station.settings.dispatch.interval.0);
+        self.ticking.ends(self.context.station.settings.dispatch.interval.0);
+        self.is_outbox_stuck = false;
         let tick = match tick {
             Ok(tick) => tick,
             Err(error) => return self.remark("tick", format!("{error:#}")),
@@ -173,6 +235,13 @@ impl<'a> Chores<'a> {
         if tick.changed["leases"] + tick.changed["closed"] > 0 {
             (self.reading.is_stale, self.reading.is_urgent) = (true, true);
         }
+    }
+
+    pub(super) fn note_notified(&mut self, failures: Vec<String>) {
+        self.is_notifying = false;
+        failures.into_iter().for_each(|failure| self.remark("notify", failure));
+        // What is left is another process's to deliver, or cannot be. It waits for the next tick.
+        self.is_outbox_stuck = notify::is_pending(self.context.station);
     }
 
     fn remark(&mut self, chore: &'static str, words: String) {

@@ -6,9 +6,10 @@
 mod backlog;
 mod chores;
 mod crew;
-mod needs;
+mod dry_run;
 mod plan;
 mod summary;
+mod survey;
 mod worker;
 
 use std::sync::Arc;
@@ -18,8 +19,7 @@ use std::thread::{self, Scope};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use grid_core::{BeadId, Code, Job, Lock, Station};
-use grid_runtime::Slots;
+use grid_core::{BeadId, Code, Job, Lock, Problem, Severity, Station};
 use grid_trajectory::Trajectory;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -27,7 +27,9 @@ use signal_hook::iterator::Signals;
 use self::backlog::Backlog;
 use self::chores::Chores;
 use self::crew::Crew;
+pub use self::dry_run::{Planned, dry_run};
 use self::plan::Phase;
+pub(crate) use self::survey::{is_left_to_person, next_due};
 use crate::{Preflight, Tick, bell};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -50,7 +52,9 @@ enum Event {
     Phase(BeadId, Phase),
     Done(BeadId, Job),
     Read(Result<Backlog>),
+    Polled(backlog::Polled),
     Ticked(Result<Tick>),
+    Notified(Vec<String>),
     Bell,
     Signal(i32),
 }
@@ -78,19 +82,13 @@ pub(crate) fn holder(station: &Station) -> Result<Option<String>> {
     is_running(station)?.then(|| Lock::read_note(&lock_path(station))).transpose()
 }
 
-/// The ready jobs, each with whether a pass would start it now. Changes nothing.
-pub fn dry_run(station: &Station, audience: &dyn Audience) -> Result<Vec<(Job, bool)>> {
-    let (free, mut ready) = (Slots::of(station).free()?, Vec::new());
-    let remarks = backlog::each_ready(station, |job| {
-        ready.push((job, ready.len() < free));
-        Ok(())
-    })?;
-    remarks.lines().for_each(|line| audience.say(line));
-    Ok(ready)
-}
-
-/// Runs the loop. After a signal it explains, and ends the process by that same signal.
-pub fn run(station: &Station, until: Until, audience: &dyn Audience) -> Result<()> {
+/// Runs the loop, and gives the worst that its beads have come to. After a signal it explains, and
+/// ends the process by that same signal.
+pub fn run(
+    station: &Station,
+    until: Until,
+    audience: &dyn Audience,
+) -> Result<(Option<Severity>, Option<Problem>)> {
     let Some(lock) = Lock::try_take(&lock_path(station))? else {
         bail!(
             Code::DispatcherRunning
@@ -116,8 +114,9 @@ pub fn run(station: &Station, until: Until, audience: &dyn Audience) -> Result<(
     listen(&context)?;
     let (mut crew, mut chores) = (Crew::new(&context, epoch), Chores::new(&context));
     thread::scope(|scope| go(scope, &mut crew, &mut chores, &inbox));
+    crew.disband();
     crew.summary.lines().iter().for_each(|line| audience.say(line));
-    crew.halt.or(chores.halt).map_or(Ok(()), |problem| Err(problem.into()))
+    Ok((crew.summary.worst(), chores.halt.or(crew.trouble).or(chores.unread)))
 }
 
 fn listen(context: &Context) -> Result<()> {
@@ -147,11 +146,11 @@ fn go<'scope, 'a>(
 ) {
     let (context, mut has_idled) = (crew.context, false);
     loop {
-        let outlook = crew.employ(scope, &mut chores.backlog, chores.is_read);
-        let is_quiet = !outlook.is_busy && !outlook.expects_more;
-        let chores_due = chores.start(scope, outlook.has_room && crew.halt.is_none(), is_quiet);
-        if is_quiet && chores.are_done() {
-            if context.until != Until::Interrupted || crew.halt.is_some() || chores.halt.is_some() {
+        let known = chores.knowledge();
+        let outlook = crew.employ(scope, &mut chores.backlog, known);
+        let chores_due = chores.start(scope, &outlook);
+        if !outlook.is_busy && chores.are_done() {
+            if context.until != Until::Interrupted || chores.halt.is_some() {
                 return;
             }
             if !std::mem::replace(&mut has_idled, true) {
@@ -167,6 +166,11 @@ fn go<'scope, 'a>(
                 Event::Phase(id, phase) => crew.enter(&id, phase),
                 Event::Done(id, job) => chores.note_change(crew.dismiss(id, job)),
                 Event::Read(backlog) => chores.note_read(backlog),
+                Event::Polled((beads, problem)) => {
+                    crew.news.extend(beads);
+                    chores.note_poll(problem);
+                }
+                Event::Notified(failures) => chores.note_notified(failures),
                 Event::Ticked(tick) => chores.note_tick(tick),
                 Event::Bell => chores.note_change(true),
                 Event::Signal(signal) => stop(crew, inbox, signal),

@@ -1,7 +1,12 @@
 //! What to start now, and why the rest waits. Values in, a value out.
 
+use std::collections::HashMap;
+
 use grid_core::BeadId;
+use grid_core::settings::AgentKind;
 use jiff::Timestamp;
+
+use crate::Pause;
 
 /// How far one of the dispatcher's workers has come.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,6 +25,8 @@ pub(super) enum Task {
     Restart(u32),
     /// Go on from the latest attempt, whether or not it still runs.
     CarryOn,
+    /// Act on what its pull request has come to.
+    Follow,
     /// Release a claim that got no agent.
     GiveBack,
 }
@@ -29,7 +36,7 @@ impl Task {
         match self {
             Self::Begin | Self::Restart(_) => Phase::Preparing,
             Self::CarryOn => Phase::Working,
-            Self::GiveBack => Phase::Landing,
+            Self::Follow | Self::GiveBack => Phase::Landing,
         }
     }
 }
@@ -42,6 +49,49 @@ pub(super) struct Need {
     pub(super) not_before: Option<Timestamp>,
     /// Whether this task has failed before.
     pub(super) is_retry: bool,
+    pub(super) agent: Option<AgentKind>,
+    pub(super) opens_pr: bool,
+}
+
+impl Need {
+    pub(super) fn new(bead: &BeadId, task: Task) -> Self {
+        Self {
+            bead: bead.clone(),
+            task,
+            not_before: None,
+            is_retry: false,
+            agent: None,
+            opens_pr: false,
+        }
+    }
+}
+
+/// As much of a ready bead as planning needs. The claim reads the rest.
+#[derive(Clone, Debug)]
+pub(super) struct Candidate {
+    pub(super) id: BeadId,
+    pub(super) priority: i64,
+    pub(super) substation: String,
+    pub(super) agent: Option<AgentKind>,
+    pub(super) opens_pr: bool,
+}
+
+/// Orders beads that come most urgent first. Within a priority, the turn is the substation's that has
+/// the fewest under way, as `load` counts them.
+pub(super) fn fairly<'a>(
+    ready: impl Iterator<Item = &'a Candidate>,
+    load: &HashMap<String, usize>,
+) -> Vec<&'a Candidate> {
+    let mut load: HashMap<&str, usize> =
+        load.iter().map(|(name, count)| (&**name, *count)).collect();
+    let turn = |candidate: &'a Candidate| {
+        let ahead = load.entry(&candidate.substation).or_default();
+        *ahead += 1;
+        ((candidate.priority, *ahead), candidate)
+    };
+    let mut turns: Vec<_> = ready.map(turn).collect();
+    turns.sort_by_key(|(turn, _)| *turn);
+    turns.into_iter().map(|(_, candidate)| candidate).collect()
 }
 
 #[derive(Default)]
@@ -50,19 +100,39 @@ pub(super) struct Snapshot {
     pub(super) limit: usize,
     pub(super) free_slots: usize,
     pub(super) retries_at_once: usize,
+    /// How many more pull requests may wait for a review.
+    pub(super) free_prs: usize,
+    pub(super) pauses: Vec<Pause>,
     /// Each worker's phase, and whether it is at a retry.
     pub(super) workers: Vec<(Phase, bool)>,
-    /// What is half done, and then what is ready, the most urgent first.
+    /// What is half done, and then what is ready, in order.
     pub(super) needs: Vec<Need>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Verdict {
+pub(super) enum Verdict<'a> {
     Start,
     Until(Timestamp),
     NoSlot,
     /// As many retries run as may.
     NoTurn,
+    Paused(&'a Pause),
+    TooManyPrs,
+}
+
+impl std::fmt::Display for Verdict<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Start => f.write_str("nothing holds it back"),
+            Self::Until(at) => write!(f, "it is due at {at:.0}"),
+            Self::NoSlot => f.write_str("no job slot is free"),
+            Self::NoTurn => f.write_str("recovery.retries_at_once others are being tried again"),
+            Self::Paused(pause) => pause.fmt(f),
+            Self::TooManyPrs => {
+                f.write_str("budget.open_prs pull requests wait for a review or are under way")
+            }
+        }
+    }
 }
 
 impl Snapshot {
@@ -75,18 +145,29 @@ impl Snapshot {
     }
 
     /// A verdict for each need.
-    pub(super) fn plan(&self) -> Vec<Verdict> {
+    pub(super) fn plan(&self) -> Vec<Verdict<'_>> {
         let retrying = self.workers.iter().filter(|(_, is_retry)| *is_retry).count();
-        let (mut room, mut turns) = (self.room(), self.retries_at_once.saturating_sub(retrying));
+        let (mut room, mut turns, mut prs) =
+            (self.room(), self.retries_at_once.saturating_sub(retrying), self.free_prs);
+        // Many merges at once are followed a few at a time.
+        let mut hands = (4 * self.limit).saturating_sub(self.workers.len());
         let judge = |need: &Need| {
-            let needs_slot = need.task.phase() == Phase::Preparing;
-            match need.not_before {
-                Some(at) if at > self.now => Verdict::Until(at),
-                _ if needs_slot && room == 0 => Verdict::NoSlot,
+            let (needs_slot, needs_hand) =
+                (need.task.phase() == Phase::Preparing, need.task.phase() == Phase::Landing);
+            match (
+                self.pauses.iter().find(|pause| needs_slot && pause.binds(need.agent)),
+                need.not_before,
+            ) {
+                (Some(pause), _) => Verdict::Paused(pause),
+                (_, Some(at)) if at > self.now => Verdict::Until(at),
+                _ if need.opens_pr && prs == 0 => Verdict::TooManyPrs,
+                _ if needs_slot && room == 0 || needs_hand && hands == 0 => Verdict::NoSlot,
                 _ if need.is_retry && turns == 0 => Verdict::NoTurn,
                 _ => {
-                    (room, turns) =
-                        (room - usize::from(needs_slot), turns - usize::from(need.is_retry));
+                    (room, hands) =
+                        (room - usize::from(needs_slot), hands - usize::from(needs_hand));
+                    (turns, prs) =
+                        (turns - usize::from(need.is_retry), prs - usize::from(need.opens_pr));
                     Verdict::Start
                 }
             }
@@ -99,6 +180,7 @@ impl Snapshot {
 mod tests {
     use super::Phase::*;
     use super::*;
+    use crate::PauseCause;
 
     #[test]
     fn room_is_what_slots_and_landings_leave() {
@@ -114,36 +196,66 @@ mod tests {
     }
 
     #[test]
-    fn waits_slots_and_turns_each_hold_back_only_their_own() {
-        let later = Timestamp::from_second(5).unwrap();
-        let need = |task, not_before, is_retry| Need {
-            bead: "a-1".parse().unwrap(),
-            task,
-            not_before,
-            is_retry,
+    fn each_limit_holds_back_only_its_own() {
+        let (later, codex) = (Timestamp::from_second(5).unwrap(), Some(AgentKind::Codex));
+        let pause = Pause {
+            cause: PauseCause::Auth,
+            agent: codex,
+            reason: String::new(),
+            since: later,
+            until: None,
         };
+        let need = |task| Need::new(&"a-1".parse().unwrap(), task);
         let (needs, expected): (Vec<_>, Vec<_>) = [
-            (need(Task::Restart(1), Some(later), false), Verdict::Until(later)),
-            (need(Task::CarryOn, None, true), Verdict::Start),
-            (need(Task::CarryOn, None, true), Verdict::NoTurn),
-            (need(Task::Restart(1), None, false), Verdict::Start),
-            (need(Task::CarryOn, None, false), Verdict::Start),
-            (need(Task::Begin, None, false), Verdict::NoSlot),
+            (Need { not_before: Some(later), ..need(Task::Restart(1)) }, Verdict::Until(later)),
+            (Need { is_retry: true, agent: codex, ..need(Task::CarryOn) }, Verdict::Start),
+            (Need { is_retry: true, ..need(Task::Follow) }, Verdict::NoTurn),
+            (Need { agent: codex, ..need(Task::Restart(1)) }, Verdict::Paused(&pause)),
+            (Need { opens_pr: true, ..need(Task::Begin) }, Verdict::Start),
+            (Need { opens_pr: true, ..need(Task::Begin) }, Verdict::TooManyPrs),
+            (need(Task::Begin), Verdict::Start),
+            (need(Task::Begin), Verdict::NoSlot),
         ]
         .into_iter()
         .unzip();
-        let workers = vec![(Landing, true)];
-        assert_eq!(
-            Snapshot {
-                limit: 4,
-                free_slots: 1,
-                retries_at_once: 2,
-                workers,
-                needs,
-                ..Snapshot::default()
-            }
-            .plan(),
-            expected
-        );
+        let (workers, pauses) = (vec![(Landing, true)], vec![pause.clone()]);
+        let snapshot = Snapshot {
+            limit: 4,
+            free_slots: 2,
+            retries_at_once: 2,
+            free_prs: 1,
+            pauses,
+            workers,
+            needs,
+            ..Snapshot::default()
+        };
+        assert_eq!(snapshot.plan(), expected);
+    }
+
+    #[test]
+    fn priority_comes_first_and_then_substations_take_turns() {
+        let candidate = |(id, priority): (&str, i64)| Candidate {
+            id: id.parse().unwrap(),
+            priority,
+            substation: id[..1].into(),
+            agent: None,
+            opens_pr: false,
+        };
+        let ready = [
+            ("c-1", 0),
+            ("a-1", 2),
+            ("a-2", 2),
+            ("a-3", 2),
+            ("b-1", 2),
+            ("b-2", 2),
+            ("c-2", 2),
+            ("d-1", 3),
+        ]
+        .map(candidate);
+        let order: Vec<_> = fairly(ready.iter(), &HashMap::from([("c".into(), 5)]))
+            .iter()
+            .map(|one| one.id.as_str())
+            .collect();
+        assert_eq!(order, ["c-1", "a-1", "b-1", "a-2", "b-2", "a-3", "c-2", "d-1"]);
     }
 }

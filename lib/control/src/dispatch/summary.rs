@@ -1,64 +1,108 @@
 //! What the dispatcher tells a person at the end.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
-use grid_core::record::{Land, LandOutcome, Pr, Worktree};
-use grid_core::{BeadId, Job};
+use grid_core::record::{Land, LandOutcome, Pr, PrState};
+use grid_core::{BeadId, Job, Severity};
 
 use super::plan::Phase;
-use crate::Standing;
+use crate::{Hold, Standing};
 
-/// How a job ended, in one line.
-pub(super) fn outcome(job: &Job) -> String {
-    let land = job.get::<Land>().ok().flatten().unwrap_or_default();
-    let branch = job.get::<Worktree>().ok().flatten().unwrap_or_default().branch;
-    let result = match (land.outcome, job.get::<Pr>().ok().flatten().and_then(|pr| pr.url)) {
-        (LandOutcome::Landed, Some(url)) => Some(format!("pull request {url}")),
-        (LandOutcome::Landed, None) => Some(format!("pushed {branch}")),
-        (LandOutcome::NoChange, _) => Some("no change".into()),
-        (LandOutcome::Failed, _) => None,
-    };
-    let failure = job.error().map(|error| format!("{} ({})", error.message, error.code));
-    result.into_iter().chain(failure).collect::<Vec<_>>().join(", but ")
+#[derive(Clone, Copy, PartialEq)]
+enum Ending {
+    Merged,
+    Landed,
+    Unchanged,
+    Failed,
 }
 
+/// Where a job has come to rest.
+pub(super) struct Outcome {
+    ending: Ending,
+    severity: Option<Severity>,
+    pub(super) words: String,
+    advice: Option<String>,
+}
+
+impl Outcome {
+    pub(super) fn of(job: &Job) -> Self {
+        let (land, pr) = (
+            job.get::<Land>().ok().flatten().unwrap_or_default(),
+            job.get::<Pr>().ok().flatten().unwrap_or_default(),
+        );
+        let (error, held) = (
+            job.error(),
+            job.key::<Standing>("standing").filter(|standing| standing.cause.is_some()),
+        );
+        let cause = held.as_ref().and_then(|held| held.cause);
+        let (ending, result) = match (land.outcome, pr.url) {
+            (_, url) if pr.state == PrState::Merged => {
+                (Ending::Merged, Some(format!("merged {}", url.unwrap_or_default())))
+            }
+            (LandOutcome::NoChange, _) => (Ending::Unchanged, Some("no change".into())),
+            _ if cause == Some(Hold::NoChange) && error.is_none() => (Ending::Unchanged, None),
+            (LandOutcome::Failed, _) => (Ending::Failed, None),
+            _ if cause.is_some() => (Ending::Failed, None),
+            (_, Some(url)) => (Ending::Landed, Some(format!("pull request {url}"))),
+            (_, None) => (
+                Ending::Landed,
+                Some(format!("pushed grid/{}", job.bead().unwrap_or_default().text("id"))),
+            ),
+        };
+        let failure = error.as_ref().map(|error| format!("{} ({})", error.message, error.code));
+        let words = result.into_iter().chain(failure).collect::<Vec<String>>().join(", but ");
+        let hold = held
+            .as_ref()
+            .and_then(|held| held.reason.as_ref())
+            .map(|reason| format!("held, as {reason}"));
+        let ran_out = matches!(cause, Some(Hold::Rounds | Hold::Budget | Hold::Quarantine))
+            .then_some(Severity::Failure);
+        let hint = error.as_ref().and_then(|error| error.hint.clone()).filter(|_| held.is_none());
+        let id = job.bead().unwrap_or_default().text("id").to_owned();
+        Self {
+            ending,
+            severity: error.map(|error| error.severity()).max(ran_out),
+            words: [words.trim_end().to_owned()]
+                .into_iter()
+                .filter(|words| !words.is_empty())
+                .chain(hold)
+                .collect::<Vec<_>>()
+                .join("; "),
+            advice: hint.or(held.and_then(|held| held.next).map(|next| {
+                format!("`grid-spawn logs {id}` shows its output, and `{next}` goes on")
+            })),
+        }
+    }
+}
+
+/// Each bead's latest outcome. A failure that was mended later leaves no trace.
 #[derive(Default)]
-pub(super) struct Summary {
-    landed: usize,
-    unchanged: usize,
-    failed: usize,
-    details: Vec<String>,
-}
+pub(super) struct Summary(BTreeMap<BeadId, Outcome>);
 
 impl Summary {
-    pub(super) fn add(&mut self, job: &Job) {
-        match job.get::<Land>().ok().flatten().unwrap_or_default().outcome {
-            LandOutcome::Landed => self.landed += 1,
-            LandOutcome::NoChange => self.unchanged += 1,
-            LandOutcome::Failed => self.failed += 1,
-        }
-        self.details.push(format!(
-            "  {}: {}",
-            job.bead().unwrap_or_default().text("id"),
-            outcome(job)
-        ));
-        self.details.extend(
-            job.error().and_then(|error| error.hint).map(|hint| format!("    hint: {hint}")),
-        );
-        if let Some(Standing { reason: Some(reason), next: Some(next), .. }) = job.key("standing") {
-            self.details.push(format!("    held, as {reason}; to go on: {next}"));
-        }
+    pub(super) fn add(&mut self, bead: &BeadId, outcome: Outcome) {
+        self.0.insert(bead.clone(), outcome);
+    }
+
+    pub(super) fn worst(&self) -> Option<Severity> {
+        self.0.values().filter_map(|outcome| outcome.severity).max()
     }
 
     pub(super) fn lines(&self) -> Vec<String> {
-        let Self { landed, unchanged, failed, details } = self;
-        if details.is_empty() {
+        if self.0.is_empty() {
             return vec!["no bead was taken to its end".into()];
         }
-        [format!("{landed} landed, {unchanged} with no change, {failed} failed")]
-            .into_iter()
-            .chain(details.clone())
-            .collect()
+        let count = |ending| self.0.values().filter(|outcome| outcome.ending == ending).count();
+        let [merged, landed, unchanged, failed] =
+            [Ending::Merged, Ending::Landed, Ending::Unchanged, Ending::Failed].map(count);
+        let merged = if merged > 0 { format!("{merged} merged, ") } else { String::new() };
+        let mut lines =
+            vec![format!("{merged}{landed} landed, {unchanged} with no change, {failed} failed")];
+        for (bead, Outcome { words, advice, .. }) in &self.0 {
+            lines.push(format!("  {bead}: {words}"));
+            lines.extend(advice.as_ref().map(|advice| format!("    hint: {advice}")));
+        }
+        lines
     }
 }
 

@@ -5,8 +5,9 @@ use std::sync::mpsc::{self, Sender};
 use std::thread;
 use std::time::Duration;
 
-use grid_core::record::{JobError, Land, LandOutcome, Reap, Session};
+use grid_core::record::{JobError, Land, LandOutcome, Pr, PrState, Reap, Session};
 use grid_core::{BeadId, Code, Job, Problem, Station, text};
+use grid_runtime::Roster;
 use jiff::Timestamp;
 
 use super::plan::{Phase, Task};
@@ -90,6 +91,15 @@ impl Worker<'_> {
                 }
                 self.follow(self.start(after, job))
             }
+            // The claim goes when the bead closes, and nothing would remember its worktree.
+            Task::Follow
+                if job
+                    .get::<Pr>()
+                    .is_ok_and(|pr| pr.is_some_and(|pr| pr.state == PrState::Merged)) =>
+            {
+                self.report(self.step("grid-reap", job))
+            }
+            Task::Follow => self.report(job),
             Task::CarryOn => self.finish(self.wait("grid-spawn wait --adopt", job)),
         }
     }
@@ -143,10 +153,24 @@ impl Worker<'_> {
         let has_landed = job
             .get::<Land>()
             .is_ok_and(|land| land.is_some_and(|land| land.outcome != LandOutcome::Failed));
-        if has_landed && has_code(&job, &[Code::AgentFailed, Code::AgentCancelled, Code::AgentLost])
-        {
+        if has_landed && job.error().is_some_and(|error| error.is_of_the_exit()) {
             // A person has landed what the agent left.
             job.remove::<JobError>();
+        }
+        let closed = job
+            .get::<Session>()
+            .ok()
+            .flatten()
+            .and_then(|session| Roster(self.station).closure(&session.id).ok()?);
+        if let Some(closure) = closed.filter(|_| job.error().is_none() && !has_landed) {
+            let problem = Code::SessionEnded.error(format!(
+                "its work is not landed, since its session was closed: {}",
+                closure.reason
+            ));
+            job.fail(
+                "grid-dispatch",
+                problem.hint(format!("`grid-land {}` lands it all the same", self.id)),
+            );
         }
         if job.error().is_none() && !has_landed {
             self.say("agent finished; landing");

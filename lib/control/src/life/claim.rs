@@ -1,16 +1,18 @@
 //! The note that the station keeps of each of its claims.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use grid_core::record::JobError;
+use grid_core::record::{JobError, Pr};
 use grid_core::{Bead, BeadId, Lock, Occupancy, Pipeline, Place, Station, store};
-use grid_runtime::Attempt;
+use grid_runtime::{Attempt, Roster};
 use grid_trajectory::About;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Course;
+use super::round::Round;
 
 /// Who made a claim.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -38,6 +40,20 @@ pub(crate) struct Claim {
     /// Crashes up to this epoch no longer count.
     pub(crate) forgiven: u32,
     pub(crate) quarantines: u32,
+    /// The epoch after which a person last said to try again. Only later spending counts.
+    pub(crate) granted: u32,
+    /// The commit that was last landed.
+    pub(crate) landed: Option<String>,
+    pub(crate) has_open_pr: bool,
+    pub(crate) round: Option<Round>,
+    /// How many rounds there have been, and how many of them no longer count.
+    pub(crate) rounds: u32,
+    pub(crate) rounds_granted: u32,
+    /// The causes, commits and comments that have had their round.
+    pub(crate) handled: BTreeSet<String>,
+    /// The gate that is open for it. It is noted before it is made.
+    pub(crate) gate: Option<BeadId>,
+    pub(crate) is_gate_pending: bool,
 }
 
 impl Claim {
@@ -58,6 +74,15 @@ impl Claim {
             error: None,
             forgiven: 0,
             quarantines: 0,
+            granted: 0,
+            landed: None,
+            has_open_pr: false,
+            round: None,
+            rounds: 0,
+            rounds_granted: 0,
+            handled: BTreeSet::new(),
+            gate: None,
+            is_gate_pending: false,
         }
     }
 
@@ -69,11 +94,14 @@ impl Claim {
     pub(crate) fn of(station: &Station, bead: &BeadId) -> Result<Option<Self>> {
         let Some(claim) = store::read::<Self>(&Self::path(station, bead))? else { return Ok(None) };
         let epoch = Attempt::count(station, &claim.session)?;
-        Ok(Some(if epoch == claim.epoch {
-            claim
-        } else {
-            Self { epoch, course: Course::UnderWay, error: None, ..claim }
-        }))
+        if epoch == claim.epoch {
+            return Ok(Some(claim));
+        }
+        // A command that someone runs on work in review leaves it in review.
+        let is_aside = claim.course == Course::Review
+            && Attempt::latest(station, &claim.session)?.is_some_and(|latest| latest.is_by_hand());
+        let course = if is_aside { Course::Review } else { Course::UnderWay };
+        Ok(Some(Self { epoch, course, error: None, ..claim }))
     }
 
     /// Every claim, by its bead. One that cannot be read hides none of the others.
@@ -113,6 +141,19 @@ impl Claim {
         self.course != Course::UnderWay || self.error.is_some()
     }
 
+    /// Whether a pull request could change what happens to it.
+    pub(crate) fn awaits_merge(&self) -> bool {
+        self.landed.is_some() && self.course != Course::UnderWay
+    }
+
+    /// Whether this state of its pull request would.
+    pub(crate) fn is_news(&self, station: &Station, pr: &Pr) -> Result<bool> {
+        let (mut after, is_open) =
+            (self.clone(), Roster(station).closure(&self.session)?.is_none());
+        after.follow_pr(pr, is_open, Timestamp::now(), &station.settings);
+        Ok(after != *self)
+    }
+
     /// Whether a tool or an agent is at work on the bead.
     pub(crate) fn is_attended(&self, station: &Station) -> Result<bool> {
         let place = self.place(station)?;
@@ -127,4 +168,22 @@ impl Claim {
         };
         pipeline.map_or(Ok(false), |pipeline| pipeline.is_alive(station))
     }
+}
+
+fn beads_where(station: &Station, is_wanted: impl Fn(&Claim) -> bool) -> Result<Vec<BeadId>> {
+    // One that cannot be read is taken too, and fails by name.
+    let claims = Claim::all(station)?
+        .into_iter()
+        .filter(|(_, claim)| claim.as_ref().map_or(true, &is_wanted));
+    Ok(claims.map(|(bead, _)| bead).collect())
+}
+
+/// The claimed beads whose work has landed, and that no agent is at work on.
+pub fn awaiting_merge(station: &Station) -> Result<Vec<BeadId>> {
+    beads_where(station, Claim::awaits_merge)
+}
+
+/// The claimed beads whose agent is about to be started again.
+pub fn restarting(station: &Station) -> Result<Vec<BeadId>> {
+    beads_where(station, |claim| matches!(claim.course, Course::Restart { .. }))
 }

@@ -8,6 +8,7 @@ use grid_runtime::{Attempt, Roster, session_started};
 use grid_trajectory::{About, Effect, Trajectory};
 use serde_json::json;
 
+use super::gates::{self, Closing, Decision};
 use super::sessions::note_closed;
 use super::{Claim, Claimant};
 
@@ -64,8 +65,14 @@ pub fn claim(station: &Station, job: &mut Job, by: Claimant) -> Result<()> {
         if has_begun {
             trajectory.tell([claiming.failed(&grid_core::Problem::of(error))]);
             // If even this fails, the note stays, and the claim goes when its lease runs out.
-            let _ =
-                give_back(station, &ledger, &id, &session, &format!("the claim failed: {error}"));
+            let _ = give_back(
+                station,
+                &ledger,
+                &id,
+                &session,
+                "open",
+                &format!("the claim failed: {error}"),
+            );
         }
     })?;
     trajectory.tell([claiming.done(json!({})), session_started(&id, &session, bead.text("title"))]);
@@ -80,8 +87,18 @@ pub fn claim(station: &Station, job: &mut Job, by: Claimant) -> Result<()> {
 
 /// Ends a claim whose bead is no longer held for it.
 pub(super) fn void(station: &Station, ledger: &Ledger, claim: &Claim, reason: &str) -> Result<()> {
+    close_gate(station, ledger, claim, Closing::SessionTerminal)?;
     effect(station, "void", &claim.about(), reason, || ledger.void(&claim.session, reason))?;
     end(station, &claim.bead, &claim.session, reason)
+}
+
+pub(super) fn close_gate(
+    station: &Station,
+    ledger: &Ledger,
+    claim: &Claim,
+    why: Closing,
+) -> Result<()> {
+    if claim.gate.is_some() { gates::close(station, ledger, claim, None, why) } else { Ok(()) }
 }
 
 /// The claim goes last, so that whoever is killed here leaves something to be found.
@@ -95,10 +112,12 @@ fn give_back(
     ledger: &Ledger,
     id: &BeadId,
     session: &BeadId,
+    status: &str,
     reason: &str,
 ) -> Result<Bead> {
     let about = About::session(id, session);
-    let bead = effect(station, "release", &about, reason, || ledger.release(id, session, reason))?;
+    let bead =
+        effect(station, "release", &about, reason, || ledger.release(id, session, status, reason))?;
     station.remember(id, |known| {
         if known.get::<Session>().is_ok_and(|known| known.is_some_and(|known| known.id == *session))
         {
@@ -117,6 +136,17 @@ pub(super) fn hold<'a>(station: &'a Station, id: &BeadId) -> Result<(Ledger<'a>,
 
 /// Gives back a bead that this station has claimed. Its worktree and branch stay.
 pub fn release(station: &Station, job: &mut Job, how: Release) -> Result<()> {
+    release_as(station, job, how, None)
+}
+
+/// A bead that a person gives up is left blocked. Open, it would be claimed again; closed, it would
+/// free the beads that depend on it.
+pub(super) fn release_as(
+    station: &Station,
+    job: &mut Job,
+    how: Release,
+    decision: Option<Decision>,
+) -> Result<()> {
     let (id, named) = (job.id()?, job.get::<Session>()?.map(|session| session.id));
     // A job that failed before it had a session must not undo the claim of whoever beat it.
     if named.is_none() && job.error().is_some() {
@@ -142,13 +172,19 @@ pub fn release(station: &Station, job: &mut Job, how: Release) -> Result<()> {
                 .hint("only a station's own claims are released")
         );
     }
-    let Some(session) = held.or(named).or(claim.map(|claim| claim.session)) else { return Ok(()) };
+    let Some(session) = held.or(named).or(claim.as_ref().map(|claim| claim.session.clone())) else {
+        return Ok(());
+    };
     Roster(station).fence(&session)?;
     station.place(&bead)?.ensure_vacant()?;
     if how.only_unstarted && Attempt::count(station, &session)? > 0 {
         bail!(Code::GuardMismatch.error(format!("an agent has been started for {id}")));
     }
-    job.set(&give_back(station, &ledger, &id, &session, how.reason)?);
+    let (why, status) = decision.map_or((Closing::SessionTerminal, "open"), |decision| {
+        (Closing::Adjudicated(decision), "blocked")
+    });
+    claim.iter().try_for_each(|claim| close_gate(station, &ledger, claim, why))?;
+    job.set(&give_back(station, &ledger, &id, &session, status, how.reason)?);
     Ok(())
 }
 
@@ -160,6 +196,9 @@ pub(super) fn close_held(
     reason: &str,
 ) -> Result<Bead> {
     let about = claim.map_or_else(|| About::bead(id), Claim::about);
+    claim
+        .into_iter()
+        .try_for_each(|claim| close_gate(station, ledger, claim, Closing::WorkBeadClosed))?;
     let bead = effect(station, "close", &about, reason, || ledger.close(id, reason))?;
     if let Some(claim) = claim {
         // Whoever took the bead over has left this session open.

@@ -14,6 +14,8 @@ pub(crate) enum Course {
     Restart { at: Timestamp, reason: String },
     /// Its work has landed.
     Review,
+    /// Its change is in the base, and the bead is to be closed.
+    Merged,
     /// It waits for a person.
     Hold {
         cause: Hold,
@@ -29,6 +31,10 @@ pub enum Hold {
     Quarantine,
     Stopped,
     NoChange,
+    Rounds,
+    Budget,
+    /// Its pull request was closed without a merge.
+    Rejected,
     /// The agent or a step failed in a way that trying again would not mend.
     Failed,
     /// Someone closed the session bead and left the work bead open.
@@ -38,6 +44,15 @@ pub enum Hold {
 impl Course {
     pub(crate) fn hold(cause: Hold, reason: impl Into<String>) -> Self {
         Self::Hold { cause, reason: reason.into(), until: None }
+    }
+
+    pub(crate) fn stopped() -> Self {
+        Self::hold(Hold::Stopped, "it was stopped")
+    }
+
+    /// Whoever stopped or closed a session knows of it, and needs no gate.
+    pub(crate) fn needs_gate(&self) -> bool {
+        self.held_for().is_some_and(|cause| ![Hold::Stopped, Hold::SessionClosed].contains(&cause))
     }
 
     pub(crate) fn held_for(&self) -> Option<Hold> {
@@ -56,12 +71,14 @@ pub(crate) fn is_transient(error: &JobError) -> bool {
         Busy,
         ForgeAuth,
         ForgeFailed,
+        ForgeRateLimited,
         GitFailed,
         GuardMismatch,
         Io,
         Killed,
         LedgerFailed,
         NoSlot,
+        Paused,
         ProbeFailed,
         PushFailed,
         RemoteFailed,

@@ -1,141 +1,266 @@
-//! From how a session's attempts ended to what happens next. Values in, a value out.
+//! From all that is known of a claimed bead to what happens next. Values in, a value out.
 
-use grid_core::clock;
-use grid_core::record::{Exit, ExitOutcome, FailureClass, JobError, LandOutcome};
-use grid_core::settings::Recovery;
+use grid_core::Code;
+use grid_core::record::{JobError, Land, LandOutcome, Pr, PrState, Usage};
+use grid_core::settings::Settings;
+use grid_runtime::Allowance;
 use jiff::Timestamp;
 
+use super::crashes::{End, after_failure, crashes};
+use super::round::{Cause, Finding, findings};
 use super::{Claim, Course, Hold, is_transient};
 
-/// An attempt that is over.
-#[derive(Clone, Debug, Default)]
-pub(super) struct End {
-    pub(super) epoch: u32,
-    pub(super) exit: Exit,
-    /// Whether someone asked for it to stop, even after it had ended.
-    pub(super) is_halted: bool,
-    /// Whether the machine has started anew since it began.
-    pub(super) is_of_earlier_boot: bool,
-}
+/// The key under which a closed pull request has had its gate.
+const REJECTED: &str = "rejected";
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Facts {
     /// Oldest first. The latest attempt is among them unless it still runs.
     pub(super) ends: Vec<End>,
-    pub(super) land: Option<LandOutcome>,
-    /// Whether the session bead has been moved by hand, to `spawning` or to `quarantined`.
-    pub(super) is_released: bool,
+    pub(super) land: Option<Land>,
+    pub(super) verify_tail: String,
+    pub(super) pr: Option<Pr>,
+    /// A person's wish to try again, with their note.
+    pub(super) retry: Option<String>,
+    /// Whether the session bead has been moved to `quarantined` by hand.
     pub(super) is_quarantined: bool,
     /// Why the session bead is closed, if it is.
     pub(super) closed: Option<String>,
     pub(super) now: Timestamp,
 }
 
-impl End {
-    /// A shutdown stops supervisors, and a power cut loses them. Neither is the agent's doing.
-    fn is_cut_by_reboot(&self) -> bool {
-        let is_cut = matches!(self.exit.outcome, ExitOutcome::Cancelled | ExitOutcome::Lost);
-        is_cut && self.is_of_earlier_boot && !self.is_halted
+/// The claim with its next course. `claim.error` is the job's. Deciding again changes nothing.
+pub(super) fn decide(claim: &Claim, facts: &Facts, settings: &Settings) -> Claim {
+    let mut next = claim.clone();
+    if let Some(end) = facts.ends.last().filter(|end| end.epoch == claim.epoch) {
+        next.follow_attempt(end, facts, settings);
+        facts
+            .pr
+            .iter()
+            .for_each(|pr| next.follow_pr(pr, facts.closed.is_none(), facts.now, settings));
+        next.check_restart(end, facts, settings);
+    }
+    if let Some(reason) =
+        facts.closed.as_ref().filter(|_| !matches!(next.course, Course::Review | Course::Merged))
+    {
+        next.course =
+            Course::hold(Hold::SessionClosed, format!("its session was closed: {reason}"));
+    }
+    let is_quarantined = |claim: &Claim| claim.course.held_for() == Some(Hold::Quarantine);
+    next.quarantines += u32::from(is_quarantined(&next) && !is_quarantined(claim));
+    next
+}
+
+impl Claim {
+    fn follow_attempt(&mut self, end: &End, facts: &Facts, settings: &Settings) {
+        let (land, rules) = (facts.land.clone().unwrap_or_default(), &settings.recovery);
+        let is_under_way = self.course == Course::UnderWay;
+        match (&self.course, &facts.retry) {
+            _ if land.outcome == LandOutcome::Landed
+                && (is_under_way || land.head != self.landed) =>
+            {
+                self.land(land.head)
+            }
+            (Course::Hold { .. } | Course::Restart { .. }, Some(note)) => {
+                self.try_again(end, note, facts.now)
+            }
+            (Course::Hold { until: Some(_), .. }, _) if end.is_halted => {
+                self.course = Course::stopped()
+            }
+            (Course::Hold { until: Some(until), .. }, _)
+                if rules.auto_release && *until <= facts.now =>
+            {
+                (self.course, self.forgiven) = (
+                    Course::Restart { at: facts.now, reason: "its quarantine is over".into() },
+                    self.epoch,
+                );
+            }
+            (Course::UnderWay, _) if !end.is_success() => {
+                self.course = after_failure(
+                    end,
+                    crashes(&facts.ends, self.forgiven, rules).len() as u32,
+                    rules,
+                );
+            }
+            // The base has its change, so its pull request is about to say so.
+            (Course::UnderWay, _)
+                if land.outcome == LandOutcome::NoChange && self.landed.is_some() =>
+            {
+                (self.course, self.round) = (Course::Review, None);
+            }
+            (Course::UnderWay, _) if land.outcome == LandOutcome::NoChange => {
+                self.course = Course::hold(Hold::NoChange, "the agent changed nothing");
+            }
+            (Course::UnderWay, _) => {
+                self.follow_landing_error(land.head.as_deref().unwrap_or(""), facts, settings)
+            }
+            _ => {}
+        }
     }
 
-    fn is_crash(&self) -> bool {
-        match self.exit.outcome {
-            ExitOutcome::Succeeded | ExitOutcome::Cancelled => false,
-            ExitOutcome::Lost | ExitOutcome::Unknown => !self.is_cut_by_reboot() && !self.is_halted,
-            ExitOutcome::Failed => {
-                matches!(self.exit.class, None | Some(FailureClass::Crash | FailureClass::Timeout))
+    fn land(&mut self, head: Option<String>) {
+        let idle = self
+            .round
+            .as_ref()
+            .filter(|round| self.course == Course::UnderWay && round.head == head);
+        self.course = match idle.map(|round| round.causes().join(", ")) {
+            Some(causes) => Course::hold(
+                Hold::NoChange,
+                format!("the agent changed nothing in its round ({causes})"),
+            ),
+            None => {
+                self.handled.remove(REJECTED);
+                self.round = None;
+                Course::Review
+            }
+        };
+        self.landed = head;
+    }
+
+    fn follow_landing_error(&mut self, head: &str, facts: &Facts, settings: &Settings) {
+        let Some(error) = self.error.clone().filter(|error| !is_transient(error)) else { return };
+        let finding = match Code::from_name(&error.code) {
+            Some(Code::VerifyFailed) => Finding::verify(head, &error.message, &facts.verify_tail),
+            Some(Code::RemoteDiverged) => Finding::diverged(head, &format!("grid/{}", self.bead)),
+            _ => {
+                self.course = Course::hold(Hold::Failed, error.message);
+                return;
+            }
+        };
+        if self.handled.contains(&finding.keys[0]) {
+            self.course = Course::hold(
+                Hold::NoChange,
+                format!("the agent changed nothing, and still {}", error.message),
+            );
+        } else {
+            self.begin_round(vec![finding], self.landed.clone(), facts.now, settings);
+        }
+    }
+
+    /// Says what a pull request's state means for the claim. Work that is under way goes on.
+    pub(super) fn follow_pr(
+        &mut self,
+        pr: &Pr,
+        may_rework: bool,
+        now: Timestamp,
+        settings: &Settings,
+    ) {
+        let held_for = self.course.held_for();
+        if self.course == Course::UnderWay || self.landed.is_none() {
+            return;
+        }
+        self.has_open_pr = pr.number.is_some() && pr.state == PrState::Open;
+        match pr.state {
+            PrState::Merged => self.course = Course::Merged,
+            PrState::Closed
+                if held_for != Some(Hold::Stopped) && self.handled.insert(REJECTED.into()) =>
+            {
+                let what = pr
+                    .url
+                    .as_ref()
+                    .map_or("its branch was deleted".into(), |url| format!("{url} was closed"));
+                self.course = Course::hold(Hold::Rejected, format!("{what} without a merge"));
+            }
+            PrState::Closed => {}
+            PrState::Open => {
+                self.handled.remove(REJECTED);
+                if held_for == Some(Hold::Rejected) {
+                    self.course = Course::Review;
+                }
+                // For a moment after a push, a forge may still tell of the commit before.
+                let is_current = |head: &String| {
+                    Some(head) == self.landed.as_ref()
+                        || !self.handled.contains(&format!("head {head}"))
+                };
+                let is_at_rest = self.course == Course::Review || held_for == Some(Hold::NoChange);
+                let Some(report) = pr
+                    .report
+                    .as_ref()
+                    .filter(|report| may_rework && is_at_rest && is_current(&report.head))
+                else {
+                    return;
+                };
+                let found = findings(report, &settings.review.reviewers, &self.handled);
+                if !found.is_empty() {
+                    self.begin_round(found, Some(report.head.clone()), now, settings);
+                }
             }
         }
     }
 
-    pub(super) fn reason(&self) -> &str {
-        self.exit.reason.as_deref().unwrap_or("no reason is known")
+    fn begin_round(
+        &mut self,
+        found: Vec<Finding>,
+        head: Option<String>,
+        now: Timestamp,
+        settings: &Settings,
+    ) {
+        let reason = found.iter().map(|finding| &*finding.reason).collect::<Vec<_>>().join("; ");
+        self.handled.extend(head.iter().map(|head| format!("head {head}")));
+        let round = self.round.get_or_insert_default();
+        round.head = head.or(round.head.take());
+        for Finding { cause, keys, evidence, .. } in found {
+            round.evidence.insert(cause, evidence);
+            self.handled.extend(keys);
+        }
+        self.rounds += 1;
+        let (number, most) = (self.rounds - self.rounds_granted, settings.budget.rounds);
+        self.course = if number > most {
+            Course::hold(Hold::Rounds, format!("its {most} rounds are used up, and {reason}"))
+        } else {
+            Course::Restart { at: now, reason: format!("round {number} of {most}: {reason}") }
+        };
     }
-}
 
-/// The crashes since the last clean exit or release, within the window before the latest end.
-pub(super) fn crashes<'a>(claim: &Claim, facts: &'a Facts, rules: &Recovery) -> Vec<&'a End> {
-    let at = |end: &End| end.exit.ended_at.unwrap_or(facts.now);
-    let latest = facts.ends.last().map_or(facts.now, at);
-    let counts = |end: &&End| {
-        end.epoch > claim.forgiven
-            && end.exit.outcome != ExitOutcome::Succeeded
-            && clock::since(at(end), latest) <= rules.crash_window.0
-    };
-    facts.ends.iter().rev().take_while(counts).filter(|end| end.is_crash()).collect()
-}
+    /// A person's word gives the bead its crashes, its rounds and its budget anew.
+    fn try_again(&mut self, end: &End, note: &str, now: Timestamp) {
+        let held_for = self.course.held_for();
+        (self.forgiven, self.granted, self.error) = (self.epoch, self.epoch, None);
+        self.rounds_granted = self.rounds - u32::from(held_for == Some(Hold::Rounds));
+        let rejection = (held_for == Some(Hold::Rejected))
+            .then_some("The change was turned down. Do it better.");
+        let note = Some(note.trim()).filter(|note| !note.is_empty()).or(rejection);
+        if let Some(note) = note {
+            let round = self.round.get_or_insert_default();
+            round.head = round.head.take().or(self.landed.clone());
+            round.evidence.insert(Cause::Person, Finding::person(note));
+        }
+        // Where only the landing failed, the agent need not be paid again.
+        let has_only_to_land = note.is_none() && end.is_success() && held_for == Some(Hold::Failed);
+        self.course = if has_only_to_land {
+            Course::UnderWay
+        } else {
+            Course::Restart { at: now, reason: "a person said to try again".into() }
+        };
+    }
 
-/// The claim with its next course. `claim.error` is the job's. Deciding again changes nothing.
-pub(super) fn decide(claim: &Claim, facts: &Facts, rules: &Recovery) -> Claim {
-    let end = facts.ends.last().filter(|end| end.epoch == claim.epoch);
-    let release = |reason: &str| Claim {
-        course: Course::Restart { at: facts.now, reason: reason.into() },
-        forgiven: claim.epoch,
-        ..claim.clone()
-    };
-    let course = match (&claim.course, end, &facts.closed) {
-        (_, Some(_), _) if facts.land == Some(LandOutcome::Landed) => Course::Review,
-        (Course::Review, ..) => Course::Review,
-        (.., Some(reason)) => {
-            Course::hold(Hold::SessionClosed, format!("its session was closed: {reason}"))
+    /// Holds a bead whose agent is about to be started, and must not be.
+    fn check_restart(&mut self, end: &End, facts: &Facts, settings: &Settings) {
+        if !matches!(self.course, Course::Restart { .. }) || facts.retry.is_some() {
+            return;
         }
-        (_, None, _) => Course::UnderWay,
-        (Course::Hold { .. }, ..) if facts.is_released => return release("a person released it"),
-        (Course::Hold { until: Some(until), .. }, ..)
-            if rules.auto_release && *until <= facts.now =>
-        {
-            return release("its quarantine is over");
-        }
-        (Course::Hold { .. }, ..) => claim.course.clone(),
-        (Course::Restart { .. }, Some(end), _) if end.is_halted => stopped(),
-        (Course::Restart { .. }, ..) if facts.is_quarantined => {
+        let of_the_start = |error: &&JobError| {
+            ["grid-spawn", "grid-worktree"].contains(&&*error.tool)
+                && !error.is_of_the_exit()
+                && !is_transient(error)
+        };
+        let counted = facts
+            .ends
+            .iter()
+            .filter(|end| end.epoch > self.granted)
+            .filter_map(|end| end.exit.usage);
+        let spent = counted.fold(Usage::default(), |sum, usage| sum + usage);
+        self.course = if end.is_halted {
+            Course::stopped()
+        } else if facts.is_quarantined && self.forgiven < self.epoch {
             Course::hold(Hold::Quarantine, "a person quarantined it")
-        }
-        (Course::Restart { .. }, ..) => {
-            lasting(claim.error.as_ref()).unwrap_or(claim.course.clone())
-        }
-        (Course::UnderWay, Some(end), _) => after(end, claim, facts, rules),
-    };
-    let is_quarantined = |course: &Course| course.held_for() == Some(Hold::Quarantine);
-    let is_new = is_quarantined(&course) && !is_quarantined(&claim.course);
-    Claim { course, quarantines: claim.quarantines + u32::from(is_new), ..claim.clone() }
-}
-
-fn stopped() -> Course {
-    Course::hold(Hold::Stopped, "it was stopped")
-}
-
-/// A hold for the error of a step, unless it may pass or only repeats how the agent ended.
-fn lasting(error: Option<&JobError>) -> Option<Course> {
-    let of_the_agent = ["agent_failed", "agent_lost", "agent_cancelled"];
-    let error =
-        error.filter(|error| !is_transient(error) && !of_the_agent.contains(&&*error.code))?;
-    Some(Course::hold(Hold::Failed, &error.message))
-}
-
-fn after(end: &End, claim: &Claim, facts: &Facts, rules: &Recovery) -> Course {
-    let (ended_at, reason) = (end.exit.ended_at.unwrap_or(facts.now), end.reason());
-    let later = |wait| ended_at.saturating_add(wait).unwrap_or(ended_at);
-    let count = crashes(claim, facts, rules).len() as u32;
-    match end.exit.outcome {
-        ExitOutcome::Succeeded if facts.land == Some(LandOutcome::NoChange) => {
-            Course::hold(Hold::NoChange, "the agent changed nothing")
-        }
-        ExitOutcome::Succeeded => lasting(claim.error.as_ref()).unwrap_or(Course::UnderWay),
-        _ if end.is_cut_by_reboot() => {
-            Course::Restart { at: ended_at, reason: "the machine was restarted".into() }
-        }
-        outcome if end.is_halted || outcome == ExitOutcome::Cancelled => stopped(),
-        _ if !end.is_crash() => Course::hold(Hold::Failed, format!("the agent failed: {reason}")),
-        _ if count >= rules.crashes.0 => Course::Hold {
-            cause: Hold::Quarantine,
-            reason: format!("the agent crashed {count} times: {reason}"),
-            until: Some(later(rules.quarantine.0)),
-        },
-        _ => Course::Restart {
-            at: later(clock::doubling(rules.backoff.0, count)),
-            reason: format!("crash {count} of {}: {reason}", rules.crashes.0),
-        },
+        } else if Allowance::of_bead(settings).less(spent).is_spent() {
+            Course::hold(Hold::Budget, format!("it has used {spent}, which reaches its budget"))
+        } else if let Some(error) = self.error.as_ref().filter(of_the_start) {
+            Course::hold(Hold::Failed, &error.message)
+        } else {
+            return;
+        };
     }
 }
 
@@ -143,91 +268,74 @@ fn after(end: &End, claim: &Claim, facts: &Facts, rules: &Recovery) -> Course {
 mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
+    use serde_json::json;
 
+    use super::super::crashes::tests::story;
     use super::*;
     use crate::Claimant;
 
-    /// Each letter is an attempt, an hour after the last: a crash, a success, a stop, or lost to a
-    /// reboot. A dot lets a day pass.
-    fn story(letters: &str) -> (Claim, Facts) {
-        let (mut facts, mut hour) = (Facts::default(), 0);
-        for letter in letters.chars() {
-            hour += if letter == '.' { 24 } else { 1 };
-            let outcome = match letter {
-                'c' => ExitOutcome::Failed,
-                's' => ExitOutcome::Succeeded,
-                'x' => ExitOutcome::Cancelled,
-                'r' => ExitOutcome::Lost,
-                _ => continue,
-            };
-            facts.now = Timestamp::from_second(hour * 3600).unwrap();
-            facts.ends.push(End {
-                epoch: facts.ends.len() as u32 + 1,
-                exit: Exit { outcome, ended_at: Some(facts.now), ..Exit::default() },
-                is_halted: letter == 'x',
-                is_of_earlier_boot: letter == 'r',
-            });
-        }
+    fn begun(letters: &str) -> (Claim, Facts) {
+        let ends = story(letters);
         let claim =
             Claim::new("a-1".parse().unwrap(), "a-s1".parse().unwrap(), Claimant::Script, None);
-        (Claim { epoch: facts.ends.len() as u32, ..claim }, facts)
+        let now = ends.last().and_then(|end| end.exit.ended_at).unwrap_or_default();
+        (Claim { epoch: ends.len() as u32, ..claim }, Facts { ends, now, ..Facts::default() })
     }
 
-    fn next(letters: &str) -> String {
-        let (claim, facts) = story(letters);
-        match decide(&claim, &facts, &Recovery::default()).course {
-            Course::Restart { at, .. } => {
-                format!("restart in {}", clock::since(facts.now, at).as_secs())
-            }
-            Course::Hold { cause, .. } => format!("{cause:?}"),
-            other => format!("{other:?}"),
-        }
+    fn landed(head: &str) -> Option<Land> {
+        Some(Land { outcome: LandOutcome::Landed, head: Some(head.into()), ..Land::default() })
     }
 
-    #[test]
-    fn only_the_agents_own_recent_crashes_lead_to_quarantine() {
-        for (letters, expected) in [
-            ("c", "restart in 1"),
-            ("cc", "restart in 2"),
-            ("ccc", "Quarantine"),
-            ("ccsc", "restart in 1"),
-            ("cc.c", "restart in 1"),
-            ("ccx", "Stopped"),
-            ("cxcc", "Quarantine"),
-            ("ccr", "restart in 0"),
-            ("crrc", "restart in 2"),
-            ("ccs", "UnderWay"),
-        ] {
-            assert_eq!(next(letters), expected, "{letters}");
-        }
+    fn red(state: &str, head: &str) -> Option<Pr> {
+        serde_json::from_value(json!({ "state": state, "head": head, "checks": [{ "name": "ci", "state": "failed" }] })).ok()
     }
 
     #[test]
     fn a_quarantine_ends_by_itself_only_by_leave_and_in_its_time() {
-        let (claim, mut facts) = story("ccc");
-        let (strict, lenient) =
-            (Recovery::default(), Recovery { auto_release: true, ..Recovery::default() });
+        let ((claim, mut facts), strict, mut lenient) =
+            (begun("ccc"), Settings::default(), Settings::default());
+        lenient.recovery.auto_release = true;
         let held = decide(&claim, &facts, &lenient);
         assert_eq!(decide(&held, &facts, &lenient), held);
-        facts.now += lenient.quarantine.0;
+        facts.now += lenient.recovery.quarantine.0;
         assert_eq!(decide(&held, &facts, &strict), held);
         let released = decide(&held, &facts, &lenient);
         assert!(matches!(
             released,
-            Claim { course: Course::Restart { .. }, forgiven: 3, quarantines: 1, .. }
+            Claim { course: Course::Restart { .. }, forgiven: 3, granted: 0, quarantines: 1, .. }
         ));
+        facts.ends[2].is_halted = true;
+        assert_eq!(decide(&held, &facts, &lenient).course, Course::stopped());
+    }
+
+    #[test]
+    fn a_forge_that_still_tells_of_the_last_head_starts_no_round() {
+        let ((claim, facts), settings) = (begun("s"), Settings::default());
+        let first = decide(
+            &claim,
+            &Facts { land: landed("h1"), pr: red("open", "h1"), ..facts },
+            &settings,
+        );
+        let mut stale = red("open", "h1");
+        stale.as_mut().unwrap().report.as_mut().unwrap().conflicts = vec!["f".into()];
+        let facts = Facts { land: landed("h2"), pr: stale, ..begun("ss").1 };
+        let second =
+            decide(&Claim { epoch: 2, course: Course::UnderWay, ..first }, &facts, &settings);
+        assert_eq!((second.course, second.rounds), (Course::Review, 1));
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
         #[test]
-        fn deciding_twice_is_deciding_once(letters in "[csxr.]{0,8}", land in 0..4usize, is_closed: bool) {
-            let (claim, mut facts) = story(&letters);
-            facts.land = [LandOutcome::Landed, LandOutcome::NoChange, LandOutcome::Failed].get(land).copied();
-            facts.closed = is_closed.then(String::new);
-            let once = decide(&claim, &facts, &Recovery::default());
-            prop_assert_eq!(decide(&once, &facts, &Recovery::default()), once);
+        fn deciding_twice_is_deciding_once(letters in "[csxlkr.]{0,6}", picks in [0..3usize, 0..4usize, 0..4usize], is_closed: bool, rounds in 0..2u32) {
+            let ((mut claim, mut facts), mut settings) = (begun(&letters), Settings::default());
+            facts.land = [None, landed("h"), Some(Land { outcome: LandOutcome::NoChange, ..Land::default() })][picks[0]].clone();
+            facts.pr = ["open", "closed", "merged"].get(picks[1]).and_then(|state| red(state, "h"));
+            claim.error = ["verify_failed", "push_failed", "off_branch"].get(picks[2]).map(|code| JobError { code: code.to_string(), ..JobError::default() });
+            (facts.closed, settings.budget.rounds) = (is_closed.then(String::new), rounds);
+            let once = decide(&claim, &facts, &settings);
+            prop_assert_eq!(decide(&once, &facts, &settings), once);
         }
     }
 }

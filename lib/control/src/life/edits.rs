@@ -1,12 +1,14 @@
 //! What people and scripts do to beads, and what follows for the station's claims.
 
-use anyhow::Result;
-use grid_core::{Bead, BeadId, Job, Station};
+use anyhow::{Result, bail};
+use grid_core::{Bead, BeadId, Code, Job, Station};
 use grid_ledger::{Change, Draft, Ledger, Transition};
 use grid_trajectory::About;
 
-use super::claims::{close_held, effect, end, hold};
+use super::claims::{close_gate, close_held, effect, end, hold};
+use super::gates::Closing;
 use super::sync::follow_session;
+use super::{Claim, Course};
 
 pub fn create(station: &Station, id: &BeadId, draft: Draft) -> Result<Bead> {
     effect(station, "create", &About::bead(id), "", || Ledger::of(station).create(id, draft))
@@ -24,7 +26,24 @@ pub fn update(
         Ledger::of(station).update(&id, change, command, expected)
     })?;
     job.set(&bead);
-    if command.is_some() { follow_session(station, &bead) } else { Ok(()) }
+    if command.is_some() {
+        follow_session(station, &bead)?;
+        let now = Ledger::of(station).require(&id)?;
+        let is_in_review = |work| {
+            Claim::of(station, &work)
+                .is_ok_and(|claim| claim.is_some_and(|claim| claim.course == Course::Review))
+        };
+        if now.meta("state") != bead.meta("state")
+            && now.meta("work_bead").parse().is_ok_and(is_in_review)
+        {
+            bail!(
+                Code::InvalidTransition
+                    .error(format!("{id} stays asleep, since its work is in review"))
+            );
+        }
+        job.set(&now);
+    }
+    Ok(())
 }
 
 /// Closes a bead, and the session that this station has for it.
@@ -48,6 +67,9 @@ pub fn delete(station: &Station, job: &mut Job) -> Result<()> {
     let id = job.id()?;
     station.place(&job.bead()?)?.ensure_vacant()?;
     let (ledger, claim) = hold(station, &id)?;
+    claim
+        .iter()
+        .try_for_each(|claim| close_gate(station, &ledger, claim, Closing::WorkBeadClosed))?;
     job.set(&effect(station, "delete", &About::bead(&id), "", || ledger.delete(&id))?);
     claim.map_or(Ok(()), |claim| end(station, &id, &claim.session, "its bead was deleted"))
 }

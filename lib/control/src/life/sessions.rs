@@ -1,9 +1,9 @@
 //! The end of a session, in the station.
 
 use anyhow::Result;
-use grid_core::{BeadId, Station};
+use grid_core::{Bead, BeadId, Occupancy, Station};
 use grid_runtime::{Attempt, Closure, Liveness, Roster, session_started};
-use grid_trajectory::{About, Entry, Kind, Trajectory};
+use grid_trajectory::{About, Entry, Kind, Topic, Trajectory};
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -64,6 +64,16 @@ pub(crate) fn finish_with(
             "its step was cut short, and the session ended before any step looked again",
         )
     }));
+    let why = format!("its session is closed: {}", closure.map_or("", |closure| &closure.reason));
+    let place = station.place(&Bead::named(bead.as_str()))?;
+    let is_said = trajectory.opened(Topic::Held, bead.as_str())?.is_some();
+    if closure.is_some()
+        && !attempts.is_empty()
+        && !is_said
+        && place.occupancy()? == Occupancy::Vacant
+    {
+        entries.extend(crate::worktrees::held(&trajectory, &place, &about, &why));
+    }
     trajectory.set_mark(&Beat::name(session), None::<&Beat>, &entries)?;
     Roster(station).strike(session).map(|()| true)
 }

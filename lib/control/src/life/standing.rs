@@ -19,7 +19,7 @@ pub enum Stage {
     Restarting,
     InReview,
     Held,
-    /// Its agent has ended, and it has no claim that anything would follow from.
+    /// Its agent has ended, and nothing has been decided from that.
     Ended,
     Closed,
 }
@@ -30,6 +30,7 @@ pub struct Standing {
     pub stage: Stage,
     /// Why it is held.
     pub cause: Option<Hold>,
+    pub gate: Option<BeadId>,
     pub reason: Option<String>,
     /// When it restarts.
     pub at: Option<Timestamp>,
@@ -39,10 +40,10 @@ pub struct Standing {
 
 impl Standing {
     pub(crate) fn at(stage: Stage, reason: Option<String>, next: Option<String>) -> Self {
-        Self { stage, cause: None, reason, at: None, next }
+        Self { stage, cause: None, gate: None, reason, at: None, next }
     }
 
-    pub(super) fn of_session(station: &Station, bead: &BeadId, session: &BeadId) -> Result<Self> {
+    pub(crate) fn of_session(station: &Station, bead: &BeadId, session: &BeadId) -> Result<Self> {
         let claim = Claim::of(station, bead)?.filter(|claim| claim.session == *session);
         let latest = Attempt::latest(station, session)?;
         let is_over =
@@ -82,15 +83,26 @@ impl Standing {
         match (&claim.course, is_over) {
             (_, None) => Self::at(Stage::Claimed, None, None),
             (_, Some(false)) => Self::at(Stage::Working, None, None),
-            (Course::UnderWay, _) => Self::at(Stage::Landing, error.or(failure), None),
-            (Course::Review, _) => Self::at(Stage::InReview, error, None),
+            (Course::UnderWay, _) if exit.is_none() || failure.is_some() => {
+                Self::at(Stage::Ended, failure, None)
+            }
+            (Course::UnderWay, _) => Self::at(Stage::Landing, error, None),
+            (Course::Review | Course::Merged, _) => Self::at(Stage::InReview, error, None),
             (Course::Restart { at, reason }, _) => {
                 Self { at: Some(*at), ..Self::at(Stage::Restarting, Some(reason.clone()), None) }
             }
-            (Course::Hold { cause, reason, .. }, _) => Self {
-                cause: Some(*cause),
-                ..Self::at(Stage::Held, Some(reason.clone()), command("grid-beadw release BEAD"))
-            },
+            (Course::Hold { cause, reason, .. }, _) => {
+                let next = if *cause == Hold::SessionClosed {
+                    "grid-beadw release BEAD"
+                } else {
+                    "grid-beadw gate BEAD --retry"
+                };
+                Self {
+                    cause: Some(*cause),
+                    gate: claim.gate.clone(),
+                    ..Self::at(Stage::Held, Some(reason.clone()), command(next))
+                }
+            }
         }
     }
 }

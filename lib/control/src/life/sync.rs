@@ -2,22 +2,29 @@
 
 use anyhow::Result;
 use grid_core::clock::Moment;
-use grid_core::record::{Land, Session};
-use grid_core::{Bead, BeadId, Job, Station};
-use grid_ledger::Ledger;
+use grid_core::record::{JobError, Session};
+use grid_core::{Bead, BeadId, Code, Job, Station, text};
+use grid_ledger::{Ledger, MERGED};
 use grid_runtime::{Attempt, Closure, Liveness, Roster};
-use grid_trajectory::{About, Entry, Kind, Trajectory};
 use jiff::Timestamp;
-use serde_json::json;
 
 use super::claims::{self, Release};
-use super::decide::{End, Facts, crashes, decide};
-use super::{Claim, Course, Hold, Standing};
+use super::crashes::End;
+use super::decide::{Facts, decide};
+use super::gates::{self, Closing, Decision};
+use super::{Claim, Claimant, Course, Standing, telling};
 use crate::Detail;
+
+const VERIFY_TAIL_BYTES: usize = 8 << 10;
 
 /// Brings the session bead up to date with the job, and adds `standing`. A job that failed before
 /// any attempt is released.
 pub fn sync_session(station: &Station, job: &mut Job) -> Result<()> {
+    sync(station, job, None)
+}
+
+/// `retry` is the note of a person who says to try again.
+pub(super) fn sync(station: &Station, job: &mut Job, retry: Option<&str>) -> Result<()> {
     let (id, error) = (job.id()?, job.error());
     let session = if error.is_some() { job.get::<Session>()? } else { station.session_of(job)? };
     let Some(Session { id: session, attempt_id, .. }) = session else { return Ok(()) };
@@ -30,9 +37,21 @@ pub fn sync_session(station: &Station, job: &mut Job) -> Result<()> {
     if let Some(attempt) = latest.as_ref().filter(|_| attempt_id.is_none() && error.is_none()) {
         crate::with_attempt(job, attempt)?;
     }
-    let claim = Claim::of(station, &id)?.filter(|claim| claim.session == session);
+    let mut claim = Claim::of(station, &id)?;
+    // The ledger is the authority on a claim whose note has been lost.
+    let is_held = |work: &Bead| {
+        !work.is_closed()
+            && ledger.session_of(work).is_ok_and(|held| held.as_ref() == Some(&session))
+    };
+    if claim.is_none() && ledger.get(&id)?.is_some_and(|work| is_held(&work)) {
+        Claim::new(id.clone(), session.clone(), Claimant::Script, None).save(station)?;
+        claim = Claim::of(station, &id)?;
+    }
+    let claim = claim.filter(|claim| claim.session == session);
     match (claim, latest, error) {
-        (Some(claim), Some(latest), _) => follow_attempt(station, &ledger, claim, &latest, job)?,
+        (Some(claim), Some(latest), _) => {
+            follow_attempt(station, &ledger, claim, &latest, job, retry)?
+        }
         _ if ledger.get(&session)?.is_none() => return Ok(()),
         (_, None, Some(error)) => {
             ledger.record(&session, job, &[])?;
@@ -93,6 +112,7 @@ fn follow_attempt(
     before: Claim,
     latest: &Attempt,
     job: &mut Job,
+    retry: Option<&str>,
 ) -> Result<()> {
     let (id, session) = (&before.bead, &before.session);
     let session_bead = ledger.get(session)?;
@@ -126,28 +146,105 @@ fn follow_attempt(
     };
     let ends = ends(station, session)?;
     crate::with_attempt(&mut current, latest)?;
+    let end = ends.last().filter(|end| end.epoch == before.epoch);
+    end.map(|end| crate::note_exit(station, latest, &end.exit)).transpose()?;
+    // A step that lost a race, or only looked, tells nothing of how the job ended.
+    let tells = |error: &JobError| {
+        error.tool != "grid-pr"
+            && ![Code::AgentRunning, Code::GuardMismatch]
+                .iter()
+                .any(|code| code.name() == error.code)
+    };
+    let error = current.error().filter(|error| end.is_some() && tells(error));
+    let log = error
+        .as_ref()
+        .filter(|error| error.code == Code::VerifyFailed.name())
+        .map(|_| std::fs::read(station.log_path(id, "verify")));
     let state = session_bead.as_ref().map_or("", |bead| bead.meta("state"));
+    let retry = retry
+        .or((state == "spawning" && before.course.held_for().is_some()).then_some(""))
+        .filter(|_| closed.is_none());
     let facts = Facts {
         ends,
-        land: current.get::<Land>()?.map(|land| land.outcome),
-        is_released: state == "spawning",
+        land: current.get()?,
+        verify_tail: text::tail(
+            &String::from_utf8_lossy(&log.and_then(Result::ok).unwrap_or_default()),
+            VERIFY_TAIL_BYTES,
+        )
+        .into(),
+        pr: current.get()?,
+        retry: retry.map(String::from),
         is_quarantined: state == "quarantined",
         closed,
         now: Timestamp::now(),
     };
-    let rules = &station.settings.recovery;
-    let after = decide(&Claim { error: current.error(), ..before.clone() }, &facts, rules);
+    let mut after = decide(&Claim { error, ..before.clone() }, &facts, &station.settings);
     if after.course != before.course {
-        record(station, &after, latest)?;
+        telling::record(station, &before, &after, latest)?;
     }
-    if after.forgiven != before.forgiven {
+    if after.course == Course::Merged {
+        let url =
+            facts.pr.and_then(|pr| pr.url).map(|url| format!(" in {url}")).unwrap_or_default();
+        job.set(&claims::close_held(
+            station,
+            ledger,
+            id,
+            Some(&before),
+            &format!("{MERGED}{url}"),
+        )?);
+        return Ok(());
+    }
+    if retry.is_some() {
         latest.lift_halt()?;
     }
+    let why = match (&facts.closed, retry, &after.course) {
+        (Some(_), ..) => Closing::SessionTerminal,
+        (_, Some(note), _) => Closing::Adjudicated(Decision::Retry(note)),
+        (.., Course::Hold { .. }) => Closing::Unclassified,
+        _ => Closing::SupersededRound,
+    };
+    follow_gate(
+        station,
+        ledger,
+        &before,
+        &mut after,
+        session_bead.as_ref().filter(|_| facts.closed.is_none()),
+        why,
+    )?;
     if session_bead.is_some() {
-        ledger.record(session, &current, &metadata(station, &after, &facts, latest)?)?;
+        ledger.record(
+            session,
+            &current,
+            &telling::metadata(station, &after, &facts.ends, latest)?,
+        )?;
         facts.closed.as_ref().map(|reason| ledger.void(session, reason)).transpose()?;
     }
     if after != before { after.save(station) } else { Ok(()) }
+}
+
+/// Leaves the one gate open that the new course needs, if any. `session` is absent if it is closed.
+fn follow_gate(
+    station: &Station,
+    ledger: &Ledger,
+    before: &Claim,
+    after: &mut Claim,
+    session: Option<&Bead>,
+    why: Closing,
+) -> Result<()> {
+    let session = session.filter(|_| after.course.needs_gate());
+    after.is_gate_pending = false;
+    after.gate = before.gate.clone().filter(|_| session.is_some() && after.course == before.course);
+    if before.gate.is_some() {
+        gates::close(station, ledger, before, after.gate.as_ref(), why)?;
+    }
+    let Some(session) = session.filter(|_| after.gate.is_none() || before.is_gate_pending) else {
+        return Ok(());
+    };
+    let gate =
+        after.gate.clone().map_or_else(|| BeadId::generate(session.meta("rig"), "g", 7), Ok)?;
+    after.gate = Some(gate.clone());
+    Claim { is_gate_pending: true, ..after.clone() }.save(station)?;
+    gates::open(station, ledger, after, &gate, session)
 }
 
 fn ends(station: &Station, session: &BeadId) -> Result<Vec<End>> {
@@ -163,74 +260,4 @@ fn ends(station: &Station, session: &BeadId) -> Result<Vec<End>> {
         }
     }
     Ok(ends)
-}
-
-/// A restart or a quarantine takes effect only once its record is on the disk.
-fn record(station: &Station, claim: &Claim, attempt: &Attempt) -> Result<()> {
-    let (decision, reason) = match &claim.course {
-        Course::UnderWay => return Ok(()),
-        Course::Restart { reason, .. } => ("restart", &**reason),
-        Course::Review => ("park", "the agent exited cleanly, and its work has landed"),
-        Course::Hold { cause: Hold::Quarantine, reason, .. } => ("quarantine", &**reason),
-        Course::Hold { reason, .. } => ("hold", &**reason),
-    };
-    let mut payload = json!(claim.course);
-    (payload["decision"], payload["reason"]) = (decision.into(), reason.into());
-    if decision == "quarantine" {
-        payload["cycle"] = claim.quarantines.into();
-        payload["output_head"] = attempt.exit()?.and_then(|exit| exit.output_head).into();
-    }
-    let cause = payload["cause"].as_str().unwrap_or("");
-    let subject = format!("{}:{decision}:{cause}:{}", attempt.id(), claim.forgiven);
-    let mut entries = attempt.history()?;
-    entries.push(Entry::new(Kind::Decided, subject, &attempt.about(), payload.clone()));
-    let trajectory = Trajectory::of(station);
-    if claim.course.held_for().is_some() {
-        let place = claim.place(station)?;
-        let about = About { attempt: None, ..attempt.about() };
-        entries.extend(crate::worktrees::held(&trajectory, &place, &about, reason));
-    }
-    if ["restart", "quarantine"].contains(&decision) {
-        return trajectory.decide(&entries).map(drop);
-    }
-    trajectory.tell(entries);
-    Ok(())
-}
-
-/// What the session bead says of the decision.
-fn metadata(
-    station: &Station,
-    claim: &Claim,
-    facts: &Facts,
-    latest: &Attempt,
-) -> Result<Vec<(&'static str, String)>> {
-    let crashes = crashes(claim, facts, &station.settings.recovery);
-    let end = facts.ends.last().filter(|end| end.epoch == claim.epoch);
-    let is_quarantined = claim.course.held_for() == Some(Hold::Quarantine);
-    let state = match end {
-        None if latest.halted()?.is_some() => "draining",
-        None => "active",
-        Some(_) if is_quarantined => "quarantined",
-        Some(_) => "asleep",
-    };
-    let (reason, until) = match &claim.course {
-        Course::Hold { reason, until, .. } => (reason.clone(), *until),
-        Course::Restart { reason, .. } => (reason.clone(), None),
-        Course::UnderWay | Course::Review => (String::new(), None),
-    };
-    let head = end.filter(|_| is_quarantined).and_then(|end| end.exit.output_head.as_deref());
-    let is_restarting = matches!(claim.course, Course::Restart { .. });
-    Ok(vec![
-        ("state", state.into()),
-        ("state_reason", reason),
-        ("restart_requested", if is_restarting { "true".into() } else { String::new() }),
-        ("crash_count", crashes.len().to_string()),
-        ("crash_reason", crashes.first().map_or("", |end| end.reason()).into()),
-        (
-            "quarantine_cycle",
-            if claim.quarantines > 0 { claim.quarantines.to_string() } else { String::new() },
-        ),
-        ("quarantined_until", until.map(|until| format!("{until:.0}")).unwrap_or_default()),
-        ("output_head", grid_core::text::inert(head.unwrap_or(""))),
-    ])
 }

@@ -11,7 +11,8 @@ use grid_git::Repo;
 use grid_ledger::Ledger;
 use serde::Serialize;
 
-const TOOLS: [&str; 9] = [
+const TOOLS: [&str; 10] = [
+    "grid-pr",
     "grid-traj",
     "grid-status",
     "grid-ready",

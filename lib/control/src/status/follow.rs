@@ -42,6 +42,10 @@ struct Publisher {
 }
 
 impl Publisher {
+    fn new() -> Self {
+        Self { incarnation: AttemptId::generate(), revision: 0, cursor: 0 }
+    }
+
     fn stamp(
         &mut self,
         kind: &'static str,
@@ -77,12 +81,16 @@ pub fn follow(
     mut publish: impl FnMut(&Status, Vec<Value>) -> Result<()>,
 ) -> Result<()> {
     let (mut observer, watch) = (Observer::of(station), Watch::new(&[&station.home]));
-    let mut publisher = Publisher { incarnation: AttemptId::generate(), revision: 0, cursor: 0 };
+    let mut publisher = Publisher::new();
     let (mut known, mut told) = (BTreeMap::<BeadId, (BeadId, String)>::new(), None);
     loop {
         let (status, mut lines) = (observer.look(all)?, Vec::new());
+        // The trajectory has been replaced, so no cursor that readers hold means anything.
+        if status.cursor.is_some_and(|cursor| cursor < publisher.cursor) {
+            (publisher, known, told) = (Publisher::new(), BTreeMap::new(), None);
+        }
         let kind = if told.is_none() { "snapshot" } else { "change" };
-        publisher.cursor = publisher.cursor.max(status.cursor);
+        publisher.cursor = status.cursor.unwrap_or(publisher.cursor);
         let mut gone = std::mem::take(&mut known);
         for row in &status.rows {
             let now = (row.job.id()?, row.job.to_string());

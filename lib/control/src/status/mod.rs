@@ -1,6 +1,7 @@
 //! What runs and what waits. It reads the station's files, locks and processes, and changes nothing.
 //! It never asks the ledger or the forge, so it answers when they do not.
 
+mod advice;
 mod execution;
 mod follow;
 
@@ -17,10 +18,9 @@ use serde::Serialize;
 use self::execution::Signs;
 pub use self::execution::{Activity, Evidence, Execution};
 pub use self::follow::follow;
-use crate::life::{Claim, Course};
+use crate::life::Claim;
 use crate::pulse::Beat;
-use crate::retries::Retry;
-use crate::{Hold, Stage, Standing, dispatch};
+use crate::{Hold, Pause, Stage, Standing, dispatch};
 
 /// One session.
 pub struct Row {
@@ -45,6 +45,9 @@ pub struct Overview {
     pub notes: Vec<Note>,
     pub held_worktrees: Vec<HeldWorktree>,
     pub dropped_records: u64,
+    pub pauses: Vec<Pause>,
+    /// What all agents have used on this day, by UTC.
+    pub spent_today: Usage,
 }
 
 /// Something that a person should look into.
@@ -68,7 +71,7 @@ pub struct Status {
     /// What could not be read, apart from single sessions.
     pub problems: Vec<Problem>,
     /// The trajectory's latest record, taken after all else.
-    cursor: i64,
+    cursor: Option<i64>,
 }
 
 /// Looks at a station, any number of times.
@@ -89,9 +92,8 @@ impl<'a> Observer<'a> {
             (self.station, Trajectory::of(self.station), Vec::new());
         let mut overview =
             Overview { dispatcher: dispatch::holder(station)?, ..Overview::default() };
-        problems.extend(
-            read_trajectory(&trajectory, &mut overview).err().map(|error| Problem::of(&error)),
-        );
+        problems
+            .extend(read_station(station, &mut overview).err().map(|error| Problem::of(&error)));
         let mut sessions: BTreeMap<_, _> = Roster(station)
             .open()?
             .into_iter()
@@ -123,7 +125,7 @@ impl<'a> Observer<'a> {
             rows.extend((all || !is_over || row.standing.stage == Stage::InReview).then_some(row));
         }
         rows.sort_by_cached_key(|row| (row.started_at.is_none(), row.started_at));
-        Ok(Status { overview, rows, problems, cursor: trajectory.cursor().unwrap_or(0) })
+        Ok(Status { overview, rows, problems, cursor: trajectory.cursor().ok() })
     }
 
     /// `bead` is known for a session that the station has not finished with.
@@ -148,7 +150,10 @@ impl<'a> Observer<'a> {
         })?;
         row.job.set_key("execution", &row.execution);
         row.job.set_key("standing", &row.standing);
-        row.job.set_key("spend", &row.spend);
+        let mut spend = serde_json::json!(row.spend);
+        spend["binding"] =
+            if row.spend.cost_usd.is_none() { "tokens" } else { "usd_and_tokens" }.into();
+        row.job.set_key("spend", &spend);
         Some(row)
     }
 
@@ -198,10 +203,10 @@ impl<'a> Observer<'a> {
             job.get::<Exit>()?.as_ref(),
             closed.clone(),
         );
-        advise(station, &mut standing, &execution, claim.as_ref(), &bead, overview)?;
+        advice::advise(station, &mut standing, &execution, claim.as_ref(), &bead, overview)?;
         let mut spend = Usage::default();
         for attempt in &attempts {
-            spend = spend + attempt.exit()?.and_then(|exit| exit.usage).unwrap_or_default();
+            spend = spend + attempt.used()?.unwrap_or_default();
         }
         if let Some(mut record) = job.get::<Session>()? {
             record.more.insert("state".into(), state(&standing, closed.is_some()).into());
@@ -246,54 +251,13 @@ fn state(standing: &Standing, is_closed: bool) -> String {
     }
 }
 
-/// Gives a command to whatever will not go on by itself.
-fn advise(
-    station: &Station,
-    standing: &mut Standing,
-    execution: &Execution,
-    claim: Option<&Claim>,
-    bead: &BeadId,
-    overview: &Overview,
-) -> Result<()> {
-    if standing.stage == Stage::Working {
-        if execution.stalled || execution.evidence == Evidence::Live && !execution.control {
-            standing.reason = Some(execution.basis.clone());
-            standing.next = Some(format!(
-                "grid-spawn {} {bead}",
-                if execution.stalled { "peek" } else { "stop" }
-            ));
-        }
-        return Ok(());
-    }
-    let has_steps =
-        |claim: &&Claim| matches!(claim.course, Course::UnderWay | Course::Restart { .. });
-    let Some(claim) = claim.filter(has_steps) else { return Ok(()) };
-    let retry = Retry::shown(station, bead).filter(|retry| retry.dispatcher == overview.epoch);
-    match (&overview.dispatcher, retry) {
-        (Some(_), Some(Retry { at: None, tries, error, .. })) => {
-            standing.reason = Some(format!("{tries} tries failed: {}", error.message));
-            standing.next = Some(format!("grid-traj tick --retry {bead}"));
-        }
-        (Some(_), Some(Retry { at, error, .. })) => {
-            (standing.at, standing.reason) = (at, Some(error.message))
-        }
-        (None, _) if !claim.is_in_pipeline(station)? && !claim.is_attended(station)? => {
-            let next = if claim.has_attempt() {
-                "grid-dispatch --drain".into()
-            } else {
-                format!("grid-beadw release {bead}")
-            };
-            standing.reason.get_or_insert_with(|| "nothing is carrying it on".into());
-            standing.next = Some(next);
-        }
-        _ => {}
-    }
-    Ok(())
-}
-
-fn read_trajectory(trajectory: &Trajectory, overview: &mut Overview) -> Result<()> {
+fn read_station(station: &Station, overview: &mut Overview) -> Result<()> {
+    let trajectory = Trajectory::of(station);
+    (overview.pauses, overview.spent_today) =
+        (crate::pause::pauses(station)?, grid_runtime::spent_today(station)?);
     overview.dropped_records = trajectory.dropped()?;
     overview.epoch = trajectory.epoch()?;
+    overview.notes = advice::unclaimed(station, overview)?;
     for note in trajectory.open(Topic::Stuck)? {
         overview
             .notes

@@ -1,13 +1,16 @@
 //! What is owed to claims: following the ledger, ending closed sessions, and running out leases.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
-use grid_core::{Bead, Code, Problem, Station, clock};
+use grid_core::record::{Land, LandOutcome};
+use grid_core::{Bead, BeadId, Problem, Station, clock};
 use grid_ledger::Ledger;
 use grid_runtime::{Attempt, Halt, Liveness, Roster};
 use jiff::Timestamp;
 
 use super::Pass;
-use crate::life::{Claim, Claimant, Course, finish_with};
+use crate::life::{Claim, Claimant, finish_with};
 use crate::{dispatch, steps};
 
 fn readable(station: &Station) -> Result<(Vec<Claim>, Result<()>)> {
@@ -19,20 +22,18 @@ fn readable(station: &Station) -> Result<(Vec<Claim>, Result<()>)> {
 }
 
 /// Only `grid-beadw` writes the ledger.
-fn write(station: &Station, command: &str, claim: &Claim) -> Result<()> {
-    let latest = Attempt::latest(station, &claim.session)?;
-    let job = crate::jobs::of_session(station, &claim.bead, &claim.session, latest.as_ref())?;
+fn write(station: &Station, command: &str, bead: &BeadId, session: &BeadId) -> Result<()> {
+    let job = crate::jobs::of_session(
+        station,
+        bead,
+        session,
+        Attempt::latest(station, session)?.as_ref(),
+    )?;
     match steps::run(station, command, job).error() {
         // Someone else has got on with it meanwhile.
         Some(error) if error.severity() == grid_core::Severity::Refusal => Ok(()),
         Some(error) => {
-            let code = Code::from_name(&error.code).unwrap_or(Code::StepFailed);
-            Err(Problem {
-                code,
-                message: format!("{}: {}", claim.bead, error.message),
-                hint: error.hint,
-            }
-            .into())
+            Err(Problem { message: format!("{bead}: {}", error.message), ..error.into() }.into())
         }
         None => Ok(()),
     }
@@ -70,24 +71,46 @@ pub(super) fn heal(pass: &mut Pass) -> Result<()> {
 
 /// Reads all claimed beads and their sessions in one call, and follows what others have changed.
 fn follow_ledger(pass: &mut Pass) -> Result<()> {
-    let (claims, failure) = readable(pass.station)?;
-    let ids: Vec<_> =
-        claims.iter().flat_map(|claim| [claim.bead.as_str(), claim.session.as_str()]).collect();
-    let beads = Ledger::of(pass.station).get_all(&ids)?;
-    let beads: std::collections::HashMap<_, _> =
-        beads.iter().map(|bead| (bead.text("id"), bead)).collect();
+    let (station, ledger) = (pass.station, Ledger::of(pass.station));
+    let (claims, failure) = readable(station)?;
+    // An open session with no claim may be one whose claim's note has been lost.
+    let mut unclaimed = Roster(station).open()?;
+    unclaimed.retain(|(session, bead)| {
+        let is_unclaimed = Claim::of(station, bead).is_ok_and(|claim| claim.is_none());
+        is_unclaimed
+            && station.existing_id().is_ok_and(|id| id.is_some())
+            && station.settings.owner(&Bead::named(session.as_str())).is_some()
+    });
+    let ids = claims
+        .iter()
+        .flat_map(|claim| [&claim.bead, &claim.session])
+        .chain(unclaimed.iter().map(|(_, bead)| bead));
+    let beads = ledger.get_all(&ids.map(BeadId::as_str).collect::<Vec<_>>())?;
+    let beads: HashMap<_, _> = beads.iter().map(|bead| (bead.text("id"), bead)).collect();
+    let gates =
+        if claims.iter().any(|claim| claim.gate.is_some()) { ledger.gates()? } else { Vec::new() };
     let mut behind = Vec::new();
     for claim in &claims {
         let [work, session] =
             [&claim.bead, &claim.session].map(|id| beads.get(id.as_str()).copied());
-        behind.extend(is_behind(pass.station, claim, work, session)?.then_some(claim));
+        let has_duplicate =
+            gates.iter().filter(|gate| gate.meta("session") == claim.session.as_str()).count() > 1;
+        behind.extend(
+            (has_duplicate || is_behind(station, claim, work, session)?)
+                .then_some((&claim.bead, &claim.session)),
+        );
+    }
+    for (session, bead) in &unclaimed {
+        let work = beads.get(bead.as_str()).filter(|work| !work.is_closed());
+        let held = work.map(|work| ledger.session_of(work)).transpose()?.flatten();
+        behind.extend((held.as_ref() == Some(session)).then_some((bead, session)));
     }
     // The ledger is read only once in a tick, so all of these are done now.
     let mut result = failure;
     for some in behind.chunks(pass.station.settings.recovery.rows.0 as usize) {
         let before = std::mem::take(&mut pass.changed);
-        result = result.and(pass.each(some, |pass, claim| {
-            write(pass.station, "grid-beadw session", claim).map(|()| true)
+        result = result.and(pass.each(some, |pass, (bead, session)| {
+            write(pass.station, "grid-beadw session", bead, session).map(|()| true)
         }));
         pass.changed += before;
     }
@@ -111,9 +134,16 @@ fn is_behind(
         let is_ours = |work: &Bead| {
             ledger.session_of(work).is_ok_and(|held| held.as_ref() == Some(&claim.session))
         };
-        let is_released =
-            matches!(claim.course, Course::Hold { .. }) && told("state") == "spawning";
-        return Ok(is_released || work.is_none_or(|work| work.is_closed() || !is_ours(work)));
+        let is_held = claim.course.held_for().is_some();
+        let landed = station
+            .recall_part::<Land>(&claim.bead)?
+            .filter(|land| land.outcome == LandOutcome::Landed);
+        let is_mended = is_held
+            && (told("state") == "spawning"
+                || landed.is_some_and(|land| land.head != claim.landed));
+        return Ok(is_mended
+            || claim.is_gate_pending
+            || work.is_none_or(|work| work.is_closed() || !is_ours(work)));
     }
     // A script that was killed has left the session bead as it was.
     let Some(attempt) = Attempt::latest(station, &claim.session)? else { return Ok(false) };
@@ -136,7 +166,7 @@ pub(super) fn release(pass: &mut Pass) -> Result<()> {
             {
                 return Ok(false);
             }
-            write(station, steps::GIVE_BACK, claim)?;
+            write(station, steps::GIVE_BACK, &claim.bead, &claim.session)?;
             let is_gone =
                 Claim::of(station, &claim.bead)?.is_none_or(|now| now.session != claim.session);
             pass.tick.news.extend(is_gone.then(|| {

@@ -11,7 +11,6 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use grid_core::{Lock, Problem, Station};
-use grid_runtime::Roster;
 use grid_trajectory::{About, Entry, Kind, Topic, Trajectory};
 use serde::Serialize;
 use serde_json::json;
@@ -93,7 +92,7 @@ impl Pass<'_> {
 pub fn tick(station: &Station, asks_ledger: bool) -> Result<Tick> {
     let mut tick =
         Tick { changed: OBLIGATIONS.map(|(name, _)| (name, 0)).into(), ..Tick::default() };
-    let is_used = station.home.exists() || !Roster(station).open()?.is_empty();
+    let is_used = station.home.exists();
     let _one_at_a_time =
         is_used.then(|| Lock::take(&station.home.join("locks/tick"))).transpose()?;
     let mut is_moving = true;

@@ -56,3 +56,10 @@ pub struct Activity {
     /// Its working directory, where the system tells.
     pub dir: Option<PathBuf>,
 }
+
+/// The bytes that this user can still write at a path, which need not exist yet.
+pub fn free_bytes(path: &std::path::Path) -> Option<u64> {
+    let about = path.ancestors().find_map(|dir| rustix::fs::statvfs(dir).ok())?;
+    // A file system that keeps no count says that it has no blocks at all.
+    (about.f_blocks > 0).then(|| about.f_bavail.saturating_mul(about.f_frsize))
+}

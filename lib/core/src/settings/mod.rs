@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 mod load;
 mod values;
 
-pub use values::{Count, Jobs, Period, Prefix, RefName, Template};
+pub use values::{Count, Dollars, Jobs, Period, Prefix, RefName, Template};
 
 pub const FILE_NAME: &str = "grid.toml";
 
@@ -40,6 +40,9 @@ table!(Settings {
     reap: Reap = Reap::default(),
     dispatch: Dispatch = Dispatch::default(),
     recovery: Recovery = Recovery::default(),
+    review: Review = Review::default(),
+    budget: Budget = Budget::default(),
+    notify: Notify = Notify::default(),
 });
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -121,9 +124,32 @@ table!(Reap {
 table!(Dispatch {
     jobs: Jobs = Jobs::default(),
     types: Vec<String> = ["task", "bug", "feature", "chore"].map(String::from).into(),
+    labels: Vec<String> = Vec::new(),
+    skip_labels: Vec<String> = Vec::new(),
     interval: Period = Period::seconds(10),
     lease: Period = Period::seconds(600),
     patience: Period = Period::seconds(5),
+});
+
+table!(Review {
+    reviewers: Vec<String> = Vec::new(),
+    poll: Period = Period::seconds(60),
+});
+
+table!(Budget {
+    bead_usd: Dollars = Dollars(10.0),
+    bead_tokens: Count = Count(2_000_000),
+    day_usd: Dollars = Dollars(50.0),
+    day_tokens: Count = Count(10_000_000),
+    rounds: u32 = 3,
+    open_prs: Count = Count(10),
+    free_disk: ByteSize = ByteSize::gib(1),
+    pause: Period = Period::seconds(60),
+});
+
+table!(Notify {
+    command: Option<String> = None,
+    timeout: Period = Period::seconds(10),
 });
 
 table!(Recovery {

@@ -91,6 +91,25 @@ impl TryFrom<Value> for Count {
     }
 }
 
+/// An amount of US dollars.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Dollars(pub f64);
+
+impl TryFrom<Value> for Dollars {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let amount = value.as_float().or(value.as_integer().map(|whole| whole as f64));
+        let wrong = || {
+            format!(
+                "dollars are a plain number above 0 and up to 1000000, like 10 or 2.50, not {value}"
+            )
+        };
+        amount.filter(|amount| *amount > 0.0 && *amount <= 1e6).map(Self).ok_or_else(wrong)
+    }
+}
+
 macro_rules! checked_text {
     ($(#[$meta:meta])* $name:ident, $check:expr) => {
         $(#[$meta])*

@@ -157,7 +157,7 @@ impl Landing<'_> {
 
     fn explain(&self, error: &anyhow::Error) -> Problem {
         let problem = match Problem::of(error) {
-            killed if killed.code == Code::Killed => return killed,
+            passing if [Code::Killed, Code::Busy].contains(&passing.code) => return passing,
             other => Code::CommitFailed.error(other.message),
         };
         if self.tree.repo.config.is_on("commit.gpgsign") {

@@ -44,6 +44,22 @@ impl Landing<'_> {
         self.tree.record()
     }
 
+    /// An agent may rebase what it was given. Then the remote's commits are tied in again, with none
+    /// of their content, so that the push needs no force. Gives the new head, if there is one.
+    pub fn rejoin(&self, standing: &Standing) -> Result<Option<String>> {
+        let Some(rival) =
+            standing.rival.as_ref().filter(|_| standing.rival == self.tree.marker.built_on)
+        else {
+            return Ok(None);
+        };
+        let merge = self
+            .tree
+            .git()
+            .verb("merge -q --no-ff --no-squash --commit --no-autostash --strategy=ours -m");
+        merge.args(["Keep the commits that were rewritten", rival]).or_fail(Code::CommitFailed)?;
+        self.tree.git().verb("rev-parse HEAD").text().map(Some)
+    }
+
     /// Asks the remote.
     pub fn standing(&self, head: &str) -> Result<Standing> {
         let (repo, branch) = (self.tree.repo, &self.tree.place.branch);

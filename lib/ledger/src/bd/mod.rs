@@ -91,6 +91,14 @@ impl Store for Bd<'_> {
         Ok(reply::beads(self.call(&["ready", "--limit=0", "--exclude-type=session"], None)?)?)
     }
 
+    fn gates(&self) -> Result<Vec<Bead>> {
+        let mut gates = reply::beads(
+            self.call(&["list", "--limit=0", "--type=gate", "--include-gates"], None)?,
+        )?;
+        gates.retain(|gate| gate.issue_type() == "gate" && !gate.is_closed());
+        Ok(gates)
+    }
+
     fn get(&self, ids: &[&str]) -> Result<Vec<Bead>> {
         let mut found = Vec::new();
         for ids in ids.chunks(IDS_PER_CALL) {

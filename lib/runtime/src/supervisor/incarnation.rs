@@ -12,12 +12,13 @@ use grid_core::custody::{Change, Custody};
 use grid_core::record::Exit;
 use grid_core::settings::AgentKind;
 use grid_mailbox::{Answer, Operation, Ticket};
-use signal_hook::consts::SIGWINCH;
+use signal_hook::consts::{SIGINT, SIGQUIT, SIGWINCH};
 
 use super::feed::Feed;
 use super::pump::Pumps;
 use super::terminal::Terminal;
 use super::{Event, Supervisor};
+use crate::Halt;
 use crate::attempt::{Mode, PROMPT};
 use crate::verdict::{self, Cause};
 
@@ -85,7 +86,8 @@ impl Supervisor {
     pub(super) fn watch(&mut self, run: Incarnation) -> (Exit, bool) {
         let limits = self.attempt.plan.limits.clone();
         let after = |period| Instant::now().checked_add(period);
-        let (mut status, mut cause, mut ended_by) = (None, None, None);
+        let (mut status, mut cause, mut ended_by, mut cap) = (None, None, None, None);
+        self.progress.is_finished = false;
         // When whatever still runs is ended: after the agent's last word, or after its exit.
         let mut grace_ends = None;
         loop {
@@ -101,18 +103,27 @@ impl Supervisor {
                     (status, grace_ends) = (Some(seen), after(grace));
                     None
                 }
-                Ok(Event::Turn) if status.is_none() && cause.is_none() => {
-                    let is_finished = run.pumps.is_finished();
-                    self.publish(|progress| progress.is_finished = is_finished);
-                    grace_ends = after(limits.exit_grace).filter(|_| is_finished);
-                    None
+                Ok(Event::Heard) => {
+                    let (is_finished, usage) = run.pumps.listen(&self.env);
+                    let is_running = status.is_none() && cause.is_none();
+                    if is_finished != self.progress.is_finished {
+                        self.publish(|progress| progress.is_finished = is_finished);
+                        grace_ends = if is_running {
+                            after(limits.exit_grace).filter(|_| is_finished)
+                        } else {
+                            grace_ends
+                        };
+                    }
+                    cap = self.meter(usage).or(cap);
+                    // A result that has been paid for is kept.
+                    cap.filter(|_| is_running && !is_finished).map(Cause::Capped)
                 }
-                Ok(Event::Turn) => None,
                 Ok(Event::Signal(SIGWINCH)) => {
                     run.terminal.iter().for_each(|terminal| terminal.fit());
                     None
                 }
-                Ok(Event::Signal(_)) => Some(Cause::Stopped),
+                Ok(Event::Signal(SIGINT | SIGQUIT)) => Some(Cause::Stopped),
+                Ok(Event::Signal(_)) => Some(Cause::Terminated),
                 Ok(Event::Request(ticket, operation)) => {
                     self.serve(&run, ticket, operation, status.is_some())
                 }
@@ -120,7 +131,10 @@ impl Supervisor {
                 Err(_) => Some(Cause::Deadline),
             };
             if reason.is_some() {
-                self.is_stopping |= reason == Some(Cause::Stopped);
+                self.is_stopping |= matches!(reason, Some(Cause::Stopped | Cause::Terminated));
+                if reason == Some(Cause::Stopped) {
+                    self.attempt.note_halt(&Halt::Stop);
+                }
                 cause = cause.or(reason.filter(|_| status.is_none()));
                 // A process that cannot be ended yet is tried again, and no exit is recorded meanwhile.
                 ended_by = ended_by.max(run.custody.end(limits.stop_grace).unwrap_or_default());
@@ -129,7 +143,11 @@ impl Supervisor {
         }
         run.terminal.iter().for_each(|terminal| terminal.abandon());
         run.feed.into_iter().for_each(Feed::finish);
-        let mut report = run.pumps.finish();
+        let mut report = run.pumps.finish(&self.env);
+        // An agent that was told what is left has stopped itself there.
+        let reached =
+            self.meter(report.usage).or(cap).filter(|_| report.is_capped && cause.is_none());
+        cause = reached.map(Cause::Capped).or(cause);
         if report.cut_short && !report.has_begun && report.failure.is_none() {
             report.failure = crate::log::head(&self.attempt.dir)
                 .and_then(|said| grid_agents::failure_at_start(&said));

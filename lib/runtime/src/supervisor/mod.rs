@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use grid_core::custody::Change;
 use grid_core::process::{Identity, Mark, TOKEN_VARIABLE};
-use grid_core::record::{Exit, ExitOutcome, FailureClass, JobError};
+use grid_core::record::{Cap, Exit, ExitOutcome, FailureClass, JobError, Usage};
 use grid_core::settings::ProviderKind;
 use grid_core::{Code, Env, Lock, Problem, os, store};
 use grid_mailbox::{Answer, Mailbox, Operation, Ticket};
@@ -29,6 +29,7 @@ use self::incarnation::Incarnation;
 use self::pane::Pane;
 use crate::attempt::{EXIT, LOCK, Mode, PLAN, PROGRESS, Plan, REFUSED, STARTED, Started, TOKEN};
 use crate::slots::{Slot, Slots};
+use crate::spend::Meter;
 use crate::{Attempt, Progress, log, roster};
 
 /// The first argument with which any tool becomes a supervisor, of the folder named next.
@@ -42,8 +43,8 @@ const YOUTH: Duration = Duration::from_millis(100);
 
 enum Event {
     Custody(Change),
-    /// The agent has said its last word, or has gone on after it.
-    Turn,
+    /// The agent has written events.
+    Heard,
     Request(Ticket, Operation),
     Signal(i32),
 }
@@ -59,6 +60,7 @@ struct Supervisor {
     deadline: Option<Instant>,
     is_stopping: bool,
     progress: Progress,
+    meter: Meter,
     /// The stop requests that are answered once the exit is recorded.
     stops: Vec<Ticket>,
     agent_lock: Lock,
@@ -153,6 +155,7 @@ impl Supervisor {
             deadline: Instant::now().checked_add(attempt.plan.limits.timeout),
             is_stopping: false,
             progress: Progress::default(),
+            meter: Meter::default(),
             stops: Vec::new(),
             attempt,
             env,
@@ -203,6 +206,14 @@ impl Supervisor {
     fn publish(&mut self, change: impl FnOnce(&mut Progress)) {
         change(&mut self.progress);
         let _ = store::write_cache(&self.attempt.dir.join(PROGRESS), &self.progress);
+    }
+
+    /// Takes in what the agent has used, and says which cap that reaches.
+    fn meter(&mut self, usage: Option<Usage>) -> Option<Cap> {
+        let used = usage.filter(|_| usage != self.progress.usage)?;
+        self.publish(|progress| progress.usage = usage);
+        let Plan { caps, attempt, .. } = &self.attempt.plan;
+        self.meter.note(caps, *attempt, used, jiff::Timestamp::now())
     }
 
     fn announce(&self, pid: u32, is_resumed: bool) -> Result<()> {

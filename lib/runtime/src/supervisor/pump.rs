@@ -2,12 +2,15 @@
 
 use std::io::{ErrorKind, Read};
 use std::process::Child;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Duration;
 
 use grid_agents::{Reader, Report};
+use grid_core::Env;
+use grid_core::record::Usage;
 use grid_core::settings::AgentKind;
 
 use super::pane::Pane;
@@ -29,6 +32,8 @@ pub(super) struct Pumps {
     reader: Option<Arc<Mutex<Box<dyn Reader>>>>,
     /// Disconnected once every pump has ended.
     running: Receiver<()>,
+    /// Whether the supervisor has been told of lines that it has not yet listened to.
+    is_told: Arc<AtomicBool>,
 }
 
 impl Pumps {
@@ -38,10 +43,10 @@ impl Pumps {
         terminal: Option<Arc<Terminal>>,
         reader: Box<dyn Reader>,
     ) -> Self {
-        let (alive, running) = mpsc::channel();
+        let ((alive, running), is_told) = (mpsc::channel(), Arc::<AtomicBool>::default());
         if let Some(terminal) = terminal {
             pump(supervisor, terminal.output(), None, alive, None::<fn(&str)>);
-            return Self { reader: None, running };
+            return Self { reader: None, running, is_told };
         }
         let has_events = supervisor.attempt.plan.agent != AgentKind::Command;
         let weave = has_events.then(Arc::<Mutex<Weave>>::default);
@@ -50,29 +55,32 @@ impl Pumps {
             pump(supervisor, stderr, woven(Stream::Err), alive.clone(), None::<fn(&str)>);
         }
         let reader = Arc::new(Mutex::new(reader));
-        let (shared, events, mut was_finished) =
-            (reader.clone(), supervisor.events.0.clone(), false);
+        let (shared, events, told) = (reader.clone(), supervisor.events.0.clone(), is_told.clone());
         let read = move |line: &str| {
-            let mut reader = lock(&shared);
-            reader.line(line);
-            if reader.is_finished() != was_finished {
-                was_finished = !was_finished;
-                let _ = events.send(Event::Turn);
+            lock(&shared).line(line);
+            if has_events && !told.swap(true, Ordering::SeqCst) {
+                let _ = events.send(Event::Heard);
             }
         };
         if let Some(stdout) = child.stdout.take() {
             pump(supervisor, stdout, woven(Stream::Out), alive, Some(read));
         }
-        Self { reader: Some(reader), running }
+        Self { reader: Some(reader), running, is_told }
     }
 
-    /// Whether the agent has said its last word.
-    pub(super) fn is_finished(&self) -> bool {
-        self.reader.as_ref().is_some_and(|reader| lock(reader).is_finished())
+    /// Whether the agent has said its last word, and what it has used.
+    pub(super) fn listen(&self, env: &Env) -> (bool, Option<Usage>) {
+        self.is_told.store(false, Ordering::SeqCst);
+        let Some(mut reader) = self.reader.as_ref().map(|reader| lock(reader)) else {
+            return (false, None);
+        };
+        reader.consult(env);
+        (reader.is_finished(), reader.report().usage)
     }
 
-    pub(super) fn finish(self) -> Report {
+    pub(super) fn finish(self, env: &Env) -> Report {
         let _ = self.running.recv_timeout(DRAIN);
+        self.listen(env);
         self.reader.map(|reader| lock(&reader).report()).unwrap_or_default()
     }
 }

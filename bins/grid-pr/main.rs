@@ -1,0 +1,43 @@
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use grid_cli::{Targets, Tool};
+use grid_control::Detail;
+
+/// The jobs that have already arrived are asked about together, up to this many.
+const BATCH: usize = 1000;
+
+/// Read each job's pull request: its state, head, mergeability, checks and unresolved review threads
+///
+/// Reads jobs, and prints each with `pr`. With no forge, git alone tells whether the branch has been
+/// merged, by a squash or a rebase too, and whether it conflicts with the base.
+///
+/// It only reads. `grid-beadw session` acts on what it finds: a round, a gate, or the bead's close.
+#[derive(Parser)]
+#[command(
+    name = "grid-pr",
+    after_help = "Example:\n  grid-pr app-12\n  grid-pr --all | grid-beadw session"
+)]
+struct Args {
+    #[command(flatten)]
+    targets: Targets,
+    /// Take every claimed bead whose work has landed
+    #[arg(long, conflicts_with = "ids")]
+    all: bool,
+}
+
+fn main() -> ExitCode {
+    grid_cli::main(run)
+}
+
+fn run(args: Args, tool: &Tool) -> Result<()> {
+    let station = tool.station()?;
+    let jobs = if args.all {
+        let ids = grid_control::awaiting_merge(&station)?.iter().map(ToString::to_string).collect();
+        tool.jobs_named(&station, ids, Detail::Noted)
+    } else {
+        tool.jobs(&station, args.targets.ids, Detail::Noted)?
+    };
+    jobs.in_batches(BATCH, |jobs| grid_control::read_prs(&station, jobs))
+}

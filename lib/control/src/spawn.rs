@@ -1,0 +1,70 @@
+//! Starting a bead's agent: within its budget, and with its round.
+
+use anyhow::{Result, bail};
+use grid_agents::Choice;
+use grid_core::record::Usage;
+use grid_core::{Code, Job, Station};
+use grid_runtime::{Allowance, Attempt, Request};
+use serde_json::json;
+
+use crate::life::Claim;
+use crate::pause::{PauseCause, pauses};
+
+pub fn start(station: &Station, job: &mut Job, request: Request) -> Result<Attempt> {
+    let (id, session) = (job.id()?, station.session_of(job)?.map(|session| session.id));
+    let claim = Claim::of(station, &id)?.filter(|claim| Some(&claim.session) == session.as_ref());
+    let mut spent = Usage::default();
+    for attempt in
+        session.map(|session| Attempt::all(station, &session)).transpose()?.unwrap_or_default()
+    {
+        if claim.as_ref().is_none_or(|claim| attempt.epoch() > claim.granted) {
+            spent = spent + attempt.used()?.unwrap_or_default();
+        }
+    }
+    // A command that is given by hand is no agent of the station's, and costs it nothing.
+    if request.command.is_empty() {
+        ensure_allowed(station, job, claim.is_some(), spent)?;
+    }
+    let round = claim.as_ref().and_then(|claim| Some((claim.rounds, claim.round.as_ref()?)));
+    job.remove_key("standing");
+    job.remove_key("round");
+    if let Some((number, round)) = round {
+        job.set_key(
+            "round",
+            &json!({ "number": number, "causes": round.causes(), "evidence": round.text() }),
+        );
+    }
+    let has_landed = claim.as_ref().is_some_and(|claim| claim.landed.is_some());
+    grid_runtime::start(
+        station,
+        job,
+        Request { spent, catches_up: has_landed || round.is_some(), ..request },
+    )
+}
+
+fn ensure_allowed(station: &Station, job: &Job, is_claimed: bool, spent: Usage) -> Result<()> {
+    let (id, agent) = (job.id()?, Choice::of(&station.settings.agent, &job.bead()?)?.kind);
+    if Allowance::of_bead(&station.settings).less(spent).is_spent() {
+        let more = if is_claimed {
+            format!("`grid-beadw gate {id} --retry` gives it a new one")
+        } else {
+            "raise budget.bead_usd or budget.bead_tokens".into()
+        };
+        bail!(
+            Code::BudgetReached
+                .error(format!("{id} has used {spent}, which reaches its budget"))
+                .hint(more)
+        );
+    }
+    for pause in pauses(station)?.into_iter().filter(|pause| pause.binds(Some(agent))) {
+        let hint = match pause.cause {
+            PauseCause::DayBudget => "raise budget.day_usd or budget.day_tokens, or wait",
+            // Someone who starts an agent by hand may be finding out whether it works again.
+            PauseCause::LowDisk => continue,
+            _ if !is_claimed => continue,
+            _ => "`grid-traj tick --retry` ends the pause now",
+        };
+        bail!(Code::Paused.error(pause.to_string()).hint(hint));
+    }
+    Ok(())
+}

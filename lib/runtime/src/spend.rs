@@ -1,0 +1,136 @@
+//! What agents have used each day, and how much more an attempt may use.
+//!
+//! Each supervisor keeps one file for each day on which its agent used anything. So all of them see
+//! the station's total while they run, and a kill loses none of it.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use grid_core::record::{Cap, Usage};
+use grid_core::settings::Settings;
+use grid_core::{AttemptId, Station, store};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+const DAY: i64 = 86400;
+
+/// An amount of both kinds. Whichever runs out first binds.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Allowance {
+    pub usd: f64,
+    pub tokens: u64,
+}
+
+impl Allowance {
+    pub fn of_bead(Settings { budget, .. }: &Settings) -> Self {
+        Self { usd: budget.bead_usd.0, tokens: budget.bead_tokens.0.into() }
+    }
+
+    pub fn of_day(Settings { budget, .. }: &Settings) -> Self {
+        Self { usd: budget.day_usd.0, tokens: budget.day_tokens.0.into() }
+    }
+
+    pub fn less(self, used: Usage) -> Self {
+        Self {
+            usd: self.usd - used.cost_usd.unwrap_or(0.0),
+            tokens: self.tokens.saturating_sub(used.tokens()),
+        }
+    }
+
+    pub fn is_spent(self) -> bool {
+        self.usd <= 0.0 || self.tokens == 0
+    }
+}
+
+/// Days are those of UTC, so that every process agrees on them.
+fn day_dir(spend: &Path, at: Timestamp) -> PathBuf {
+    spend.join(at.strftime("%F").to_string())
+}
+
+pub fn next_day(at: Timestamp) -> Timestamp {
+    Timestamp::from_second((at.as_second() / DAY + 1) * DAY).unwrap_or(at)
+}
+
+pub(crate) fn dir(station: &Station) -> PathBuf {
+    station.home.join("spend")
+}
+
+pub fn spent_today(station: &Station) -> Result<Usage> {
+    total(&day_dir(&dir(station), Timestamp::now()))
+}
+
+fn total(day: &Path) -> Result<Usage> {
+    let mut total = Usage::default();
+    for name in store::names(day)? {
+        total = total + store::read(&day.join(name))?.unwrap_or_default();
+    }
+    Ok(total)
+}
+
+/// The caps on one attempt.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Caps {
+    /// What its bead has left.
+    pub(crate) bead: Allowance,
+    pub(crate) day: Allowance,
+    pub(crate) dir: PathBuf,
+}
+
+/// A supervisor's account of its attempt.
+#[derive(Default)]
+pub(crate) struct Meter {
+    used: Usage,
+    /// The folder of the day that is being written, and what had been used before that day.
+    day: Option<(PathBuf, Usage)>,
+}
+
+impl Meter {
+    /// Notes all that the attempt has used so far, and says which cap that reaches.
+    pub(crate) fn note(
+        &mut self,
+        caps: &Caps,
+        attempt: AttemptId,
+        used: Usage,
+        now: Timestamp,
+    ) -> Option<Cap> {
+        let today = day_dir(&caps.dir, now);
+        let before = self
+            .day
+            .take()
+            .filter(|(day, _)| *day == today)
+            .map_or(self.used, |(_, before)| before);
+        let own = used.beyond(before);
+        let written = store::write(&today.join(format!("{attempt}.json")), &own);
+        // Where the station's total cannot be had, this attempt's own share is still held to the cap.
+        let day = written.and_then(|()| total(&today)).unwrap_or(own);
+        (self.used, self.day) = (used, Some((today, before)));
+        let caps = [(Cap::Bead, caps.bead.less(used)), (Cap::Day, caps.day.less(day))];
+        caps.into_iter().find(|(_, left)| left.is_spent()).map(|(cap, _)| cap)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_running_total_counts_once_and_on_the_day_that_it_grew() {
+        let dir = tempfile::tempdir().unwrap();
+        let allowance = |tokens| Allowance { usd: 1.0, tokens };
+        let caps = Caps { bead: allowance(1000), day: allowance(500), dir: dir.path().into() };
+        let tokens = |input_tokens| Usage { input_tokens, ..Usage::default() };
+        let (evening, morning) =
+            (Timestamp::from_second(DAY - 1).unwrap(), next_day(Timestamp::UNIX_EPOCH));
+        let ((mut one, one_id), (mut other, other_id)) =
+            ((Meter::default(), AttemptId::generate()), (Meter::default(), AttemptId::generate()));
+        for (used, at) in [(200, evening), (400, evening), (400, evening), (700, morning)] {
+            assert_eq!(one.note(&caps, one_id, tokens(used), at), None);
+        }
+        assert_eq!(
+            [evening, morning].map(|at| total(&day_dir(dir.path(), at)).unwrap()),
+            [tokens(400), tokens(300)]
+        );
+        assert_eq!(other.note(&caps, other_id, tokens(200), morning), Some(Cap::Day));
+        assert_eq!(one.note(&caps, one_id, tokens(1000), morning), Some(Cap::Bead));
+    }
+}
