@@ -1,10 +1,11 @@
 #!/bin/sh
-# Lint the tracked Python and shell files, with the linters and their caches kept under DIR.
+# Lint the tracked Python, shell and TypeScript files, with the linters and their caches kept under DIR.
 set -eu
 
 RUFF_VERSION=0.17.8
 MYPY_VERSION=2.5.0
 SHELLCHECK_VERSION=0.11.0.1
+NODE_PINS="typescript@7.1.2 @biomejs/biome@2.6.11 @types/node@20 @mariozechner/pi-coding-agent@0.73.1"
 
 if [ $# -ne 1 ]; then
     echo "usage: lint-scripts.sh DIR" >&2
@@ -27,6 +28,16 @@ if [ "$(cat "$venv/.installed" 2>/dev/null)" != "$pins" ]; then
     echo "$pins" >"$venv/.installed"
 fi
 
+node=$dir/node-linters
+if [ "$(cat "$node/.installed" 2>/dev/null)" != "$NODE_PINS" ]; then
+    echo "lint-scripts: installing $NODE_PINS" >&2
+    rm -rf "$node"
+    mkdir "$node"
+    # shellcheck disable=SC2086 # One word for each pin.
+    npm install --prefix "$node" --ignore-scripts --no-audit --no-fund --no-update-notifier --loglevel=error $NODE_PINS >&2
+    echo "$NODE_PINS" >"$node/.installed"
+fi
+
 cd "$(dirname -- "$0")/.."
 # A pipeline hides the failure of `git ls-files`, and linting no files would pass.
 git rev-parse --git-dir >/dev/null
@@ -40,3 +51,10 @@ on_python "$venv/bin/ruff" check --quiet
 on_python "$venv/bin/ruff" format --check --quiet
 on_python "$venv/bin/mypy" --strict --no-error-summary
 git ls-files -z -- '*.sh' .ci/run | xargs -0 -r "$venv/bin/shellcheck"
+
+# Imports are resolved from where a file lies, so copies are checked beside the packages.
+rm -f "$node"/*.ts
+git ls-files -z -- '*.ts' | xargs -0 -I {} cp {} "$node"
+cd "$node"
+node_modules/.bin/tsc --strict --noEmit --skipLibCheck --module esnext --moduleResolution bundler --types node ./*.ts
+node_modules/.bin/biome check --error-on-warnings --indent-style=space --line-width=100 ./*.ts

@@ -13,5 +13,6 @@ mod ledger;
 mod recovery;
 mod review;
 mod supervision;
+mod tasks;
 
 mod worktrees;

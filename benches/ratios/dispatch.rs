@@ -54,7 +54,7 @@ pub(crate) fn begin() {
 }
 
 pub(crate) fn drain() {
-    for (files, spares) in [(0, 0), (1400, 0), (1400, 4)] {
+    for (files, spares) in [(20, 0), (1400, 0), (1400, 4)] {
         let [ours, script] = medians(3, |_| {
             let station =
                 repository(files).set("substation", OWNED).agent(r#"echo x >"$GRID_BEAD_ID""#);
@@ -73,12 +73,7 @@ pub(crate) fn drain() {
                 time(&station, &["sh", "-ec", "git fetch -q; seq 100 | xargs -P 4 -n 1 by-hand"]),
             ]
         });
-        ratio(
-            &format!("Drain 100 beads, {} files, {spares} spares", files + 2),
-            ours,
-            script,
-            Some(1.0),
-        );
+        ratio(&format!("Drain 100 beads, {files} files, {spares} spares"), ours, script, Some(1.0));
     }
 }
 

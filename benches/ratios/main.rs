@@ -7,9 +7,10 @@ mod recovery;
 mod supervision;
 #[path = "../../tests/support/mod.rs"]
 mod support;
+mod tasks;
 mod worktrees;
 
-const PARTS: [(&str, fn()); 14] = [
+const PARTS: [(&str, fn()); 16] = [
     ("add", worktrees::add),
     ("gates", worktrees::gates),
     ("reap", worktrees::reap),
@@ -18,6 +19,8 @@ const PARTS: [(&str, fn()); 14] = [
     ("run", supervision::run),
     ("supervisor", supervision::supervisor),
     ("sessions", supervision::sessions),
+    ("hook", tasks::hook),
+    ("operations", tasks::operations),
     ("append", recovery::append),
     ("history", recovery::history),
     ("idle", recovery::idle),

@@ -30,7 +30,7 @@ pub(crate) enum Args {
     Run(Start),
     /// End each agent and all that it started: SIGTERM, spawn.stop_grace, then SIGKILL
     Stop(Selection),
-    /// Do what Ctrl-C would, to a command or an interactive session
+    /// Cancel a long-lived agent's turn; to a command or a screen, do what Ctrl-C would
     Interrupt(Targets),
     /// Give text to a long-lived or interactive session
     Send {
@@ -96,7 +96,7 @@ pub(crate) enum Args {
 pub(crate) struct Start {
     #[command(flatten)]
     pub(crate) targets: Targets,
-    /// Keep a command's stdin open after the prompt, for `send`
+    /// Keep the agent for more input after the prompt, from `send` or grid-task
     #[arg(long)]
     pub(crate) long_lived: bool,
     /// Run the agent's own screen, under tmux

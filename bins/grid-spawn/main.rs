@@ -47,9 +47,7 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
                 attempt.stop(station, &Halt::Stop).map(drop)
             })
         }
-        Args::Interrupt(targets) => on_attempt(jobs(targets.ids)?, &|attempt| {
-            attempt.interrupt(std::time::Duration::from_secs(10))
-        }),
+        Args::Interrupt(targets) => on_attempt(jobs(targets.ids)?, &Attempt::interrupt),
         Args::Send { id, text, timeout } => {
             let text = text.map_or_else(|| tool.read_text(MAX_TEXT_BYTES), Ok)?;
             on_attempt(jobs(vec![id])?, &|attempt| attempt.send(&text, timeout))

@@ -11,7 +11,7 @@ use crate::support::{Station, eventually};
 const RUN: &str = "grid-ready | grid-beadw claim | grid-worktree add | grid-spawn run";
 
 /// A station whose bead `app-1` holds this script.
-fn station(agent: &str, task: &str) -> (Station, Model) {
+pub(crate) fn station(agent: &str, task: &str) -> (Station, Model) {
     let (station, model, variables) = with_model(Station::new(), agent);
     let station =
         station.set_text("agent.kind", agent).set("agent.pass_env", &json!(variables).to_string());
@@ -141,22 +141,6 @@ fn claude_stops_itself_at_the_money_that_is_left_after_earlier_attempts() {
     assert_eq!(exit["class"], "budget", "{exit}");
     assert!((exit["usage"]["cost_usd"].as_f64().unwrap() - 0.0008).abs() < 1e-9, "{exit}");
     assert_eq!(station.standing("app-1")["cause"], "budget");
-}
-
-macro_rules! for_each_agent {
-    ($($story:ident),* $(,)?) => {
-        for_each_agent!(claude: $($story),*);
-        for_each_agent!(codex: $($story),*);
-        for_each_agent!(pi: $($story),*);
-    };
-    ($agent:ident: $($story:ident),*) => {
-        mod $agent {
-            $(#[test]
-            fn $story() {
-                super::$story(stringify!($agent));
-            })*
-        }
-    };
 }
 
 for_each_agent!(

@@ -3,6 +3,23 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+/// Makes a test of each story for each agent.
+macro_rules! for_each_agent {
+    ($($story:ident),* $(,)?) => {
+        for_each_agent!(claude: $($story),*);
+        for_each_agent!(codex: $($story),*);
+        for_each_agent!(pi: $($story),*);
+    };
+    ($agent:ident: $($story:ident),*) => {
+        mod $agent {
+            $(#[test]
+            fn $story() {
+                super::$story(stringify!($agent));
+            })*
+        }
+    };
+}
+
 mod hosted;
 mod installed;
 
@@ -17,6 +34,7 @@ mod killed_writer;
 mod lfs;
 mod main_job;
 mod pull_requests;
+mod talking;
 mod whole_loop;
 
 /// The ledger that the contract is run on.

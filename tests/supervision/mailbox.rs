@@ -34,7 +34,7 @@ fn only_a_well_formed_request_with_this_attempts_token_is_obeyed() {
         (json!({"v": 1, "op": "stop"}).to_string(), "bad_request"),
         ("{".into(), "bad_request"),
         (
-            json!({"v": 1, "token": token(), "op": "send", "text": "a"}).to_string(),
+            json!({"v": 1, "token": token(), "op": "submit", "text": "a"}).to_string(),
             "session_one_turn",
         ),
     ];
@@ -45,7 +45,7 @@ fn only_a_well_formed_request_with_this_attempts_token_is_obeyed() {
     assert!(is_alive(&agent));
 
     let result = ask(&session, "stop.json", json!({"v": 1, "token": token(), "op": "stop"}));
-    assert_eq!(result, json!({"v": 1, "outcome": "done"}));
+    assert_eq!(pick(&result, "v outcome operation"), json!([1, "done", "stop"]));
     assert!(!is_alive(&agent) && session.join("2/exit.json").exists());
 }
 

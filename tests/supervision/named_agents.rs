@@ -54,10 +54,10 @@ fn exit_0_is_a_failure_where_the_stream_says_so() {
 }
 
 #[test]
-fn a_headless_one_takes_no_input() {
+fn one_with_one_turn_takes_no_input() {
     let station = claude("exec sleep 600");
-    station.sh("grid-spawn start --long-lived app-1").fails(3, "unsupported");
     station.ok("grid-spawn start app-1");
+    station.sh("grid-spawn send app-1 more").fails(3, "session_one_turn");
     station.sh("grid-spawn interrupt app-1").fails(3, "unsupported");
 }
 

@@ -9,8 +9,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::home::{first_set, folder, key_before_login};
+use crate::hooks::Hooks;
 use crate::show::{self, items, string};
-use crate::{Agent, Launch, Reader, Report, failure, stream};
+use crate::{Agent, Launch, Memory, Protocol, Reader, Report, failure, live, stream};
 
 /// Without these no bead can be done.
 const WORKING_TOOLS: [&str; 5] = ["Bash", "Edit", "MultiEdit", "NotebookEdit", "Write"];
@@ -24,6 +25,7 @@ impl Agent for Claude {
     // Each value is joined on with `=`, so that a list cannot swallow the arguments after it.
     fn argv(&self, launch: &Launch) -> Vec<String> {
         let mut argv = launch.start(match launch.screen_prompt {
+            None if launch.is_live => "-p --output-format=stream-json --verbose --input-format=stream-json --permission-prompt-tool=stdio",
             None => "-p --output-format=stream-json --verbose",
             Some(_) => "",
         });
@@ -79,6 +81,18 @@ impl Agent for Claude {
         let mut files =
             projects.read_dir().ok()?.flatten().map(|project| project.path().join(&name));
         files.find(|file| file.is_file())
+    }
+
+    fn protocol(&self, _: Option<&str>) -> Option<Box<dyn Protocol>> {
+        Some(Box::<live::claude::Talk>::default())
+    }
+
+    fn hooks(&self) -> Option<&'static dyn Hooks> {
+        Some(&Self)
+    }
+
+    fn memory(&self) -> Option<&'static dyn Memory> {
+        Some(&Self)
     }
 
     fn billing(&self, env: &Env) -> Option<String> {

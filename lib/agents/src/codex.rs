@@ -10,8 +10,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::home::{find_file, first_set, folder, key_before_login};
+use crate::hooks::Hooks;
 use crate::show::{self, items, string};
-use crate::{Agent, Launch, Reader, Report, failure, stream};
+use crate::{Agent, Launch, Memory, Protocol, Reader, Report, failure, live, stream};
 
 /// A line with a count is short, and any longer one is passed over in pieces.
 const TRANSCRIPT_LINE_BYTES: u64 = 16 << 10;
@@ -20,6 +21,9 @@ pub(crate) struct Codex;
 
 impl Agent for Codex {
     fn argv(&self, launch: &Launch) -> Vec<String> {
+        if launch.is_live {
+            return live::codex::argv(launch);
+        }
         let mut argv = launch.start(match (launch.screen_prompt, launch.resume) {
             (None, _) => "exec --json --config=approval_policy=\"never\"",
             // Else the screen hands its work to a server that other sessions share, and that stays.
@@ -31,7 +35,7 @@ impl Agent for Codex {
         } else {
             argv.push("--sandbox=workspace-write".into());
             // The sandbox keeps a worktree's own git folder read-only unless it too is named.
-            argv.extend(launch.git_dirs.map(|dir| format!("--add-dir={}", dir.display())));
+            argv.extend(launch.writable.iter().map(|dir| format!("--add-dir={}", dir.display())));
         }
         argv.extend(launch.choice.model.iter().map(|model| format!("--model={model}")));
         argv.extend(launch.choice.args.iter().cloned());
@@ -66,13 +70,28 @@ impl Agent for Codex {
     }
 
     fn show(&self, line: &str) -> Option<String> {
-        show::line(line, shown)
+        match live::codex::as_exec_event(line, None) {
+            Some(event) => show::line(&event.to_string(), shown).filter(|_| !event.is_null()),
+            None => show::line(line, shown),
+        }
     }
 
     // The three folders are the year, the month and the day.
     fn transcript(&self, env: &Env, conversation: &str) -> Option<PathBuf> {
         let ending = format!("-{}.jsonl", stream::conversation(conversation)?);
         find_file(&folder(env, "CODEX_HOME", ".codex")?.join("sessions"), 3, &ending)
+    }
+
+    fn protocol(&self, resume: Option<&str>) -> Option<Box<dyn Protocol>> {
+        Some(Box::new(live::codex::Talk::new(resume)))
+    }
+
+    fn hooks(&self) -> Option<&'static dyn Hooks> {
+        Some(&Self)
+    }
+
+    fn memory(&self) -> Option<&'static dyn Memory> {
+        Some(&Self)
     }
 
     fn billing(&self, env: &Env) -> Option<String> {
@@ -165,7 +184,12 @@ struct Stream {
 
 impl Reader for Stream {
     fn line(&mut self, line: &str) {
-        let Some(event) = stream::parse::<Event>(line) else { return };
+        let translated = live::codex::as_exec_event(line, self.report.session.as_deref());
+        let Some(event) =
+            translated.map_or_else(|| stream::parse(line), |event| Event::deserialize(event).ok())
+        else {
+            return;
+        };
         let report = &mut self.report;
         match (&*event.r#type, &*event.item.r#type) {
             ("thread.started", _) => report.session = stream::conversation(&event.thread_id),
@@ -178,8 +202,9 @@ impl Reader for Stream {
             ("item.started" | "item.completed", _) => report.has_begun = true,
             ("turn.completed", _) => {
                 (report.has_begun, report.cut_short) = (true, false);
-                report.usage =
+                let used =
                     event.usage.map(|total| stream::tokens_since(total.usage(), self.earlier));
+                report.usage = used.or(report.usage);
             }
             ("turn.failed", _) => {
                 report.cut_short = false;

@@ -4,8 +4,11 @@ mod choice;
 mod claude;
 mod codex;
 mod command;
+mod context;
 mod failure;
 mod home;
+pub mod hooks;
+mod live;
 mod pi;
 mod show;
 mod stream;
@@ -20,7 +23,9 @@ use grid_core::settings::AgentKind;
 use grid_core::{AttemptId, Code, Env, Job, Station, template, text};
 
 pub use choice::Choice;
+pub use context::{Exchange, Memory};
 pub use failure::failure_at_start;
+pub use live::{Heard, Protocol, Said, ToolCall};
 
 const DEFAULT_PROMPT: &str = include_str!("prompt.md");
 
@@ -46,6 +51,19 @@ pub trait Agent: Sync {
 
     /// Which credential a run with this environment is billed to. It never shows a secret.
     fn billing(&self, env: &Env) -> Option<String>;
+
+    /// Speaks with a live run. `resume` is the conversation that it goes on with.
+    fn protocol(&self, _resume: Option<&str>) -> Option<Box<dyn Protocol>> {
+        None
+    }
+
+    fn hooks(&self) -> Option<&'static dyn hooks::Hooks> {
+        None
+    }
+
+    fn memory(&self) -> Option<&'static dyn Memory> {
+        None
+    }
 }
 
 /// One start of an agent.
@@ -59,15 +77,19 @@ pub struct Launch<'a> {
     /// Set for the agent's own screen, which reads its prompt from this file. A headless run gets
     /// the prompt on stdin.
     pub screen_prompt: Option<&'a Path>,
-    /// git's common directory, and its folder for this worktree. A commit writes to both.
-    pub git_dirs: [&'a Path; 2],
+    /// Whether a headless run speaks its [`Protocol`].
+    pub is_live: bool,
+    /// The arguments that give it grid's hooks.
+    pub hooks: &'a [String],
+    /// The folders outside the worktree that a commit or a request writes to.
+    pub writable: &'a [&'a Path],
 }
 
 impl Launch<'_> {
     /// The program, and after it `fixed`, which is split at blanks.
     fn start(&self, fixed: &str) -> Vec<String> {
         let fixed = fixed.split_whitespace().map(String::from);
-        self.choice.command.iter().cloned().chain(fixed).collect()
+        self.choice.command.iter().cloned().chain(fixed).chain(self.hooks.iter().cloned()).collect()
     }
 }
 

@@ -1,4 +1,4 @@
-//! Pi. It has no sandbox and asks for no approvals, so there is no wider mode to select.
+//! Pi. It has no sandbox and no approvals of its own, so there is no wider mode to select.
 
 use std::path::PathBuf;
 
@@ -8,8 +8,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::home::{find_file, folder};
+use crate::hooks::Hooks;
 use crate::show::{self, items, string};
-use crate::{Agent, Launch, Reader, Report, failure, stream};
+use crate::{Agent, Launch, Memory, Protocol, Reader, Report, failure, live, stream};
 
 pub(crate) struct Pi;
 
@@ -17,6 +18,7 @@ impl Agent for Pi {
     // Pi knows neither `--name=value` nor `--`. An option takes the next word, whatever it is.
     fn argv(&self, launch: &Launch) -> Vec<String> {
         let mut argv = launch.start(match launch.screen_prompt {
+            None if launch.is_live => "--mode rpc",
             None => "--print --mode json",
             Some(_) => "",
         });
@@ -61,6 +63,18 @@ impl Agent for Pi {
                 &ending,
             ),
         }
+    }
+
+    fn protocol(&self, _: Option<&str>) -> Option<Box<dyn Protocol>> {
+        Some(Box::<live::pi::Talk>::default())
+    }
+
+    fn hooks(&self) -> Option<&'static dyn Hooks> {
+        Some(&Self)
+    }
+
+    fn memory(&self) -> Option<&'static dyn Memory> {
+        Some(&Self)
     }
 
     fn billing(&self, env: &Env) -> Option<String> {
@@ -151,6 +165,11 @@ impl Reader for Stream {
             Some("session") => {
                 let session = stream::parse::<Session>(line);
                 self.report.session = session.and_then(|session| stream::conversation(&session.id));
+            }
+            Some("response") => {
+                let state = stream::parse::<Value>(line).unwrap_or_default();
+                let session = state["data"]["sessionId"].as_str().and_then(stream::conversation);
+                self.report.session = session.or(self.report.session.take());
             }
             Some("message_end") => {
                 // The prompt and the tools' results are messages too, and can be large.

@@ -39,10 +39,16 @@ pub(crate) fn call(name: &str, input: &Value) -> String {
     if name.eq_ignore_ascii_case("bash") {
         return command(&input["command"]);
     }
-    let telling = ["pattern", "file_path", "path", "url", "query", "description"];
+    let about = input["pattern"].as_str().map_or_else(|| subject(input), String::from);
+    format!("> {name} {}", shortened(&text::one_line(&about)))
+}
+
+/// What a tool's input is about: its command, path or address.
+pub(crate) fn subject(input: &Value) -> String {
+    let telling =
+        ["command", "file_path", "notebook_path", "path", "url", "pattern", "query", "description"];
     let about = telling.iter().find_map(|key| input[key].as_str()).or(input.as_str());
-    let about = about.map_or_else(|| input.to_string(), text::one_line);
-    format!("> {name} {}", shortened(&about))
+    about.map_or_else(|| input.to_string(), String::from)
 }
 
 /// The first lines of a tool's result, which is a text or a list of blocks.

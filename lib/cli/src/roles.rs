@@ -10,7 +10,7 @@ use anyhow::Result;
 use clap::Parser;
 use grid_core::{Invocation, Station, guard};
 use grid_git::{Repo, SWEEP_ROLE};
-use grid_runtime::SUPERVISOR_ROLE;
+use grid_runtime::{FORK_ROLE, SHADOW_ROLE, SUPERVISOR_ROLE};
 
 use crate::{manual, options};
 
@@ -23,6 +23,17 @@ pub(crate) fn play<Args: Parser>(arguments: &[OsString]) -> Option<ExitCode> {
         (SUPERVISOR_ROLE, [folder]) => {
             grid_runtime::supervise(Path::new(folder), &std::env::vars_os().collect()).map(|()| 0)
         }
+        (FORK_ROLE, [parent, id, leftovers]) => {
+            let id = id.to_str()?.parse().ok()?;
+            grid_runtime::run_child(
+                Path::new(parent),
+                &id,
+                leftovers.to_str()?,
+                options::invocation(),
+            )
+            .map(|()| 0)
+        }
+        (SHADOW_ROLE, [process]) => grid_runtime::shadow(process.to_str()?).map(|()| 0),
         (SWEEP_ROLE, [substation, overrides @ ..]) => {
             sweep(&substation.to_string_lossy(), overrides).map(|()| 0)
         }

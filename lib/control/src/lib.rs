@@ -1,5 +1,6 @@
 //! The steps that need more than one of ledger, git, forge and runtime, and the loop over them.
 
+mod approvals;
 mod bell;
 pub mod dispatch;
 mod jobs;
@@ -21,6 +22,7 @@ mod steps;
 mod tick;
 mod worktrees;
 
+pub use approvals::{Question, questions};
 pub use bell::ring;
 pub use jobs::{Detail, attempt_of, job_for, with_attempt, with_text};
 pub use land::land;

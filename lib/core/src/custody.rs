@@ -1,14 +1,14 @@
 //! Being the parent of a command and of all that it starts.
 //!
-//! Custody takes over the whole process: it waits for every child, so the process can run no
-//! other command meanwhile.
+//! Custody takes over the whole process: it waits for every child, so the process learns the exit
+//! status of no other command meanwhile.
 
 use std::io;
 use std::process::{Child, Command, ExitStatus};
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
-use nix::unistd::{Pid, getpgid};
+use nix::unistd::{Pid, getpgid, getsid};
 use rustix::io::Errno;
 use rustix::process::{WaitOptions, wait};
 
@@ -80,6 +80,15 @@ impl Custody {
             .iter()
             .filter(is_in_group)
             .try_for_each(|member| member.signal(Signal::SIGINT))
+    }
+
+    /// The processes that have left the command's own session, as agents' tools do.
+    pub fn offshoots(&self) -> io::Result<Vec<Identity>> {
+        let mut members = self.members()?;
+        members.retain(|member| {
+            getsid(Some(Pid::from_raw(member.pid as i32))) != Ok(Pid::from_raw(self.pid as i32))
+        });
+        Ok(members)
     }
 
     fn members(&self) -> io::Result<Vec<Identity>> {

@@ -114,6 +114,12 @@ pub fn random_hex() -> anyhow::Result<String> {
     Ok(text::hex(&bytes))
 }
 
+/// A name of `length` hex digits that is the same whenever these parts are.
+pub fn derived_name(parts: &[&str], length: usize) -> String {
+    let digest = text::digest(parts.join("\0").as_bytes()).unwrap_or_default();
+    text::head(&digest, length).into()
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -28,7 +28,7 @@ pub mod text;
 pub use bead::Bead;
 pub use env::Env;
 pub use error::{Code, Problem, Severity};
-pub use id::{AttemptId, BeadId, random_hex};
+pub use id::{AttemptId, BeadId, derived_name, random_hex};
 pub use job::Job;
 pub use lock::Lock;
 pub use pipeline::Pipeline;

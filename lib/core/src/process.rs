@@ -45,7 +45,24 @@ impl Identity {
 
     /// Whether it was started with this attempt's token.
     pub fn carries(&self, token: &str) -> bool {
-        os::has_variable(self.pid, &format!("{TOKEN_VARIABLE}={token}"))
+        self.has_variable(&format!("{TOKEN_VARIABLE}={token}"))
+    }
+
+    /// Whether it was started with this `NAME=value`.
+    pub fn has_variable(&self, assignment: &str) -> bool {
+        os::has_variable(self.pid, assignment)
+    }
+
+    /// It and its descendants.
+    pub fn family(&self) -> io::Result<Vec<Self>> {
+        family(|entry| entry.pid == self.pid && entry.start == self.start)
+    }
+
+    /// This process's parent, that one's, and so on.
+    pub fn ancestors() -> impl Iterator<Item = Self> {
+        let parent = |pid: &u32| Some(os::entry(*pid).ok()??.parent);
+        std::iter::successors(Some(std::os::unix::process::parent_id()), parent)
+            .map_while(|pid| Self::of(pid).ok()?)
     }
 
     /// Signals this very process. That it has ended, or is beyond our rights, is no error: callers

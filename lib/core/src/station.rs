@@ -133,7 +133,7 @@ pub struct Station {
     pub settings: Settings,
     pub env: Env,
     pub exe: PathBuf,
-    overrides: Vec<String>,
+    pub overrides: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -143,9 +143,18 @@ struct Nameplate {
 
 impl Station {
     pub fn open(invocation: Invocation) -> Result<Self> {
+        Self::find(invocation)?.with_settings()
+    }
+
+    pub fn with_settings(self) -> Result<Self> {
+        let file = self.repository.root.join(settings::FILE_NAME);
+        Ok(Self { settings: Settings::load(&file, &self.overrides)?, ..self })
+    }
+
+    /// The station with the default settings, for what needs only its files.
+    pub fn find(invocation: Invocation) -> Result<Self> {
         let Invocation { dir, home, overrides, env, exe } = invocation;
-        let repository = Repository::around(&dir)?.governor()?;
-        let settings = Settings::load(&repository.root.join(settings::FILE_NAME), &overrides)?;
+        let (repository, settings) = (Repository::around(&dir)?.governor()?, Settings::default());
         let home = match home.or_else(|| env.get("GRID_HOME").map(PathBuf::from)) {
             Some(home) => std::path::absolute(dir.join(home))?,
             None => repository.common.join("grid"),

@@ -7,6 +7,7 @@ mod byproducts;
 mod call;
 mod config;
 mod files;
+mod fork;
 mod index;
 mod land;
 mod parallel;

@@ -9,12 +9,14 @@ use anyhow::Result;
 use grid_core::clock::Moment;
 use grid_core::process::{Identity, Mark};
 use grid_core::record::{Exit, Session, Usage, word};
-use grid_core::settings::{AgentKind, ProviderKind};
+use grid_core::settings::{AgentKind, Approvals, ProviderKind, Task};
 use grid_core::{AttemptId, BeadId, Lock, Pipeline, Station, store};
+use grid_mailbox::Mailbox;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::Progress;
+use crate::guest::Guest;
 use crate::spend::Caps;
 
 pub(crate) const PLAN: &str = "plan.json";
@@ -24,6 +26,7 @@ pub(crate) const REFUSED: &str = "refused.json";
 pub(crate) const EXIT: &str = "exit.json";
 pub(crate) const PROGRESS: &str = "progress.json";
 pub(crate) const HALT: &str = "halt.json";
+pub(crate) const FAMILY: &str = "family";
 pub(crate) const LOCK: &str = "lock";
 pub(crate) const TOKEN: &str = "token";
 
@@ -53,6 +56,53 @@ pub(crate) struct Plan {
     pub(crate) caps: Caps,
     /// Whether it runs something other than the one turn of the station's agent.
     pub(crate) is_by_hand: bool,
+    pub(crate) model: Option<String>,
+    /// The tool that plays the inner roles.
+    pub(crate) exe: PathBuf,
+    pub(crate) task: Task,
+    pub(crate) approvals: Approvals,
+    /// Why a named agent runs without grid's hooks.
+    pub(crate) unhooked: Option<String>,
+    pub(crate) parent: Option<Parent>,
+    /// The folder of the attempt whose slot it may borrow.
+    pub(crate) lender: Option<PathBuf>,
+    pub(crate) guest: Option<Guest>,
+}
+
+/// The session that a child was forked from.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Parent {
+    pub bead: BeadId,
+    pub session: BeadId,
+    pub label: String,
+    /// 1 for a child, and 2 for a grandchild.
+    pub depth: u32,
+}
+
+impl Plan {
+    /// The kind of agent whose output it gives. A screen has no events.
+    pub(crate) fn voice(&self) -> AgentKind {
+        if matches!(self.mode, Mode::Interactive | Mode::Guest) {
+            AgentKind::Command
+        } else {
+            self.agent
+        }
+    }
+
+    /// Whether it speaks its agent's protocol.
+    pub(crate) fn is_live(&self) -> bool {
+        self.mode == Mode::LongLived && self.agent != AgentKind::Command
+    }
+
+    pub(crate) fn depth(&self) -> u32 {
+        self.parent.as_ref().map_or(0, |parent| parent.depth)
+    }
+
+    /// How long its children may take to end, each generation after the next.
+    pub(crate) fn drain_time(&self) -> Duration {
+        let generations = self.task.depth.saturating_sub(self.depth());
+        self.limits.stop_grace.saturating_add(Duration::from_secs(20)).saturating_mul(generations)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,11 +112,14 @@ pub enum Mode {
     OneTurn,
     LongLived,
     Interactive,
+    /// It was started by hand, and grid only answers its hooks.
+    Guest,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Resume {
     pub(crate) argv: Vec<String>,
+    pub(crate) conversation: String,
     /// What the conversation has used so far.
     pub(crate) earlier: Usage,
 }
@@ -90,7 +143,7 @@ pub(crate) struct Started {
     pub(crate) supervisor: Identity,
     /// A process that exists only to hold the supervisor, such as its tmux server.
     pub(crate) host: Option<Identity>,
-    pub(crate) slot: usize,
+    pub(crate) slot: Option<usize>,
     pub(crate) is_resumed: bool,
 }
 
@@ -190,9 +243,24 @@ impl Attempt {
         store::read_cache(&self.dir.join(PROGRESS)).unwrap_or_default()
     }
 
-    /// What it has used so far, where the agent tells.
+    pub fn parent(&self) -> Option<&Parent> {
+        self.plan.parent.as_ref()
+    }
+
+    /// The agent's own name for its conversation, once it has told.
+    pub fn conversation(&self) -> Option<String> {
+        self.progress().agent_session
+    }
+
+    pub fn mailbox(&self) -> Mailbox {
+        Mailbox::of(self.session_dir())
+    }
+
+    /// What it has used so far, where the agent tells. One that is no child answers for its children too.
     pub fn used(&self) -> Result<Option<Usage>> {
-        Ok(self.exit()?.map_or_else(|| self.progress().usage, |exit| exit.usage))
+        let own = self.exit()?.map_or_else(|| self.progress().usage, |exit| exit.usage);
+        let children = crate::spend::of_others(&self.dir.join(FAMILY), self.id())?;
+        Ok(own.into_iter().chain(children).reduce(|one, other| one + other))
     }
 
     pub fn pipeline(&self) -> Option<Pipeline> {
@@ -267,19 +335,22 @@ impl Attempt {
     /// The job's `session`.
     pub fn record(&self) -> Session {
         let (plan, started) = (&self.plan, self.started());
-        let pid = started.as_ref().map(|started| started.pid);
+        let guest = plan.guest.as_ref().map(|guest| guest.process.pid);
+        let pid = started.as_ref().map(|started| started.pid).filter(|_| guest.is_none());
         let more = json!({
             "provider": plan.provider,
-            "pid": pid,
+            "pid": pid.or(guest),
             "pgid": pid,
             "supervisor_pid": started.as_ref().map(|started| started.supervisor.pid),
             "agent": plan.agent,
             "mode": word(plan.mode),
-            "slot": started.as_ref().map(|started| started.slot),
+            "slot": started.as_ref().and_then(|started| started.slot),
             "resumed": started.is_some_and(|started| started.is_resumed),
             "started_at": format!("{:.3}", plan.began.at),
         });
-        let more = more.as_object().cloned().unwrap_or_default();
+        let mut more = more.as_object().cloned().unwrap_or_default();
+        more.extend(plan.parent.as_ref().map(|parent| ("parent".into(), json!(parent))));
+        more.extend(plan.unhooked.as_ref().map(|why| ("no_hooks".into(), json!(why))));
         Session {
             id: plan.session.clone(),
             attempt_id: Some(plan.attempt),

@@ -10,7 +10,7 @@ use grid_core::clock::Moment;
 use grid_core::process::{self, Identity};
 use grid_core::record::{EndedBy, Exit, ExitOutcome};
 use grid_core::{Bead, Code, Lock, Occupancy, Station, store};
-use grid_mailbox::{Mailbox, Operation};
+use grid_mailbox::{Operation, OperationId};
 use grid_trajectory::Trajectory;
 use serde::{Deserialize, Serialize};
 
@@ -77,12 +77,25 @@ impl Attempt {
         if Lock::is_held(&self.lock())? {
             // On a full disk no request can be written. The supervisor takes SIGTERM for one.
             let supervisor = self.started().map(|started| started.supervisor);
-            let posted = Mailbox::of(self.session_dir()).post(&self.token()?, Operation::Stop);
+            let posted =
+                self.mailbox().post(&self.token()?, OperationId::generate(), None, Operation::Stop);
             let (released, lock) = (mpsc::channel(), self.lock());
             thread::spawn(move || released.0.send(Lock::await_release(&lock)));
-            let patience = self.plan.limits.stop_grace.saturating_add(STOP_PATIENCE);
+            let drain = if self.children(station).is_ok_and(|all| all.is_empty()) {
+                Duration::ZERO
+            } else {
+                self.plan.drain_time()
+            };
+            let patience =
+                self.plan.limits.stop_grace.saturating_add(STOP_PATIENCE).saturating_add(drain);
             if posted.is_err() || released.1.recv_timeout(patience).is_err() {
                 end(supervisor.as_slice(), self.plan.limits.stop_grace.saturating_add(WIND_UP))?;
+            }
+        }
+        // A supervisor has ended its children itself, unless it was killed.
+        if Self::count(station, self.session())? == self.epoch() {
+            for child in self.children(station)? {
+                child.stop(station, &Halt::Stop)?;
             }
         }
         // A process that is just starting a program shows no token, so one may have been missed.
@@ -140,7 +153,7 @@ impl Attempt {
             .resume
             .as_ref()
             .filter(|_| self.started().is_some_and(|started| started.is_resumed));
-        let mut reader = grid_agents::agent(self.plan.agent)
+        let mut reader = grid_agents::agent(self.plan.voice())
             .reader(earlier.map(|resume| resume.earlier).unwrap_or_default());
         let mut lines = log::Lines::default();
         log::Cursor::default().read(&self.dir, |bytes| {

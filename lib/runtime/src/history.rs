@@ -77,6 +77,11 @@ impl Attempt {
                 payload["reason"] = "its session was closed".into();
                 entry(Kind::Terminal, payload).reconstructed(basis)
             }
+            // It has no worktree of grid's, so there is nothing to settle.
+            _ if plan.guest.is_some() => {
+                payload["outcome"] = json!(ExitOutcome::Unknown);
+                entry(Kind::Terminal, payload).inferred("its owner has ended")
+            }
             // The agent may have finished its work. A settlement says what a probe finds.
             _ if is_unknown => {
                 payload["outcome"] = json!(ExitOutcome::Unknown);

@@ -3,11 +3,17 @@
 //! Clients and supervisors share only the files of a session's folder, which `docs/supervision.md` describes.
 
 mod attempt;
+mod changes;
+mod client;
+mod context;
 mod ending;
+mod fork;
+mod guest;
 mod history;
-mod input;
+mod hook;
 mod log;
 mod observe;
+mod plan;
 mod probe;
 mod provider;
 mod redact;
@@ -18,9 +24,14 @@ mod start;
 mod supervisor;
 mod verdict;
 
-pub use attempt::{Attempt, Liveness, Mode};
+pub use attempt::{Attempt, Liveness, Mode, Parent};
+pub use changes::Interest;
+pub use client::{Pending, Reply};
 pub use ending::Halt;
+pub use fork::{FORK_ROLE, run_child};
+pub use guest::{SHADOW_ROLE, shadow};
 pub use history::{provisioned, session_started};
+pub use hook::answer_hook;
 pub use observe::Event;
 pub use probe::{Probe, Progress};
 pub use provider::{Capabilities, capabilities};

@@ -7,7 +7,6 @@ use anyhow::Result;
 use grid_core::os::Watch;
 use grid_core::process::TOKEN_VARIABLE;
 use grid_core::record::Exit;
-use grid_core::settings::AgentKind;
 use grid_core::{AttemptId, BeadId, Lock, Station, text};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -40,16 +39,20 @@ pub struct Event {
 impl Plan {
     /// A line of output for a person, with nothing left in it that a terminal would obey.
     pub(crate) fn show(&self, line: &str) -> Option<String> {
-        let kind = if self.mode == Mode::Interactive { AgentKind::Command } else { self.agent };
-        let shown = grid_agents::agent(kind).show(line)?;
+        let shown = grid_agents::agent(self.voice()).show(line)?;
         Some(text::inert(&anstream::adapter::strip_str(&shown).to_string()))
     }
 }
 
 impl Attempt {
-    /// When the agent last wrote anything, or else when it started.
+    /// When the agent last wrote anything or used a tool, or else when it started.
     pub fn last_activity(&self) -> Result<Timestamp> {
-        Ok(log::extent(&self.dir)?.map_or(self.plan.began.at, |(_, at)| at))
+        Ok(self.heard_at()?.unwrap_or(self.plan.began.at))
+    }
+
+    pub(crate) fn heard_at(&self) -> Result<Option<Timestamp>> {
+        let event_at = self.mailbox().last_event_at().filter(|at| *at > self.plan.began.at);
+        Ok(log::extent(&self.dir)?.map(|(_, at)| at).max(event_at))
     }
 
     /// Calls `look` now and, when following, at each change until the attempt is over.
@@ -131,9 +134,7 @@ impl Attempt {
         let mut env = station.env.clone();
         station.apply_env_settings(&mut env);
         env.set(TOKEN_VARIABLE, self.token()?);
-        let mut redactor = Redactor::new(env.secrets());
-        Ok(String::from_utf8_lossy(&[redactor.feed(screen.as_bytes()), redactor.finish()].concat())
-            .into())
+        Ok(Redactor::new(env.secrets()).whole(screen))
     }
 
     /// Tells of the start, of output at most once a second, and of the end.

@@ -4,17 +4,16 @@ use anyhow::Result;
 use grid_core::os::State;
 use grid_core::process::Identity;
 use grid_core::{Code, Lock, Station};
-use grid_mailbox::Mailbox;
 use grid_trajectory::{Entry, Kind, Trajectory};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::Attempt;
 use crate::attempt::{Mode, TOKEN};
-use crate::{Attempt, log};
 
 /// What a supervisor has heard and been given. It writes this down whenever it changes.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Progress {
     /// Whether the agent has given its final result.
@@ -22,6 +21,13 @@ pub struct Progress {
     /// When input was last accepted, after the prompt.
     pub input_at: Option<Timestamp>,
     pub usage: Option<grid_core::record::Usage>,
+    /// Whether a live agent has a prompt, or is still getting ready for one.
+    pub is_in_turn: Option<bool>,
+    /// Whether it does nothing but wait for its children.
+    pub is_waiting: bool,
+    pub agent_session: Option<String>,
+    /// That conversation's file, where a hook has told.
+    pub transcript: Option<std::path::PathBuf>,
 }
 
 /// What can be seen of an attempt. A process that is not in the table has no state.
@@ -38,6 +44,8 @@ pub struct Probe {
     pub has_mailbox: bool,
     pub progress: Progress,
     pub output_at: Option<Timestamp>,
+    /// How many approvals wait for a person.
+    pub questions: usize,
 }
 
 impl Attempt {
@@ -60,10 +68,10 @@ impl Attempt {
             probe.processes = states.collect::<Result<_, _>>()?;
         }
         let offered = std::fs::read_to_string(self.session_dir().join(TOKEN)).unwrap_or_default();
-        probe.has_mailbox =
-            offered.trim() == self.token()? && Mailbox::of(self.session_dir()).is_open();
+        probe.has_mailbox = offered.trim() == self.token()? && self.mailbox().is_open();
+        probe.questions = self.mailbox().approvals()?.len();
         probe.progress = self.progress();
-        probe.output_at = log::extent(&self.dir)?.map(|(_, at)| at);
+        probe.output_at = self.heard_at()?;
         Ok(probe)
     }
 

@@ -17,6 +17,11 @@ impl Redactor {
         Self { secrets, held: Vec::new() }
     }
 
+    /// For a text that is there in full.
+    pub(crate) fn whole(&mut self, text: &str) -> String {
+        String::from_utf8_lossy(&[self.feed(text.as_bytes()), self.finish()].concat()).into()
+    }
+
     /// Gives what is safe to pass on. The rest follows with later bytes, or from [`Self::finish`].
     pub(crate) fn feed(&mut self, bytes: &[u8]) -> Vec<u8> {
         let mut text = std::mem::take(&mut self.held);

@@ -8,38 +8,69 @@ use grid_core::os::Watch;
 use grid_core::process::Mark;
 use grid_core::{Code, Lock, Problem, Station, store};
 
+use crate::Progress;
+use crate::attempt::PROGRESS;
+
 /// A killed supervisor frees its slot without a word, so waiters also look this often.
 const SAFETY_NET: Duration = Duration::from_millis(500);
+/// Ends the name of a slot that is borrowed. It has a number of its own, and does not count.
+const LENT: &str = ".lent";
 
 pub struct Slots {
     pub(crate) dir: PathBuf,
     pub(crate) limit: usize,
+    /// The folder of a parent, which lends its own slot to one child at a time while it waits.
+    pub(crate) lender: Option<PathBuf>,
 }
 
 pub(crate) struct Slot {
     pub(crate) number: usize,
     /// Its note is the attempt's [`Mark`] until the slot is released.
     pub(crate) lock: Lock,
+    loan: Option<Lock>,
 }
 
 impl Slots {
     pub fn of(station: &Station) -> Self {
-        Self { dir: station.home.join("slots"), limit: station.settings.dispatch.jobs.0 }
+        Self {
+            dir: station.home.join("slots"),
+            limit: station.settings.dispatch.jobs.0,
+            lender: None,
+        }
     }
 
-    /// All are counted, since another caller may have a higher limit.
-    fn taken(&self) -> Result<Vec<usize>> {
+    /// The numbers in use, and whether each counts. All do, since another caller may have a higher limit.
+    fn taken(&self) -> Result<Vec<(usize, bool)>> {
         let mut taken = Vec::new();
         for name in store::names(&self.dir)? {
             if Lock::is_held(&self.dir.join(&name))? {
-                taken.extend(name.parse::<usize>());
+                taken.extend(
+                    name.trim_end_matches(LENT)
+                        .parse()
+                        .map(|number| (number, !name.ends_with(LENT))),
+                );
             }
         }
         Ok(taken)
     }
 
+    fn left(&self, taken: &[(usize, bool)]) -> usize {
+        self.limit.saturating_sub(taken.iter().filter(|(_, counts)| *counts).count())
+    }
+
+    /// The lock that a borrower holds, if the parent waits.
+    fn offer(&self) -> Option<PathBuf> {
+        let waits = |dir: &&PathBuf| {
+            store::read_cache::<Progress>(&dir.join(PROGRESS))
+                .is_some_and(|parent| parent.is_waiting)
+        };
+        self.lender.as_ref().filter(waits).map(|dir| dir.join("loan"))
+    }
+
     pub fn free(&self) -> Result<usize> {
-        Ok(self.limit.saturating_sub(self.taken()?.len()))
+        let is_offered =
+            self.offer().map_or(Ok(false), |loan| Lock::is_held(&loan).map(|held| !held))?;
+        Ok(self.left(&self.taken()?) + usize::from(is_offered))
     }
 
     pub(crate) fn none_free(&self) -> Problem {
@@ -51,21 +82,29 @@ impl Slots {
     pub(crate) fn take(&self) -> Result<Slot> {
         let _counting = Lock::take(&self.dir.join(".counting"))?;
         let taken = self.taken()?;
-        if taken.len() >= self.limit {
+        let loan = self.offer().map(|loan| Lock::try_take(&loan)).transpose()?.flatten();
+        if loan.is_none() && self.left(&taken) == 0 {
             bail!(self.none_free());
         }
         let mut number = 0;
-        while taken.contains(&number) || self.has_orphans(number)? {
+        while taken.iter().any(|(used, _)| *used == number) || self.has_orphans(number)? {
             number += 1;
         }
-        Ok(Slot { number, lock: Lock::take(&self.dir.join(number.to_string()))? })
+        let name = format!("{number}{}", if loan.is_some() { LENT } else { "" });
+        Ok(Slot { number, lock: Lock::take(&self.dir.join(name))?, loan })
     }
 
     /// An agent that has outlived its supervisor holds no slot, but still uses the number.
     fn has_orphans(&self, number: usize) -> Result<bool> {
-        let note = Lock::read_note(&self.dir.join(number.to_string()))?;
-        let Ok(mark) = serde_json::from_str::<Mark>(&note) else { return Ok(false) };
-        Ok(!mark.processes()?.is_empty())
+        for ending in ["", LENT] {
+            let note = Lock::read_note(&self.dir.join(format!("{number}{ending}")))?;
+            if let Ok(mark) = serde_json::from_str::<Mark>(&note)
+                && !mark.processes()?.is_empty()
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     pub(crate) fn await_free(&self) -> Result<()> {
@@ -83,7 +122,12 @@ impl Slot {
     /// Frees the slot, and wakes those who wait for one.
     pub(crate) fn release(self, dir: &Path) {
         let _ = self.lock.note("");
-        drop(self.lock);
-        let _ = Lock::take(&dir.join(".freed")).map(|bell| bell.note("1"));
+        drop((self.lock, self.loan));
+        ring(dir);
     }
+}
+
+/// Wakes those who wait for a slot.
+pub(crate) fn ring(dir: &Path) {
+    let _ = Lock::take(&dir.join(".freed")).map(|bell| bell.note("1"));
 }

@@ -12,6 +12,8 @@ use grid_core::{AttemptId, Station, store};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::attempt::Plan;
+
 const DAY: i64 = 86400;
 
 /// An amount of both kinds. Whichever runs out first binds.
@@ -60,11 +62,20 @@ pub fn spent_today(station: &Station) -> Result<Usage> {
 }
 
 fn total(day: &Path) -> Result<Usage> {
-    let mut total = Usage::default();
-    for name in store::names(day)? {
-        total = total + store::read(&day.join(name))?.unwrap_or_default();
+    Ok(sum(day, |_| true)?.unwrap_or_default())
+}
+
+/// What the other attempts of a family have used.
+pub(crate) fn of_others(family: &Path, own: AttemptId) -> Result<Option<Usage>> {
+    sum(family, |name| name != format!("{own}.json"))
+}
+
+fn sum(dir: &Path, counts: impl Fn(&str) -> bool) -> Result<Option<Usage>> {
+    let mut sum = None::<Usage>;
+    for name in store::names(dir)?.iter().filter(|name| counts(name)) {
+        sum = Some(sum.unwrap_or_default() + store::read(&dir.join(name))?.unwrap_or_default());
     }
-    Ok(total)
+    Ok(sum)
 }
 
 /// The caps on one attempt.
@@ -74,6 +85,25 @@ pub(crate) struct Caps {
     pub(crate) bead: Allowance,
     pub(crate) day: Allowance,
     pub(crate) dir: PathBuf,
+    /// Where all that share this budget note what they use. It is made at the first fork.
+    pub(crate) family: PathBuf,
+}
+
+impl Caps {
+    pub(crate) fn share(&self, attempt: AttemptId, used: Usage) -> Result<()> {
+        store::write(&self.family.join(format!("{attempt}.json")), &used)
+    }
+
+    fn reached(&self, attempt: AttemptId, used: Usage, today: Usage) -> Option<Cap> {
+        let bead = self.left_for(attempt).unwrap_or(self.bead);
+        let caps = [(Cap::Bead, bead.less(used)), (Cap::Day, self.day.less(today))];
+        caps.into_iter().find(|(_, left)| left.is_spent()).map(|(cap, _)| cap)
+    }
+
+    /// What the bead has left, once the other attempts of the family have had theirs.
+    pub(crate) fn left_for(&self, attempt: AttemptId) -> Result<Allowance> {
+        Ok(self.bead.less(of_others(&self.family, attempt)?.unwrap_or_default()))
+    }
 }
 
 /// A supervisor's account of its attempt.
@@ -85,6 +115,15 @@ pub(crate) struct Meter {
 }
 
 impl Meter {
+    /// The cap that leaves nothing for a further turn. Others may have used it up meanwhile.
+    pub(crate) fn reached(&self, Plan { caps, attempt, .. }: &Plan) -> Option<Cap> {
+        caps.reached(
+            *attempt,
+            self.used,
+            total(&day_dir(&caps.dir, Timestamp::now())).unwrap_or_default(),
+        )
+    }
+
     /// Notes all that the attempt has used so far, and says which cap that reaches.
     pub(crate) fn note(
         &mut self,
@@ -104,8 +143,8 @@ impl Meter {
         // Where the station's total cannot be had, this attempt's own share is still held to the cap.
         let day = written.and_then(|()| total(&today)).unwrap_or(own);
         (self.used, self.day) = (used, Some((today, before)));
-        let caps = [(Cap::Bead, caps.bead.less(used)), (Cap::Day, caps.day.less(day))];
-        caps.into_iter().find(|(_, left)| left.is_spent()).map(|(cap, _)| cap)
+        let _ = caps.family.exists().then(|| caps.share(attempt, used));
+        caps.reached(attempt, used, day)
     }
 }
 
@@ -117,7 +156,12 @@ mod tests {
     fn a_running_total_counts_once_and_on_the_day_that_it_grew() {
         let dir = tempfile::tempdir().unwrap();
         let allowance = |tokens| Allowance { usd: 1.0, tokens };
-        let caps = Caps { bead: allowance(1000), day: allowance(500), dir: dir.path().into() };
+        let caps = Caps {
+            bead: allowance(1000),
+            day: allowance(500),
+            dir: dir.path().into(),
+            family: dir.path().join("family"),
+        };
         let tokens = |input_tokens| Usage { input_tokens, ..Usage::default() };
         let (evening, morning) =
             (Timestamp::from_second(DAY - 1).unwrap(), next_day(Timestamp::UNIX_EPOCH));

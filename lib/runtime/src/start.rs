@@ -1,24 +1,16 @@
-//! Planning an attempt and getting its supervisor going.
+//! Getting a session, a worktree and a slot for an attempt.
 
-use std::fs;
 use std::path::Path;
-use std::thread;
 
-use anyhow::{Context, Result, bail};
-use grid_agents::{Choice, Launch};
-use grid_core::clock::Moment;
-use grid_core::process::TOKEN_VARIABLE;
-use grid_core::record::{Exit, JobError, Land, Pr, PrState, Reap, Session, Usage, word};
+use anyhow::{Result, bail};
+use grid_agents::Choice;
+use grid_core::record::{Exit, Land, Pr, PrState, Reap, Session, Usage};
 use grid_core::settings::{AgentKind, ProviderKind};
-use grid_core::{
-    AttemptId, BeadId, Code, Env, Job, Pipeline, Place, Problem, Repository, Station, random_hex,
-    store,
-};
-use grid_trajectory::{About, Effect, Trajectory};
+use grid_core::{BeadId, Code, Env, Job, Place, Problem, Station};
 
-use crate::attempt::{Limits, Mode, PLAN, PROMPT, Plan, REFUSED, Resume, session_dir};
-use crate::spend::{self, Allowance, Caps};
-use crate::{Attempt, Roster, Slots, provider, provisioned, session_started};
+use crate::attempt::Mode;
+use crate::plan::{Origin, Planner};
+use crate::{Attempt, Roster, Slots};
 
 /// How an attempt is to be started.
 #[derive(Clone, Copy, Default)]
@@ -35,6 +27,10 @@ pub struct Request<'a> {
     pub spent: Usage,
     /// Whether its branch is on the remote, where others may have added to it.
     pub catches_up: bool,
+    /// What to give the agent instead of the bead's prompt. A live one with an empty text only waits.
+    pub prompt: Option<&'a str>,
+    /// The agent's own conversation to go on with, unless the session has one.
+    pub conversation: Option<&'a str>,
 }
 
 pub fn new_session_id(substation: &str) -> Result<BeadId, Problem> {
@@ -68,6 +64,15 @@ pub fn check_agent(
 
 /// Provides the worktree if need be, starts an attempt, and adds `worktree` and `session` to the job.
 pub fn start(station: &Station, job: &mut Job, request: Request) -> Result<Attempt> {
+    start_as(station, job, request, Origin::Own)
+}
+
+pub(crate) fn start_as(
+    station: &Station,
+    job: &mut Job,
+    request: Request,
+    origin: Origin,
+) -> Result<Attempt> {
     let bead = job.bead()?;
     let place = station.place(&bead)?;
     let choice = if request.command.is_empty() {
@@ -75,7 +80,11 @@ pub fn start(station: &Station, job: &mut Job, request: Request) -> Result<Attem
     } else {
         Choice::command(request.command)
     };
-    let (mode, provider) = mode_and_provider(station, &choice, request)?;
+    let (mode, provider) = match (request.is_interactive, request.is_long_lived) {
+        (true, _) => (Mode::Interactive, ProviderKind::Tmux),
+        (_, true) => (Mode::LongLived, station.settings.spawn.provider),
+        _ => (Mode::OneTurn, station.settings.spawn.provider),
+    };
     check_agent(station, &place, &choice)?;
 
     let step = place.begin_step(station)?;
@@ -91,7 +100,7 @@ pub fn start(station: &Station, job: &mut Job, request: Request) -> Result<Attem
     };
     let was_stopped = is_stopped()?;
     place.ensure_vacant()?;
-    let slots = Slots::of(station);
+    let slots = Slots { lender: origin.lender(), ..Slots::of(station) };
     if !request.waits_for_slot && slots.free()? == 0 {
         bail!(slots.none_free());
     }
@@ -110,6 +119,7 @@ pub fn start(station: &Station, job: &mut Job, request: Request) -> Result<Attem
         mode,
         provider,
         request,
+        origin,
     };
     loop {
         if request.waits_for_slot {
@@ -125,25 +135,13 @@ pub fn start(station: &Station, job: &mut Job, request: Request) -> Result<Attem
         match planner.launch(job) {
             // Another caller was quicker.
             Err(error) if request.waits_for_slot && Problem::of(&error).code == Code::NoSlot => {}
-            launched => {
-                let attempt = launched?;
-                job.set_session(attempt.record());
-                let trajectory = Trajectory::of(station);
-                trajectory.tell(attempt.history()?);
-                trajectory.confirm(
-                    "spawn",
-                    &attempt.about(),
-                    Some(false),
-                    "a later start got the attempt's number",
-                );
-                return Ok(attempt);
-            }
+            launched => return launched,
         }
     }
 }
 
 /// Takes out what a new attempt outdates. Its pull request stays the same one.
-fn forget_results(job: &mut Job) {
+pub(crate) fn forget_results(job: &mut Job) {
     let open = job
         .get::<Pr>()
         .ok()
@@ -154,22 +152,6 @@ fn forget_results(job: &mut Job) {
     job.remove::<Reap>();
     job.remove::<Pr>();
     open.into_iter().for_each(|pr| job.set(&Pr { report: None, ..pr }));
-}
-
-fn mode_and_provider(
-    station: &Station,
-    choice: &Choice,
-    request: Request,
-) -> Result<(Mode, ProviderKind), Problem> {
-    let provider = station.settings.spawn.provider;
-    match (request.is_interactive, request.is_long_lived, choice.kind) {
-        (true, ..) => Ok((Mode::Interactive, ProviderKind::Tmux)),
-        (_, false, _) => Ok((Mode::OneTurn, provider)),
-        (_, true, AgentKind::Command) => Ok((Mode::LongLived, provider)),
-        (_, true, kind) => Err(Code::Unsupported
-            .error(format!("a headless {} session has one turn", word(kind)))
-            .hint("--interactive runs its own screen, which takes input")),
-    }
 }
 
 /// The job's session; else the one that the bead last had; else a new one, in the station alone.
@@ -200,173 +182,4 @@ fn session_for(station: &Station, job: &Job, place: &Place, after: Option<u32>) 
         }
         _ => Ok(id),
     }
-}
-
-struct Planner<'a> {
-    station: &'a Station,
-    place: &'a Place,
-    choice: &'a Choice,
-    session: &'a BeadId,
-    mode: Mode,
-    provider: ProviderKind,
-    request: Request<'a>,
-}
-
-impl Planner<'_> {
-    /// The attempt's folder is made under a hidden name. Its supervisor gives it its number.
-    fn launch(&self, job: &Job) -> Result<Attempt> {
-        let (plan, env) = self.plan(job)?;
-        let dir = session_dir(self.station, self.session);
-        let (staging, numbered) =
-            (dir.join(format!(".{}", plan.attempt)), dir.join(plan.epoch.to_string()));
-        let about =
-            About { attempt: Some(plan.attempt), ..About::session(&plan.bead, self.session) };
-        let (trajectory, effect) =
-            (Trajectory::of(self.station), Effect::keyed("spawn", &about, plan.attempt));
-        let mut records = Vec::new();
-        for earlier in Attempt::all(self.station, self.session)? {
-            records.extend(earlier.history()?);
-        }
-        records.push(session_started(&plan.bead, self.session, &plan.title));
-        records.extend(job.get()?.map(|worktree| provisioned(&about, &worktree)));
-        records.push(effect.intent(serde_json::json!({ "epoch": plan.epoch })));
-        let launch = || {
-            Roster(self.station).enter(self.session, &plan.bead)?;
-            // Two of these wait for the disk, which can serve them at once.
-            thread::scope(|scope| {
-                let written = scope.spawn(|| store::write(&staging.join(PLAN), &plan));
-                scope.spawn(|| trajectory.tell(records));
-                self.remember()?;
-                let prompt = grid_agents::prompt(self.station, job)?;
-                written.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-                fs::write(staging.join(PROMPT), prompt).context("cannot write the prompt")
-            })?;
-            provider::of(self.provider).launch(self.station, &staging, &numbered, env)?;
-            if let Some(JobError { code, message, hint, .. }) = store::read(&staging.join(REFUSED))?
-            {
-                bail!(Problem {
-                    code: Code::from_name(&code).unwrap_or(Code::SupervisorFailed),
-                    message,
-                    hint
-                });
-            }
-            let attempt = Attempt::at(numbered.clone())?
-                .filter(|attempt| attempt.plan.attempt == plan.attempt);
-            Ok(attempt.ok_or_else(|| {
-                Code::SupervisorFailed.error("the supervisor ended before it started the agent")
-            })?)
-        };
-        launch().inspect_err(|error| {
-            let _ = fs::remove_dir_all(&staging);
-            trajectory.tell([effect.failed(&Problem::of(error))]);
-        })
-    }
-
-    /// Lets the bead's id stand for this session.
-    fn remember(&self) -> Result<()> {
-        self.station.remember(&self.place.bead, |known| {
-            known.set(&Session::named(self.session.clone()));
-            forget_results(known);
-        })
-    }
-
-    fn plan(&self, job: &Job) -> Result<(Plan, Env)> {
-        let Self { station, place, choice, session, mode, provider, request } = *self;
-        let last = Attempt::latest(station, session)?;
-        if let Some(last) = &last {
-            if *last.bead() != place.bead {
-                bail!(
-                    Code::NotOurClaim.error(format!("{session} is the session of {}", last.bead()))
-                );
-            }
-            last.conclude()?;
-        }
-        let (attempt, epoch) = (AttemptId::generate(), last.map_or(1, |last| last.plan.epoch + 1));
-        let prompt = session_dir(station, session).join(epoch.to_string()).join(PROMPT);
-
-        let mut env = agent_env(station, place, choice.kind);
-        env.set("GRID_SESSION_ID", session.as_str());
-        env.set("GRID_ATTEMPT_ID", attempt.to_string());
-        env.set("GRID_RUNTIME_EPOCH", epoch.to_string());
-        env.set("GRID_PROMPT_FILE", &prompt);
-        station.apply_env_settings(&mut env);
-        // Custody rests on it, so no setting may change it.
-        env.set(TOKEN_VARIABLE, random_hex()?);
-
-        let admin = Repository::git_dir_of(&place.path)?
-            .map(|dir| grid_core::resolved(&dir))
-            .unwrap_or_default();
-        let caps = Caps {
-            bead: Allowance::of_bead(&station.settings).less(request.spent),
-            day: Allowance::of_day(&station.settings),
-            dir: spend::dir(station),
-        };
-        let today = if choice.kind == AgentKind::Command {
-            Usage::default()
-        } else {
-            spend::spent_today(station)?
-        };
-        let left = caps.bead.usd.min(caps.day.less(today).usd);
-        let argv = |resume, max_usd| {
-            let screen_prompt = (mode == Mode::Interactive).then_some(&*prompt);
-            let git_dirs = [&*place.substation.repository.common, &*admin];
-            grid_agents::agent(choice.kind).argv(&Launch {
-                choice,
-                attempt,
-                resume,
-                max_usd,
-                screen_prompt,
-                git_dirs,
-            })
-        };
-        let conversation = if mode == Mode::OneTurn && choice.kind != AgentKind::Command {
-            conversation(&Attempt::all(station, session)?, choice.kind)?
-        } else {
-            None
-        };
-        let settings = &station.settings;
-        let plan = Plan {
-            session: session.clone(),
-            bead: place.bead.clone(),
-            title: grid_core::text::head(job.bead()?.text("title"), 500).into(),
-            attempt,
-            epoch,
-            began: Moment::now()?,
-            pipeline: Pipeline::current(station),
-            provider,
-            agent: choice.kind,
-            mode,
-            worktree: place.path.clone(),
-            agent_lock: place.agent_lock(),
-            slots: Slots::of(station).dir,
-            argv: argv(None, left),
-            resume: conversation
-                .as_ref()
-                .map(|(id, earlier)| Resume { argv: argv(Some(id), left), earlier: *earlier }),
-            variables: env.iter().map(|(name, _)| name.to_string_lossy().into()).collect(),
-            caps,
-            is_by_hand: mode != Mode::OneTurn || !request.command.is_empty(),
-            limits: Limits {
-                jobs: settings.dispatch.jobs.0,
-                timeout: settings.agent.timeout.0,
-                stop_grace: settings.spawn.stop_grace.0,
-                exit_grace: settings.spawn.exit_grace.0,
-                orphan_grace: settings.spawn.orphan_grace.0,
-                log_bytes: settings.spawn.log_size.as_u64(),
-            },
-        };
-        Ok((plan, env))
-    }
-}
-
-/// The latest conversation that this kind of agent had in the session, and all that it has used.
-fn conversation(attempts: &[Attempt], kind: AgentKind) -> Result<Option<(String, Usage)>> {
-    let mut latest: Option<(String, Usage)> = None;
-    for attempt in attempts.iter().filter(|attempt| attempt.plan.agent == kind) {
-        if let Some(Exit { agent_session: Some(id), usage, .. }) = attempt.exit()? {
-            let before = latest.filter(|(known, _)| *known == id).map(|(_, used)| used);
-            latest = Some((id, before.unwrap_or_default() + usage.unwrap_or_default()));
-        }
-    }
-    Ok(latest)
 }

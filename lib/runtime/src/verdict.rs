@@ -20,6 +20,10 @@ pub(crate) enum Cause {
     Deadline,
     /// It gave its final result and did not exit.
     Lingered,
+    /// A turn that was cancelled did not end.
+    Forced,
+    /// Its input was closed after a turn that was cancelled.
+    Interrupted,
 }
 
 pub(crate) fn judge(status: Option<ExitStatus>, cause: Option<Cause>, report: Report) -> Exit {
@@ -30,6 +34,14 @@ pub(crate) fn judge(status: Option<ExitStatus>, cause: Option<Cause>, report: Re
         (Some(Cause::Stopped), ..) => (ExitOutcome::Cancelled, None, Some("it was stopped".into())),
         (Some(Cause::Terminated), ..) => {
             (ExitOutcome::Cancelled, None, Some("its supervisor was told to end".into()))
+        }
+        (Some(Cause::Forced), ..) => (
+            ExitOutcome::Cancelled,
+            None,
+            Some("a cancelled turn did not end within task.cancel_grace".into()),
+        ),
+        (Some(Cause::Interrupted), ..) => {
+            (ExitOutcome::Cancelled, None, Some("its last turn was cancelled".into()))
         }
         (Some(Cause::Capped(cap)), ..) => {
             failed(FailureClass::Budget, &format!("it reached the {}'s budget", word(cap)))

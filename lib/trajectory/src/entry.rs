@@ -33,6 +33,7 @@ kinds! {
     Decided "attempt.decided",
     RoundRetired "attempt.round.retired",
     Note "attempt.note",
+    ApprovalAsked "attempt.approval.asked",
     WorktreeProvisioned "worktree.provisioned",
     WorktreeReaped "worktree.reaped",
     WorktreeHeld "worktree.held",

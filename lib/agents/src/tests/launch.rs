@@ -14,14 +14,16 @@ fn choice(kind: AgentKind) -> Choice {
 fn argv(choice: &Choice, resume: Option<&str>, screen_prompt: Option<&str>) -> String {
     let attempt = AttemptId::generate();
     let screen_prompt = screen_prompt.map(Path::new);
-    let git_dirs = [Path::new("/git"), Path::new("/git/own")];
+    let writable = &[Path::new("/git"), Path::new("/git/own")];
     let argv = agent(choice.kind).argv(&Launch {
         choice,
         attempt,
         resume,
         max_usd: 2.5,
         screen_prompt,
-        git_dirs,
+        is_live: false,
+        hooks: &[],
+        writable,
     });
     argv.join(" ").replace(&attempt.as_uuid(), "ATTEMPT")
 }

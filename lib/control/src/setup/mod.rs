@@ -7,3 +7,5 @@ mod init;
 pub use demo::demo;
 pub use doctor::{Check, doctor};
 pub use init::{Answers, add_substation, init, limits};
+mod hooks;
+pub use hooks::{Edited, edit_hooks};

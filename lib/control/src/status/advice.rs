@@ -4,7 +4,7 @@ use anyhow::Result;
 use grid_core::{BeadId, Station};
 use jiff::Timestamp;
 
-use super::{Evidence, Execution, Note, Overview};
+use super::{Activity, Evidence, Execution, Note, Overview};
 use crate::life::{Claim, Course};
 use crate::retries::{self, Retry};
 use crate::{Stage, Standing, dispatch};
@@ -30,13 +30,16 @@ pub(super) fn advise(
         let is_adrift = execution.evidence == Evidence::Live && !execution.control;
         if is_closed && !has_dispatcher || is_adrift && !(has_dispatcher && claim.is_some()) {
             standing.next = Some(format!("grid-spawn stop {bead}"));
+        } else if execution.activity == Activity::NeedsInput {
+            standing.next = Some(format!("grid-task approvals {bead}"));
         } else if execution.stalled {
             standing.next = Some(format!("grid-spawn peek {bead}"));
         }
         standing.reason = standing
             .reason
             .take()
-            .or((is_adrift || execution.stalled).then(|| execution.basis.clone()));
+            .or((is_adrift || execution.stalled || execution.activity == Activity::NeedsInput)
+                .then(|| execution.basis.clone()));
         return Ok(());
     }
     let Some((claim, due)) =

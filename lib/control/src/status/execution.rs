@@ -88,7 +88,12 @@ pub(super) fn view(signs: &Signs) -> Execution {
         }
         (_, true, Some(_)) => {
             let (activity, basis) = activity(probe, signs);
-            let stalled = signs.is_stalled == Some(true) && activity != Activity::Working;
+            let is_excused = probe.progress.is_waiting
+                || probe.progress.is_in_turn == Some(false)
+                || probe.mode == Mode::Guest;
+            let stalled = signs.is_stalled == Some(true)
+                && !is_excused
+                && !matches!(activity, Activity::Working | Activity::NeedsInput);
             Execution {
                 control: probe.has_mailbox,
                 stalled,
@@ -102,10 +107,16 @@ fn activity(probe: &Probe, signs: &Signs) -> (Activity, &'static str) {
     let is_recent =
         |at: Option<Timestamp>| at.is_some_and(|at| clock::since(at, signs.now) < RECENT);
     let is_stirring = is_recent(probe.output_at) || is_recent(probe.progress.input_at);
-    match (probe.agent, probe.mode, signs.is_stalled) {
+    // A live agent within a turn is like one that has no other.
+    let mode = if probe.progress.is_in_turn == Some(true) { Mode::OneTurn } else { probe.mode };
+    match (probe.agent, mode, signs.is_stalled) {
+        _ if probe.questions > 0 => (Activity::NeedsInput, "a tool call waits for approval"),
+        _ if probe.progress.is_waiting => (Activity::Idle, "it waits for its children"),
         (None, ..) => (Activity::Idle, "the agent has exited, and what it started has not"),
         (Some(State::Stopped), ..) => (Activity::Idle, "the agent is suspended"),
-        _ if probe.progress.is_finished => (Activity::Idle, "the agent has given its result"),
+        _ if !probe.progress.is_in_turn.unwrap_or(!probe.progress.is_finished) => {
+            (Activity::Idle, "the agent has given its result")
+        }
         (_, Mode::OneTurn, Some(false)) => {
             (Activity::Working, "the agent has its prompt, and has not ended its turn")
         }
@@ -116,6 +127,9 @@ fn activity(probe: &Probe, signs: &Signs) -> (Activity, &'static str) {
             (Activity::Unverifiable, "it is long silent, and its worktree is too large to scan")
         }
         _ if is_stirring => (Activity::Working, "it has just had input or given output"),
+        (_, Mode::Guest, _) => {
+            (Activity::Unverifiable, "it was started by hand, and only its tool calls are seen")
+        }
         (_, Mode::Interactive, _) => {
             (Activity::Unverifiable, "its screen shows no sign of activity")
         }

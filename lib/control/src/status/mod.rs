@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, HashMap};
 use anyhow::Result;
 use grid_core::record::{Exit, Session, Usage};
 use grid_core::{Bead, BeadId, Job, Problem, Station};
-use grid_runtime::{Attempt, Roster};
+use grid_runtime::{Attempt, Mode, Roster};
 use grid_trajectory::{Topic, Trajectory};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -189,13 +189,20 @@ impl<'a> Observer<'a> {
         let is_over = latest.map(|_| execution.evidence == Evidence::Exited);
         latest.map(|attempt| crate::with_attempt(&mut job, attempt)).transpose()?;
 
+        let is_guest = latest.is_some_and(|attempt| attempt.mode() == Mode::Guest);
         // One that had no bead is over when its worktree is.
         let is_finished = claim.is_none()
             && is_over != Some(false)
-            && latest.is_none_or(|attempt| open.is_none() || !attempt.worktree().exists());
-        let closed = closure
-            .map(|closure| closure.reason)
-            .or(is_finished.then(|| "it had no claim, and its worktree is gone".into()));
+            && latest
+                .is_none_or(|attempt| open.is_none() || is_guest || !attempt.worktree().exists());
+        let closed = closure.map(|closure| closure.reason).or(is_finished.then(|| {
+            if is_guest {
+                "it was started by hand"
+            } else {
+                "it had no claim, and its worktree is gone"
+            }
+            .into()
+        }));
         let mut standing = Standing::of(
             &bead,
             claim.as_ref(),

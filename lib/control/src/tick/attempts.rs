@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 use grid_core::clock::{self, Moment};
 use grid_core::{Bead, BeadId, Lock, store};
 use grid_git::Repo;
+use grid_mailbox::Approval;
 use grid_runtime::{Attempt, Liveness, Roster};
 use grid_trajectory::{Entry, Kind, Record, Topic};
 use serde_json::json;
@@ -24,6 +25,7 @@ pub(super) fn take_in(pass: &mut Pass) -> Result<()> {
             if pass.trajectory.find(Kind::Terminal, attempt.id())?.is_some() {
                 continue;
             }
+            announce_questions(pass, &attempt)?;
             match attempt.liveness()? {
                 Liveness::Ended => drop(attempt.conclude()?),
                 Liveness::Orphaned if attempt.is_overdue(&Moment::now()?) => {
@@ -41,6 +43,24 @@ pub(super) fn take_in(pass: &mut Pass) -> Result<()> {
         }
         Ok(pass.trajectory.append(&entries)? > 0 || finish_unclaimed(pass, &bead, &session)?)
     })
+}
+
+fn announce_questions(pass: &mut Pass, attempt: &Attempt) -> Result<()> {
+    for Approval { id, generation, call, asked_at, deadline } in attempt.approvals()? {
+        let (name, about) = (format!("{}:{generation}", attempt.session()), attempt.about());
+        if pass.trajectory.find(Kind::ApprovalAsked, &name)?.is_none() {
+            let subject = grid_core::text::head(&call.subject, 1000);
+            let payload = json!({ "id": id, "generation": generation, "tool": call.tool, "subject": subject, "deadline": deadline });
+            crate::notify::post(pass.station, "approval", &name, &about, payload.clone());
+            pass.trajectory
+                .append(&[Entry::new(Kind::ApprovalAsked, name, &about, payload).at(asked_at)])?;
+            let bead = attempt.bead();
+            pass.tick.news.push(format!(
+                "{bead}: a tool call waits for approval: `grid-task approvals {bead}`"
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// A session with no claim is over when its worktree is gone, or is another session's.

@@ -7,8 +7,10 @@ use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
 mod load;
+mod rule;
 mod values;
 
+pub use rule::Rule;
 pub use values::{Count, Dollars, Jobs, Period, Prefix, RefName, Template};
 
 pub const FILE_NAME: &str = "grid.toml";
@@ -43,6 +45,8 @@ table!(Settings {
     review: Review = Review::default(),
     budget: Budget = Budget::default(),
     notify: Notify = Notify::default(),
+    task: Task = Task::default(),
+    approvals: Approvals = Approvals::default(),
 });
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -210,4 +214,29 @@ impl Agent {
             AgentKind::Command
         })
     }
+}
+
+table!(Task {
+    max_open: Count = Count(256),
+    result_size: ByteSize = ByteSize::kib(256),
+    retention: ByteSize = ByteSize::mib(4),
+    cancel_grace: Period = Period::seconds(10),
+    patience: Period = Period::seconds(30),
+    depth: u32 = 3,
+});
+
+table!(Approvals {
+    allow: Vec<Rule> = Vec::new(),
+    ask: Vec<Rule> = Vec::new(),
+    deny: Vec<Rule> = Vec::new(),
+    default: Option<Ruling> = None,
+    timeout: Period = Period::seconds(600),
+});
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ruling {
+    Allow,
+    Ask,
+    Deny,
 }

@@ -3,11 +3,13 @@
 mod subprocess;
 mod tmux;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
-use grid_core::settings::ProviderKind;
+use grid_core::record::word;
+use grid_core::settings::{AgentKind, ProviderKind};
 use grid_core::{Env, Problem, Station};
 use serde::Serialize;
 
@@ -47,6 +49,25 @@ pub struct Capabilities {
     pub default: bool,
     pub verbs: Vec<&'static str>,
     pub modes: Vec<&'static str>,
+    /// What each kind of agent can be asked in a long-lived session.
+    pub agents: BTreeMap<String, Vec<&'static str>>,
+}
+
+fn abilities(kind: AgentKind) -> (String, Vec<&'static str>) {
+    let agent = grid_agents::agent(kind);
+    let (has_turns, has_hooks) = (agent.protocol(None).is_some(), agent.hooks().is_some());
+    let all = [
+        ("submit", true),
+        ("interrupt", true),
+        ("close", true),
+        ("fork", true),
+        ("turns", has_turns),
+        ("steer", has_turns),
+        ("approvals", has_hooks),
+        ("hooks", has_hooks),
+        ("context", agent.memory().is_some()),
+    ];
+    (word(kind), all.into_iter().filter_map(|(name, can)| can.then_some(name)).collect())
 }
 
 pub fn capabilities(station: &Station) -> Vec<Capabilities> {
@@ -61,6 +82,9 @@ pub fn capabilities(station: &Station) -> Vec<Capabilities> {
             reason,
             default: kind == station.settings.spawn.provider,
             verbs: verbs.into_iter().chain(with_screen("attach")).collect(),
+            agents: [AgentKind::Claude, AgentKind::Codex, AgentKind::Pi, AgentKind::Command]
+                .map(abilities)
+                .into(),
             modes: ["one_turn", "long_lived"]
                 .into_iter()
                 .chain(with_screen("interactive"))

@@ -6,71 +6,80 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 
 use grid_core::Code;
-use grid_mailbox::{Answer, Ticket};
+use grid_mailbox::{Answer, OperationId, Outcome};
 
-use super::Supervisor;
 use super::terminal::Terminal;
+use super::{Event, Supervisor};
 
 type Deliver = Box<dyn FnMut(&str) -> io::Result<()> + Send>;
 
 pub(super) struct Feed {
-    queue: Sender<(Ticket, String)>,
-    /// Disconnected once all that was queued is answered.
+    /// Absent once the input is closed, or where there never was one.
+    queue: Option<Sender<(Option<OperationId>, String)>>,
+    /// Disconnected once all that was queued is told of.
     running: Receiver<()>,
 }
 
 impl Feed {
-    /// Gives `first` before anything else. There is no feed where the agent takes no input.
     pub(super) fn start(
         supervisor: &Supervisor,
         pipe: Option<ChildStdin>,
         terminal: Option<Arc<Terminal>>,
-        first: Option<String>,
-    ) -> Option<Self> {
+    ) -> Self {
+        let (alive, running) = mpsc::channel();
         let mut deliver: Deliver = match (pipe, terminal) {
             (Some(mut pipe), _) => {
                 Box::new(move |line| pipe.write_all(format!("{line}\n").as_bytes()))
             }
             (_, Some(terminal)) => Box::new(move |line| terminal.enter(line)),
-            _ => return None,
+            _ => return Self { queue: None, running },
         };
-        let mut deliver = move |text: &str| deliver(text.strip_suffix('\n').unwrap_or(text));
-        let (queue, queued) = mpsc::channel::<(Ticket, String)>();
-        let (mailbox, log) = (supervisor.mailbox.clone(), supervisor.log.clone());
-        let (alive, running) = mpsc::channel();
+        let (queue, queued) = mpsc::channel::<(Option<OperationId>, String)>();
+        let (events, log) = (supervisor.events.0.clone(), supervisor.log.clone());
         std::thread::spawn(move || {
-            // A program that has closed its input, or has ended, wanted no prompt.
-            if let Some(error) = first
-                .and_then(|prompt| deliver(&prompt).err())
-                .filter(|error| error.kind() == io::ErrorKind::Other)
-            {
-                super::pump::lock(&log)
-                    .write(format!("\n[grid: the prompt was not delivered: {error}]\n").as_bytes());
-            }
-            for (ticket, text) in queued {
-                let _ = mailbox.answer(&ticket, &answer(deliver(&text)));
+            for (id, text) in queued {
+                match (id, deliver(text.strip_suffix('\n').unwrap_or(&text))) {
+                    (Some(id), delivered) => {
+                        drop(events.send(Event::Delivered(id, answer(delivered))))
+                    }
+                    // A program that has closed its input, or has ended, wanted no prompt.
+                    (None, Err(error)) if error.kind() == io::ErrorKind::Other => {
+                        super::pump::lock(&log).write(
+                            format!("\n[grid: the prompt was not delivered: {error}]\n").as_bytes(),
+                        );
+                    }
+                    _ => {}
+                }
             }
             drop(alive);
         });
-        Some(Self { queue, running })
+        Self { queue: Some(queue), running }
     }
 
-    pub(super) fn push(&self, ticket: Ticket, text: String) {
-        let _ = self.queue.send((ticket, text));
+    /// The supervisor is told when the text of an operation has been taken.
+    pub(super) fn push(&self, id: Option<OperationId>, text: String) {
+        self.queue.as_ref().map(|queue| queue.send((id, text)));
+    }
+
+    /// What is queued is given first.
+    pub(super) fn close(&mut self) {
+        self.queue = None;
     }
 
     /// Text that made the agent exit was delivered, and its sender is still to be told so.
-    pub(super) fn finish(self) {
-        drop(self.queue);
+    pub(super) fn finish(&mut self) {
+        self.close();
         let _ = self.running.recv_timeout(super::pump::DRAIN);
     }
 }
 
 pub(super) fn answer(delivered: io::Result<()>) -> Answer {
-    delivered.map_or_else(
-        |error| {
-            Answer::refused(Code::NotDelivered.name(), format!("it was not delivered: {error}"))
-        },
-        |()| Answer::Done,
-    )
+    let failed = |error| {
+        Answer::trouble(
+            Outcome::Failed,
+            Code::NotDelivered,
+            format!("it was not delivered: {error}"),
+        )
+    };
+    delivered.map_or_else(failed, |()| Answer::done())
 }

@@ -1,35 +1,33 @@
-//! One run of the agent's program: starting it, and watching it to the end.
+//! Starting one run of the agent's program.
 
 use std::fs::{self, File};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use grid_core::Code;
-use grid_core::custody::{Change, Custody};
-use grid_core::record::Exit;
+use grid_core::custody::Custody;
+use grid_core::process::Identity;
 use grid_core::settings::AgentKind;
-use grid_mailbox::{Answer, Operation, Ticket};
-use signal_hook::consts::{SIGINT, SIGQUIT, SIGWINCH};
 
 use super::feed::Feed;
-use super::pump::Pumps;
+use super::pump::{Ear, Pumps};
 use super::terminal::Terminal;
+use super::watch::Course;
 use super::{Event, Supervisor};
-use crate::Halt;
 use crate::attempt::{Mode, PROMPT};
-use crate::verdict::{self, Cause};
-
-const RETRY: Duration = Duration::from_millis(100);
 
 pub(super) struct Incarnation {
     pub(super) is_resumed: bool,
-    custody: Arc<Custody>,
-    pumps: Pumps,
-    feed: Option<Feed>,
-    terminal: Option<Arc<Terminal>>,
+    pub(super) custody: Arc<Custody>,
+    pub(super) pumps: Pumps,
+    pub(super) feed: Feed,
+    pub(super) terminal: Option<Arc<Terminal>>,
+    pub(super) course: Course,
+    /// What tools had left running when the turn began.
+    pub(super) older: Vec<Identity>,
 }
 
 impl Supervisor {
@@ -57,6 +55,7 @@ impl Supervisor {
         match plan.mode {
             Mode::OneTurn => drop(command.stdin(File::open(&prompt)?)),
             Mode::LongLived => drop(command.stdin(Stdio::piped())),
+            Mode::Guest => drop(command.stdin(Stdio::null())),
             Mode::Interactive => {}
         }
         // A named agent's screen reads the prompt from its file.
@@ -75,120 +74,25 @@ impl Supervisor {
         let (reaper, events) = (custody.clone(), self.events.0.clone());
         thread::spawn(move || reaper.reap(|change| drop(events.send(Event::Custody(change)))));
 
-        let reader = grid_agents::agent(plan.agent)
-            .reader(resume.map(|resume| resume.earlier).unwrap_or_default());
-        let pumps = Pumps::start(self, &mut child, terminal.clone(), reader);
-        let feed = Feed::start(self, child.stdin.take(), terminal.clone(), first_input);
-        Ok(Incarnation { is_resumed: resume.is_some(), custody, pumps, feed, terminal })
-    }
-
-    /// Returns when the last process is gone, with the exit and whether the model ever answered.
-    pub(super) fn watch(&mut self, run: Incarnation) -> (Exit, bool) {
-        let limits = self.attempt.plan.limits.clone();
-        let after = |period| Instant::now().checked_add(period);
-        let (mut status, mut cause, mut ended_by, mut cap) = (None, None, None, None);
-        self.progress.is_finished = false;
-        // When whatever still runs is ended: after the agent's last word, or after its exit.
-        let mut grace_ends = None;
-        loop {
-            let deadline = self.deadline.filter(|_| status.is_none() && cause.is_none());
-            let next = deadline.into_iter().chain(grace_ends).min();
-            let patience =
-                next.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()));
-            let reason = match self.events.1.recv_timeout(patience) {
-                Ok(Event::Custody(Change::Emptied)) => break,
-                Ok(Event::Custody(Change::Exited(seen))) => {
-                    // Those that were to be ended with the agent get no more time.
-                    let grace = if cause.is_some() { RETRY } else { limits.orphan_grace };
-                    (status, grace_ends) = (Some(seen), after(grace));
-                    None
-                }
-                Ok(Event::Heard) => {
-                    let (is_finished, usage) = run.pumps.listen(&self.env);
-                    let is_running = status.is_none() && cause.is_none();
-                    if is_finished != self.progress.is_finished {
-                        self.publish(|progress| progress.is_finished = is_finished);
-                        grace_ends = if is_running {
-                            after(limits.exit_grace).filter(|_| is_finished)
-                        } else {
-                            grace_ends
-                        };
-                    }
-                    cap = self.meter(usage).or(cap);
-                    // A result that has been paid for is kept.
-                    cap.filter(|_| is_running && !is_finished).map(Cause::Capped)
-                }
-                Ok(Event::Signal(SIGWINCH)) => {
-                    run.terminal.iter().for_each(|terminal| terminal.fit());
-                    None
-                }
-                Ok(Event::Signal(SIGINT | SIGQUIT)) => Some(Cause::Stopped),
-                Ok(Event::Signal(_)) => Some(Cause::Terminated),
-                Ok(Event::Request(ticket, operation)) => {
-                    self.serve(&run, ticket, operation, status.is_some())
-                }
-                Err(_) if next == grace_ends => Some(Cause::Lingered),
-                Err(_) => Some(Cause::Deadline),
-            };
-            if reason.is_some() {
-                self.is_stopping |= matches!(reason, Some(Cause::Stopped | Cause::Terminated));
-                if reason == Some(Cause::Stopped) {
-                    self.attempt.note_halt(&Halt::Stop);
-                }
-                cause = cause.or(reason.filter(|_| status.is_none()));
-                // A process that cannot be ended yet is tried again, and no exit is recorded meanwhile.
-                ended_by = ended_by.max(run.custody.end(limits.stop_grace).unwrap_or_default());
-                grace_ends = after(RETRY);
-            }
-        }
-        run.terminal.iter().for_each(|terminal| terminal.abandon());
-        run.feed.into_iter().for_each(Feed::finish);
-        let mut report = run.pumps.finish(&self.env);
-        // An agent that was told what is left has stopped itself there.
-        let reached =
-            self.meter(report.usage).or(cap).filter(|_| report.is_capped && cause.is_none());
-        cause = reached.map(Cause::Capped).or(cause);
-        if report.cut_short && !report.has_begun && report.failure.is_none() {
-            report.failure = crate::log::head(&self.attempt.dir)
-                .and_then(|said| grid_agents::failure_at_start(&said));
-        }
-        let has_begun = report.has_begun;
-        (Exit { ended_by, ..verdict::judge(status, cause, report) }, has_begun)
-    }
-
-    /// Acts on a request, and says whether it asks for the end.
-    fn serve(
-        &mut self,
-        run: &Incarnation,
-        ticket: Ticket,
-        operation: Operation,
-        has_exited: bool,
-    ) -> Option<Cause> {
-        let plan = &self.attempt.plan;
-        let answer = match (operation, &run.feed, &run.terminal) {
-            (Operation::Stop, ..) => {
-                self.stops.push(ticket);
-                return Some(Cause::Stopped);
-            }
-            _ if has_exited => super::too_late(),
-            (Operation::Send { text }, Some(feed), _) => {
-                self.publish(|progress| progress.input_at = Some(jiff::Timestamp::now()));
-                feed.push(ticket, text);
-                return None;
-            }
-            (Operation::Send { .. }, None, _) => {
-                Answer::refused(Code::SessionOneTurn.name(), "the session's input is closed")
-            }
-            (Operation::Interrupt, _, None) if plan.agent != AgentKind::Command => {
-                Answer::refused(Code::Unsupported.name(), "a headless agent cannot be interrupted")
-            }
-            (Operation::Interrupt, _, terminal) => super::feed::answer(
-                terminal
-                    .as_ref()
-                    .map_or_else(|| run.custody.interrupt(), |terminal| terminal.interrupt()),
-            ),
+        let agent = grid_agents::agent(plan.voice());
+        let ear = Ear {
+            reader: agent.reader(resume.map(|resume| resume.earlier).unwrap_or_default()),
+            protocol: agent
+                .protocol(resume.map(|resume| &*resume.conversation))
+                .filter(|_| plan.is_live()),
         };
-        let _ = self.mailbox.answer(&ticket, &answer);
-        None
+        let pumps = Pumps::start(self, &mut child, terminal.clone(), ear);
+        let feed = Feed::start(self, child.stdin.take(), terminal.clone());
+        first_input.into_iter().for_each(|prompt| feed.push(None, prompt));
+        let (course, older) = Default::default();
+        Ok(Incarnation {
+            is_resumed: resume.is_some(),
+            custody,
+            pumps,
+            feed,
+            terminal,
+            course,
+            older,
+        })
     }
 }

@@ -1,10 +1,13 @@
 //! The supervisor: the one owner of a session, from before its agent starts until all is gone.
 
+mod children;
 mod feed;
 mod incarnation;
 mod pane;
 mod pump;
+mod serve;
 mod terminal;
+mod watch;
 mod weave;
 
 use std::fs::{self, File};
@@ -20,14 +23,17 @@ use grid_core::process::{Identity, Mark, TOKEN_VARIABLE};
 use grid_core::record::{Cap, Exit, ExitOutcome, FailureClass, JobError, Usage};
 use grid_core::settings::ProviderKind;
 use grid_core::{Code, Env, Lock, Problem, os, store};
-use grid_mailbox::{Answer, Mailbox, Operation, Ticket};
+use grid_mailbox::{Answer, Desk, Mailbox, OperationId};
 use nix::sys::signal::Signal;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
 use signal_hook::iterator::Signals;
 
+use self::children::{Children, News};
 use self::incarnation::Incarnation;
 use self::pane::Pane;
+pub(crate) use self::serve::call;
 use crate::attempt::{EXIT, LOCK, Mode, PLAN, PROGRESS, Plan, REFUSED, STARTED, Started, TOKEN};
+use crate::fork::OVERRIDES_VARIABLE;
 use crate::slots::{Slot, Slots};
 use crate::spend::Meter;
 use crate::{Attempt, Progress, log, roster};
@@ -45,7 +51,11 @@ enum Event {
     Custody(Change),
     /// The agent has written events.
     Heard,
-    Request(Ticket, Operation),
+    /// A live agent has said this, with the failure that its events told of just then.
+    Told(Box<grid_agents::Heard>, Option<(FailureClass, String)>),
+    Delivered(OperationId, Answer),
+    Child(OperationId, News),
+    Mail,
     Signal(i32),
 }
 
@@ -53,7 +63,8 @@ struct Supervisor {
     attempt: Attempt,
     env: Env,
     token: String,
-    mailbox: Mailbox,
+    desk: Desk,
+    children: Children,
     log: Arc<Mutex<log::Writer>>,
     events: (Sender<Event>, Receiver<Event>),
     pane: Option<Pane>,
@@ -61,10 +72,9 @@ struct Supervisor {
     is_stopping: bool,
     progress: Progress,
     meter: Meter,
-    /// The stop requests that are answered once the exit is recorded.
-    stops: Vec<Ticket>,
     agent_lock: Lock,
-    slot: Slot,
+    /// A guest has none.
+    slot: Option<Slot>,
     /// The session's lock and the attempt's.
     locks: [Lock; 2],
 }
@@ -100,10 +110,6 @@ pub fn supervise(staging: &Path, env: &Env) -> Result<()> {
     supervisor.finish(exit)
 }
 
-fn too_late() -> Answer {
-    Answer::refused(Code::SessionEnded.name(), "the agent has exited")
-}
-
 impl Supervisor {
     /// Takes the locks and starts the agent. If that fails, there has been no attempt.
     fn begin(staging: &Path, own_env: &Env) -> Result<(Self, Incarnation)> {
@@ -119,13 +125,15 @@ impl Supervisor {
         if store::exists(&dir)? {
             bail!(running());
         }
-        let slot = Slots { dir: plan.slots.clone(), limit: plan.limits.jobs }.take()?;
+        let slots =
+            Slots { dir: plan.slots.clone(), limit: plan.limits.jobs, lender: plan.lender.clone() };
+        let slot = plan.guest.is_none().then(|| slots.take()).transpose()?;
         let locks = [session_lock, Lock::take(&staging.join(LOCK))?];
 
         let is_planned =
             |name: &std::ffi::OsStr| plan.variables.iter().any(|planned| *name == **planned);
         let mut env: Env = own_env.iter().filter(|(name, _)| is_planned(name)).collect();
-        if env.get("GRID_SLOT").is_none() {
+        if let Some(slot) = slot.as_ref().filter(|_| env.get("GRID_SLOT").is_none()) {
             env.set("GRID_SLOT", slot.number.to_string());
         }
         if plan.provider == ProviderKind::Tmux {
@@ -142,6 +150,10 @@ impl Supervisor {
         std::os::unix::fs::symlink(format!("{}/{TOKEN}", plan.epoch), &link)
             .and_then(|()| fs::rename(&link, session_dir.join(TOKEN)))
             .context("cannot link the attempt's token")?;
+        let mut desk = Desk::new(Mailbox::of(&session_dir), serve::terms(&plan, &token))?;
+        desk.recover();
+        let mut children = Children::default();
+        children.env.pass(own_env, [OVERRIDES_VARIABLE]);
         let is_shown = plan.provider == ProviderKind::Tmux && plan.mode != Mode::Interactive;
         let attempt = Attempt { dir: dir.clone(), plan };
         let pane = is_shown.then(|| Pane::open(attempt.clone())).transpose()?;
@@ -149,14 +161,14 @@ impl Supervisor {
 
         let supervisor = Self {
             log: Arc::new(Mutex::new(log::Writer::new(&dir, attempt.plan.limits.log_bytes))),
-            mailbox: Mailbox::of(&session_dir),
+            desk,
+            children,
             events: mpsc::channel(),
             pane,
             deadline: Instant::now().checked_add(attempt.plan.limits.timeout),
             is_stopping: false,
             progress: Progress::default(),
             meter: Meter::default(),
-            stops: Vec::new(),
             attempt,
             env,
             token,
@@ -169,27 +181,26 @@ impl Supervisor {
     }
 
     fn listen(&self, mut signals: Signals) -> Result<()> {
-        self.mailbox.prepare()?;
-        let (mailbox, token) = (self.mailbox.clone(), self.token.clone());
+        let mailbox = self.attempt.mailbox();
         let (requests, signalled) = (self.events.0.clone(), self.events.0.clone());
         thread::Builder::new().spawn(move || {
             signals.forever().for_each(|signal| drop(signalled.send(Event::Signal(signal))))
         })?;
         thread::Builder::new().spawn(move || {
-            let (began, mut watch, mut taken) = (Instant::now(), None::<os::Watch>, Vec::new());
+            let (began, mut watch) = (Instant::now(), None::<os::Watch>);
             loop {
                 match &watch {
                     Some(watch) => watch.wait(MAILBOX_SAFETY_NET),
                     None if began.elapsed() < YOUTH => thread::sleep(YOUTH / 5),
                     None => {
-                        watch = Some(mailbox.watch());
+                        watch = Some(mailbox.watch_requests());
                         // Most of what is resident by now was needed only for the start.
                         os::shed_code_pages();
                     }
                 }
                 // A look that fails is made again at the next waking.
-                for (ticket, operation) in mailbox.pending(&token, &mut taken).unwrap_or_default() {
-                    let _ = requests.send(Event::Request(ticket, operation));
+                if mailbox.has_mail() {
+                    let _ = requests.send(Event::Mail);
                 }
             }
         })?;
@@ -199,13 +210,17 @@ impl Supervisor {
     /// The mark is left before the agent exists, so that no kill can leave it unfindable.
     fn mark(&self, agent: Option<Identity>) -> Result<()> {
         let mark = serde_json::to_string(&Mark { token: self.token.clone(), agent })?;
-        Ok(self.agent_lock.note(&mark).and_then(|()| self.slot.lock.note(&mark))?)
+        let mut locks = self.slot.iter().map(|slot| &slot.lock).chain([&self.agent_lock]);
+        Ok(locks.try_for_each(|lock| lock.note(&mark))?)
     }
 
     /// Tells those who look how far the agent has come. On a full disk they see an older state.
     fn publish(&mut self, change: impl FnOnce(&mut Progress)) {
+        let before = self.progress.clone();
         change(&mut self.progress);
-        let _ = store::write_cache(&self.attempt.dir.join(PROGRESS), &self.progress);
+        if self.progress != before {
+            let _ = store::write_cache(&self.attempt.dir.join(PROGRESS), &self.progress);
+        }
     }
 
     /// Takes in what the agent has used, and says which cap that reaches.
@@ -226,7 +241,7 @@ impl Supervisor {
             agent,
             supervisor,
             host: self.host()?,
-            slot: self.slot.number,
+            slot: self.slot.as_ref().map(|slot| slot.number),
             is_resumed,
         };
         store::write_cache(&self.attempt.dir.join(STARTED), &started)
@@ -241,27 +256,28 @@ impl Supervisor {
         Ok(parent.filter(|parent| parent.carries(&self.token)))
     }
 
-    fn finish(self, mut exit: Exit) -> Result<()> {
+    fn finish(mut self, mut exit: Exit) -> Result<()> {
         let Attempt { dir, plan } = &self.attempt;
         exit.transcript = exit
             .agent_session
             .as_ref()
-            .and_then(|id| grid_agents::agent(plan.agent).transcript(&self.env, id));
+            .and_then(|id| grid_agents::agent(plan.agent).transcript(&self.env, id))
+            .or(exit.transcript);
         exit.output_head = log::head(dir).filter(|_| exit.outcome != ExitOutcome::Succeeded);
         let recorded =
             store::write(&dir.join(EXIT), &exit).and_then(|()| Ok(self.agent_lock.note("")?));
-        self.stops.iter().for_each(|ticket| drop(self.mailbox.answer(ticket, &Answer::Done)));
-        for event in self.events.1.try_iter() {
-            let _ = match event {
-                Event::Request(ticket, Operation::Stop) => {
-                    self.mailbox.answer(&ticket, &Answer::Done)
-                }
-                Event::Request(ticket, _) => self.mailbox.answer(&ticket, &too_late()),
-                _ => Ok(()),
-            };
-        }
+        // After any other end, the prompts that are left wait for the next attempt.
+        self.desk.close(match exit.outcome {
+            _ if matches!(self.attempt.halted(), Ok(Some(_))) => {
+                Some(Answer::cancelled("the session was stopped"))
+            }
+            ExitOutcome::Succeeded => {
+                Some(Answer::refused(Code::SessionEnded, "the agent exited before it took this"))
+            }
+            _ => None,
+        });
         drop(self.agent_lock);
-        self.slot.release(&plan.slots);
+        self.slot.into_iter().for_each(|slot| slot.release(&plan.slots));
         if let Some(host) = self.attempt.started().and_then(|started| started.host) {
             host.signal(Signal::SIGTERM)?;
         }

@@ -1,4 +1,4 @@
-//! Carrying the agent's output to the log and to its reader.
+//! Carrying the agent's output to the log, to the journal and to those who read its events.
 
 use std::io::{ErrorKind, Read};
 use std::process::Child;
@@ -8,15 +8,16 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Duration;
 
-use grid_agents::{Reader, Report};
+use grid_agents::{Heard, Protocol, Reader, Report, Said};
 use grid_core::Env;
-use grid_core::record::Usage;
 use grid_core::settings::AgentKind;
+use grid_mailbox::Journal;
 
 use super::pane::Pane;
 use super::terminal::Terminal;
 use super::weave::{Stream, Weave};
 use super::{Event, Supervisor};
+use crate::attempt::{Mode, Plan};
 use crate::log::Lines;
 use crate::redact::Redactor;
 
@@ -27,9 +28,58 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// What follows an agent's events.
+pub(super) struct Ear {
+    pub(super) reader: Box<dyn Reader>,
+    pub(super) protocol: Option<Box<dyn Protocol>>,
+}
+
+/// Takes the lines of stdout.
+struct Listener {
+    ear: Arc<Mutex<Ear>>,
+    /// Absent where only the log keeps the output.
+    journal: Option<(Arc<Mutex<Journal>>, Plan)>,
+    events: Sender<Event>,
+    /// Absent where lines are not events.
+    is_told: Option<Arc<AtomicBool>>,
+    shown: String,
+}
+
+impl Listener {
+    fn line(&mut self, line: &str) {
+        self.shown.extend(
+            self.journal.as_ref().and_then(|(_, plan)| plan.show(line)).map(|shown| shown + "\n"),
+        );
+        let mut ear = lock(&self.ear);
+        let Ear { reader, protocol } = &mut *ear;
+        reader.line(line);
+        let heard =
+            protocol.as_mut().map(|protocol| protocol.line(line, &**reader)).unwrap_or_default();
+        let told: Vec<_> = heard
+            .into_iter()
+            .map(|heard| Event::Told(heard.into(), reader.report().failure))
+            .collect();
+        drop(ear);
+        // A turn's output comes before its result.
+        if !told.is_empty() {
+            self.flush();
+        }
+        told.into_iter().for_each(|event| drop(self.events.send(event)));
+    }
+
+    fn flush(&mut self) {
+        if let Some((journal, _)) = self.journal.as_ref().filter(|_| !self.shown.is_empty()) {
+            lock(journal).output(&std::mem::take(&mut self.shown));
+        }
+        if self.is_told.as_ref().is_some_and(|is_told| !is_told.swap(true, Ordering::SeqCst)) {
+            let _ = self.events.send(Event::Heard);
+        }
+    }
+}
+
 pub(super) struct Pumps {
     /// An agent's own screen has no events to read.
-    reader: Option<Arc<Mutex<Box<dyn Reader>>>>,
+    ear: Option<Arc<Mutex<Ear>>>,
     /// Disconnected once every pump has ended.
     running: Receiver<()>,
     /// Whether the supervisor has been told of lines that it has not yet listened to.
@@ -41,47 +91,56 @@ impl Pumps {
         supervisor: &Supervisor,
         child: &mut Child,
         terminal: Option<Arc<Terminal>>,
-        reader: Box<dyn Reader>,
+        ear: Ear,
     ) -> Self {
         let ((alive, running), is_told) = (mpsc::channel(), Arc::<AtomicBool>::default());
         if let Some(terminal) = terminal {
-            pump(supervisor, terminal.output(), None, alive, None::<fn(&str)>);
-            return Self { reader: None, running, is_told };
+            pump(supervisor, terminal.output(), None, alive, None);
+            return Self { ear: None, running, is_told };
         }
-        let has_events = supervisor.attempt.plan.agent != AgentKind::Command;
+        let plan = &supervisor.attempt.plan;
+        let has_events = plan.voice() != AgentKind::Command;
         let weave = has_events.then(Arc::<Mutex<Weave>>::default);
         let woven = |stream| weave.clone().map(|weave| (weave, stream));
         if let Some(stderr) = child.stderr.take() {
-            pump(supervisor, stderr, woven(Stream::Err), alive.clone(), None::<fn(&str)>);
+            pump(supervisor, stderr, woven(Stream::Err), alive.clone(), None);
         }
-        let reader = Arc::new(Mutex::new(reader));
-        let (shared, events, told) = (reader.clone(), supervisor.events.0.clone(), is_told.clone());
-        let read = move |line: &str| {
-            lock(&shared).line(line);
-            if has_events && !told.swap(true, Ordering::SeqCst) {
-                let _ = events.send(Event::Heard);
-            }
+        let ear = Arc::new(Mutex::new(ear));
+        let listener = Listener {
+            ear: ear.clone(),
+            journal: (has_events || plan.mode == Mode::LongLived)
+                .then(|| (supervisor.desk.shared_journal(), plan.clone())),
+            events: supervisor.events.0.clone(),
+            is_told: has_events.then(|| is_told.clone()),
+            shown: String::new(),
         };
         if let Some(stdout) = child.stdout.take() {
-            pump(supervisor, stdout, woven(Stream::Out), alive, Some(read));
+            pump(supervisor, stdout, woven(Stream::Out), alive, Some(listener));
         }
-        Self { reader: Some(reader), running, is_told }
+        Self { ear: Some(ear), running, is_told }
     }
 
-    /// Whether the agent has said its last word, and what it has used.
-    pub(super) fn listen(&self, env: &Env) -> (bool, Option<Usage>) {
+    /// Whether the agent has said its last word, and all that its output tells so far.
+    pub(super) fn listen(&self, env: &Env) -> (bool, Report) {
         self.is_told.store(false, Ordering::SeqCst);
-        let Some(mut reader) = self.reader.as_ref().map(|reader| lock(reader)) else {
-            return (false, None);
+        let Some(mut ear) = self.ear.as_ref().map(|ear| lock(ear)) else {
+            return Default::default();
         };
-        reader.consult(env);
-        (reader.is_finished(), reader.report().usage)
+        ear.reader.consult(env);
+        (ear.reader.is_finished(), ear.reader.report())
     }
 
-    pub(super) fn finish(self, env: &Env) -> Report {
+    /// What a live agent's protocol makes of something that grid has to say.
+    pub(super) fn say(&self, said: Said) -> Vec<Heard> {
+        self.ear
+            .as_ref()
+            .and_then(|ear| Some(lock(ear).protocol.as_mut()?.say(said)))
+            .unwrap_or_default()
+    }
+
+    pub(super) fn finish(&self, env: &Env) -> Report {
         let _ = self.running.recv_timeout(DRAIN);
-        self.listen(env);
-        self.reader.map(|reader| lock(&reader).report()).unwrap_or_default()
+        self.listen(env).1
     }
 }
 
@@ -90,7 +149,7 @@ fn pump(
     mut from: impl Read + Send + 'static,
     weave: Option<(Arc<Mutex<Weave>>, Stream)>,
     alive: Sender<()>,
-    mut each_line: Option<impl FnMut(&str) + Send + 'static>,
+    mut listener: Option<Listener>,
 ) {
     let (log, mut redactor) = (supervisor.log.clone(), Redactor::new(supervisor.env.secrets()));
     let pane = supervisor.pane.clone();
@@ -105,7 +164,10 @@ fn pump(
                 None => write(&bytes),
             }
             pane.iter().for_each(Pane::refresh);
-            each_line.iter_mut().for_each(|each| lines.feed(&bytes, each));
+            if let Some(listener) = &mut listener {
+                lines.feed(&bytes, |line| listener.line(line));
+                listener.flush();
+            }
         };
         loop {
             match from.read(&mut buffer) {
@@ -116,7 +178,10 @@ fn pump(
         }
         pass_on(redactor.finish());
         weave.iter().for_each(|(weave, _)| lock(weave).finish(write));
-        each_line.into_iter().for_each(|each| lines.finish(each));
+        if let Some(mut listener) = listener {
+            lines.finish(|line| listener.line(line));
+            listener.flush();
+        }
         drop(alive);
     });
 }

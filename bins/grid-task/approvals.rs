@@ -1,0 +1,60 @@
+//! The verbs about approvals.
+
+use anyhow::{Result, bail};
+use grid_cli::{Listing, Tool};
+use grid_control::Question;
+use grid_core::{Code, Problem, Station, clock, text};
+use grid_mailbox::Decision;
+use jiff::Timestamp;
+
+use crate::args::Asked;
+
+fn meant(tool: &Tool, station: &Station, id: Option<&str>) -> Result<Vec<Question>> {
+    let mut all = grid_control::questions(station, |session, error| {
+        tool.complain(session.as_str(), &Problem::of(&error))
+    })?;
+    all.retain(|question| id.is_none_or(|id| question.is_meant_by(id)));
+    Ok(all)
+}
+
+pub(crate) fn list(
+    tool: &Tool,
+    station: &Station,
+    id: Option<String>,
+    listing: Listing,
+) -> Result<()> {
+    let rows = meant(tool, station, id.as_deref())?.into_iter().map(|question| {
+        let Question { approval, bead_id, .. } = &question;
+        let left = clock::roughly(clock::since(Timestamp::now(), approval.deadline));
+        // What is approved must be seen whole, and a line break in a command matters.
+        let subject = text::inert(&approval.call.subject).replace('\n', "\\n");
+        let cells =
+            [approval.id.clone(), bead_id.to_string(), left, approval.call.tool.clone(), subject];
+        (question, cells)
+    });
+    listing.records(tool, ["ID", "BEAD", "TIME LEFT", "TOOL", "CALL"], rows.collect())
+}
+
+pub(crate) fn answer(
+    tool: &Tool,
+    station: &Station,
+    asked: Asked,
+    decision: Decision,
+    reason: Option<String>,
+) -> Result<()> {
+    let mut question = match &meant(tool, station, Some(&asked.id))?[..] {
+        [one] => one.clone(),
+        [] => bail!(
+            Code::NotPending.error(format!("nothing waits for an answer as {}", asked.id)).hint(
+                "it may have been answered or withdrawn; `grid-task approvals` lists what waits"
+            )
+        ),
+        several => bail!(
+            Code::BadUsage
+                .error(format!("{} has {} approvals", asked.id, several.len()))
+                .hint("name one from `grid-task approvals`")
+        ),
+    };
+    question.approval.generation = asked.generation.unwrap_or(question.approval.generation);
+    crate::report(tool, station, &question.attempt, question.answer(station, decision, reason))
+}

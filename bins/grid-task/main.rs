@@ -1,0 +1,138 @@
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use grid_cli::Tool;
+use grid_control::{Detail, attempt_of, job_for, with_attempt};
+use grid_core::{Code, Problem, Station};
+use grid_mailbox::{Decision, Fork, Operation, OperationId, State};
+use grid_runtime::{Attempt, Interest, Pending, Reply};
+
+mod approvals;
+mod args;
+
+use args::Args;
+
+const MAX_TEXT_BYTES: usize = 2 << 20;
+
+fn main() -> ExitCode {
+    grid_cli::main(run)
+}
+
+fn run(args: Args, tool: &Tool) -> Result<()> {
+    let station = &tool.station()?;
+    let on = |id, act: &dyn Fn(&Attempt) -> Result<Reply>| {
+        let attempt = session(station, id)?;
+        report(tool, station, &attempt, act(&attempt))
+    };
+    match args {
+        Args::Submit { message, wait } => {
+            let body = Operation::Submit { text: text(tool, message.text)? };
+            on(Some(message.id), &|attempt| {
+                attempt.request(message.operation.clone(), body.clone())?.until(|_| !wait)
+            })
+        }
+        Args::Steer(message) => {
+            let body = Operation::Steer { text: text(tool, message.text)? };
+            on(Some(message.id), &|attempt| {
+                attempt.request(message.operation.clone(), body.clone())?.result()
+            })
+        }
+        Args::Close { id } => {
+            on(Some(id), &|attempt| attempt.request(None, Operation::Close)?.result())
+        }
+        Args::Cancel { id, target, binding } => {
+            let target = target.id();
+            on(id, &|attempt| {
+                let agent_session =
+                    binding.agent_session.clone().or_else(|| attempt.conversation());
+                attempt
+                    .request(
+                        None,
+                        target.clone().map_or(Operation::Interrupt, |target| Operation::Cancel {
+                            target,
+                            agent_session,
+                        }),
+                    )?
+                    .result()
+            })
+        }
+        Args::Fork { id, label, text: task, context, binding, wait } => {
+            let (operation, text) = (OperationId::of_fork(&label)?, text(tool, task)?);
+            on(id, &|attempt| {
+                let agent_session =
+                    binding.agent_session.clone().or_else(|| attempt.conversation());
+                let fork =
+                    Fork { label: label.clone(), text: text.clone(), context, agent_session };
+                let pending = attempt.request(Some(operation.clone()), Operation::Fork(fork))?;
+                match pending.until(|open| open.state >= State::Prepared)? {
+                    Reply::Open(_) if wait => {
+                        lend(station, attempt, &operation).and_then(|_lent| pending.result())
+                    }
+                    reply => Ok(reply),
+                }
+            })
+        }
+        Args::Observe { id, target, after, follow } => {
+            let (attempt, interest) = (
+                session(station, id)?,
+                Interest { operation: target.id(), after, follows: follow },
+            );
+            let _lent = interest
+                .operation
+                .as_ref()
+                .filter(|_| follow)
+                .map(|id| lend(station, &attempt, id))
+                .transpose()?;
+            let reply = attempt.observe(&interest, |line| tool.print(&line))?;
+            reply
+                .and_then(|reply| reply.problem())
+                .filter(|_| follow)
+                .map_or(Ok(()), |problem| bail!(problem))
+        }
+        Args::Approvals { id, listing } => approvals::list(tool, station, id, listing),
+        Args::Approve(asked) => approvals::answer(tool, station, asked, Decision::Allow, None),
+        Args::Deny { asked, reason } => {
+            approvals::answer(tool, station, asked, Decision::Deny, reason)
+        }
+    }
+}
+
+fn text(tool: &Tool, given: Option<String>) -> Result<String> {
+    let text = given.map_or_else(|| tool.read_text(MAX_TEXT_BYTES), Ok)?;
+    // So a text is one operation, whether it was piped or given as an argument.
+    let text = text.replace("\r\n", "\n").trim_end_matches('\n').to_owned();
+    if text.trim().is_empty() {
+        bail!(Code::BadInput.error("the text is empty"));
+    }
+    Ok(text)
+}
+
+fn session(station: &Station, id: Option<String>) -> Result<Attempt> {
+    match id {
+        Some(id) => attempt_of(station, &job_for(station, &id.parse()?, Detail::Noted)?),
+        None => Ok(Attempt::own(station)?
+            .ok_or_else(|| Code::BadUsage.error("name a bead or a session"))?),
+    }
+}
+
+/// An agent that waits for its own child lends it its slot, for as long as this request is held.
+fn lend<'a>(
+    station: &Station,
+    attempt: &'a Attempt,
+    target: &OperationId,
+) -> Result<Option<Pending<'a>>> {
+    let is_own = Attempt::of_env(&station.env)?.is_some_and(|own| own.id() == attempt.id());
+    is_own.then(|| attempt.request(None, Operation::Await { target: target.clone() })).transpose()
+}
+
+fn report(tool: &Tool, station: &Station, attempt: &Attempt, reply: Result<Reply>) -> Result<()> {
+    let mut job = job_for(station, attempt.session(), Detail::Noted)?;
+    with_attempt(&mut job, attempt)?;
+    reply.iter().for_each(|reply| job.set_key("task", &reply.record()));
+    if let Some(problem) =
+        reply.map_or_else(|error| Some(Problem::of(&error)), |reply| reply.problem())
+    {
+        tool.fail(&mut job, attempt.hinted(problem));
+    }
+    tool.emit(&job)
+}

@@ -1,0 +1,80 @@
+//! Pi's RPC mode.
+
+use serde_json::{Value, json};
+
+use super::{Heard, Protocol, Said, ToolCall};
+use crate::Reader;
+use crate::show::{items, string};
+
+#[derive(Default)]
+pub(crate) struct Talk {
+    /// Whether a prompt is under way, and if so whether it has begun.
+    turn: Option<bool>,
+    text: Option<String>,
+}
+
+impl Protocol for Talk {
+    fn say(&mut self, said: Said) -> Vec<Heard> {
+        vec![Heard::Write(match said {
+            Said::Hello => json!({ "id": "hello", "type": "get_state" }),
+            Said::Prompt(text) => {
+                (self.turn, self.text) = (Some(false), None);
+                json!({ "id": "prompt", "type": "prompt", "message": text })
+            }
+            Said::Steer { id, text } => json!({ "id": id, "type": "steer", "message": text }),
+            Said::Interrupt => json!({ "type": "abort" }),
+            Said::Reply { request, denial } => {
+                json!({ "type": "extension_ui_response", "id": request, "confirmed": denial.is_none() })
+            }
+        })]
+    }
+
+    fn hear(&mut self, event: &Value, reader: &dyn Reader) -> Vec<Heard> {
+        let (id, refusal) = (
+            string(&event["id"]),
+            (event["success"] == false).then(|| string(&event["error"]).to_owned()),
+        );
+        let heard =
+            match (string(&event["type"]), string(&event["command"]), string(&event["method"])) {
+                ("response", "get_state", _) if id == "hello" => Heard::Ready,
+                // A retry or a compaction is announced before this answer can come.
+                ("agent_end" | "compaction_end", ..) => {
+                    Heard::Write(json!({ "id": "over", "type": "get_state" }))
+                }
+                ("response", "get_state", _) if reader.is_finished() && self.turn == Some(true) => {
+                    self.turn = None;
+                    Heard::TurnEnded { text: self.text.take(), refusal: None }
+                }
+                ("response", "prompt", _) if refusal.is_some() => {
+                    self.turn = None;
+                    Heard::TurnEnded { text: None, refusal }
+                }
+                ("response", "steer", _) => Heard::Steered { id: id.into(), refusal },
+                ("agent_start", ..) if self.turn == Some(false) => {
+                    self.turn = Some(true);
+                    Heard::TurnBegan
+                }
+                ("message_end", ..) if event["message"]["role"] == "assistant" => {
+                    let texts: Vec<_> = items(&event["message"]["content"])
+                        .filter_map(|block| block["text"].as_str())
+                        .collect();
+                    self.text = Some(texts.join("\n"));
+                    return Vec::new();
+                }
+                // These come from the user's own extensions.
+                ("extension_ui_request", _, "confirm") => {
+                    let question =
+                        format!("{}: {}", string(&event["title"]), string(&event["message"]));
+                    Heard::Asks {
+                        request: id.into(),
+                        call: ToolCall::new(&event["id"], "confirm", &question.into()),
+                    }
+                }
+                ("extension_ui_request", _, "select" | "input" | "editor") => Heard::Write(
+                    json!({ "type": "extension_ui_response", "id": id, "cancelled": true }),
+                ),
+                _ => return Vec::new(),
+            };
+        vec![heard]
+    }
+}

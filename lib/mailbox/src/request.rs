@@ -1,0 +1,197 @@
+//! What a client can ask.
+
+use std::fmt;
+use std::str::FromStr;
+
+use grid_core::{Code, Problem, derived_name, text};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use ulid::Ulid;
+
+const ID_BYTES: usize = 128;
+
+/// The name of an operation, or of a request. It is safe as a file's name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct OperationId(String);
+
+impl OperationId {
+    /// A later one sorts after an earlier one, to the millisecond.
+    pub fn generate() -> Self {
+        Self(Ulid::generate().to_string())
+    }
+
+    pub fn of_fork(label: &str) -> Result<Self, Problem> {
+        label.parse::<Self>().and_then(|label| format!("fork-{label}").parse())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for OperationId {
+    type Error = Problem;
+
+    fn try_from(id: String) -> Result<Self, Problem> {
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.:".contains(c);
+        if id.len() <= ID_BYTES
+            && id.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && id.chars().all(is_plain)
+        {
+            return Ok(Self(id));
+        }
+        Err(Code::BadUsage.error(format!(
+            "{:?} is no name: use up to {ID_BYTES} ASCII letters and digits, with - _ . or : after the first",
+            text::head(&id, ID_BYTES)
+        )))
+    }
+}
+
+impl FromStr for OperationId {
+    type Err = Problem;
+
+    fn from_str(id: &str) -> Result<Self, Problem> {
+        id.to_owned().try_into()
+    }
+}
+
+impl fmt::Display for OperationId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+/// A request's body.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "op", rename_all = "snake_case")]
+pub enum Operation {
+    /// Give the agent this text, once it has finished with earlier ones.
+    Submit {
+        text: String,
+    },
+    /// Give it text within the turn that is under way.
+    Steer {
+        text: String,
+    },
+    /// Cancel that turn or, where there are no turns, do what Ctrl-C would.
+    Interrupt,
+    Cancel {
+        target: OperationId,
+        agent_session: Option<String>,
+    },
+    /// Close the agent's input once it has done what is queued.
+    Close,
+    /// End the agent and all that it started.
+    Stop,
+    Answer {
+        approval: String,
+        generation: u64,
+        decision: Decision,
+        reason: Option<String>,
+    },
+    Hook(Hook),
+    Fork(Fork),
+    /// Say that the agent does nothing but wait for another operation.
+    Await {
+        target: OperationId,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Decision {
+    Allow,
+    Deny,
+}
+
+/// What an agent's hook reports.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hook {
+    pub stage: Stage,
+    #[serde(flatten)]
+    pub call: Call,
+    /// The start of what the tool gave.
+    #[serde(default)]
+    pub output: String,
+    pub agent_session: Option<String>,
+    pub transcript: Option<std::path::PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    /// The tool runs only if the answer lets it.
+    Before,
+    After,
+    Failed,
+    /// It is about no tool.
+    Other,
+}
+
+/// One use of a tool.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Call {
+    /// The agent's own id for it.
+    pub call: String,
+    pub tool: String,
+    /// The command, path or address that rules are matched with.
+    pub subject: String,
+    pub input: Value,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fork {
+    pub label: String,
+    pub text: String,
+    #[serde(default)]
+    pub context: Context,
+    /// The parent's conversation.
+    pub agent_session: Option<String>,
+}
+
+/// How many of its parent's latest exchanges a child begins with.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Context(pub u32);
+
+impl Operation {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Submit { .. } => "submit",
+            Self::Steer { .. } => "steer",
+            Self::Interrupt => "interrupt",
+            Self::Cancel { .. } => "cancel",
+            Self::Close => "close",
+            Self::Stop => "stop",
+            Self::Answer { .. } => "answer",
+            Self::Hook(_) => "hook",
+            Self::Fork(_) => "fork",
+            Self::Await { .. } => "await",
+        }
+    }
+
+    /// The same for equal bodies, however their files were spaced or ordered.
+    pub fn digest(&self) -> String {
+        let mut body = serde_json::json!(self);
+        body.sort_all_objects();
+        if let Some(fields) = body.as_object_mut() {
+            // So a field that a later version adds changes no digest while it is unset.
+            fields.retain(|_, value| !value.is_null());
+        }
+        derived_name(&[&body.to_string()], 32)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Request {
+    pub(crate) v: u8,
+    pub(crate) token: String,
+    /// Without it, the file's name.
+    pub(crate) operation: Option<OperationId>,
+    /// Whether the client keeps the file locked for as long as it wants an answer.
+    #[serde(default)]
+    pub(crate) held: bool,
+    #[serde(flatten)]
+    pub(crate) body: Operation,
+}
