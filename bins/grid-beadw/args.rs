@@ -50,6 +50,9 @@ pub(crate) enum Args {
         /// Record this as the reason
         #[arg(long, default_value = "done", allow_hyphen_values = true)]
         reason: String,
+        /// Vouch that its change is in the base, so that its dependents need no proof of that
+        #[arg(long)]
+        merged: bool,
     },
     /// Delete each bead
     Delete(Targets),

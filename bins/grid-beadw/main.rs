@@ -68,8 +68,8 @@ fn act(args: Args, tool: &Tool, station: &Station) -> Result<()> {
                 )
             })
         }
-        Args::Close { targets, reason } => {
-            beads(targets)?.each(plain, |job| grid_control::close(station, job, &reason))
+        Args::Close { targets, reason, merged } => {
+            beads(targets)?.each(plain, |job| grid_control::close(station, job, &reason, merged))
         }
         Args::Delete(targets) => {
             beads(targets)?.each(plain, |job| grid_control::delete(station, job))

@@ -37,8 +37,12 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
                 let cells = [id.into(), bead.priority().to_string(), bead.text("title").into()];
                 return Some((Job::new(&bead), cells));
             }
-            Readiness::Waits(other) => {
-                tool.say(&format!("{id} waits: the change of {other} is not in the base"))
+            Readiness::Waits { on, is_followed } => {
+                let way_out = format!(
+                    "; if it is there in another form, run `grid-beadw close {on} --merged`"
+                );
+                let way_out = if is_followed { "" } else { &way_out };
+                tool.say(&format!("{id} waits: the change of {on} is not in the base{way_out}"))
             }
             Readiness::Unknown(problem) => tool.complain(id, &problem),
         }

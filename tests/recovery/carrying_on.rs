@@ -84,22 +84,46 @@ fn a_scripts_job_is_left_while_the_script_lives_and_carried_on_once_it_does_not(
 }
 
 #[test]
-fn a_failing_step_gets_six_tries_and_a_person_or_a_new_dispatcher_gives_more() {
+fn a_failing_step_ends_a_drain_after_six_tries_and_is_otherwise_told_of_and_tried_on() {
     let station = quick("touch x").hook("pre-push", "echo >>~/pushes; test -e ~/mended");
-    let pushes = || station.sh("wc -l <~/pushes").text().to_owned();
+    let pushes = || station.sh("wc -l <~/pushes").text().parse::<u32>().unwrap();
     station.sh("grid-dispatch --drain").fails(1, "push_failed");
-    assert_eq!(pushes(), "6");
+    assert_eq!(pushes(), 6);
 
-    let dispatcher = station.background("exec grid-dispatch");
-    let standing = || station.ok("grid-status").job()["standing"].clone();
-    eventually("the tries to be spent", || {
-        pushes() != "6" && standing()["next"] == "grid-traj tick --retry app-1"
-    });
-    assert_eq!(pushes(), "12");
-    station.ok("touch ~/mended; grid-traj tick --retry app-1").says("app-1 has new tries");
-    eventually("the landing", || standing()["stage"] == "in_review");
+    let dispatcher = station.background("exec grid-dispatch -c 'notify.command=cat >>~/events'");
+    eventually("more than six further tries", || pushes() > 13);
+    station.ok("touch ~/mended");
+    eventually("the landing", || station.standing("app-1")["stage"] == "in_review");
+    station.await_line("events");
     dispatcher.signal(Signal::SIGTERM);
+    let event = station.ok("cat ~/events").job();
+    assert_eq!([&event["bead_id"], &event["stuck"]["error"]["code"]], ["app-1", "push_failed"]);
     assert_eq!(station.records("attempt.process.started").len(), 1);
+}
+
+#[test]
+fn a_person_can_cut_short_the_wait_for_the_next_try() {
+    let station = quick("touch x").hook("pre-push", "test -e ~/mended");
+    let dispatcher = station.background("exec grid-dispatch -c recovery.retry_wait=1h");
+    eventually("the wait", || station.standing("app-1")["at"].is_string());
+    station.ok("touch ~/mended; grid-traj tick --retry app-1").says("app-1 has new tries");
+    eventually("the landing", || station.standing("app-1")["stage"] == "in_review");
+    dispatcher.signal(Signal::SIGTERM);
+}
+
+#[test]
+fn a_pause_that_only_the_steps_see_is_asked_about_at_growing_intervals() {
+    let refuses = r#"echo >>~/asked; sed 's/}$/,"error":{"tool":"grid-spawn","code":"paused"}}/'"#;
+    let station = with_stand_in(
+        quick("touch x"),
+        "grid-spawn",
+        &format!(r#"test "$1" = start || exec $REAL "$@"; {refuses}"#),
+    );
+    let station = station.set_text("dispatch.interval", "10ms");
+    let (began, dispatcher) = (std::time::Instant::now(), station.background("exec grid-dispatch"));
+    eventually("four starts", || station.sh("test $(wc -l <~/asked) -ge 4").status == 0);
+    dispatcher.signal(Signal::SIGTERM);
+    assert!(began.elapsed().as_millis() >= 500 + 1000 + 2000);
 }
 
 #[test]

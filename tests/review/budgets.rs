@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{DRAIN, claude, gate, pushed};
+use super::{DRAIN, await_long_day, claude, gate, pushed};
 use crate::support::{assert_has, eventually};
 
 /// Each report comes twice, as Claude Code's do for a message of two blocks.
@@ -55,9 +55,7 @@ fn money_is_capped_across_rounds_and_claude_is_told_what_is_left() {
 
 #[test]
 fn the_days_cap_pauses_the_station_and_costs_no_bead_anything() {
-    eventually("a day that lasts another minute", || {
-        jiff::Timestamp::now().as_second() % 86400 < 86340
-    });
+    await_long_day();
     let station =
         claude(BURNS).set("budget.day_tokens", "300").set("dispatch.jobs", "1").bead("app-2");
     station.sh(DRAIN).says("reach the day's budget").says("(paused)");
@@ -66,4 +64,22 @@ fn the_days_cap_pauses_the_station_and_costs_no_bead_anything() {
     assert_eq!(station.ok("grid-beadw gate; cat ~/ran").text(), "1");
     assert_eq!(station.told("station.paused", "cause"), ["day_budget"]);
     station.ok("touch ~/modest; mv .git/grid/spend/* .git/grid/spend/2000-01-01; grid-dispatch --drain").says("2 landed");
+}
+
+#[test]
+fn an_attempt_that_never_stated_its_cost_counts_by_an_estimate() {
+    await_long_day();
+    let killed = || {
+        claude("echo >>~/ran; burn m 300000; kill -9 $$")
+            .set("recovery.crashes", "9")
+            .set_text("recovery.backoff", "1ms")
+    };
+    let station = killed().set("budget.bead_usd", "5");
+    station.sh(DRAIN).exits(1).says("an estimated $6.00");
+    assert_eq!(gate(&station)["cause"], "budget");
+    assert_eq!(station.ok("wc -l <~/ran").text(), "2");
+
+    let station = killed().set("budget.day_usd", "5");
+    station.sh(DRAIN).says("today's $6.00 (600000 tokens) reach the day's budget");
+    assert_eq!(station.ok("wc -l <~/ran").text(), "2");
 }

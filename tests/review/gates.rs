@@ -1,9 +1,10 @@
 //! Gates: one for whatever needs a person, closed with its cause.
 
+use grid_core::pr::CheckState;
 use serde_json::json;
 
-use super::{DRAIN, act, gate, prompts, proposed, station};
-use crate::support::{Forge, Reviewer, Station, assert_has};
+use super::{DRAIN, act, ask_for_changes, gate, prompts, proposed, station, tip};
+use crate::support::{Forge, Station, assert_has};
 
 /// Its agent has changed nothing.
 fn held() -> Station {
@@ -100,10 +101,10 @@ fn a_second_gate_for_a_session_is_closed_as_a_duplicate() {
 fn a_closed_session_gets_neither_a_round_nor_a_gate() {
     let (station, forge) = proposed();
     station.ok(&format!("grid-beadw close {}", station.sessions("app-1")[0]["id"]));
-    forge.review(1, Reviewer::Writer, Some(grid_core::pr::Verdict::ChangesRequested), "More", &[]);
+    ask_for_changes(&forge);
     station.ok(DRAIN);
     forge.close(1);
-    station.ok(DRAIN);
+    station.sh(DRAIN).says("1 failed").exits(1);
     assert_eq!((prompts(&station).len(), station.records("gate").len()), (1, 0));
 }
 
@@ -116,4 +117,34 @@ fn where_only_the_landing_failed_a_retry_pays_no_agent() {
         .ok("touch ~/mended; grid-beadw gate app-1 --retry; grid-dispatch --drain")
         .says("1 landed");
     assert_eq!(prompts(&station).len(), 1);
+}
+
+#[test]
+fn a_gate_closes_when_the_check_that_led_to_it_passes() {
+    for (rounds, cause) in [("3", "no_change"), ("0", "rounds")] {
+        let (station, forge) = proposed();
+        let station = station.set("budget.rounds", rounds);
+        act(&station, ":");
+        for state in [CheckState::Failed, CheckState::Pending] {
+            forge.set_check(&tip(&station), "tests", state, "");
+            station.sh(DRAIN);
+            assert_eq!(gate(&station)["cause"], cause);
+        }
+        forge.set_check(&tip(&station), "tests", CheckState::Passed, "");
+        assert_eq!(station.ok("grid-dispatch --drain >&2; grid-beadw gate").stdout, "");
+        assert_eq!(station.standing("app-1")["stage"], "in_review");
+    }
+}
+
+#[test]
+fn a_retry_tells_the_agent_only_of_what_still_stands() {
+    let (station, forge) = proposed();
+    act(&station, ":");
+    forge.set_check(&tip(&station), "tests", CheckState::Failed, "flaked");
+    ask_for_changes(&forge);
+    station.ok(DRAIN);
+    forge.set_check(&tip(&station), "tests", CheckState::Passed, "");
+    station.ok("grid-beadw gate app-1 --retry; grid-dispatch --drain");
+    let told = &prompts(&station)[2];
+    assert!(told.contains("writer: More") && !told.contains("flaked"), "{told}");
 }

@@ -75,7 +75,9 @@ fn a_close_that_fails_is_tried_again_and_starts_no_agent() {
 fn a_rejected_pull_request_holds_the_bead_and_keeps_its_dependent_waiting() {
     let (station, forge) = proposed();
     forge.close(1);
-    station.ok(&format!("{DEPENDENT}; {DRAIN}; {DRAIN}")).says("closed without a merge");
+    station.ok(DEPENDENT);
+    station.sh(DRAIN).says("closed without a merge").says("1 failed").exits(1);
+    station.ok(DRAIN);
     assert_eq!((&gate(&station)["cause"], prompts(&station).len()), (&json!("rejected"), 1));
     assert_eq!(station.ok("grid-ready").stdout, "");
 
@@ -115,4 +117,40 @@ fn work_that_came_after_the_merged_commit_is_not_thrown_away() {
     assert_eq!(station.stored("app-1")["status"], "closed");
     assert_eq!(station.within("app-1", "cat later").text(), "mine");
     assert!(station.on_terminal("grid-status").contains("Worktrees kept (1)"));
+}
+
+#[test]
+fn a_round_that_leaves_no_change_is_no_merge() {
+    for mend in ["git merge -X theirs origin/main", "git reset --hard origin/main"] {
+        let station = station();
+        station.ok(&format!("{DEPENDENT}; {DRAIN}"));
+        station.elsewhere("main", "echo theirs >app-1; git add .; git commit -qm a; git push -q");
+        act(&station, mend);
+        station.ok(DRAIN).says("1 with no change");
+        station.elsewhere("main", "touch other; git add .; git commit -qm b; git push -q");
+        station.ok(DRAIN);
+        assert_eq!(gate(&station)["cause"], "no_change", "{mend}");
+        assert_eq!(station.stored("app-1")["status"], "in_progress");
+    }
+}
+
+#[test]
+fn a_person_vouches_for_a_merge_that_git_cannot_prove() {
+    const VOUCH: &str = "grid-beadw close app-1 --merged";
+    for is_closed_first in [true, false] {
+        let station = station();
+        station.ok(&format!("{DEPENDENT}; {DRAIN}"));
+        station.elsewhere(
+            "main",
+            "git merge -q --squash origin/grid/app-1; echo better >app-1; git commit -qam squashed
+            git push -q origin main :grid/app-1",
+        );
+        station.sh(DRAIN).exits(1);
+        assert_eq!(gate(&station)["choices"][2], VOUCH);
+        if is_closed_first {
+            station.ok("grid-beadw close app-1; grid-dispatch --drain").says(VOUCH);
+        }
+        station.ok(&format!("{VOUCH}; {DRAIN}")).says("1 landed");
+        assert_done_and_built_on(&station);
+    }
 }

@@ -6,11 +6,14 @@ mod merges;
 mod notify;
 mod pauses;
 mod plan;
+mod pushes;
 mod rounds;
+mod settings;
 
+use grid_core::pr::Verdict;
 use serde_json::Value;
 
-use crate::support::{CommandForge, Station, with_command_forge};
+use crate::support::{CommandForge, Forge, Reviewer, Station, eventually, with_command_forge};
 
 const DRAIN: &str = "grid-dispatch --drain";
 
@@ -60,4 +63,20 @@ fn pushed(station: &Station, path: &str) -> String {
 #[track_caller]
 fn gate(station: &Station) -> Value {
     station.ok("grid-beadw gate").job()["gate"].clone()
+}
+
+/// Where the remote has the branch of `app-1`.
+fn tip(station: &Station) -> String {
+    station.ok(r#"git -C "$REMOTE" rev-parse grid/app-1"#).text().into()
+}
+
+fn ask_for_changes(forge: &CommandForge) {
+    forge.review(1, Reviewer::Writer, Some(Verdict::ChangesRequested), "More", &[]);
+}
+
+/// Keeps a test of the day's caps from running over midnight.
+fn await_long_day() {
+    eventually("a day that lasts another minute", || {
+        jiff::Timestamp::now().as_second() % 86400 < 86340
+    });
 }

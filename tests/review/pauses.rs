@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{DRAIN, claude, station};
+use super::{DRAIN, claude, gate, station};
 use crate::support::{assert_has, eventually};
 
 fn fails_with(status: u16) -> String {
@@ -66,4 +66,32 @@ fn low_disk_pauses_dispatch() {
         ["app-1"]
     );
     station.ok("grid-dispatch --drain -c budget.free_disk=1KiB").says("1 landed");
+}
+
+#[test]
+fn a_bead_that_alone_is_refused_lets_another_try_and_then_waits_at_a_gate() {
+    for jobs in ["1", "2"] {
+        let script = format!(
+            "test $GRID_BEAD_ID = app-1 || {{ touch x; result; exit; }}\n{}",
+            fails_with(429)
+        );
+        let station = claude(&script).set_text("budget.pause", "10ms").set("dispatch.jobs", jobs);
+        let dispatcher = station.background("exec grid-dispatch");
+        station.await_line("ran");
+        let station = station.bead("app-2");
+        eventually("the other bead to land", || station.standing("app-2")["stage"] == "in_review");
+        eventually("a gate", || !station.ok("grid-beadw gate").stdout.is_empty());
+        dispatcher.signal(nix::sys::signal::Signal::SIGTERM);
+        assert!(gate(&station)["reason"].as_str().unwrap().contains("worked for another bead"));
+        station.bead("app-3").ok(DRAIN).says("1 landed");
+    }
+}
+
+#[test]
+fn beads_that_are_all_refused_get_no_gate() {
+    let station = claude(&fails_with(429)).set_text("budget.pause", "1h").bead("app-2");
+    for _ in 0..5 {
+        station.sh("grid-traj tick --retry; grid-dispatch --drain --jobs 1").says("(paused)");
+    }
+    assert_eq!(station.ok("grid-beadw gate; sort -u ~/ran").text(), "app-1\napp-2");
 }

@@ -85,7 +85,9 @@ impl Station {
         self.settings.insert(key.into(), value.into());
         let lines: String =
             self.settings.iter().map(|(key, value)| format!("{key} = {value}\n")).collect();
-        fs::write(self.root.join("grid.toml"), lines).unwrap();
+        // A dispatcher may be reading it.
+        fs::write(self.home.join("grid.toml.new"), lines).unwrap();
+        fs::rename(self.home.join("grid.toml.new"), self.root.join("grid.toml")).unwrap();
         self
     }
 

@@ -2,7 +2,8 @@
 
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use grid_core::pr::Report;
 use grid_core::record::{Exit, Land, LandOutcome, Pr, PrState};
 use grid_core::settings::Template;
 use grid_core::{Code, Job, Problem, Station, template, text};
@@ -11,6 +12,7 @@ use grid_git::{Landing, Repo};
 use grid_trajectory::{About, Effect, Entry, Kind, Trajectory};
 use serde_json::json;
 
+use crate::life::Claim;
 use crate::notify;
 
 const TITLE: &str = "{{ bead.title ~ ' (' ~ bead.id ~ ')' if bead.title else bead.id }}";
@@ -35,10 +37,16 @@ pub fn land(station: &Station, job: &mut Job) -> Result<()> {
     let landed = take_steps(station, &repo, &mut landing, job, &mut land);
     land.left_out = landing.left_out().unwrap_or_default();
     job.set(&land);
-    if let Some(pr) = job.get::<Pr>()?.filter(|pr| pr.number.is_some() && pr.state == PrState::Open)
+    if let Some(pr @ Pr { number: Some(number), state: PrState::Open, .. }) = job.get()?
         && station.recall_part::<Pr>(&place.bead)?.is_none_or(|known| known.number != pr.number)
     {
-        notify::post(station, "pr", pr.url.as_deref().unwrap_or(""), &About::job(job), json!(pr));
+        notify::post(
+            station,
+            "pr",
+            &format!("{}#{number}", place.bead),
+            &About::job(job),
+            json!(pr),
+        );
     }
     let noted = station.remember(&place.bead, |known| {
         known.copy::<Land>(job);
@@ -73,12 +81,13 @@ fn take_steps(
     let (trajectory, about) = (Trajectory::of(station), About::job(job));
     trajectory.confirm("push", &about, Some(land.pushed), "the remote was asked for the branch");
     let forge = grid_forge::choose(station, &repo.urls()?)?;
-    let known = forge.as_ref().map(|forge| forge.find(&branch)).transpose()?.unwrap_or_default();
-    let open = known.iter().find(|found| found.pr.state == PrState::Open);
-    let current = open.or(known.iter().find(|found| found.head == head));
+    let claim = Claim::of(station, &job.id()?)?;
+    let look = || Proposals::of(repo, forge.as_deref(), &branch, claim.as_ref());
+    let mut known = look()?;
+    let current = known.open().or(known.found.iter().find(|found| found.head == head));
     // What was known of an earlier commit is not true of this one.
     job.remove::<Pr>();
-    current.inspect(|found| job.set(&found.pr));
+    current.map(|found| &found.pr).or(known.ended.as_ref()).inspect(|pr| job.set(*pr));
     trajectory.confirm(
         "pull_request",
         &about,
@@ -86,29 +95,37 @@ fn take_steps(
         "the forge was asked for it",
     );
     // A pull request that has been merged or turned down at this very commit is not made again.
-    if open.is_none() && current.is_some() {
+    if known.open().is_none() && current.is_some() {
         land.outcome = LandOutcome::Landed;
         return Ok(());
     }
-    if !standing.has_change {
+    if !standing.has_change && !standing.takes_back {
         land.outcome = LandOutcome::NoChange;
         return Ok(());
     }
 
+    known.ensure_not_ended(job)?;
     landing.ensure_pushable(&standing)?;
     land.verify_log = landing.verify_log();
-    verify(&trajectory, &about, landing, &head)?;
+    // Verifying takes long enough for people to act on a branch that they can see.
+    if verify(&trajectory, &about, landing, &head)? && standing.is_published() {
+        (known, standing) = (look()?, landing.standing(&head)?);
+        land.pushed = standing.is_pushed;
+        known.ensure_not_ended(job)?;
+        landing.ensure_pushable(&standing)?;
+    }
     if !land.pushed {
         let detail = json!({ "branch": branch, "head": head });
         trajectory.effect(
             &Effect::new("push", &about),
             detail,
-            || landing.push(&head, &standing),
+            || landing.push(&standing),
             |()| json!({}),
         )?;
         land.pushed = true;
     }
-    if let Some(forge) = forge {
+    let open = known.open();
+    if let Some(forge) = forge.as_deref().filter(|_| standing.has_change || open.is_some()) {
         let (title, body) = (text::one_line(&title), text::head(&body, BODY_BYTES));
         let (title, base) = (text::head(&title, TITLE_BYTES), &standing.base.branch);
         let proposal = Proposal {
@@ -120,7 +137,7 @@ fn take_steps(
             labels: &settings.labels,
         };
         let (propose, effect) =
-            (|| propose(&*forge, &proposal, open), Effect::new("pull_request", &about));
+            (|| propose(forge, &proposal, open), Effect::new("pull_request", &about));
         let detail = json!({ "branch": branch, "base": base });
         job.set(&if open.is_some() {
             propose()
@@ -128,20 +145,71 @@ fn take_steps(
             trajectory.effect(&effect, detail, propose, |pr| json!(pr))
         }?);
     }
-    land.outcome = LandOutcome::Landed;
+    land.outcome = if standing.has_change { LandOutcome::Landed } else { LandOutcome::NoChange };
     Ok(())
 }
 
-fn verify(trajectory: &Trajectory, about: &About, landing: &mut Landing, head: &str) -> Result<()> {
+/// What has been proposed from a branch.
+struct Proposals {
+    found: Vec<Found>,
+    /// The claim's own, if it has been merged or closed and the claim does not know that yet.
+    ended: Option<Pr>,
+}
+
+impl Proposals {
+    fn of(
+        repo: &Repo,
+        forge: Option<&dyn Forge>,
+        branch: &str,
+        claim: Option<&Claim>,
+    ) -> Result<Self> {
+        let found = forge.map(|forge| forge.find(branch)).transpose()?.unwrap_or_default();
+        let own = match claim.and_then(|claim| Some((claim.proposed()?, claim.open_pr))) {
+            None => None,
+            Some((head, _)) if forge.is_none() => {
+                repo.proposals(&repo.remote_now()?, &[(branch, Some(head))])?.pop().flatten()
+            }
+            Some((_, number)) => found.iter().find(|found| found.pr.number == number).map(|own| {
+                let (head, base) = (own.head.clone(), own.base.clone());
+                Pr { report: Some(Report { head, base, ..Report::default() }), ..own.pr.clone() }
+            }),
+        };
+        let mut known = Self { found, ended: None };
+        known.ended = own.filter(|own| own.state != PrState::Open && known.open().is_none());
+        Ok(known)
+    }
+
+    fn open(&self) -> Option<&Found> {
+        self.found.iter().find(|found| found.pr.state == PrState::Open)
+    }
+
+    fn ensure_not_ended(&self, job: &mut Job) -> Result<()> {
+        let Some(pr) = &self.ended else { return Ok(()) };
+        job.set(pr);
+        bail!(
+            Code::PullRequestEnded
+                .error(format!("the latest work is not landed, since {}", pr.ending()))
+                .hint("its worktree is kept")
+        )
+    }
+}
+
+/// Says whether the command ran.
+fn verify(
+    trajectory: &Trajectory,
+    about: &About,
+    landing: &mut Landing,
+    head: &str,
+) -> Result<bool> {
     let (began, verdict) = (Instant::now(), landing.verify(head));
     let (outcome, reason) = match verdict.as_ref().map_err(Problem::of) {
         Ok(true) => ("passed", None),
         Err(problem) if problem.code == Code::VerifyFailed => ("failed", Some(problem.message)),
-        _ => return verdict.map(drop),
+        _ => return verdict,
     };
     let payload = json!({ "outcome": outcome, "reason": reason, "head": head, "duration_ms": began.elapsed().as_millis() as u64 });
     trajectory.tell([Entry::unique(Kind::Verdict, about, payload)]);
-    verdict.map(drop)
+    verdict
 }
 
 fn propose(forge: &dyn Forge, proposal: &Proposal, open: Option<&Found>) -> Result<Pr> {

@@ -2,6 +2,7 @@
 
 mod approvals;
 mod bell;
+mod cost;
 pub mod dispatch;
 mod jobs;
 mod land;

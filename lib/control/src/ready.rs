@@ -12,10 +12,17 @@ use grid_ledger::Ledger;
 use crate::life::Claim;
 use crate::reap::merged_heads;
 
+/// The key of a noted job under which a person has said that its change is in the base.
+const VOUCHED: &str = "merged_by_hand";
+
 pub enum Readiness {
     Ready,
     /// The ledger has this prerequisite closed, but its change is not in the base.
-    Waits(BeadId),
+    Waits {
+        on: BeadId,
+        /// Whether a claim still follows that change.
+        is_followed: bool,
+    },
     Unknown(Problem),
 }
 
@@ -29,12 +36,20 @@ pub fn ready(station: &Station) -> Result<impl Iterator<Item = (Bead, Readiness)
             let look = || is_outstanding(station, &id, began).map_err(|error| Problem::of(&error));
             match known.entry(id.to_string()).or_insert_with(look) {
                 Ok(false) => None,
-                Ok(true) => Some(Readiness::Waits(id)),
+                Ok(true) => {
+                    let is_followed = Claim::of(station, &id).is_ok_and(|claim| claim.is_some());
+                    Some(Readiness::Waits { on: id, is_followed })
+                }
                 Err(problem) => Some(Readiness::Unknown(problem.clone())),
             }
         });
         (bead, hindrance.unwrap_or(Readiness::Ready))
     }))
+}
+
+/// Takes a person's word for a merge that git cannot prove. It holds until the bead is claimed anew.
+pub(crate) fn vouch_for(station: &Station, id: &BeadId) -> Result<()> {
+    station.remember(id, |known| known.set_key(VOUCHED, &true))
 }
 
 /// A bead waits for all that its parents wait for.
@@ -63,6 +78,10 @@ fn is_outstanding(station: &Station, id: &BeadId, began: Instant) -> Result<bool
         station.place(&station.recall_part(id)?.unwrap_or_else(|| Bead::named(id.as_str())))?;
     let head = land.filter(|land| land.outcome == LandOutcome::Landed).and_then(|land| land.head);
     let repo = Repo::open(station, &place.substation)?;
+    if station.recall(id)?.is_some_and(|known| known.key(VOUCHED) == Some(true)) {
+        // Its dependents must not start from a base that was fetched before the merge.
+        return repo.fetch(began.elapsed()).map(|_| false);
+    }
     // What a person merged may have replaced the commit that landed.
     if let Some(Pr { state: PrState::Merged, report: Some(report), .. }) =
         station.recall_part(id)?

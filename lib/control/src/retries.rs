@@ -13,8 +13,9 @@ use grid_core::{BeadId, Code, Station, clock, store};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-/// The wait after an excused failure doubles no more often than this.
-const MOST_DOUBLINGS: u32 = 6;
+/// The wait stops doubling after this many failures, or this many that are excused.
+const LONGEST_AFTER: u32 = 9;
+const LONGEST_AFTER_EXCUSED: u32 = 6;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Retry {
@@ -25,7 +26,7 @@ pub(crate) struct Retry {
     pub(crate) tries: u32,
     /// Failures in a row that spent no try: kills, and a forge's rate limit.
     excused: u32,
-    /// When the next try is due. Absent when none is left.
+    /// When the next try is due. Absent when a dispatcher that is to end has none left.
     pub(crate) at: Option<Timestamp>,
     pub(crate) error: JobError,
     /// Whether it has no claim, and only a dispatcher that runs on will come back to it.
@@ -46,6 +47,7 @@ impl Retry {
         identity: String,
         error: JobError,
         rules: &Recovery,
+        persists: bool,
         now: Timestamp,
     ) -> Self {
         let earlier = earlier.filter(|earlier| earlier.identity == identity);
@@ -55,10 +57,15 @@ impl Retry {
         let (tries, excused) = if is_excused { (tries, excused + 1) } else { (tries + 1, 0) };
         let wait = clock::doubling(
             rules.retry_wait.0,
-            if is_excused { excused.min(MOST_DOUBLINGS) } else { tries },
+            if is_excused { excused.min(LONGEST_AFTER_EXCUSED) } else { tries.min(LONGEST_AFTER) },
         );
-        let at = now.saturating_add(wait).ok().filter(|_| tries < rules.tries.0);
+        let at = now.saturating_add(wait).ok().filter(|_| persists || tries < rules.tries.0);
         Self { identity, dispatcher: 0, tries, excused, at, error, is_set_aside: false }
+    }
+
+    /// Whether this is the failure that spent the last of `recovery.tries`.
+    pub(crate) fn is_last(&self, rules: &Recovery) -> bool {
+        self.tries == rules.tries.0 && self.excused == 0
     }
 }
 
@@ -77,68 +84,88 @@ pub fn grant_retries(station: &Station, beads: &[BeadId]) -> Result<Vec<BeadId>>
     Ok(spent)
 }
 
-pub(crate) struct Retries<'a> {
-    station: &'a Station,
+pub(crate) struct Retries {
     dispatcher: i64,
     /// Each with whether its file could be written.
     known: HashMap<BeadId, (Retry, bool)>,
 }
 
-impl<'a> Retries<'a> {
-    pub(crate) fn new(station: &'a Station, dispatcher: i64) -> Self {
+impl Retries {
+    pub(crate) fn new(station: &Station, dispatcher: i64) -> Self {
         let _ = std::fs::remove_dir_all(station.home.join("retries"));
-        Self { station, dispatcher, known: HashMap::new() }
+        Self { dispatcher, known: HashMap::new() }
     }
 
     /// What has been spent on this identity.
     pub(crate) fn of(
         &mut self,
+        station: &Station,
         bead: &BeadId,
         identity: impl FnOnce() -> String,
     ) -> Option<&Retry> {
         let (retry, is_shown) = self.known.get(bead)?;
         let is_over = retry.is_set_aside && retry.at <= Some(Timestamp::now());
-        if is_over
-            || *is_shown && !path(self.station, bead).exists()
-            || retry.identity != identity()
-        {
-            self.clear(bead);
+        if is_over || *is_shown && !path(station, bead).exists() || retry.identity != identity() {
+            self.clear(station, bead);
         }
         self.known.get(bead).map(|(retry, _)| retry)
     }
 
-    pub(crate) fn spend(&mut self, bead: &BeadId, identity: String, error: JobError) -> Retry {
+    /// With `persists`, the tries never run out.
+    pub(crate) fn spend(
+        &mut self,
+        station: &Station,
+        bead: &BeadId,
+        identity: String,
+        error: JobError,
+        persists: bool,
+    ) -> Retry {
         let (earlier, rules) =
-            (self.known.get(bead).map(|(retry, _)| retry), &self.station.settings.recovery);
-        let limit = grid_forge::limited_until(self.station).ok().flatten();
+            (self.known.get(bead).map(|(retry, _)| retry), &station.settings.recovery);
+        let limit = grid_forge::limited_until(station).ok().flatten();
         let from = limit.filter(|_| error.code == Code::ForgeRateLimited.name());
         self.keep(
+            station,
             bead,
-            Retry::after(earlier, identity, error, rules, from.unwrap_or_else(Timestamp::now)),
+            Retry::after(
+                earlier,
+                identity,
+                error,
+                rules,
+                persists,
+                from.unwrap_or_else(Timestamp::now),
+            ),
         )
     }
 
     /// Passes over a bead that failed before it had an agent. Claimed again at once, it would only
     /// fail again.
-    pub(crate) fn set_aside(&mut self, bead: &BeadId, identity: String, error: JobError) {
-        let settings = &self.station.settings.dispatch;
+    pub(crate) fn set_aside(
+        &mut self,
+        station: &Station,
+        bead: &BeadId,
+        identity: String,
+        error: JobError,
+    ) {
+        let settings = &station.settings.dispatch;
         let at = Timestamp::now().saturating_add(settings.lease.0.max(settings.interval.0)).ok();
         self.keep(
+            station,
             bead,
             Retry { identity, dispatcher: 0, tries: 0, excused: 0, at, error, is_set_aside: true },
         );
     }
 
-    fn keep(&mut self, bead: &BeadId, retry: Retry) -> Retry {
+    fn keep(&mut self, station: &Station, bead: &BeadId, retry: Retry) -> Retry {
         let retry = Retry { dispatcher: self.dispatcher, ..retry };
-        let is_shown = store::write_cache(&path(self.station, bead), &retry).is_ok();
+        let is_shown = store::write_cache(&path(station, bead), &retry).is_ok();
         self.known.insert(bead.clone(), (retry.clone(), is_shown));
         retry
     }
 
-    pub(crate) fn clear(&mut self, bead: &BeadId) {
+    pub(crate) fn clear(&mut self, station: &Station, bead: &BeadId) {
         if self.known.remove(bead).is_some() {
-            let _ = store::remove(&path(self.station, bead));
+            let _ = store::remove(&path(station, bead));
         }
     }
 }
@@ -148,7 +175,7 @@ mod tests {
     use super::*;
 
     /// The wait after each failure, which is a code and an identity.
-    fn waits(failures: &[(&str, &str)]) -> Vec<Option<i64>> {
+    fn waits(failures: &[(&str, &str)], persists: bool) -> Vec<Option<i64>> {
         let mut last = None;
         let spend = |(code, identity): &(&str, &str)| {
             let error = JobError { code: code.to_string(), ..JobError::default() };
@@ -157,6 +184,7 @@ mod tests {
                 identity.to_string(),
                 error,
                 &Recovery::default(),
+                persists,
                 Timestamp::UNIX_EPOCH,
             );
             last.insert(retry).at.map(Timestamp::as_second)
@@ -167,12 +195,20 @@ mod tests {
     #[test]
     fn six_tries_with_doubling_waits_for_each_identity() {
         let failures = [[("io", "a"); 6].as_slice(), &[("io", "b")]].concat();
-        assert_eq!(waits(&failures), [Some(1), Some(2), Some(4), Some(8), Some(16), None, Some(1)]);
+        assert_eq!(
+            waits(&failures, false),
+            [Some(1), Some(2), Some(4), Some(8), Some(16), None, Some(1)]
+        );
+    }
+
+    #[test]
+    fn tries_that_go_on_come_at_a_capped_interval() {
+        assert_eq!(waits(&[("io", "a"); 11], true)[7..], [128, 256, 256, 256].map(Some));
     }
 
     #[test]
     fn a_kill_spends_no_try() {
         let failures = [[("killed", "a"); 20].as_slice(), &[("io", "a")]].concat();
-        assert_eq!(waits(&failures)[19..], [Some(32), Some(1)]);
+        assert_eq!(waits(&failures, false)[19..], [Some(32), Some(1)]);
     }
 }

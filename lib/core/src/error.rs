@@ -124,6 +124,8 @@ codes! {
     NestedRepository "nested_repository" Refusal,
     CopyCommitted "copy_committed" Refusal,
     RemoteDiverged "remote_diverged" Refusal,
+    BranchRewritten "branch_rewritten" Refusal,
+    PullRequestEnded "pull_request_ended" Refusal,
     GateBlocked "gate_blocked" Refusal,
     ProbeFailed "probe_failed" Refusal,
 }

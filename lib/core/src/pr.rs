@@ -22,6 +22,24 @@ pub struct Pr {
     pub report: Option<Report>,
 }
 
+impl Pr {
+    /// What people know it by: its address, or else its number. Without a forge it has neither.
+    pub fn name(&self) -> Option<String> {
+        let url = self.url.clone().filter(|url| !url.is_empty());
+        url.or(self.number.map(|number| format!("#{number}")))
+    }
+
+    /// How it ended, as a sentence.
+    pub fn ending(&self) -> String {
+        match (self.name(), self.state == PrState::Merged) {
+            (Some(name), true) => format!("pull request {name} was merged"),
+            (Some(name), false) => format!("pull request {name} was closed without a merge"),
+            (None, true) => "its branch was merged".into(),
+            (None, false) => "its branch was deleted without a merge".into(),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Report {
     /// The commit that it proposes, or proposed when it ended.

@@ -13,6 +13,12 @@ use crate::record::{Part, Session};
 use crate::settings::{self, LedgerKind, Settings};
 use crate::{Bead, BeadId, Code, Env, Job, Lock, Place, Run, random_hex, store};
 
+/// Hands a step the text of its caller's settings, for the case that the file has been broken since.
+/// Settings may hold credentials, so no copy goes on the disk.
+const LAST_GOOD_VARIABLE: &str = "GRID_LAST_GOOD_SETTINGS";
+/// Linux takes no variable of more than 128 KiB.
+const LAST_GOOD_BYTES: usize = 64 << 10;
+
 /// What the command line and the environment say, as plain values.
 #[derive(Clone, Default)]
 pub struct Invocation {
@@ -134,6 +140,20 @@ pub struct Station {
     pub env: Env,
     pub exe: PathBuf,
     pub overrides: Vec<String>,
+    /// The text that the settings were read from.
+    source: String,
+}
+
+/// The settings file's text, and what it says. Where beads are being dispatched, a file that owns
+/// no prefix is one that is half written or gone, and its defaults are nobody's wish.
+fn load(root: &Path, overrides: &[String], must_own: bool) -> Result<(String, Settings)> {
+    let path = root.join(settings::FILE_NAME);
+    let source = Settings::read(&path)?;
+    let settings = Settings::parse(&path.display().to_string(), &source, overrides)?;
+    if must_own && settings.substation.is_empty() {
+        bail!(Code::BadSettings.error(format!("{} is gone, or owns no prefix", path.display())));
+    }
+    Ok((source, settings))
 }
 
 #[derive(Serialize, Deserialize)]
@@ -146,15 +166,26 @@ impl Station {
         Self::find(invocation)?.with_settings()
     }
 
-    pub fn with_settings(self) -> Result<Self> {
-        let file = self.repository.root.join(settings::FILE_NAME);
-        Ok(Self { settings: Settings::load(&file, &self.overrides)?, ..self })
+    pub fn with_settings(mut self) -> Result<Self> {
+        let last_good =
+            self.env.get(LAST_GOOD_VARIABLE).map(|text| text.to_string_lossy().into_owned());
+        self.env.remove([LAST_GOOD_VARIABLE]);
+        let (source, settings) =
+            match (load(&self.repository.root, &self.overrides, last_good.is_some()), last_good) {
+                (Err(_), Some(source)) => {
+                    let settings = Settings::parse(settings::FILE_NAME, &source, &self.overrides)?;
+                    (source, settings)
+                }
+                (loaded, _) => loaded?,
+            };
+        Ok(Self { source, settings, ..self })
     }
 
     /// The station with the default settings, for what needs only its files.
     pub fn find(invocation: Invocation) -> Result<Self> {
         let Invocation { dir, home, overrides, env, exe } = invocation;
-        let (repository, settings) = (Repository::around(&dir)?.governor()?, Settings::default());
+        let repository = Repository::around(&dir)?.governor()?;
+        let (source, settings) = Default::default();
         let home = match home.or_else(|| env.get("GRID_HOME").map(PathBuf::from)) {
             Some(home) => std::path::absolute(dir.join(home))?,
             None => repository.common.join("grid"),
@@ -162,7 +193,13 @@ impl Station {
         if home.to_str().is_none() {
             bail!(Code::BadUsage.error(format!("{} is not UTF-8", home.display())));
         }
-        Ok(Self { repository, home, settings, env, exe, overrides })
+        Ok(Self { repository, home, settings, env, exe, overrides, source })
+    }
+
+    /// The station with its settings as they are now, if they have changed.
+    pub fn reloaded(&self) -> Result<Option<Self>> {
+        let (source, settings) = load(&self.repository.root, &self.overrides, true)?;
+        Ok((source != self.source).then(|| Self { source, settings, ..self.clone() }))
     }
 
     /// The name that this station's claims carry, made on first use.
@@ -208,7 +245,10 @@ impl Station {
     pub fn sibling(&self, tool: &str, timeout: Duration) -> Run {
         let beside = self.exe.with_file_name(tool);
         let program = if beside.exists() { beside } else { tool.into() };
-        let run = Run::new(program, &self.repository.root, self.env.clone(), timeout);
+        let mut run = Run::new(program, &self.repository.root, self.env.clone(), timeout);
+        if self.source.len() <= LAST_GOOD_BYTES {
+            run = run.env(LAST_GOOD_VARIABLE, &self.source);
+        }
         let overrides = self.overrides.iter().flat_map(|assignment| ["-c", assignment]);
         run.env("GRID_HOME", &self.home).env(crate::pipeline::STEP_VARIABLE, "1").args(overrides)
     }

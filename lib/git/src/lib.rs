@@ -16,6 +16,7 @@ mod provide;
 mod reap;
 mod repo;
 mod review;
+mod shared;
 mod stale;
 mod status;
 mod tree;

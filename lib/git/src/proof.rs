@@ -71,6 +71,24 @@ impl Repo<'_> {
         Ok(false)
     }
 
+    /// Whether a branch's own commits come to nothing. Such a one is merged only in that no change
+    /// of it can be missing.
+    pub(crate) fn is_empty(&self, tip: &str, base_tip: &str) -> Result<bool> {
+        let Some(fork) = self.merge_base(tip, base_tip)?.filter(|fork| fork != tip) else {
+            return Ok(false);
+        };
+        let diff = self.git().verb("diff-tree --quiet -r --ignore-submodules=none");
+        Ok(diff.args([&fork, tip]).answer()?.is_some())
+    }
+
+    /// Whether picking `commit` onto `tip` would change nothing.
+    pub(crate) fn has_change_of(&self, tip: &str, commit: &str) -> Result<bool> {
+        let Some(parent) = self.commit_of(&format!("{commit}^"))? else { return Ok(false) };
+        let beside =
+            self.commit_tree(&format!("{tip}^{{tree}}"), [&parent].into_iter(), "Beside")?;
+        self.absorbs(&beside, commit)
+    }
+
     /// Whether the branch takes back something that `commit` got from one of its earlier commits.
     /// From the fork that cannot be seen, since the two cancel out.
     fn undoes_part_of(&self, commit: &str, fork: &str, tip: &str) -> Result<bool> {

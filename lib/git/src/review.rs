@@ -3,12 +3,13 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use grid_core::pr::{Mergeable, Pr, PrState, Report};
 use grid_core::{Code, Lock, Place};
 
 use crate::call::fields;
 use crate::repo::local;
+use crate::shared::rewritten;
 use crate::{Base, Repo};
 
 /// The remote's base and branches at one moment. Asking for it fetches nothing.
@@ -63,10 +64,12 @@ impl Repo<'_> {
             let mut report = Report { head, base: remote.base.branch.clone(), ..Report::default() };
             let is_ahead = tip.is_some() && ahead.contains(&report.head);
             let is_known = tip.is_some() || self.commit_of(&report.head)?.is_some();
+            let is_merged = !is_ahead
+                && is_known
+                && self.is_merged(&report.head, &base_tip)?
+                && !self.is_empty(&report.head, &base_tip)?;
             let state = match tip {
-                _ if !is_ahead && is_known && self.is_merged(&report.head, &base_tip)? => {
-                    PrState::Merged
-                }
+                _ if is_merged => PrState::Merged,
                 None => PrState::Closed,
                 Some(_) => {
                     report.conflicts = if is_ahead {
@@ -115,26 +118,40 @@ impl Repo<'_> {
 }
 
 impl<'a> Repo<'a> {
-    /// Fetches, and brings into a worktree what others have pushed to its branch, where git can do
-    /// that by itself. Anything else is left to the agent, and landing overwrites nothing.
+    /// Fetches, and brings into a worktree what others have done to its branch, where git can do
+    /// that by itself. A conflict is left to the agent, and landing overwrites nothing.
     pub fn catch_up(&'a self, place: &Place, _step: &Lock) -> Result<()> {
         let mut tree = self.ready_tree(place)?;
-        let mirror = self.fetch_base(&tree.marker.base, Duration::ZERO)?.mirror(&place.branch);
-        let status = tree.status()?;
+        let base = self.fetch_base(&tree.marker.base, Duration::ZERO)?;
+        let (mirror, status) = (base.mirror(&place.branch), tree.status()?);
         let (Some(theirs), Some(ours)) = (self.commit_of(&mirror)?, &status.head) else {
             return Ok(());
         };
-        let mut has_theirs = self.is_ancestor(&theirs, ours)?;
         let is_fit = || {
             status.branch.as_ref() == Some(&place.branch)
                 && tree.ensure_settled(Some(&status)).is_ok()
         };
-        if !has_theirs && is_fit() && self.conflicts(ours, &theirs)?.is_empty() {
+        let has_theirs = if let Some(shared) = self.forced_off(place, &base, ours, &theirs)? {
+            // The reaper salvages what the reflog names.
+            let follow = tree.git().set("core.logAllRefUpdates=true").verb("reset -q --keep");
+            let has_followed = is_fit()
+                && self.is_ancestor(ours, &shared)?
+                && tree.sort(&status)?.work.is_empty()
+                && follow.args([&theirs, "--"]).output()?.status.success();
+            if !has_followed {
+                bail!(rewritten(place, &base, &shared));
+            }
+            true
+        } else {
             let merge =
                 tree.git().verb("merge -q --ff --no-edit --no-autostash --no-squash --commit");
-            has_theirs = merge.arg(&mirror).output()?.status.success();
-        }
+            self.is_ancestor(&theirs, ours)?
+                || is_fit()
+                    && self.conflicts(ours, &theirs)?.is_empty()
+                    && merge.arg(&mirror).output()?.status.success()
+        };
         if has_theirs {
+            self.note_shared(place, &theirs)?;
             tree.marker.built_on = Some(theirs);
             tree.save_marker()?;
         }

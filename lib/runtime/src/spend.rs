@@ -61,6 +61,14 @@ pub fn spent_today(station: &Station) -> Result<Usage> {
     total(&day_dir(&dir(station), Timestamp::now()))
 }
 
+impl crate::Attempt {
+    /// Adds to a day's spending a cost that the agent did not state. It counts once.
+    pub fn charge(&self, station: &Station, usd: f64, at: Timestamp) -> Result<()> {
+        let path = day_dir(&dir(station), at).join(format!("{}-estimate.json", self.id()));
+        store::create(&path, &Usage { cost_usd: Some(usd), ..Usage::default() }).map(drop)
+    }
+}
+
 fn total(day: &Path) -> Result<Usage> {
     Ok(sum(day, |_| true)?.unwrap_or_default())
 }

@@ -1,6 +1,7 @@
 //! What the loop does again and again: ticking, reading pull requests and the backlog, and notifying.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::thread::Scope;
 use std::time::{Duration, Instant};
 
@@ -10,7 +11,7 @@ use grid_core::{Code, Problem, clock};
 use super::backlog::{self, Backlog};
 use super::crew::{Knowledge, Outlook};
 use super::{Context, Event, Until};
-use crate::{Tick, notify};
+use crate::{Preflight, Tick, notify};
 
 /// Checks and reviews follow soon after a push, so polls start this close and then thin out.
 const FIRST_POLL: Duration = Duration::from_secs(2);
@@ -60,6 +61,7 @@ impl Chore {
 
 pub(super) struct Chores<'a> {
     context: &'a Context<'a>,
+    preflight: Arc<Preflight>,
     ticking: Chore,
     polling: Chore,
     reading: Chore,
@@ -81,6 +83,7 @@ impl<'a> Chores<'a> {
     pub(super) fn new(context: &'a Context<'a>) -> Self {
         Self {
             context,
+            preflight: Arc::default(),
             ticking: Chore::new(),
             polling: Chore::new(),
             reading: Chore::new(),
@@ -100,13 +103,27 @@ impl<'a> Chores<'a> {
         Knowledge { has_backlog: self.reading.has_run, has_prs: self.polling.has_run }
     }
 
+    pub(super) fn follow_settings(&mut self) {
+        let reloaded = self.context.reload();
+        let problem = reloaded.as_ref().err().map(Problem::of);
+        let words =
+            problem.map(|problem| format!("{problem}; going on with the last good settings"));
+        self.remark("settings", words.unwrap_or_default());
+        if reloaded.unwrap_or(false) {
+            self.context.audience.say("the settings have changed");
+            self.preflight = Arc::default();
+            self.note_change(true);
+        }
+    }
+
     /// Starts what is due, and says when more will be.
     pub(super) fn start<'scope>(
         &mut self,
         scope: &'scope Scope<'scope, 'a>,
         outlook: &Outlook,
     ) -> Option<Instant> {
-        let Context { station, until, events, preflight, .. } = self.context;
+        let (context @ Context { until, events, .. }, station) =
+            (self.context, self.context.station());
         // A loop that is about to end takes a last look.
         if !outlook.is_busy && *until != Until::Interrupted {
             self.ticking.is_urgent |= self.ticking.is_stale;
@@ -120,7 +137,7 @@ impl<'a> Chores<'a> {
                 .is_none_or(|at| at.elapsed() >= station.settings.recovery.heal_grace.0);
             self.asked_ledger = if asks_ledger { Some(Instant::now()) } else { self.asked_ledger };
             scope.spawn(move || {
-                events.send(Event::Ticked(crate::tick(station, asks_ledger))).is_ok()
+                events.send(Event::Ticked(crate::tick(&context.station(), asks_ledger))).is_ok()
             });
         }
         let is_once = *until == Until::Once;
@@ -128,7 +145,9 @@ impl<'a> Chores<'a> {
             self.polling.ends(self.poll_pause());
         }
         if self.polling.begins(outlook.awaits_merge && !(is_once && self.polling.has_run)) {
-            scope.spawn(move || events.send(Event::Polled(backlog::poll(station))).is_ok());
+            scope.spawn(move || {
+                events.send(Event::Polled(backlog::poll(&context.station()))).is_ok()
+            });
         }
         // The one pass should see the beads that a release or a merge has made ready.
         let is_early =
@@ -136,17 +155,20 @@ impl<'a> Chores<'a> {
         let is_over = self.halt.is_some() || is_once && self.reading.has_run;
         let has_use = outlook.has_room || !self.reading.has_run || !self.backlog.beads.is_empty();
         if self.reading.begins(has_use && !is_early && !is_over) {
+            let preflight = self.preflight.clone();
             scope.spawn(move || {
-                events.send(Event::Read(backlog::read(station, Some(preflight)))).is_ok()
+                events
+                    .send(Event::Read(backlog::read(&context.station(), Some(&preflight))))
+                    .is_ok()
             });
         }
         if !self.is_notifying
             && station.settings.notify.command.is_some()
-            && notify::is_pending(station)
+            && notify::is_pending(&station)
             && !self.is_outbox_stuck
         {
             self.is_notifying = true;
-            scope.spawn(move || events.send(Event::Notified(notify::deliver(station))).is_ok());
+            scope.spawn(move || events.send(Event::Notified(notify::deliver(&station))).is_ok());
         }
         let waiting = [&self.ticking, &self.polling, &self.reading]
             .into_iter()
@@ -162,7 +184,7 @@ impl<'a> Chores<'a> {
 
     fn poll_pause(&self) -> Duration {
         clock::doubling(FIRST_POLL, self.quiet_polls)
-            .min(self.context.station.settings.review.poll.0)
+            .min(self.context.station().settings.review.poll.0)
     }
 
     /// Something has happened. `frees_beads` says that it may have made a bead ready.
@@ -175,8 +197,9 @@ impl<'a> Chores<'a> {
     }
 
     pub(super) fn note_read(&mut self, read: Result<Backlog>) {
+        let station = self.context.station();
         let (settings, until, is_first) =
-            (&self.context.station.settings, self.context.until, !self.reading.has_run);
+            (&station.settings, self.context.until, !self.reading.has_run);
         self.reading.ends(settings.dispatch.interval.0);
         let problem = match read {
             Ok(backlog) => {
@@ -220,7 +243,7 @@ impl<'a> Chores<'a> {
     }
 
     pub(super) fn note_tick(&mut self, tick: Result<Tick>) {
-        self.ticking.ends(self.context.station.settings.dispatch.interval.0);
+        self.ticking.ends(self.context.station().settings.dispatch.interval.0);
         self.is_outbox_stuck = false;
         let tick = match tick {
             Ok(tick) => tick,
@@ -241,7 +264,7 @@ impl<'a> Chores<'a> {
         self.is_notifying = false;
         failures.into_iter().for_each(|failure| self.remark("notify", failure));
         // What is left is another process's to deliver, or cannot be. It waits for the next tick.
-        self.is_outbox_stuck = notify::is_pending(self.context.station);
+        self.is_outbox_stuck = notify::is_pending(&self.context.station());
     }
 
     fn remark(&mut self, chore: &'static str, words: String) {

@@ -1,4 +1,4 @@
-//! The workers: giving them what the plan says, and taking in how they fared.
+//! The workers, and giving them what the plan says.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::Ordering;
@@ -6,39 +6,42 @@ use std::thread::Scope;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use grid_core::record::{JobError, word};
+use grid_core::record::word;
 use grid_core::{Bead, BeadId, Code, Job, Problem, clock};
 use jiff::Timestamp;
 
 use super::backlog::Backlog;
 use super::plan::{Need, Phase, Snapshot, Task, Verdict};
-use super::summary::{Outcome, Summary};
+use super::summary::Summary;
 use super::survey::{self, Survey};
-use super::worker::{Worker, has_code};
+use super::worker::Worker;
 use super::{Context, Until};
-use crate::life::{Claim, Course, is_transient};
+use crate::pause::Onsets;
 use crate::retries::Retries;
 
 /// A slot that a script's agent frees makes no event.
-const SLOT_PAUSE: Duration = Duration::from_millis(500);
+pub(super) const SLOT_PAUSE: Duration = Duration::from_millis(500);
 
-struct Assignment {
-    need: Need,
+pub(super) struct Assignment {
+    pub(super) need: Need,
     phase: Phase,
 }
 
 pub(super) struct Crew<'a> {
     pub(super) context: &'a Context<'a>,
-    workers: HashMap<BeadId, Assignment>,
-    retries: Retries<'a>,
+    pub(super) workers: HashMap<BeadId, Assignment>,
+    pub(super) retries: Retries,
+    /// How many starts in a row have met a pause that the plan knew nothing of, and when the next may be.
+    pub(super) lull: (u32, Option<Timestamp>),
+    onsets: Onsets,
     /// The beads whose pull requests have been read since they were last looked at.
     pub(super) news: HashSet<BeadId>,
     /// Until when beads are passed over that grid-ready lists and a claim refuses.
-    refused: HashMap<BeadId, Instant>,
+    pub(super) refused: HashMap<BeadId, Instant>,
     /// With `--once`: the beads that have had their turn, and whether the one pass is over.
     served: (HashSet<BeadId>, bool),
     /// The jobs that wait for a restart. If the run ends first, that is where they end.
-    restarting: HashMap<BeadId, Job>,
+    pub(super) restarting: HashMap<BeadId, Job>,
     said: HashSet<String>,
     pub(super) summary: Summary,
     /// What kept beads waiting at the latest look, and should show in the exit status.
@@ -69,7 +72,9 @@ impl<'a> Crew<'a> {
         Self {
             context,
             workers: HashMap::new(),
-            retries: Retries::new(context.station, epoch),
+            retries: Retries::new(&context.station(), epoch),
+            lull: (0, None),
+            onsets: Onsets::default(),
             news: HashSet::new(),
             refused: HashMap::new(),
             served: Default::default(),
@@ -86,6 +91,9 @@ impl<'a> Crew<'a> {
 
     pub(super) fn enter(&mut self, id: &BeadId, phase: Phase) {
         self.workers.get_mut(id).into_iter().for_each(|one| one.phase = phase);
+        if phase == Phase::Working {
+            self.lull = (0, None);
+        }
     }
 
     /// Takes a snapshot, and starts what the plan says.
@@ -150,7 +158,7 @@ impl<'a> Crew<'a> {
             &format!("{} {} {}", word(pause.cause), word(pause.agent), pause.since),
             &pause.to_string(),
         ) {
-            pause.announce(self.context.station);
+            pause.announce(&self.context.station());
         }
         self.trouble = Some(
             Code::Paused
@@ -164,7 +172,7 @@ impl<'a> Crew<'a> {
     }
 
     fn hire<'scope>(&mut self, scope: &'scope Scope<'scope, 'a>, need: Need, job: Job) {
-        let Context { station, audience, events, is_stopping, until, .. } = self.context;
+        let Context { audience, until, .. } = self.context;
         let (id, task) = (need.bead.clone(), need.task);
         if task == Task::CarryOn && !need.is_retry {
             audience.say(&format!("{id}: carrying on from where it stands"));
@@ -173,8 +181,7 @@ impl<'a> Crew<'a> {
         self.served.0.extend(is_a_turn.then(|| id.clone()));
         self.restarting.remove(&id);
         self.workers.insert(id.clone(), Assignment { need, phase: task.phase() });
-        let worker =
-            Worker { station, audience: *audience, events: events.clone(), is_stopping, id };
+        let worker = Worker { context: self.context, id };
         scope.spawn(move || worker.work(task, job));
     }
 
@@ -185,7 +192,7 @@ impl<'a> Crew<'a> {
         outlook: &mut Outlook,
     ) -> Result<Snapshot> {
         let (station, busy) =
-            (self.context.station, self.workers.keys().cloned().collect::<HashSet<_>>());
+            (&*self.context.station(), self.workers.keys().cloned().collect::<HashSet<_>>());
         let survey = Survey::take(station, &busy, &self.news)?;
         self.news.retain(|bead| {
             busy.contains(bead) || survey.needs.iter().any(|need| need.bead == *bead)
@@ -201,14 +208,17 @@ impl<'a> Crew<'a> {
             .iter()
             .filter(|one| !busy.contains(&one.id) && !self.refused.contains_key(&one.id));
         let mut snapshot = survey.snapshot(station, ready)?;
+        self.onsets.follow(station, &mut snapshot.pauses);
         snapshot.workers =
             self.workers.values().map(|one| (one.phase, one.need.is_retry)).collect();
         snapshot.needs.retain_mut(|need| {
-            // It may have been merged while no dispatcher ran.
-            let is_early = !known.has_prs
-                && need.task.phase() == Phase::Preparing
-                && survey.awaits_merge.contains(&need.bead);
-            let retry = self.retries.of(&need.bead, || survey::identity(station, &need.bead));
+            let is_start = need.task.phase() == Phase::Preparing;
+            // It may have been merged while no dispatcher ran, or have a ready bead to give way to.
+            let is_early = is_start && !known.has_prs && survey.awaits_merge.contains(&need.bead)
+                || need.spent_probes.is_some() && !known.has_backlog;
+            need.not_before = need.not_before.max(self.lull.1.filter(|_| is_start));
+            let retry =
+                self.retries.of(station, &need.bead, || survey::identity(station, &need.bead));
             (need.not_before, need.is_retry) =
                 (need.not_before.max(retry.and_then(|retry| retry.at)), retry.is_some());
             let is_over = self.served.1 || self.served.0.contains(&need.bead);
@@ -217,122 +227,6 @@ impl<'a> Crew<'a> {
                 && retry.is_none_or(|retry| retry.at.is_some() && !retry.is_set_aside)
         });
         Ok(snapshot)
-    }
-
-    /// Takes in a worker's job. The files, not the job, say whether its task is done. Says whether a
-    /// bead may have become ready.
-    pub(super) fn dismiss(&mut self, id: BeadId, mut job: Job) -> bool {
-        let station = self.context.station;
-        let Some(Assignment { need: Need { task, .. }, .. }) = self.workers.remove(&id) else {
-            return false;
-        };
-        // The backlog is older than what the claim has just read.
-        if task == Task::Begin
-            && has_code(&job, &[Code::AlreadyClaimed, Code::NotReady, Code::BeadNotFound])
-        {
-            self.refused
-                .insert(id, Instant::now() + station.settings.dispatch.interval.0.max(SLOT_PAUSE));
-            return false;
-        }
-        let look = || -> Result<_> {
-            let Some(claim) = Claim::of(station, &id)? else { return Ok((None, None)) };
-            Ok((
-                survey::task_of(station, &claim, task == Task::Follow)?.map(|(next, _)| next),
-                Some(claim.course),
-            ))
-        };
-        let (next, course) = look().unwrap_or_else(|error| {
-            job.fail("grid-dispatch", Problem::of(&error));
-            (None, None)
-        });
-        let is_restart = matches!(next, Some(Task::Restart(_)));
-        match (&course, job.error()) {
-            (Some(Course::Restart { at, reason }), _) if is_restart && next != Some(task) => {
-                let wait = clock::since(Timestamp::now(), *at);
-                let when = if wait.is_zero() {
-                    String::new()
-                } else {
-                    format!("; it restarts in {}", clock::roughly(wait))
-                };
-                self.say(&id, &format!("{reason}{when}"));
-                self.retries.clear(&id);
-                self.restarting.insert(id, job);
-            }
-            (Some(Course::Hold { .. }), _) if is_restart && next != Some(task) => {
-                self.rest(&id, &job)
-            }
-            // The pause began after the plan was made, and the next plan knows of it.
-            (..) if has_code(&job, &[Code::Paused]) && (is_restart || course.is_none()) => {}
-            (..) if next.is_some() => self.retry(&id, job, true),
-            (Some(Course::Review), _) if task == Task::Follow => self.retries.clear(&id),
-            (Some(_), _) => self.rest(&id, &job),
-            (None, Some(error)) if is_transient(&error) && task == Task::Begin => {
-                self.retry(&id, job, false)
-            }
-            (None, _) if task == Task::GiveBack || has_code(&job, &[Code::NotOurClaim]) => {}
-            (None, Some(error)) if task == Task::Begin => self.set_aside(&id, &job, error),
-            (None, _) if job.get::<grid_core::record::Exit>().is_ok_and(|exit| exit.is_some()) => {
-                self.rest(&id, &job)
-            }
-            (None, _) => {}
-        }
-        course.is_none()
-    }
-
-    fn retry(&mut self, id: &BeadId, mut job: Job, is_claimed: bool) {
-        // How the agent ended is not why the task is still to do.
-        if job.error().is_none_or(|error| error.is_of_the_exit()) {
-            job.fail(
-                "grid-dispatch",
-                Code::StepFailed.error("its session could not be brought up to date"),
-            );
-        }
-        let error = job.error().unwrap_or_default();
-        let retry =
-            self.retries.spend(id, survey::identity(self.context.station, id), error.clone());
-        match retry.at.filter(|_| self.context.until != Until::Once) {
-            Some(at) => self.say(
-                id,
-                &format!(
-                    "{}; trying again in {}",
-                    error.message,
-                    clock::roughly(clock::since(Timestamp::now(), at))
-                ),
-            ),
-            None if is_claimed => self.finish(id, &job),
-            None => self.set_aside(id, &job, error),
-        }
-    }
-
-    fn set_aside(&mut self, id: &BeadId, job: &Job, error: JobError) {
-        self.retries.set_aside(id, survey::identity(self.context.station, id), error);
-        self.finish(id, job);
-    }
-
-    fn rest(&mut self, id: &BeadId, job: &Job) {
-        self.retries.clear(id);
-        self.finish(id, job);
-    }
-
-    fn finish(&mut self, id: &BeadId, job: &Job) {
-        let outcome = Outcome::of(job);
-        self.say(id, &outcome.words);
-        self.summary.add(id, outcome);
-        self.context.audience.finished(job);
-    }
-
-    /// Ends the run for the beads that still wait for a restart.
-    pub(super) fn disband(&mut self) {
-        for (id, job) in
-            std::mem::take(&mut self.restarting).iter().filter(|(_, job)| job.error().is_some())
-        {
-            self.summary.add(id, Outcome::of(job));
-            self.context.audience.finished(job);
-        }
-    }
-
-    fn say(&self, id: &BeadId, words: &str) {
-        self.context.audience.say(&format!("{id}: {words}"));
     }
 
     fn say_once(&mut self, key: &str, words: &str) -> bool {

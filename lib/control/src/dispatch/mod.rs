@@ -6,15 +6,16 @@
 mod backlog;
 mod chores;
 mod crew;
+mod dismissal;
 mod dry_run;
 mod plan;
 mod summary;
 mod survey;
 mod worker;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, PoisonError, RwLock};
 use std::thread::{self, Scope};
 use std::time::{Duration, Instant};
 
@@ -30,7 +31,7 @@ use self::crew::Crew;
 pub use self::dry_run::{Planned, dry_run};
 use self::plan::Phase;
 pub(crate) use self::survey::{is_left_to_person, next_due};
-use crate::{Preflight, Tick, bell};
+use crate::{Tick, bell};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Until {
@@ -61,12 +62,25 @@ enum Event {
 
 /// What the loop and its threads share.
 struct Context<'a> {
-    station: &'a Station,
+    /// It is replaced when the settings change.
+    station: RwLock<Arc<Station>>,
     audience: &'a dyn Audience,
     until: Until,
     events: Sender<Event>,
     is_stopping: Arc<AtomicBool>,
-    preflight: Preflight,
+}
+
+impl Context<'_> {
+    fn station(&self) -> Arc<Station> {
+        self.station.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Reads the settings again, and says whether they have changed.
+    fn reload(&self) -> Result<bool> {
+        let Some(station) = self.station().reloaded()? else { return Ok(false) };
+        *self.station.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(station);
+        Ok(true)
+    }
 }
 
 fn lock_path(station: &Station) -> std::path::PathBuf {
@@ -104,12 +118,11 @@ pub fn run(
     let _ledger = grid_ledger::Ledger::of(station).keep_open();
     let (events, inbox) = mpsc::channel();
     let context = Context {
-        station,
+        station: RwLock::new(Arc::new(station.clone())),
         audience,
         until,
         events,
         is_stopping: Arc::default(),
-        preflight: Preflight::default(),
     };
     listen(&context)?;
     let (mut crew, mut chores) = (Crew::new(&context, epoch), Chores::new(&context));
@@ -135,7 +148,7 @@ fn listen(context: &Context) -> Result<()> {
             let _ = signalled.send(Event::Signal(signal));
         }
     });
-    bell::listen(context.station, move || rung.send(Event::Bell).is_ok())
+    bell::listen(&context.station(), move || rung.send(Event::Bell).is_ok())
 }
 
 fn go<'scope, 'a>(
@@ -146,6 +159,7 @@ fn go<'scope, 'a>(
 ) {
     let (context, mut has_idled) = (crew.context, false);
     loop {
+        chores.follow_settings();
         let known = chores.knowledge();
         let outlook = crew.employ(scope, &mut chores.backlog, known);
         let chores_due = chores.start(scope, &outlook);

@@ -51,6 +51,8 @@ pub(super) struct Need {
     pub(super) is_retry: bool,
     pub(super) agent: Option<AgentKind>,
     pub(super) opens_pr: bool,
+    /// How often its agent was turned away, where other beads should try that agent first.
+    pub(super) spent_probes: Option<usize>,
 }
 
 impl Need {
@@ -62,6 +64,7 @@ impl Need {
             is_retry: false,
             agent: None,
             opens_pr: false,
+            spent_probes: None,
         }
     }
 }
@@ -105,7 +108,7 @@ pub(super) struct Snapshot {
     pub(super) pauses: Vec<Pause>,
     /// Each worker's phase, and whether it is at a retry.
     pub(super) workers: Vec<(Phase, bool)>,
-    /// What is half done, and then what is ready, in order.
+    /// What is half done, and then what is ready, in order. Beads that have spent their probes come last.
     pub(super) needs: Vec<Need>,
 }
 

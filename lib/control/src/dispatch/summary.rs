@@ -35,15 +35,16 @@ impl Outcome {
             job.key::<Standing>("standing").filter(|standing| standing.cause.is_some()),
         );
         let cause = held.as_ref().and_then(|held| held.cause);
-        let (ending, result) = match (land.outcome, pr.url) {
-            (_, url) if pr.state == PrState::Merged => {
-                (Ending::Merged, Some(format!("merged {}", url.unwrap_or_default())))
+        let (ending, result) = match (land.outcome, pr.name()) {
+            (_, name) if pr.state == PrState::Merged => {
+                (Ending::Merged, Some(format!("merged {}", name.unwrap_or_default())))
             }
+            _ if cause == Some(Hold::Rejected) => (Ending::Failed, None),
             (LandOutcome::NoChange, _) => (Ending::Unchanged, Some("no change".into())),
             _ if cause == Some(Hold::NoChange) && error.is_none() => (Ending::Unchanged, None),
             (LandOutcome::Failed, _) => (Ending::Failed, None),
             _ if cause.is_some() => (Ending::Failed, None),
-            (_, Some(url)) => (Ending::Landed, Some(format!("pull request {url}"))),
+            (_, Some(name)) => (Ending::Landed, Some(format!("pull request {name}"))),
             (_, None) => (
                 Ending::Landed,
                 Some(format!("pushed grid/{}", job.bead().unwrap_or_default().text("id"))),
@@ -55,13 +56,17 @@ impl Outcome {
             .as_ref()
             .and_then(|held| held.reason.as_ref())
             .map(|reason| format!("held, as {reason}"));
-        let ran_out = matches!(cause, Some(Hold::Rounds | Hold::Budget | Hold::Quarantine))
-            .then_some(Severity::Failure);
+        // Whatever is counted as failed shows in the exit status, if only as the refusal that it was.
+        let is_failure =
+            matches!(cause, Some(Hold::Rounds | Hold::Budget | Hold::Quarantine | Hold::Rejected))
+                || ending == Ending::Failed && error.is_none();
         let hint = error.as_ref().and_then(|error| error.hint.clone()).filter(|_| held.is_none());
         let id = job.bead().unwrap_or_default().text("id").to_owned();
         Self {
             ending,
-            severity: error.map(|error| error.severity()).max(ran_out),
+            severity: error
+                .map(|error| error.severity())
+                .max(is_failure.then_some(Severity::Failure)),
             words: [words.trim_end().to_owned()]
                 .into_iter()
                 .filter(|words| !words.is_empty())
@@ -82,6 +87,11 @@ pub(super) struct Summary(BTreeMap<BeadId, Outcome>);
 impl Summary {
     pub(super) fn add(&mut self, bead: &BeadId, outcome: Outcome) {
         self.0.insert(bead.clone(), outcome);
+    }
+
+    /// Whether the bead was last seen to come to less than a pull request.
+    pub(super) fn has_fallen_short(&self, bead: &BeadId) -> bool {
+        self.0.get(bead).is_some_and(|outcome| outcome.ending != Ending::Landed)
     }
 
     pub(super) fn worst(&self) -> Option<Severity> {

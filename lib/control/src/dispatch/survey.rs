@@ -122,7 +122,9 @@ impl Survey {
         may_have_news: bool,
     ) -> Result<()> {
         self.awaits_merge.extend(claim.awaits_merge().then(|| claim.bead.clone()));
-        if claim.has_open_pr || matches!(claim.course, Course::UnderWay | Course::Restart { .. }) {
+        if claim.open_pr.is_some()
+            || matches!(claim.course, Course::UnderWay | Course::Restart { .. })
+        {
             self.proposing.insert(claim.bead.clone());
         }
         if let Some((task, not_before)) =
@@ -130,8 +132,19 @@ impl Survey {
         {
             let latest = Attempt::latest(station, &claim.session)?;
             if !is_anothers(station, &claim, latest.as_ref())? {
-                let agent = latest.map(|latest| latest.agent());
-                self.needs.push(Need { not_before, agent, ..Need::new(&claim.bead, task) });
+                let agent = latest.as_ref().map(Attempt::agent);
+                let spent_probes = match (task, &latest) {
+                    (Task::Restart(_), Some(latest)) => {
+                        crate::pause::spent_probes(station, latest)?
+                    }
+                    _ => None,
+                };
+                self.needs.push(Need {
+                    not_before,
+                    agent,
+                    spent_probes,
+                    ..Need::new(&claim.bead, task)
+                });
                 return Ok(());
             }
         }
@@ -160,6 +173,8 @@ impl Survey {
         let ready = fairly(ready.filter(|one| !claimed.contains(&one.id)), &self.load)
             .into_iter()
             .map(begin);
+        let mut needs: Vec<_> = self.needs.iter().cloned().chain(ready).collect();
+        needs.sort_by_key(|need| need.spent_probes);
         Ok(Snapshot {
             now: Timestamp::now(),
             limit: settings.dispatch.jobs.0,
@@ -168,7 +183,7 @@ impl Survey {
             free_prs: (settings.budget.open_prs.0 as usize).saturating_sub(self.proposing.len()),
             pauses: crate::pause::pauses(station)?,
             workers: Vec::new(),
-            needs: self.needs.iter().cloned().chain(ready).collect(),
+            needs,
         })
     }
 }

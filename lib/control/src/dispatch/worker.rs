@@ -1,17 +1,17 @@
 //! Taking one bead through the step tools.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, Sender};
+use std::sync::atomic::Ordering;
+use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
 use grid_core::record::{JobError, Land, LandOutcome, Pr, PrState, Reap, Session};
-use grid_core::{BeadId, Code, Job, Problem, Station, text};
+use grid_core::{BeadId, Code, Job, Problem, text};
 use grid_runtime::Roster;
 use jiff::Timestamp;
 
 use super::plan::{Phase, Task};
-use super::{Audience, Event};
+use super::{Context, Event};
 use crate::life::Claim;
 use crate::{Stage, Standing, steps};
 
@@ -20,10 +20,7 @@ const SLOT_PAUSE: Duration = Duration::from_secs(1);
 const BRIEF: Duration = Duration::from_millis(500);
 
 pub(super) struct Worker<'a> {
-    pub(super) station: &'a Station,
-    pub(super) audience: &'a dyn Audience,
-    pub(super) events: Sender<Event>,
-    pub(super) is_stopping: &'a AtomicBool,
+    pub(super) context: &'a Context<'a>,
     pub(super) id: BeadId,
 }
 
@@ -45,14 +42,14 @@ impl Worker<'_> {
                 }
             },
         };
-        let _ = self.events.send(Event::Done(self.id.clone(), job));
+        let _ = self.context.events.send(Event::Done(self.id.clone(), job));
     }
 
     fn recall(&self) -> anyhow::Result<Job> {
-        let claim = Claim::of(self.station, &self.id)?;
+        let claim = Claim::of(&self.context.station(), &self.id)?;
         let session = claim.ok_or_else(|| Code::NotOurClaim.error("the claim has ended"))?.session;
-        let latest = grid_runtime::Attempt::latest(self.station, &session)?;
-        crate::jobs::of_session(self.station, &self.id, &session, latest.as_ref())
+        let latest = grid_runtime::Attempt::latest(&self.context.station(), &session)?;
+        crate::jobs::of_session(&self.context.station(), &self.id, &session, latest.as_ref())
     }
 
     fn begin(&self, job: Job) -> Job {
@@ -65,7 +62,10 @@ impl Worker<'_> {
             text::one_line(job.bead().unwrap_or_default().text("title"))
         ));
         let job = self.start(0, self.step("grid-worktree add", job));
-        if self.is_stopping.load(Ordering::SeqCst) && job.error().is_none() && !has_attempt(&job) {
+        if self.context.is_stopping.load(Ordering::SeqCst)
+            && job.error().is_none()
+            && !has_attempt(&job)
+        {
             return self.resume(Task::GiveBack, job);
         }
         self.follow(job)
@@ -105,7 +105,7 @@ impl Worker<'_> {
     }
 
     fn start(&self, after: u32, job: Job) -> Job {
-        while !self.is_stopping.load(Ordering::SeqCst) {
+        while !self.context.is_stopping.load(Ordering::SeqCst) {
             let started =
                 self.step_unless_failed(&format!("grid-spawn start --after {after}"), job.clone());
             if started.error().is_none() {
@@ -136,7 +136,7 @@ impl Worker<'_> {
     /// The ledger is told beside the wait, so that one which hangs holds up no landing.
     fn wait(&self, command: &str, job: Job) -> Job {
         let (station, started, (waiting, waited)) =
-            (self.station.clone(), job.clone(), mpsc::channel::<()>());
+            (self.context.station(), job.clone(), mpsc::channel::<()>());
         thread::spawn(move || {
             if waited.recv_timeout(BRIEF) == Err(mpsc::RecvTimeoutError::Timeout) {
                 steps::run(&station, "grid-beadw session", started);
@@ -161,7 +161,7 @@ impl Worker<'_> {
             .get::<Session>()
             .ok()
             .flatten()
-            .and_then(|session| Roster(self.station).closure(&session.id).ok()?);
+            .and_then(|session| Roster(&self.context.station()).closure(&session.id).ok()?);
         if let Some(closure) = closed.filter(|_| job.error().is_none() && !has_landed) {
             let problem = Code::SessionEnded.error(format!(
                 "its work is not landed, since its session was closed: {}",
@@ -186,7 +186,7 @@ impl Worker<'_> {
     }
 
     fn step(&self, command: &str, job: Job) -> Job {
-        steps::run(self.station, command, job)
+        steps::run(&self.context.station(), command, job)
     }
 
     fn step_unless_failed(&self, command: &str, job: Job) -> Job {
@@ -194,11 +194,11 @@ impl Worker<'_> {
     }
 
     fn enter(&self, phase: Phase) {
-        let _ = self.events.send(Event::Phase(self.id.clone(), phase));
+        let _ = self.context.events.send(Event::Phase(self.id.clone(), phase));
     }
 
     fn say(&self, what: &str) {
-        self.audience.say(&format!("{}: {what}", self.id));
+        self.context.audience.say(&format!("{}: {what}", self.id));
     }
 }
 

@@ -44,7 +44,12 @@ pub(crate) struct Claim {
     pub(crate) granted: u32,
     /// The commit that was last landed.
     pub(crate) landed: Option<String>,
-    pub(crate) has_open_pr: bool,
+    /// Until when a forge that has not told of `landed` yet may still tell of the commit before.
+    pub(crate) lag_until: Option<Timestamp>,
+    /// The number of its pull request, while that is open.
+    pub(crate) open_pr: Option<u64>,
+    /// The course that a rejection cut short, and that goes on if the pull request is reopened.
+    pub(crate) interrupted: Option<Course>,
     pub(crate) round: Option<Round>,
     /// How many rounds there have been, and how many of them no longer count.
     pub(crate) rounds: u32,
@@ -76,7 +81,9 @@ impl Claim {
             quarantines: 0,
             granted: 0,
             landed: None,
-            has_open_pr: false,
+            lag_until: None,
+            open_pr: None,
+            interrupted: None,
             round: None,
             rounds: 0,
             rounds_granted: 0,

@@ -46,6 +46,11 @@ impl Course {
         Self::Hold { cause, reason: reason.into(), until: None }
     }
 
+    pub(crate) fn failed(JobError { message, hint, .. }: &JobError) -> Self {
+        let hint = hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
+        Self::hold(Hold::Failed, format!("{message}{hint}"))
+    }
+
     pub(crate) fn stopped() -> Self {
         Self::hold(Hold::Stopped, "it was stopped")
     }

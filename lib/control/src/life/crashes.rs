@@ -15,6 +15,10 @@ pub(super) struct End {
     pub(super) is_halted: bool,
     /// Whether the machine has started anew since it began.
     pub(super) is_of_earlier_boot: bool,
+    /// Whether its provider turned it away while the same agent worked for another bead.
+    pub(super) is_lone: bool,
+    /// What it is taken to have cost, where it did not say.
+    pub(super) estimate: Option<f64>,
 }
 
 impl End {
@@ -60,6 +64,12 @@ pub(super) fn after_failure(end: &End, count: u32, rules: &Recovery) -> Course {
     match end.exit.cap {
         _ if end.is_halted => Course::stopped(),
         Some(Cap::Bead | Cap::Agent) => Course::hold(Hold::Budget, reason),
+        _ if end.is_lone => Course::hold(
+            Hold::Failed,
+            format!(
+                "its agent keeps being turned away, though it worked for another bead: {reason}"
+            ),
+        ),
         // The station pauses, and the bead pays nothing.
         cap if cap.is_some() || crate::pause::cause_of(&end.exit).is_some() => again(reason),
         _ if end.is_cut_short() && end.is_of_earlier_boot => again("the machine was restarted"),
@@ -106,6 +116,7 @@ pub(super) mod tests {
                 },
                 is_halted: letter == 'x',
                 is_of_earlier_boot: letter == 'r',
+                ..End::default()
             });
         }
         ends

@@ -1,17 +1,14 @@
 //! From all that is known of a claimed bead to what happens next. Values in, a value out.
 
 use grid_core::Code;
-use grid_core::record::{JobError, Land, LandOutcome, Pr, PrState, Usage};
+use grid_core::record::{JobError, Land, LandOutcome, Pr, Usage};
 use grid_core::settings::Settings;
 use grid_runtime::Allowance;
 use jiff::Timestamp;
 
 use super::crashes::{End, after_failure, crashes};
-use super::round::{Cause, Finding, findings};
+use super::round::{Cause, Finding, Round};
 use super::{Claim, Course, Hold, is_transient};
-
-/// The key under which a closed pull request has had its gate.
-const REJECTED: &str = "rejected";
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Facts {
@@ -59,7 +56,7 @@ impl Claim {
             _ if land.outcome == LandOutcome::Landed
                 && (is_under_way || land.head != self.landed) =>
             {
-                self.land(land.head)
+                self.land(land.head, facts.now)
             }
             (Course::Hold { .. } | Course::Restart { .. }, Some(note)) => {
                 self.try_again(end, note, facts.now)
@@ -82,14 +79,17 @@ impl Claim {
                     rules,
                 );
             }
-            // The base has its change, so its pull request is about to say so.
-            (Course::UnderWay, _)
-                if land.outcome == LandOutcome::NoChange && self.landed.is_some() =>
-            {
-                (self.course, self.round) = (Course::Review, None);
-            }
             (Course::UnderWay, _) if land.outcome == LandOutcome::NoChange => {
-                self.course = Course::hold(Hold::NoChange, "the agent changed nothing");
+                let reason = match self.landed {
+                    Some(_) => "its branch has no change left that the base lacks",
+                    None => "the agent changed nothing",
+                };
+                if self.landed.is_some() {
+                    // That its causes are gone with its change must not send it back to review.
+                    self.round = None;
+                    self.propose(land.head.filter(|_| land.pushed), facts.now);
+                }
+                self.course = Course::hold(Hold::NoChange, reason);
             }
             (Course::UnderWay, _) => {
                 self.follow_landing_error(land.head.as_deref().unwrap_or(""), facts, settings)
@@ -98,23 +98,26 @@ impl Claim {
         }
     }
 
-    fn land(&mut self, head: Option<String>) {
-        let idle = self
-            .round
-            .as_ref()
-            .filter(|round| self.course == Course::UnderWay && round.head == head);
-        self.course = match idle.map(|round| round.causes().join(", ")) {
-            Some(causes) => Course::hold(
-                Hold::NoChange,
-                format!("the agent changed nothing in its round ({causes})"),
-            ),
+    fn land(&mut self, head: Option<String>, now: Timestamp) {
+        let is_idle = |round: &&mut Round| {
+            self.course == Course::UnderWay && [&round.head, &self.landed].contains(&&head)
+        };
+        self.course = match self.round.as_mut().filter(is_idle) {
+            Some(round) => {
+                round.after = self.epoch;
+                let causes = round.causes().join(", ");
+                Course::hold(
+                    Hold::NoChange,
+                    format!("the agent changed nothing in its round ({causes})"),
+                )
+            }
             None => {
-                self.handled.remove(REJECTED);
+                self.forget_rejection();
                 self.round = None;
                 Course::Review
             }
         };
-        self.landed = head;
+        self.propose(head, now);
     }
 
     fn follow_landing_error(&mut self, head: &str, facts: &Facts, settings: &Settings) {
@@ -122,8 +125,10 @@ impl Claim {
         let finding = match Code::from_name(&error.code) {
             Some(Code::VerifyFailed) => Finding::verify(head, &error.message, &facts.verify_tail),
             Some(Code::RemoteDiverged) => Finding::diverged(head, &format!("grid/{}", self.bead)),
+            // What became of the pull request decides.
+            Some(Code::PullRequestEnded) if facts.pr.is_some() => return,
             _ => {
-                self.course = Course::hold(Hold::Failed, error.message);
+                self.course = Course::failed(&error);
                 return;
             }
         };
@@ -137,58 +142,7 @@ impl Claim {
         }
     }
 
-    /// Says what a pull request's state means for the claim. Work that is under way goes on.
-    pub(super) fn follow_pr(
-        &mut self,
-        pr: &Pr,
-        may_rework: bool,
-        now: Timestamp,
-        settings: &Settings,
-    ) {
-        let held_for = self.course.held_for();
-        if self.course == Course::UnderWay || self.landed.is_none() {
-            return;
-        }
-        self.has_open_pr = pr.number.is_some() && pr.state == PrState::Open;
-        match pr.state {
-            PrState::Merged => self.course = Course::Merged,
-            PrState::Closed
-                if held_for != Some(Hold::Stopped) && self.handled.insert(REJECTED.into()) =>
-            {
-                let what = pr
-                    .url
-                    .as_ref()
-                    .map_or("its branch was deleted".into(), |url| format!("{url} was closed"));
-                self.course = Course::hold(Hold::Rejected, format!("{what} without a merge"));
-            }
-            PrState::Closed => {}
-            PrState::Open => {
-                self.handled.remove(REJECTED);
-                if held_for == Some(Hold::Rejected) {
-                    self.course = Course::Review;
-                }
-                // For a moment after a push, a forge may still tell of the commit before.
-                let is_current = |head: &String| {
-                    Some(head) == self.landed.as_ref()
-                        || !self.handled.contains(&format!("head {head}"))
-                };
-                let is_at_rest = self.course == Course::Review || held_for == Some(Hold::NoChange);
-                let Some(report) = pr
-                    .report
-                    .as_ref()
-                    .filter(|report| may_rework && is_at_rest && is_current(&report.head))
-                else {
-                    return;
-                };
-                let found = findings(report, &settings.review.reviewers, &self.handled);
-                if !found.is_empty() {
-                    self.begin_round(found, Some(report.head.clone()), now, settings);
-                }
-            }
-        }
-    }
-
-    fn begin_round(
+    pub(super) fn begin_round(
         &mut self,
         found: Vec<Finding>,
         head: Option<String>,
@@ -198,7 +152,7 @@ impl Claim {
         let reason = found.iter().map(|finding| &*finding.reason).collect::<Vec<_>>().join("; ");
         self.handled.extend(head.iter().map(|head| format!("head {head}")));
         let round = self.round.get_or_insert_default();
-        round.head = head.or(round.head.take());
+        (round.head, round.after) = (head.or(round.head.take()), self.epoch);
         for Finding { cause, keys, evidence, .. } in found {
             round.evidence.insert(cause, evidence);
             self.handled.extend(keys);
@@ -222,11 +176,12 @@ impl Claim {
         let note = Some(note.trim()).filter(|note| !note.is_empty()).or(rejection);
         if let Some(note) = note {
             let round = self.round.get_or_insert_default();
-            round.head = round.head.take().or(self.landed.clone());
+            (round.head, round.after) = (round.head.take().or(self.landed.clone()), self.epoch);
             round.evidence.insert(Cause::Person, Finding::person(note));
         }
         // Where only the landing failed, the agent need not be paid again.
-        let has_only_to_land = note.is_none() && end.is_success() && held_for == Some(Hold::Failed);
+        let is_round_due = self.round.as_ref().is_some_and(|round| round.after == self.epoch);
+        let has_only_to_land = !is_round_due && end.is_success() && held_for == Some(Hold::Failed);
         self.course = if has_only_to_land {
             Course::UnderWay
         } else {
@@ -244,20 +199,24 @@ impl Claim {
                 && !error.is_of_the_exit()
                 && !is_transient(error)
         };
-        let counted = facts
-            .ends
-            .iter()
-            .filter(|end| end.epoch > self.granted)
-            .filter_map(|end| end.exit.usage);
-        let spent = counted.fold(Usage::default(), |sum, usage| sum + usage);
+        let counted = || facts.ends.iter().filter(|end| end.epoch > self.granted);
+        let spent =
+            counted().filter_map(|end| end.exit.usage).fold(Usage::default(), |sum, one| sum + one);
+        let estimate = counted().filter_map(|end| end.estimate).reduce(|sum, one| sum + one);
+        let charged = spent + Usage { cost_usd: estimate, ..Usage::default() };
         self.course = if end.is_halted {
             Course::stopped()
         } else if facts.is_quarantined && self.forgiven < self.epoch {
             Course::hold(Hold::Quarantine, "a person quarantined it")
-        } else if Allowance::of_bead(settings).less(spent).is_spent() {
-            Course::hold(Hold::Budget, format!("it has used {spent}, which reaches its budget"))
+        } else if Allowance::of_bead(settings).less(charged).is_spent() {
+            let more =
+                estimate.map(|usd| format!(" and an estimated ${usd:.2}")).unwrap_or_default();
+            Course::hold(
+                Hold::Budget,
+                format!("it has used {spent}{more}, which reaches its budget"),
+            )
         } else if let Some(error) = self.error.as_ref().filter(of_the_start) {
-            Course::hold(Hold::Failed, &error.message)
+            Course::failed(error)
         } else {
             return;
         };
@@ -309,7 +268,7 @@ mod tests {
     }
 
     #[test]
-    fn a_forge_that_still_tells_of_the_last_head_starts_no_round() {
+    fn a_forge_that_still_tells_of_the_last_head_starts_no_round_for_a_while() {
         let ((claim, facts), settings) = (begun("s"), Settings::default());
         let first = decide(
             &claim,
@@ -321,18 +280,20 @@ mod tests {
         let facts = Facts { land: landed("h2"), pr: stale, ..begun("ss").1 };
         let second =
             decide(&Claim { epoch: 2, course: Course::UnderWay, ..first }, &facts, &settings);
-        assert_eq!((second.course, second.rounds), (Course::Review, 1));
+        assert_eq!((&second.course, second.rounds), (&Course::Review, 1));
+        let later = Facts { now: second.lag_until.unwrap(), ..facts };
+        assert_eq!(decide(&second, &later, &settings).rounds, 2, "it was rolled back");
     }
 
     proptest! {
         #![proptest_config(ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
         #[test]
-        fn deciding_twice_is_deciding_once(letters in "[csxlkr.]{0,6}", picks in [0..3usize, 0..4usize, 0..4usize], is_closed: bool, rounds in 0..2u32) {
+        fn deciding_twice_is_deciding_once(letters in "[csxlkr.]{0,6}", picks in [0..3usize, 0..4usize, 0..5usize], is_closed: bool, rounds in 0..2u32) {
             let ((mut claim, mut facts), mut settings) = (begun(&letters), Settings::default());
             facts.land = [None, landed("h"), Some(Land { outcome: LandOutcome::NoChange, ..Land::default() })][picks[0]].clone();
             facts.pr = ["open", "closed", "merged"].get(picks[1]).and_then(|state| red(state, "h"));
-            claim.error = ["verify_failed", "push_failed", "off_branch"].get(picks[2]).map(|code| JobError { code: code.to_string(), ..JobError::default() });
+            claim.error = ["verify_failed", "push_failed", "off_branch", "pull_request_ended"].get(picks[2]).map(|code| JobError { code: code.to_string(), ..JobError::default() });
             (facts.closed, settings.budget.rounds) = (is_closed.then(String::new), rounds);
             let once = decide(&claim, &facts, &settings);
             prop_assert_eq!(decide(&once, &facts, &settings), once);

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use grid_core::{Bead, BeadId, Code, Job, Station};
-use grid_ledger::{Change, Draft, Ledger, Transition};
+use grid_ledger::{Change, Draft, Ledger, MERGED, Transition};
 use grid_trajectory::About;
 
 use super::claims::{close_gate, close_held, effect, end, hold};
@@ -46,14 +46,19 @@ pub fn update(
     Ok(())
 }
 
-/// Closes a bead, and the session that this station has for it.
-pub fn close(station: &Station, job: &mut Job, reason: &str) -> Result<()> {
+/// Closes a bead, and the session that this station has for it. With `is_merged`, a person vouches
+/// that its change is in the base.
+pub fn close(station: &Station, job: &mut Job, reason: &str, is_merged: bool) -> Result<()> {
     let id = job.id()?;
     let (ledger, claim) = hold(station, &id)?;
     // An agent's own close means "finished". Its session goes on, and its work lands.
     let bead = if station.env.get("GRID_BEAD_ID").is_some_and(|own| own == id.as_str()) {
         effect(station, "close", &About::bead(&id), reason, || ledger.shut(&[&id], reason))?;
         ledger.require(&id)?
+    } else if is_merged {
+        ledger.ensure_owned(&ledger.require(&id)?)?;
+        crate::ready::vouch_for(station, &id)?;
+        close_held(station, &ledger, &id, claim.as_ref(), &format!("{MERGED} by hand: {reason}"))?
     } else {
         close_held(station, &ledger, &id, claim.as_ref(), reason)?
     };

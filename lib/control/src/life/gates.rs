@@ -43,11 +43,16 @@ impl Closing<'_> {
     }
 }
 
-fn choices(bead: &BeadId) -> [String; 2] {
+/// What a person can do, each with its command.
+fn choices(bead: &BeadId, has_landed: bool) -> (Vec<&'static str>, Vec<String>) {
+    let merged = ("If its change is in the base", format!("grid-beadw close {bead} --merged"));
     [
-        format!("grid-beadw gate {bead} --retry --note 'what to do'"),
-        format!("grid-beadw gate {bead} --give-up"),
+        ("To try again", format!("grid-beadw gate {bead} --retry --note 'what to do'")),
+        ("To give up", format!("grid-beadw gate {bead} --give-up")),
     ]
+    .into_iter()
+    .chain(has_landed.then_some(merged))
+    .unzip()
 }
 
 pub(super) fn open(
@@ -58,13 +63,13 @@ pub(super) fn open(
     session: &Bead,
 ) -> Result<()> {
     let Course::Hold { cause, reason, .. } = &claim.course else { return Ok(()) };
-    let [retry, give_up] = choices(&claim.bead);
-    let explained = format!("To try again: {retry}\nTo give up: {give_up}");
+    let (aims, choices) = choices(&claim.bead, claim.landed.is_some());
+    let lines = aims.iter().zip(&choices).map(|(aim, command)| format!("{aim}: {command}"));
+    let explained = lines.collect::<Vec<_>>().join("\n");
     effect(station, "gate", &claim.about(), "", || {
         ledger.open_gate(gate, session, &word(cause), reason, &explained)
     })?;
-    let payload =
-        json!({ "gate_id": gate, "cause": cause, "reason": reason, "choices": [retry, give_up] });
+    let payload = json!({ "gate_id": gate, "cause": cause, "reason": reason, "choices": choices });
     Trajectory::of(station).tell([Entry::new(
         Kind::GateOpened,
         gate,
@@ -148,7 +153,9 @@ pub fn gates(station: &Station) -> Result<Vec<Job>> {
             Attempt::latest(station, &session)?.as_ref(),
         )?;
         let (cause, reason) = (gate.meta("cause"), gate.meta("reason"));
-        job.set_key("gate", &json!({ "id": gate.text("id"), "cause": cause, "reason": reason, "opened_at": gate.text("created_at"), "choices": choices(&bead) }));
+        let has_landed = Claim::of(station, &bead)?.is_some_and(|claim| claim.landed.is_some());
+        let (_, choices) = choices(&bead, has_landed);
+        job.set_key("gate", &json!({ "id": gate.text("id"), "cause": cause, "reason": reason, "opened_at": gate.text("created_at"), "choices": choices }));
         Ok(job)
     };
     Ledger::of(station).gates()?.iter().map(as_job).collect()

@@ -7,6 +7,7 @@ mod crashes;
 mod decide;
 mod edits;
 mod gates;
+mod proposal;
 mod round;
 mod sessions;
 mod standing;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
-use grid_core::pr::{CheckState, Comment, Report, Verdict};
+use grid_core::pr::{CheckState, Comment, Mergeable, Report, Verdict};
 use grid_core::record::word;
 use grid_core::text;
 use serde::{Deserialize, Serialize};
@@ -15,7 +15,7 @@ const MOST_BYTES: usize = 48 << 10;
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Cause {
     Conflict,
-    /// Someone pushed to the branch while the agent worked.
+    /// The agent's work lacks commits that someone else pushed.
     Diverged,
     Verify,
     Check,
@@ -30,6 +30,9 @@ pub(crate) struct Round {
     /// The commit that was in review when it began.
     pub(crate) head: Option<String>,
     pub(crate) evidence: BTreeMap<Cause, String>,
+    /// The epoch of the last attempt that left nothing of this round to land.
+    #[serde(default)]
+    pub(crate) after: u32,
 }
 
 /// Something to be answered. It starts a round only if one of its keys has not done so before.
@@ -43,6 +46,27 @@ pub(super) struct Finding {
 impl Round {
     pub(crate) fn causes(&self) -> Vec<String> {
         self.evidence.keys().map(word).collect()
+    }
+
+    /// Drops what the pull request no longer asks for, and takes the latest word on the rest. A
+    /// cause stands while the forge has not made up its mind.
+    pub(super) fn refresh(&mut self, report: &Report, reviewers: &[String]) {
+        let standing = findings(report, reviewers, &BTreeSet::new());
+        self.evidence.retain(|cause, evidence| {
+            match (cause, standing.iter().find(|finding| finding.cause == *cause)) {
+                (Cause::Conflict | Cause::Check, Some(finding)) => {
+                    evidence.clone_from(&finding.evidence);
+                    true
+                }
+                (Cause::Conflict, None) => report.mergeable != Mergeable::Clean,
+                (Cause::Check, None) => {
+                    report.checks.iter().any(|check| check.state == CheckState::Pending)
+                }
+                // All that is unresolved includes what earlier rounds have answered.
+                (Cause::Review, found) => found.is_some(),
+                (Cause::Diverged | Cause::Verify | Cause::Person, _) => true,
+            }
+        });
     }
 
     /// What is added to the prompt.
@@ -82,7 +106,7 @@ impl Finding {
             "### Someone has pushed to {branch}\n\nTheir commits have been fetched. If `git log` lacks them, merge the remote's \
              {branch} and resolve the conflicts. Check that the two changes work together."
         );
-        Self::new(Cause::Diverged, head, "someone pushed to its branch meanwhile".into(), evidence)
+        Self::new(Cause::Diverged, head, "its work lacks what someone else pushed".into(), evidence)
     }
 
     pub(super) fn person(words: &str) -> String {

@@ -144,10 +144,13 @@ fn follow_attempt(
         Some(named) if named != latest.id() => crate::job_for(station, id, Detail::Noted)?,
         _ => job.clone(),
     };
-    let ends = ends(station, session)?;
+    let mut ends = ends(station, session)?;
     crate::with_attempt(&mut current, latest)?;
-    let end = ends.last().filter(|end| end.epoch == before.epoch);
-    end.map(|end| crate::note_exit(station, latest, &end.exit)).transpose()?;
+    let mut end = ends.last_mut().filter(|end| end.epoch == before.epoch);
+    if let Some(end) = &mut end {
+        crate::note_exit(station, latest, &end.exit)?;
+        end.is_lone = crate::pause::is_lone(station, latest)?;
+    }
     // A step that lost a race, or only looked, tells nothing of how the job ended.
     let tells = |error: &JobError| {
         error.tool != "grid-pr"
@@ -183,14 +186,14 @@ fn follow_attempt(
         telling::record(station, &before, &after, latest)?;
     }
     if after.course == Course::Merged {
-        let url =
-            facts.pr.and_then(|pr| pr.url).map(|url| format!(" in {url}")).unwrap_or_default();
+        let name = facts.pr.and_then(|pr| pr.name());
+        let place = name.map(|name| format!(" in {name}")).unwrap_or_default();
         job.set(&claims::close_held(
             station,
             ledger,
             id,
             Some(&before),
-            &format!("{MERGED}{url}"),
+            &format!("{MERGED}{place}"),
         )?);
         return Ok(());
     }
@@ -251,9 +254,12 @@ fn ends(station: &Station, session: &BeadId) -> Result<Vec<End>> {
     let (boot, mut ends) = (Moment::now()?.boot, Vec::new());
     for attempt in Attempt::all(station, session)? {
         if attempt.liveness()? == Liveness::Ended {
+            let exit = attempt.conclude()?;
             ends.push(End {
                 epoch: attempt.epoch(),
-                exit: attempt.conclude()?,
+                is_lone: false,
+                estimate: crate::cost::estimate(attempt.agent(), &exit, &station.settings),
+                exit,
                 is_halted: attempt.halted()?.is_some(),
                 is_of_earlier_boot: attempt.began().boot != boot,
             });

@@ -17,6 +17,9 @@ pub(super) fn record(
     attempt: &Attempt,
 ) -> Result<()> {
     let (decision, reason) = match &claim.course {
+        Course::UnderWay if before.interrupted.is_some() => {
+            ("land", "its pull request is open again")
+        }
         Course::UnderWay => ("land", "a person said to try again"),
         Course::Restart { reason, .. } => ("restart", &**reason),
         Course::Review => ("park", "its work has landed"),

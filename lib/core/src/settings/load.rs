@@ -9,16 +9,15 @@ use super::{Settings, Substation};
 use crate::{Code, Problem, store, text};
 
 impl Settings {
-    /// Reads the file, if there is one, and applies each `key=value`.
-    pub(crate) fn load(path: &Path, overrides: &[String]) -> Result<Self, Problem> {
+    /// The file's text. A file that is not there has none.
+    pub(crate) fn read(path: &Path) -> Result<String, Problem> {
         let unreadable = |error| Code::BadSettings.error(format!("{error:#}"));
         let present = store::exists(path).map_err(unreadable)?;
-        let source =
-            if present { text::read_file(path).map_err(unreadable)? } else { String::new() };
-        Self::parse(&path.display().to_string(), &source, overrides)
+        if present { text::read_file(path).map_err(unreadable) } else { Ok(String::new()) }
     }
 
-    fn parse(file: &str, source: &str, overrides: &[String]) -> Result<Self, Problem> {
+    /// Reads that text, and applies each `key=value`.
+    pub(crate) fn parse(file: &str, source: &str, overrides: &[String]) -> Result<Self, Problem> {
         let in_file = |error: toml::de::Error| {
             let before = error.span().and_then(|span| source.get(..span.start)).unwrap_or("");
             explain(

@@ -145,6 +145,7 @@ table!(Budget {
     bead_tokens: Count = Count(2_000_000),
     day_usd: Dollars = Dollars(50.0),
     day_tokens: Count = Count(10_000_000),
+    usd_per_mtok: Dollars = Dollars(10.0),
     rounds: u32 = 3,
     open_prs: Count = Count(10),
     free_disk: ByteSize = ByteSize::gib(1),

@@ -10,6 +10,7 @@ use grid_core::guard::Script;
 use grid_core::record::Worktree;
 use grid_core::{Code, Lock, Place, text};
 
+use crate::shared::rewritten;
 use crate::tree::Tree;
 use crate::{Base, Repo};
 
@@ -26,8 +27,20 @@ pub struct Standing {
     pub has_change: bool,
     /// Whether the remote branch holds it.
     pub is_pushed: bool,
-    /// Where the remote branch is, if it has commits that this one lacks and lacks this one.
-    rival: Option<String>,
+    /// Whether it has no change left, and the remote branch still proposes one.
+    pub takes_back: bool,
+    head: String,
+    /// Where the remote branch is.
+    theirs: Option<String>,
+    /// Whether that has commits that this one lacks, and lacks this one.
+    has_diverged: bool,
+}
+
+impl Standing {
+    /// Whether the remote has the branch at all.
+    pub fn is_published(&self) -> bool {
+        self.theirs.is_some()
+    }
 }
 
 impl<'a> Repo<'a> {
@@ -45,13 +58,16 @@ impl Landing<'_> {
     }
 
     /// An agent may rebase what it was given. Then the remote's commits are tied in again, with none
-    /// of their content, so that the push needs no force. Gives the new head, if there is one.
+    /// of their content, so that the push needs no force. That is not done if it would undo what
+    /// someone else changed. Gives the new head, if there is one.
     pub fn rejoin(&self, standing: &Standing) -> Result<Option<String>> {
-        let Some(rival) =
-            standing.rival.as_ref().filter(|_| standing.rival == self.tree.marker.built_on)
-        else {
+        let (Tree { repo, place, marker, .. }, Standing { base, head, .. }) =
+            (&self.tree, standing);
+        let was_given = standing.has_diverged && standing.theirs == marker.built_on;
+        let Some(rival) = standing.theirs.as_ref().filter(|_| was_given) else { return Ok(None) };
+        if !repo.keeps_others_work(place, base, head, rival)? {
             return Ok(None);
-        };
+        }
         let merge = self
             .tree
             .git()
@@ -69,21 +85,22 @@ impl Landing<'_> {
             bail!(repo.no_base(&base)?)
         };
         let theirs = tips.remove(&base.mirror(branch)).map(|tip| tip.sha);
-        let mut has_change = repo.is_lacking(head, &base_tip)?;
-        let (is_pushed, rival) = match theirs {
-            Some(theirs) if repo.is_ancestor(head, &theirs)? => (true, None),
-            Some(theirs) if !repo.is_ancestor(&theirs, head)? => (false, Some(theirs)),
-            theirs => {
-                // A branch that takes back all that it had proposed must still be pushed.
-                has_change = has_change
-                    || theirs.map_or(Ok(false), |theirs| repo.is_lacking(&theirs, &base_tip))?;
-                (false, None)
+        let has_change = repo.is_lacking(head, &base_tip)?;
+        let (mut is_pushed, mut has_diverged, mut takes_back) = (false, false, false);
+        match &theirs {
+            Some(theirs) if repo.is_ancestor(head, theirs)? => {
+                repo.note_shared(&self.tree.place, head)?;
+                is_pushed = true;
             }
-        };
-        if has_change {
+            Some(theirs) if !repo.is_ancestor(theirs, head)? => has_diverged = true,
+            Some(theirs) => takes_back = !has_change && repo.is_lacking(theirs, &base_tip)?,
+            None => {}
+        }
+        if has_change || takes_back {
             self.ensure_no_copy_committed(head, &base_tip)?;
         }
-        Ok(Standing { base, has_change, is_pushed, rival })
+        let head = head.into();
+        Ok(Standing { base, has_change, is_pushed, takes_back, head, theirs, has_diverged })
     }
 
     fn ensure_no_copy_committed(&self, head: &str, base_tip: &str) -> Result<()> {
@@ -167,15 +184,23 @@ impl Landing<'_> {
         Ok(self.tree.litter(&self.tree.status()?)?.iter().map(|entry| entry.name()).collect())
     }
 
-    /// Refuses where a push would have to overwrite commits.
+    /// Refuses where a push would have to overwrite commits, or would bring back some that were
+    /// forced off the branch.
     pub fn ensure_pushable(&self, standing: &Standing) -> Result<()> {
-        let Some(rival) = &standing.rival else { return Ok(()) };
-        let (remote, Place { branch, path, .. }) = (&standing.base.remote, &self.tree.place);
+        let (Tree { repo, place, .. }, Standing { base, head, .. }) = (&self.tree, standing);
+        let Some(theirs) = &standing.theirs else { return Ok(()) };
+        if let Some(shared) = repo.forced_off(place, base, head, theirs)? {
+            bail!(rewritten(place, base, &shared));
+        }
+        if !standing.has_diverged {
+            return Ok(());
+        }
+        let (remote, Place { branch, path, .. }) = (&base.remote, place);
         bail!(
             Code::RemoteDiverged
                 .error(format!(
                     "{branch} on {remote} is at {}, with commits that the worktree lacks",
-                    text::head(rival, 12)
+                    text::head(theirs, 12)
                 ))
                 .hint(format!(
                     "run `git merge {remote}/{branch}` in {}, then land again",
@@ -185,8 +210,8 @@ impl Landing<'_> {
     }
 
     /// Pushes this commit to this branch and nothing else, whatever the settings say. Never by force.
-    pub fn push(&self, head: &str, standing: &Standing) -> Result<()> {
-        let (repo, remote) = (self.tree.repo, &standing.base.remote);
+    pub fn push(&self, standing: &Standing) -> Result<()> {
+        let (repo, remote, head) = (self.tree.repo, &standing.base.remote, &standing.head);
         let mut git = repo
             .with_remote_anchored(self.tree.git())?
             .set(&format!("remote.{remote}.mirror=false"))
@@ -200,6 +225,7 @@ impl Landing<'_> {
             .arg(remote)
             .arg(format!("{head}:refs/heads/{}", self.tree.place.branch))
             .or_fail(Code::PushFailed);
-        repo.ensure_still_not_bare("the pre-push hook").and(pushed).map(drop)
+        repo.ensure_still_not_bare("the pre-push hook").and(pushed)?;
+        repo.note_push(&self.tree.place, standing.theirs.as_deref(), head)
     }
 }

@@ -58,7 +58,8 @@ impl<'a> Repo<'a> {
                     .hint("switch that checkout to another branch")
             );
         }
-        let is_new_branch = ours.is_none();
+        let (is_new_branch, published) =
+            (ours.is_none(), theirs.as_ref().map(|tip| tip.sha.clone()));
         let commit = match (ours, theirs) {
             (Some(ours), Some(theirs))
                 if ours.sha != theirs.sha && self.is_ancestor(&ours.sha, &theirs.sha)? =>
@@ -68,6 +69,9 @@ impl<'a> Repo<'a> {
             }
             (ours, theirs) => ours.or(theirs).map_or(base_tip.clone(), |tip| tip.sha),
         };
+        if published.as_ref() == Some(&commit) {
+            self.note_shared(place, &commit)?;
+        }
         let fork = if commit == base_tip { None } else { self.merge_base(&commit, &base_tip)? };
         Ok(Start { base, base_sha: fork.unwrap_or(base_tip), commit, is_new_branch })
     }
