@@ -135,7 +135,7 @@ fn two_beads_on_bd_with_claude_code_and_gh() {
     Forge::merge(&forge, 1);
     station.ok("grid-dispatch --drain").says("1 merged, 1 landed");
     Forge::close(&forge, 2);
-    station.ok("grid-dispatch --drain");
+    station.sh("grid-dispatch --drain").says("1 failed").exits(1);
     let gate = station.ok("grid-beadw gate").job()["gate"]["id"].clone();
     assert!(station.ok(&format!("bd show {gate}")).stdout.contains("closed without a merge"));
     assert_eq!(station.ok("bd ready --json").text(), "[]");
