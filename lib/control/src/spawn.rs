@@ -18,7 +18,12 @@ pub fn start(station: &Station, job: &mut Job, request: Request) -> Result<Attem
         session.map(|session| Attempt::all(station, &session)).transpose()?.unwrap_or_default()
     {
         if claim.as_ref().is_none_or(|claim| attempt.epoch() > claim.granted) {
-            spent = spent + attempt.used()?.unwrap_or_default();
+            let estimate = attempt
+                .exit()?
+                .and_then(|exit| crate::cost::estimate(attempt.agent(), &exit, &station.settings));
+            spent = spent
+                + attempt.used()?.unwrap_or_default()
+                + Usage { cost_usd: estimate, ..Usage::default() };
         }
     }
     // A command that is given by hand is no agent of the station's, and costs it nothing.
