@@ -114,18 +114,9 @@ impl Tool {
 
     /// Prints one record on one line. JSON leaves some characters raw that a terminal would obey.
     pub fn print(&self, record: &impl Serialize) -> Result<()> {
-        let mut line = serde_json::to_string(record)?;
-        if !line.is_ascii() || line.contains('\x7f') {
-            line = line.chars().fold(String::with_capacity(line.len()), |mut safe, c| {
-                if text::is_obeyed(c) {
-                    safe.push_str(&format!("\\u{:04x}", u32::from(c)))
-                } else {
-                    safe.push(c)
-                }
-                safe
-            });
-        }
-        self.write((line + "\n").as_bytes())
+        let mut line = serde_json::to_vec(record)?;
+        line.push(b'\n');
+        self.write(&text::inert_json(&line))
     }
 
     /// Prints a job, and counts its error.

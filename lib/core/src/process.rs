@@ -43,6 +43,11 @@ impl Identity {
         Ok(entry.map(|entry| entry.state))
     }
 
+    /// Whether it started when another program says so, in the words of `/proc` or of `ps`.
+    pub fn has_start(&self, start: &str) -> bool {
+        self.start.split_whitespace().eq(start.split_whitespace())
+    }
+
     /// Whether it was started with this attempt's token.
     pub fn carries(&self, token: &str) -> bool {
         self.has_variable(&format!("{TOKEN_VARIABLE}={token}"))

@@ -1,5 +1,6 @@
 //! Cutting and showing text that grid did not write.
 
+use std::borrow::Cow;
 use std::io::Read;
 use std::path::Path;
 
@@ -41,6 +42,24 @@ pub fn inert(text: &str) -> String {
         }
     }
     shown
+}
+
+/// Escapes what JSON leaves raw and a terminal would obey. `json` is compact, and may be any piece
+/// of a document that is cut between code points.
+pub fn inert_json(json: &[u8]) -> Cow<'_, [u8]> {
+    let (mut safe, mut copied) = (Vec::new(), 0);
+    // In UTF-8, each such character starts with one of these.
+    for at in memchr::memchr3_iter(0x7f, 0xc2, 0xe2, json) {
+        let start = json[at..json.len().min(at + 3)].utf8_chunks().next();
+        if let Some(c) =
+            start.and_then(|start| start.valid().chars().next()).filter(|c| is_obeyed(*c))
+        {
+            safe.extend(&json[copied..at]);
+            safe.extend(format!("\\u{:04x}", u32::from(c)).bytes());
+            copied = at + c.len_utf8();
+        }
+    }
+    if safe.is_empty() { json.into() } else { [&safe, &json[copied..]].concat().into() }
 }
 
 /// The text on one line, with each run of white space as one blank.
@@ -103,5 +122,7 @@ mod tests {
     #[test]
     fn terminal_commands_are_shown_not_obeyed() {
         assert_eq!(inert("a\x1b[2J\u{9b}\r\u{202e}\r\né"), "a\\u{1b}[2J\\u{9b}\\r\\u{202e}\né");
+        let json = inert_json("\"\x7f£\u{9b}—\u{202e}\"".as_bytes());
+        assert_eq!(&*json, r#""\u007f£\u009b—\u202e""#.as_bytes());
     }
 }

@@ -1,16 +1,17 @@
 //! Linux: `/proc`, pidfds, subreapers and inotify.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::ops::Range;
-use std::os::fd::AsFd;
-use std::path::Path;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
+use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::prctl;
 use nix::sys::signal::{Signal, kill};
@@ -139,6 +140,16 @@ pub fn activities() -> io::Result<Vec<Activity>> {
     Ok(pids()?.filter_map(activity).collect())
 }
 
+/// The files that are open in the processes whose program's name starts so.
+pub fn files_open_in(program: &str) -> Vec<PathBuf> {
+    let is_meant = |pid: &u32| {
+        fs::read(format!("/proc/{pid}/comm")).is_ok_and(|name| name.starts_with(program.as_bytes()))
+    };
+    let folders = pids().into_iter().flatten().filter(is_meant);
+    let links = folders.flat_map(|pid| fs::read_dir(format!("/proc/{pid}/fd"))).flatten().flatten();
+    links.filter_map(|link| fs::read_link(link.path()).ok()).collect()
+}
+
 /// Signals `pid` if `is_meant` says so. The pidfd is taken first, so that the process that was
 /// checked is the one that gets the signal.
 pub(crate) fn send(
@@ -178,5 +189,42 @@ impl Watch {
         let timeout = PollTimeout::try_from(at_most).unwrap_or(PollTimeout::MAX);
         let _ = poll(&mut [PollFd::new(inotify.as_fd(), PollFlags::POLLIN)], timeout);
         let _ = inotify.read_events();
+    }
+}
+
+pub(super) type FolderId = WatchDescriptor;
+
+/// Tells which names have changed in some folders.
+pub(super) struct Folders(Inotify);
+
+impl Folders {
+    pub(super) fn new() -> Option<Self> {
+        Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK).ok().map(Self)
+    }
+
+    pub(super) fn add(&self, dir: &Path) -> io::Result<FolderId> {
+        let comings = AddWatchFlags::IN_CREATE | AddWatchFlags::IN_DELETE | AddWatchFlags::IN_MOVE;
+        let changes = AddWatchFlags::IN_MODIFY | AddWatchFlags::IN_ATTRIB;
+        let own = AddWatchFlags::IN_MOVE_SELF | AddWatchFlags::IN_ONLYDIR;
+        Ok(self.0.add_watch(dir, comings | changes | own)?)
+    }
+
+    pub(super) fn remove(&self, folder: FolderId) {
+        let _ = self.0.rm_watch(folder);
+    }
+
+    /// It is readable when there is something to [`read`](Self::read).
+    pub(super) fn fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+
+    /// The changes so far, unless some were lost. One with no name is of the folder itself.
+    pub(super) fn read(&self) -> Option<Vec<(FolderId, Option<OsString>)>> {
+        // A writer that never pauses must not keep the reader here.
+        let batches = std::iter::from_fn(|| self.0.read_events().ok()).take(1024);
+        let events: Vec<_> = batches.flatten().collect();
+        let is_whole =
+            events.iter().all(|event| !event.mask.contains(AddWatchFlags::IN_Q_OVERFLOW));
+        is_whole.then(|| events.into_iter().map(|event| (event.wd, event.name)).collect())
     }
 }

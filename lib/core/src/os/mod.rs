@@ -5,6 +5,7 @@
 use std::path::PathBuf;
 
 mod isolate;
+mod notifier;
 
 #[cfg_attr(all(target_os = "linux", not(grid_posix)), path = "linux.rs")]
 #[cfg_attr(any(not(target_os = "linux"), grid_posix), path = "posix.rs")]
@@ -12,10 +13,14 @@ mod system;
 
 pub(crate) use isolate::give_terminal;
 pub use isolate::{Tie, isolate, report_discarded_input, shed_code_pages};
-pub use system::{Watch, activities};
+pub use notifier::{Notice, Notifier};
+pub use system::{Watch, activities, files_open_in};
 pub(crate) use system::{
     adopt_orphans, boot_id, descendants, entry, has_variable, scratch_file, send, table,
 };
+
+/// The flag with which opening a pipe does not wait for a writer.
+pub const NO_WAIT: i32 = nix::fcntl::OFlag::O_NONBLOCK.bits();
 
 /// A row of the process table. Zombies have none: they can do nothing more.
 #[derive(Clone, Debug)]

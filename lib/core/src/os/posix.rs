@@ -3,9 +3,11 @@
 //! Nothing adopts orphans here, so a process that both leaves the agent's session and loses its
 //! parent is found only where `ps` shows its environment.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io;
-use std::path::Path;
+use std::os::fd::BorrowedFd;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
@@ -91,6 +93,11 @@ pub fn activities() -> io::Result<Vec<Activity>> {
     Ok(ps(&["-A", "-o", "pid=", "-o", "args="])?.into_iter().filter_map(activity).collect())
 }
 
+/// `ps` does not tell.
+pub fn files_open_in(_program: &str) -> Vec<PathBuf> {
+    Vec::new()
+}
+
 pub(crate) fn send(
     pid: u32,
     signal: Signal,
@@ -109,5 +116,30 @@ impl Watch {
 
     pub fn wait(&self, at_most: Duration) {
         std::thread::sleep(at_most.min(POLL_INTERVAL));
+    }
+}
+
+pub(super) type FolderId = u32;
+
+/// There are no notifications of changes here, so there is no value of this.
+pub(super) enum Folders {}
+
+impl Folders {
+    pub(super) fn new() -> Option<Self> {
+        None
+    }
+
+    pub(super) fn add(&self, _dir: &Path) -> io::Result<FolderId> {
+        match *self {}
+    }
+
+    pub(super) fn remove(&self, _folder: FolderId) {}
+
+    pub(super) fn fd(&self) -> BorrowedFd<'_> {
+        match *self {}
+    }
+
+    pub(super) fn read(&self) -> Option<Vec<(FolderId, Option<OsString>)>> {
+        match *self {}
     }
 }
