@@ -12,6 +12,7 @@ mod ledger;
 
 mod recovery;
 mod review;
+mod sessions;
 mod supervision;
 mod tasks;
 

@@ -4,6 +4,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod chaos;
+mod client;
 mod command_forge;
 mod forge;
 mod processes;
@@ -11,6 +12,7 @@ mod ran;
 mod station;
 
 pub(crate) use chaos::Chaos;
+pub(crate) use client::{Client, Conversation, EXECUTION_VIEW, request};
 pub(crate) use command_forge::{CommandForge, with_command_forge};
 pub(crate) use forge::{Forge, Pull, Reviewer, git, squash};
 pub(crate) use processes::{Background, eventually, is_alive};

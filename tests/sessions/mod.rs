@@ -1,0 +1,6 @@
+//! `grid-sessions`, on transcripts that the tests write.
+
+mod activity;
+mod commands;
+mod protocol;
+mod subscriptions;
