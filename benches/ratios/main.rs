@@ -8,9 +8,10 @@ mod supervision;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 mod tasks;
+mod transcripts;
 mod worktrees;
 
-const PARTS: [(&str, fn()); 16] = [
+const PARTS: [(&str, fn()); 19] = [
     ("add", worktrees::add),
     ("gates", worktrees::gates),
     ("reap", worktrees::reap),
@@ -27,6 +28,9 @@ const PARTS: [(&str, fn()); 16] = [
     ("begin", dispatch::begin),
     ("drain", dispatch::drain),
     ("backlog", dispatch::backlog),
+    ("discover", transcripts::discover),
+    ("load", transcripts::load),
+    ("follow", transcripts::follow),
 ];
 
 fn main() {

@@ -35,6 +35,7 @@ mod lfs;
 mod main_job;
 mod pull_requests;
 mod talking;
+mod transcripts;
 mod whole_loop;
 
 /// The ledger that the contract is run on.

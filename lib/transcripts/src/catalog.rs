@@ -16,7 +16,7 @@ const SHARE: usize = 64;
 
 enum Entry {
     /// With no glance, it holds no conversation yet.
-    Read(Stamp, Option<Glance>),
+    Read(Stamp, Option<Box<Glance>>),
     Unreadable,
 }
 
@@ -83,7 +83,7 @@ impl Catalog {
 
     pub(crate) fn glances(&self) -> impl Iterator<Item = &Glance> {
         self.files.values().filter_map(|entry| match entry {
-            Entry::Read(_, glance) => glance.as_ref(),
+            Entry::Read(_, glance) => glance.as_deref(),
             Entry::Unreadable => None,
         })
     }
@@ -157,7 +157,7 @@ impl Catalog {
 fn read(harness: Harness, path: &Path, is_deep: bool) -> Option<Entry> {
     // A locator is JSON, which cannot hold any other path.
     match path.to_str().map(|_| glance::at(harness, path, is_deep)) {
-        Some(Ok((stamp, glance))) => Some(Entry::Read(stamp, glance)),
+        Some(Ok((stamp, glance))) => Some(Entry::Read(stamp, glance.map(Box::new))),
         _ if path.symlink_metadata().is_err() => None,
         _ => Some(Entry::Unreadable),
     }

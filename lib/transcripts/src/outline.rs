@@ -65,7 +65,7 @@ impl Outline {
             blocks: Vec::new(),
             shape: *shape,
         };
-        let own = shapes.iter().enumerate().map(slot);
+        let mut own = shapes.iter().enumerate().map(slot);
         if let Some((_, at)) = self.answer.filter(|(answer, _)| node.answer == Some(*answer)) {
             self.slots[at].blocks.push(id);
             self.slots[at].shape.has_text |= shapes.iter().any(|shape| shape.has_text);
@@ -77,7 +77,7 @@ impl Outline {
         }
         match node.effect {
             Effect::Lead => self.leads.push(id),
-            Effect::Compaction { .. } if self.is_history => self.slots.extend(own.last()),
+            Effect::Compaction { .. } if self.is_history => self.slots.extend(own.next_back()),
             Effect::Summary if self.is_history || !follows_compaction => self.slots.extend(own),
             Effect::Summary => {
                 self.slots.splice(..0, own);

@@ -38,7 +38,7 @@ pub(super) struct Fault {
     #[serde(skip_serializing_if = "Option::is_none")]
     operation: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    data: Option<Value>,
+    data: Option<Box<Value>>,
 }
 
 impl Fault {
@@ -59,7 +59,7 @@ impl From<Problem> for Fault {
         };
         Self {
             name,
-            data: Some(json!({ "code": ours.name(), "hint": hint })),
+            data: Some(json!({ "code": ours.name(), "hint": hint }).into()),
             ..Self::new(code, message)
         }
     }

@@ -22,18 +22,18 @@ pub fn conversation(request: &Value) -> Vec<Event<'_>> {
 
 /// Answer with the step. `serial` keeps the ids apart, as agents merge messages that share one.
 pub fn answer(request: &Value, step: &Step, serial: usize) -> Response {
+    let call = |name: &str, input: Value| {
+        let id = format!("toolu_{serial:08}");
+        (json!({ "type": "tool_use", "id": id, "name": name, "input": input }), "tool_use")
+    };
     let (block, stop_reason) = match step {
         Step::Status(status) => return error(*status),
         Step::Say(text) => (json!({ "type": "text", "text": text }), "end_turn"),
-        Step::Shell(command) => {
-            let call = json!({
-                "type": "tool_use",
-                "id": format!("toolu_{serial:08}"),
-                "name": shell_tool(request),
-                "input": { "command": command },
-            });
-            (call, "tool_use")
-        }
+        Step::Shell(command) => call(shell_tool(request), json!({ "command": command })),
+        Step::Delegate(prompt) => call(
+            "Agent",
+            json!({ "description": "Help", "prompt": prompt, "run_in_background": false }),
+        ),
     };
     let message = json!({
         "type": "message",

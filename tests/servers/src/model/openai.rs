@@ -38,6 +38,14 @@ pub fn answer(step: &Step, serial: usize) -> Response {
             "name": "exec_command",
             "arguments": json!({ "cmd": command, "login": false, "yield_time_ms": 30_000 }).to_string(),
         }),
+        Step::Delegate(prompt) => json!({
+            "type": "function_call",
+            "id": format!("fc_{serial:08}"),
+            "call_id": format!("call_{serial:08}"),
+            "namespace": "collaboration",
+            "name": "spawn_agent",
+            "arguments": json!({ "task_name": "help", "message": prompt, "fork_turns": "none" }).to_string(),
+        }),
     };
     let id = format!("resp_{serial:08}");
     let usage = json!({

@@ -4,11 +4,13 @@ use serde_json::{Value, json};
 
 const MARKER: &str = "MODEL-SCRIPT ";
 
-/// One answer of the model. Only `Shell` leads on to the next step.
+/// One answer of the model. Only `Shell` and `Delegate` lead on to the next step.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
     /// Have the agent run a shell command.
     Shell(String),
+    /// Have it give this prompt to a subagent. Pi has none.
+    Delegate(String),
     /// End the turn with this text.
     Say(String),
     /// Fail with this HTTP status.
@@ -63,6 +65,7 @@ impl Step {
     fn to_json(&self) -> Value {
         match self {
             Self::Shell(command) => json!({ "shell": command }),
+            Self::Delegate(prompt) => json!({ "delegate": prompt }),
             Self::Say(text) => json!({ "say": text }),
             Self::Status(status) => json!({ "status": status }),
         }
@@ -72,6 +75,7 @@ impl Step {
         let (kind, value) = step.as_object()?.iter().next()?;
         match kind.as_str() {
             "shell" => Some(Self::Shell(value.as_str()?.into())),
+            "delegate" => Some(Self::Delegate(value.as_str()?.into())),
             "say" => Some(Self::Say(value.as_str()?.into())),
             "status" => Some(Self::Status(value.as_u64()?.try_into().ok()?)),
             _ => None,
