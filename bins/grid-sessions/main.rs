@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use grid_cli::Tool;
-use grid_core::{Code, Problem};
+use grid_core::{Code, Problem, Station};
 use grid_service::{Event, Load, Reduce, Reply, Request, Roots, Service};
 use grid_transcripts::{Homes, Query, Scope, View};
 
@@ -65,7 +65,11 @@ fn roots(store: Option<PathBuf>, tool: &Tool) -> Result<Roots> {
         opened => Some(opened?),
     };
     let store = store.map(|store| dir.join(store)).or(state.map(|state| state.join("grid")));
-    Ok(Roots { homes: Homes::of(env), store, station })
+    let apart = store
+        .as_ref()
+        .map(|store| Station::apart(store.join("station"), tool.invocation.clone()))
+        .transpose()?;
+    Ok(Roots { homes: Homes::of(env), store, station, apart })
 }
 
 fn list(service: &Service, printer: Printer, list: List) -> Result<()> {

@@ -34,6 +34,7 @@ mod killed_writer;
 mod lfs;
 mod main_job;
 mod pull_requests;
+mod runtimes;
 mod talking;
 mod transcripts;
 mod whole_loop;

@@ -3,4 +3,5 @@
 mod activity;
 mod commands;
 mod protocol;
+mod runtimes;
 mod subscriptions;

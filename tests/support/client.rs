@@ -117,6 +117,13 @@ impl Client {
             .take()
     }
 
+    /// The payload of a runtime's next event of that kind.
+    #[track_caller]
+    pub(crate) fn event(&mut self, kind: &str) -> Value {
+        self.frame(|frame| frame["params"]["event"]["kind"] == kind)["params"]["event"]["payload"]
+            .take()
+    }
+
     /// The newest conversation's descriptor, once there is one.
     #[track_caller]
     pub(crate) fn newest(&mut self) -> Value {

@@ -202,6 +202,23 @@ impl Station {
         Ok((source != self.source).then(|| Self { source, settings, ..self.clone() }))
     }
 
+    /// A station in no repository, whose settings and state are both in `home`.
+    pub fn apart(
+        home: PathBuf,
+        Invocation { overrides, env, exe, .. }: Invocation,
+    ) -> Result<Self> {
+        let (source, mut settings) = load(&home, &overrides, false)?;
+        // A child task needs a repository.
+        settings.task.depth = 0;
+        let repository = Repository { root: home.clone(), common: home.clone() };
+        Ok(Self { repository, home, settings, env, exe, overrides, source })
+    }
+
+    /// Whether grid has been set up or run here. Any clone can be opened as a station.
+    pub fn is_in_use(&self) -> bool {
+        self.home.exists() || self.repository.root.join(settings::FILE_NAME).exists()
+    }
+
     /// The name that this station's claims carry, made on first use.
     pub fn id(&self) -> Result<String> {
         let path = self.home.join("station.json");

@@ -139,6 +139,11 @@ impl Mailbox {
         })
     }
 
+    /// The journal's folder, for one who would watch it.
+    pub fn events(&self) -> PathBuf {
+        self.dir.join(EVENTS)
+    }
+
     /// When the journal last grew.
     pub fn last_event_at(&self) -> Option<Timestamp> {
         let segments = Segments(self.dir.join(EVENTS));

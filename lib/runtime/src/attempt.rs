@@ -67,6 +67,8 @@ pub(crate) struct Plan {
     /// The folder of the attempt whose slot it may borrow.
     pub(crate) lender: Option<PathBuf>,
     pub(crate) guest: Option<Guest>,
+    /// The process that a resident must not outlive.
+    pub(crate) starter: Option<Identity>,
 }
 
 /// The session that a child was forked from.
@@ -250,6 +252,20 @@ impl Attempt {
     /// The agent's own name for its conversation, once it has told.
     pub fn conversation(&self) -> Option<String> {
         self.progress().agent_session
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// The agent's program and its arguments.
+    pub fn argv(&self) -> &[String] {
+        let is_resumed = self.started().is_some_and(|started| started.is_resumed);
+        self.plan
+            .resume
+            .as_ref()
+            .filter(|_| is_resumed)
+            .map_or(&self.plan.argv, |resume| &resume.argv)
     }
 
     pub fn mailbox(&self) -> Mailbox {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Result, bail};
 use grid_agents::hooks::HookCall;
-use grid_core::settings::{self, AgentKind};
+use grid_core::settings::AgentKind;
 use grid_core::{Code, Invocation, Problem, Station, derived_name, text};
 use grid_mailbox::{Hook, Operation, Stage};
 use serde_json::Value;
@@ -43,13 +43,10 @@ pub fn answer_hook(
     let verdict = match own {
         Some(own) => own.and_then(|own| ask(&own, stage, call?)),
         None => {
-            let is_in_use = |station: &Station| {
-                station.home.exists() || station.repository.root.join(settings::FILE_NAME).exists()
-            };
             let Some(station) =
                 Station::find(Invocation { dir: dir.clone(), ..invocation.clone() })
                     .ok()
-                    .filter(is_in_use)
+                    .filter(Station::is_in_use)
             else {
                 return Ok(None);
             };

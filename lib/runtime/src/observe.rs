@@ -36,6 +36,25 @@ pub struct Event {
     exit: Option<Exit>,
 }
 
+/// A reader's place among the lines of an attempt's output.
+#[derive(Default)]
+pub struct Tail(log::Cursor, log::Lines);
+
+impl Tail {
+    /// Gives the whole lines that have come since.
+    pub fn read(
+        &mut self,
+        attempt: &Attempt,
+        mut each: impl FnMut(&str) -> Result<()>,
+    ) -> Result<()> {
+        self.0.read(&attempt.dir, |bytes| {
+            let mut lines = Vec::new();
+            self.1.feed(bytes, |line| lines.push(line.to_owned()));
+            lines.iter().filter(|line| !line.is_empty()).try_for_each(|line| each(line))
+        })
+    }
+}
+
 impl Plan {
     /// A line of output for a person, with nothing left in it that a terminal would obey.
     pub(crate) fn show(&self, line: &str) -> Option<String> {
@@ -65,6 +84,12 @@ impl Attempt {
             let Some(watch) = watch else { return Ok(()) };
             watch.wait(SAFETY_NET);
         }
+    }
+
+    /// The output from its start, or else from its present end.
+    pub fn tail(&self, from_start: bool) -> Result<Tail> {
+        let end = log::extent(&self.dir)?.filter(|_| !from_start).map_or(0, |(bytes, _)| bytes);
+        Ok(Tail(log::Cursor::at(end), log::Lines::default()))
     }
 
     /// The output as it was written.

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use grid_agents::hooks::{self, Setup};
 use grid_agents::{Choice, Launch};
 use grid_core::clock::Moment;
-use grid_core::process::TOKEN_VARIABLE;
+use grid_core::process::{Identity, TOKEN_VARIABLE};
 use grid_core::record::{Exit, JobError, Session, Usage};
 use grid_core::settings::{AgentKind, ProviderKind};
 use grid_core::{
@@ -25,7 +25,9 @@ use crate::fork::{FORK_VARIABLE, OVERRIDES_VARIABLE};
 use crate::guest::Guest;
 use crate::spend::{self, Allowance, Caps};
 use crate::start::forget_results;
-use crate::{Attempt, Request, Roster, Slots, agent_env, provider, provisioned, session_started};
+use crate::{
+    Attempt, Request, Residence, Roster, Slots, agent_env, provider, provisioned, session_started,
+};
 
 /// Where an attempt comes from.
 #[derive(Clone, Copy)]
@@ -35,6 +37,7 @@ pub(crate) enum Origin<'a> {
     Child(&'a Attempt, &'a str),
     /// With the folder that it works in.
     Guest(&'a Guest, &'a std::path::Path),
+    Resident(Residence<'a>),
 }
 
 impl Origin<'_> {
@@ -208,11 +211,20 @@ impl Planner<'_> {
             parent,
             lender: origin.lender(),
             guest: None,
+            starter: None,
         };
         match origin {
             Origin::Guest(guest, folder) => {
                 (plan.argv, plan.guest) = (guest.shadow(&station.exe)?, Some(guest.clone()));
                 (plan.worktree, plan.limits.timeout) = (folder.into(), Duration::MAX);
+            }
+            Origin::Resident(residence) => {
+                plan.starter = Some(
+                    Identity::of(std::process::id())?
+                        .context("this process is not in the process table")?,
+                );
+                (plan.worktree, plan.limits.timeout) = (residence.dir.into(), Duration::MAX);
+                self.command_lines(&mut plan, &env, &dir)?
             }
             _ => self.command_lines(&mut plan, &env, &dir)?,
         }
@@ -224,7 +236,7 @@ impl Planner<'_> {
 
     fn command_lines(&self, plan: &mut Plan, env: &Env, dir: &std::path::Path) -> Result<()> {
         let Self { station, place, choice, session, mode, request, .. } = *self;
-        let hooks = match self.hooks(env) {
+        let hooks = match self.hooks(env, &plan.worktree) {
             Err(error) if !plan.approvals.restricts() => {
                 plan.unhooked = Some(Problem::of(&error).message);
                 Vec::new()
@@ -239,6 +251,7 @@ impl Planner<'_> {
         let writable: Vec<_> = [common, &admin]
             .into_iter()
             .chain(Some(&mailbox).filter(|dir| !dir.starts_with(common)))
+            .filter(|dir| plan.starter.is_none() || **dir == mailbox)
             .map(PathBuf::as_path)
             .collect();
         let is_named = choice.kind != AgentKind::Command;
@@ -267,7 +280,11 @@ impl Planner<'_> {
         };
         plan.argv = argv(None);
         if is_named && mode != Mode::Interactive {
-            let given = request.conversation.map(|id| (id.into(), Usage::default()));
+            let given = match self.origin {
+                Origin::Resident(residence) => residence.conversation,
+                _ => request.conversation.map(|id| (id, Usage::default())),
+            };
+            let given = given.map(|(id, earlier)| (id.into(), earlier));
             let known = conversation(&Attempt::all(station, session)?, choice.kind)?.or(given);
             plan.resume = known.map(|(conversation, earlier)| Resume {
                 argv: argv(Some(&conversation)),
@@ -278,14 +295,14 @@ impl Planner<'_> {
         Ok(())
     }
 
-    fn hooks(&self, env: &Env) -> Result<Vec<String>> {
+    fn hooks(&self, env: &Env, worktree: &std::path::Path) -> Result<Vec<String>> {
         let Self { station, place, choice, .. } = *self;
         let Some(agent) = grid_agents::agent(choice.kind).hooks() else { return Ok(Vec::new()) };
         let program = station.env.which(station.exe.with_file_name(hooks::PROGRAM), &place.path);
         let program = program
             .ok_or_else(|| Code::ProgramMissing.error("grid-hook is not beside this tool"))?;
         let (program, cache) = (&program.to_string_lossy(), &station.home.join("cache"));
-        agent.arguments(&Setup { choice, program, cache, env, worktree: &place.path })
+        agent.arguments(&Setup { choice, program, cache, env, worktree })
     }
 }
 

@@ -21,6 +21,8 @@ pub struct Progress {
     /// When input was last accepted, after the prompt.
     pub input_at: Option<Timestamp>,
     pub usage: Option<grid_core::record::Usage>,
+    /// Whether a live agent has answered its greeting.
+    pub is_ready: bool,
     /// Whether a live agent has a prompt, or is still getting ready for one.
     pub is_in_turn: Option<bool>,
     /// Whether it does nothing but wait for its children.

@@ -49,10 +49,14 @@ impl Service<'_> {
     }
 
     fn attempts(&self, id: &str) -> Result<Vec<Attempt>> {
-        let (Some(station), Ok(id)) = (&self.roots.station, id.parse::<BeadId>()) else {
-            return Ok(Vec::new());
-        };
-        let session = grid_control::job_for(station, &id, Detail::Noted)?.get::<Session>()?;
-        session.map_or(Ok(Vec::new()), |session| Attempt::all(station, &session.id))
+        let Ok(id) = id.parse::<BeadId>() else { return Ok(Vec::new()) };
+        for station in self.roots.stations() {
+            if let Some(session) =
+                grid_control::job_for(station, &id, Detail::Noted)?.get::<Session>()?
+            {
+                return Attempt::all(station, &session.id);
+            }
+        }
+        Ok(Vec::new())
     }
 }

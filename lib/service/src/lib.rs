@@ -1,5 +1,5 @@
-//! One door to every agent's conversations: a typed [`Service`], and [`serve`], which speaks
-//! JSON-RPC over it. `docs/protocol.md` has the methods.
+//! One door to every agent's conversations and runtimes: a typed [`Service`], and [`serve`], which
+//! speaks JSON-RPC over it. `docs/protocol.md` has the methods.
 
 mod activity;
 mod find;
@@ -7,6 +7,7 @@ mod owners;
 mod reply;
 mod request;
 mod rpc;
+mod runtimes;
 mod service;
 mod watch;
 

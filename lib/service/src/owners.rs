@@ -1,11 +1,11 @@
 //! Which conversations grid has run, and the execution view of each.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use grid_control::status::{Activity, Evidence, Execution, Observer};
-use grid_core::record::Session;
+use grid_core::record::{Exit, Session};
 use grid_core::{AttemptId, BeadId, Problem, Station};
 use grid_runtime::{Attempt, Roster};
 use grid_trajectory::Trajectory;
@@ -34,17 +34,25 @@ struct Publication {
 
 /// The latest attempt that had a conversation.
 struct Owner {
+    /// Which of the lookouts is its station's.
+    lookout: usize,
     attempt: Attempt,
     view: Option<View>,
 }
 
-pub(crate) struct Owners<'a> {
-    station: Option<(&'a Station, Observer<'a>)>,
-    owners: HashMap<Key, Owner>,
+/// What is known of one station.
+struct Lookout<'a> {
+    station: &'a Station,
+    observer: Observer<'a>,
     /// For each session, how many of its attempts have told all that they will.
     read: HashMap<BeadId, u32>,
     /// The sessions that were open at the last look.
     open: BTreeSet<BeadId>,
+}
+
+pub(crate) struct Owners<'a> {
+    lookouts: Vec<Lookout<'a>>,
+    owners: HashMap<Key, Owner>,
     incarnation: AttemptId,
     revision: u64,
 }
@@ -56,51 +64,69 @@ pub(crate) enum Reach {
     All,
 }
 
+impl Lookout<'_> {
+    /// The attempts that are new or still run. A session that cannot be read hides no other.
+    fn news(&mut self, reach: Reach) -> Vec<(Key, Attempt)> {
+        let open = Roster(self.station).open().unwrap_or_default();
+        let mut sessions = std::mem::replace(
+            &mut self.open,
+            open.into_iter().map(|(session, _)| session).collect(),
+        );
+        sessions.extend(self.open.iter().cloned());
+        if reach == Reach::All {
+            let all = Attempt::sessions(self.station).unwrap_or_default();
+            sessions.extend(all.into_iter().filter(|session| !self.read.contains_key(session)));
+        }
+        let mut news = Vec::new();
+        sessions.into_iter().for_each(|session| drop(self.news_of(session, &mut news)));
+        news
+    }
+
+    fn news_of(&mut self, session: BeadId, news: &mut Vec<(Key, Attempt)>) -> Result<()> {
+        let read = self.read.get(&session).copied();
+        if read.is_some() && read == Some(Attempt::count(self.station, &session)?) {
+            return Ok(());
+        }
+        for attempt in
+            Attempt::all(self.station, &session)?.into_iter().filter(|one| Some(one.epoch()) > read)
+        {
+            if attempt.exit()?.is_some() {
+                self.read.insert(session.clone(), attempt.epoch());
+            }
+            news.extend(conversation(&attempt)?.map(|(key, _)| (key, attempt)));
+        }
+        Ok(())
+    }
+}
+
 impl<'a> Owners<'a> {
-    pub(crate) fn of(station: Option<&'a Station>) -> Self {
-        Self {
-            station: station.map(|station| (station, Observer::of(station))),
-            owners: HashMap::new(),
+    pub(crate) fn of(stations: impl Iterator<Item = &'a Station>) -> Self {
+        let lookout = |station| Lookout {
+            station,
+            observer: Observer::of(station),
             read: HashMap::new(),
             open: BTreeSet::new(),
+        };
+        Self {
+            lookouts: stations.map(lookout).collect(),
+            owners: HashMap::new(),
             incarnation: AttemptId::generate(),
             revision: 0,
         }
     }
 
-    /// Takes in the attempts that are new. A session that cannot be read hides no other.
     pub(crate) fn learn(&mut self, reach: Reach) {
-        let Some((station, _)) = self.station else { return };
-        let open =
-            Roster(station).open().unwrap_or_default().into_iter().map(|(session, _)| session);
-        let mut sessions = std::mem::replace(&mut self.open, open.collect());
-        sessions.extend(self.open.iter().cloned());
-        if reach == Reach::All {
-            let all = Attempt::sessions(station).unwrap_or_default();
-            sessions.extend(all.into_iter().filter(|session| !self.read.contains_key(session)));
-        }
-        for session in sessions {
-            let _ = self.learn_of(station, session);
-        }
-    }
-
-    fn learn_of(&mut self, station: &Station, session: BeadId) -> Result<()> {
-        let read = self.read.get(&session).copied();
-        if read.is_some() && read == Some(Attempt::count(station, &session)?) {
-            return Ok(());
-        }
-        for attempt in Attempt::all(station, &session)?.into_iter().skip(read.unwrap_or(0) as usize)
-        {
-            if attempt.exit()?.is_some() {
-                self.read.insert(session.clone(), attempt.epoch());
-            }
-            let Some((key, _)) = conversation(&attempt)? else { continue };
-            let is_earlier = |known: &Owner| known.attempt.began().at < attempt.began().at;
-            if self.owners.get(&key).is_none_or(is_earlier) {
-                self.owners.insert(key, Owner { attempt, view: None });
+        for (lookout, known) in self.lookouts.iter_mut().enumerate() {
+            for (key, attempt) in known.news(reach) {
+                if self
+                    .owners
+                    .get(&key)
+                    .is_none_or(|owner| owner.attempt.began().at < attempt.began().at)
+                {
+                    self.owners.insert(key, Owner { lookout, attempt, view: None });
+                }
             }
         }
-        Ok(())
     }
 
     pub(crate) fn bead(&self, harness: Harness, session_id: &str) -> Option<BeadId> {
@@ -117,18 +143,23 @@ impl<'a> Owners<'a> {
         View { execution, publication }
     }
 
-    /// The views of those of the conversations that have an owner, from one look at the station.
+    /// The views of those of the conversations that have an owner, from one look at each station.
     pub(crate) fn views(&mut self, keys: impl Iterator<Item = Key>) -> HashMap<Key, View> {
-        let owned: Vec<_> = keys.filter(|key| self.owners.contains_key(key)).collect();
-        let Some((station, observer)) = self.station.as_mut().filter(|_| !owned.is_empty()) else {
-            return HashMap::new();
-        };
+        let mut owned = BTreeMap::<usize, Vec<Key>>::new();
+        for (lookout, key) in keys.filter_map(|key| Some((self.owners.get(&key)?.lookout, key))) {
+            owned.entry(lookout).or_default().push(key);
+        }
+        owned.into_iter().flat_map(|(lookout, keys)| self.views_in(lookout, keys)).collect()
+    }
+
+    fn views_in(&mut self, lookout: usize, owned: Vec<Key>) -> HashMap<Key, View> {
+        let Lookout { station, observer, .. } = &mut self.lookouts[lookout];
         let status = observer.look(false).map_err(|error| Problem::of(&error).message);
         let rows = status.iter().flat_map(|status| &status.rows);
         let rows: HashMap<_, _> = rows.map(|row| (&row.session, row)).collect();
         let (mut views, mut cursor) = (HashMap::new(), None);
         for key in owned {
-            let Some(Owner { attempt, view }) = self.owners.get_mut(&key) else { continue };
+            let Some(Owner { attempt, view, .. }) = self.owners.get_mut(&key) else { continue };
             let row = rows.get(attempt.session()).filter(|row| {
                 let latest = row.job.get::<Session>().ok().flatten().and_then(|one| one.attempt_id);
                 latest.is_none_or(|latest| latest == attempt.id())
@@ -163,20 +194,11 @@ fn at_rest(evidence: Evidence, activity: Activity, basis: &str) -> Execution {
 
 /// An attempt's conversation, once the agent has named it, and its file if that has been noted.
 pub(crate) fn conversation(attempt: &Attempt) -> Result<Option<(Key, Option<PathBuf>)>> {
-    const OPENING_BYTES: usize = 256 << 10;
-    let Some(harness) = Harness::of(attempt.agent()) else { return Ok(None) };
     let (id, path) = match attempt.exit()? {
-        Some(exit) => (exit.agent_session, exit.transcript),
-        None => {
-            let mut opening = Vec::new();
-            let _ = attempt.raw_output(false, |bytes| {
-                opening.extend(bytes);
-                if opening.len() > OPENING_BYTES { bail!("that is enough") } else { Ok(()) }
-            });
-            let mut reader = grid_agents::agent(attempt.agent()).reader(<_>::default());
-            String::from_utf8_lossy(&opening).lines().for_each(|line| reader.line(line));
-            (reader.report().session, None)
-        }
+        Some(Exit { agent_session: id @ Some(_), transcript, .. }) => (id, transcript),
+        _ => (attempt.conversation(), None),
     };
-    Ok(id.map(|session_id| (Key { harness, session_id }, path)))
+    Ok(Harness::of(attempt.agent())
+        .zip(id)
+        .map(|(harness, session_id)| (Key { harness, session_id }, path)))
 }

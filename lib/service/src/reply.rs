@@ -10,13 +10,14 @@ use crate::{Activity, RuntimeState};
 
 pub(crate) const VERSION: &str = "harness.v1";
 pub(crate) const EXECUTION_VIEW: &str = "agent-session.execution-view.v1";
-const NOTIFICATIONS: [&str; 3] =
-    ["sessions.event", "sessions.activity_event", "sessions.index_event"];
+const NOTIFICATIONS: [&str; 4] =
+    ["sessions.event", "sessions.activity_event", "sessions.index_event", "runtimes.event"];
 
 #[derive(Debug, Serialize)]
 #[serde(untagged)]
 pub enum Reply {
-    Capabilities(Value),
+    /// An answer that is only ever passed on.
+    Plain(Value),
     Discovered {
         sessions: Vec<Found>,
         next_cursor: Option<String>,
@@ -64,6 +65,7 @@ pub enum Event {
     Activity { subscription: String, activities: Vec<Activity> },
     Index { subscription: String, revision: u64, changes: Vec<IndexChange> },
     IndexError { subscription: String, error: Value },
+    Runtime { connection: String, session_id: Option<String>, sequence: u64, event: Value },
 }
 
 impl Event {
@@ -72,6 +74,7 @@ impl Event {
             Self::Session { .. } => NOTIFICATIONS[0],
             Self::Activity { .. } => NOTIFICATIONS[1],
             Self::Index { .. } | Self::IndexError { .. } => NOTIFICATIONS[2],
+            Self::Runtime { .. } => NOTIFICATIONS[3],
         }
     }
 }

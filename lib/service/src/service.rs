@@ -7,15 +7,17 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use grid_core::os::Notifier;
-use grid_core::{Code, Station};
+use grid_core::{Code, Problem, Station};
 use grid_transcripts::{
     Catalog, Descriptor, Follower, Harness, Homes, Locator, Page, Query, Session, View,
 };
+use serde_json::json;
 
 use crate::activity::Sample;
 use crate::owners::{Owners, Reach};
 use crate::reply::{self, EXECUTION_VIEW, Key};
 use crate::request::Fidelity;
+use crate::runtimes::{self, Connections, How};
 use crate::watch::{self, Activities, Follow, Index, Subscriptions};
 use crate::{Event, Found, Load, Reduce, Reply, Request, lock};
 
@@ -28,6 +30,20 @@ pub struct Roots {
     /// Its own folder.
     pub store: Option<PathBuf>,
     pub station: Option<Station>,
+    /// Where runtimes keep their files when that station is not in use, or there is none.
+    pub apart: Option<Station>,
+}
+
+impl Roots {
+    pub(crate) fn stations(&self) -> impl Iterator<Item = &Station> {
+        self.station.iter().chain(&self.apart)
+    }
+}
+
+pub(crate) fn no_store() -> Problem {
+    Code::BadUsage
+        .error("there is no folder to write in")
+        .hint("set HOME or XDG_STATE_HOME, or give --store")
 }
 
 pub struct Service<'a> {
@@ -35,7 +51,8 @@ pub struct Service<'a> {
     /// How often runtime state and activity are sampled.
     pub(crate) interval: Duration,
     pub(crate) notifier: Notifier,
-    /// Taken before `owners` by whoever takes both.
+    pub(crate) connections: Mutex<Connections<'a>>,
+    /// Whoever takes this and another lock takes this first.
     subscriptions: Mutex<Subscriptions>,
     owners: Mutex<Owners<'a>>,
     /// The last that was used, so that the next page reads only what has changed.
@@ -51,8 +68,9 @@ impl<'a> Service<'a> {
             roots,
             interval,
             notifier: Notifier::new()?,
+            connections: Mutex::default(),
             subscriptions: Mutex::default(),
-            owners: Mutex::new(Owners::of(roots.station.as_ref())),
+            owners: Mutex::new(Owners::of(roots.stations())),
             catalog: Mutex::default(),
             shows_views: AtomicBool::new(false),
         })
@@ -85,11 +103,16 @@ impl<'a> Service<'a> {
     fn reply<'s>(&'s self, request: Request, held: &mut Held<'s>) -> Result<Reply> {
         let all = || lock(&self.subscriptions);
         let removed = |removed| Reply::Removed { removed };
+        let mut open = |how, open| {
+            let (feed, opened) = self.open(how, &open)?;
+            held.insert(all()).feed(feed);
+            anyhow::Ok(Reply::Plain(opened))
+        };
         Ok(match request {
             Request::Capabilities { client_capabilities: asked } => {
                 let wants = asked.map(|asked| asked.iter().any(|name| name == EXECUTION_VIEW));
                 wants.inspect(|wants| self.shows_views.store(*wants, Ordering::Relaxed));
-                Reply::Capabilities(reply::capabilities(self.shows_views.load(Ordering::Relaxed)))
+                Reply::Plain(reply::capabilities(self.shows_views.load(Ordering::Relaxed)))
             }
             Request::Discover(query) => self.discover(&query)?,
             Request::Load(load) => self.load(load)?,
@@ -125,6 +148,33 @@ impl<'a> Service<'a> {
             }
             Request::UnwatchIndex { subscription } => {
                 removed(held.insert(all()).end_index(&subscription))
+            }
+            Request::RuntimeCapabilities(open) => Reply::Plain(runtimes::capabilities(&open)?),
+            Request::Start(given) => open(How::Start, given)?,
+            Request::Resume(given) => open(How::Resume, given)?,
+            Request::Join(given) => open(How::Join, given)?,
+            Request::SendInput { connection, text, image_urls } => {
+                Reply::Plain(self.send_input(&connection, text, &image_urls.unwrap_or_default())?)
+            }
+            Request::Steer { connection, text } => Reply::Plain(self.steer(&connection, text)?),
+            Request::Interrupt { connection } => Reply::Plain(self.interrupt(&connection)?),
+            Request::Respond { connection, request_id, response } => {
+                Reply::Plain(self.respond(&connection, &request_id, &response)?)
+            }
+            Request::Close { connection, runtime_id } => {
+                let (name, is_own) = self.closing(connection, runtime_id)?;
+                self.disconnect(&name)?;
+                // An agent that has been stopped still has its last events.
+                if !is_own {
+                    held.insert(all()).end_feed(&name);
+                }
+                Reply::Plain(json!({ "closed": true }))
+            }
+            Request::Approvals { harness, session } => {
+                Reply::Plain(self.approvals(harness, session.as_deref())?)
+            }
+            Request::Resolve { id, decision, option_id } => {
+                Reply::Plain(self.resolve(&id, [decision, option_id])?)
             }
         })
     }
@@ -167,20 +217,14 @@ impl<'a> Service<'a> {
     }
 
     fn reduce(&self, Reduce { locator, target_harness, keep_last }: &Reduce) -> Result<Reply> {
-        let (keep_last, dir) = (keep_last.unwrap_or(KEEP_LAST), self.store()?.join("reductions"));
+        let (keep_last, dir) = (
+            keep_last.unwrap_or(KEEP_LAST),
+            self.roots.store.as_ref().ok_or_else(no_store)?.join("reductions"),
+        );
         let mut reduced =
             Box::new(grid_transcripts::reduce(locator, *target_harness, keep_last, &dir)?);
         self.name_bead(locator.harness, &mut reduced.session);
         Ok(Reply::Reduced(reduced))
-    }
-
-    fn store(&self) -> Result<&PathBuf> {
-        let missing = || {
-            Code::BadUsage
-                .error("there is no folder to write in")
-                .hint("set HOME or XDG_STATE_HOME, or give --store")
-        };
-        Ok(self.roots.store.as_ref().ok_or_else(missing)?)
     }
 
     fn owners(&self, reach: Reach) -> MutexGuard<'_, Owners<'a>> {

@@ -193,11 +193,14 @@ impl<'a> Observer<'a> {
         // One that had no bead is over when its worktree is.
         let is_finished = claim.is_none()
             && is_over != Some(false)
-            && latest
-                .is_none_or(|attempt| open.is_none() || is_guest || !attempt.worktree().exists());
+            && latest.is_none_or(|attempt| {
+                open.is_none() || !attempt.has_worktree() || !attempt.worktree().exists()
+            });
         let closed = closure.map(|closure| closure.reason).or(is_finished.then(|| {
             if is_guest {
                 "it was started by hand"
+            } else if latest.is_some_and(|attempt| !attempt.has_worktree()) {
+                "it was a runtime of grid-sessions"
             } else {
                 "it had no claim, and its worktree is gone"
             }

@@ -44,6 +44,7 @@ pub const SUPERVISOR_ROLE: &str = "--internal-supervisor";
 /// A supervisor that has recorded its exit lets go of its locks within this.
 const HANDOVER: Duration = Duration::from_secs(2);
 const MAILBOX_SAFETY_NET: Duration = Duration::from_secs(5);
+const STARTER_PAUSE: Duration = Duration::from_millis(500);
 /// Giving up a watch takes the kernel longer than a brief attempt runs, so a young one polls.
 const YOUTH: Duration = Duration::from_millis(100);
 
@@ -186,6 +187,15 @@ impl Supervisor {
         thread::Builder::new().spawn(move || {
             signals.forever().for_each(|signal| drop(signalled.send(Event::Signal(signal))))
         })?;
+        if let Some(starter) = self.attempt.plan.starter.clone() {
+            let forsaken = self.events.0.clone();
+            thread::Builder::new().spawn(move || {
+                while starter.is_alive().unwrap_or(true) {
+                    thread::sleep(STARTER_PAUSE);
+                }
+                forsaken.send(Event::Signal(SIGINT))
+            })?;
+        }
         thread::Builder::new().spawn(move || {
             let (began, mut watch) = (Instant::now(), None::<os::Watch>);
             loop {

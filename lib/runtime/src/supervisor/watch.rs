@@ -156,9 +156,17 @@ impl Supervisor {
             || course.status.is_some();
         let (is_waiting, was_waiting) =
             (self.desk.has_children() && is_at_rest, self.progress.is_waiting);
+        let is_ready = course.readiness == Some(Ok(()));
         let (agent_session, transcript) = self.desk.conversation.clone();
         self.publish(|progress| {
-            *progress = Progress { is_in_turn, is_waiting, agent_session, transcript, ..*progress }
+            *progress = Progress {
+                is_ready,
+                is_in_turn,
+                is_waiting,
+                agent_session,
+                transcript,
+                ..*progress
+            }
         });
         if is_waiting && !was_waiting {
             slots::ring(&self.attempt.plan.slots);

@@ -16,10 +16,7 @@ const NO_METHOD: i32 = -32601;
 const MESSAGE_BYTES: usize = 2000;
 
 /// Methods that the protocol is known to have, and grid does not serve.
-const UNSERVED: &str = "runtimes.capabilities runtimes.start runtimes.resume runtimes.attach \
-    runtimes.attach_existing runtimes.send_input runtimes.steer runtimes.interrupt runtimes.respond \
-    runtimes.close approvals.list approvals.resolve \
-    runtimes.terminal_instructions runtimes.acquire_control runtimes.heartbeat runtimes.detach \
+const UNSERVED: &str = "runtimes.terminal_instructions runtimes.acquire_control runtimes.heartbeat runtimes.detach \
     sessions.branch sessions.export sessions.message sessions.inbox harnesses.settings harnesses.configure";
 
 /// Whom to answer, and what about. The id is kept as it was spelled.
@@ -53,8 +50,10 @@ impl From<Problem> for Fault {
     fn from(Problem { code: ours, message, hint }: Problem) -> Self {
         let (code, name) = match ours {
             Code::BadUsage => (-32602, Some("invalid_argument")),
-            Code::Unsupported => (-32020, Some("unsupported_action")),
-            Code::Busy | Code::NoSlot => (-32000, Some("busy")),
+            Code::Unsupported | Code::SessionOneTurn => (-32020, Some("unsupported_action")),
+            Code::Busy | Code::NoSlot | Code::AgentRunning | Code::TooManyRequests => {
+                (-32000, Some("busy"))
+            }
             _ => (-32000, None),
         };
         Self {
@@ -181,6 +180,10 @@ fn request(method: &str, params: &str) -> Result<Request, Problem> {
 fn drop_nulls(value: &mut Value) {
     if let Some(fields) = value.as_object_mut() {
         fields.retain(|_, value| !value.is_null());
-        fields.values_mut().for_each(drop_nulls);
+        // An answer to an agent is in that agent's own words.
+        fields
+            .iter_mut()
+            .filter(|(name, _)| *name != "response")
+            .for_each(|(_, value)| drop_nulls(value));
     }
 }

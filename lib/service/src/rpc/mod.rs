@@ -4,14 +4,14 @@ mod frame;
 mod outlet;
 
 use std::io::{self, BufRead, BufReader, Read};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use grid_core::{Problem, text};
+use grid_core::{Code, Problem, text};
 use serde::Serialize;
 
 use self::frame::{Caller, Fault};
@@ -22,11 +22,44 @@ const MAX_REQUEST_BYTES: usize = 4 << 20;
 /// So many requests read transcripts at once, and so many more wait before stdin does.
 const READERS: usize = 4;
 const WAITING: usize = 16;
+/// So many requests can wait for agents.
+const MOST_ERRANDS: usize = 128;
 
 enum Input {
     Line(Vec<u8>),
     TooLong,
     End(io::Result<()>),
+}
+
+/// Where a request is carried out.
+enum Lane {
+    AtOnce,
+    Reading,
+    /// It waits for an agent, on a thread of its own. Those of one connection keep their order.
+    Errand(Option<String>),
+}
+
+impl Lane {
+    fn of(request: &Request) -> Self {
+        use Request::*;
+        match request {
+            // It decides what the replies to later requests hold.
+            Capabilities { .. } => Self::AtOnce,
+            SendInput { connection, .. }
+            | Steer { connection, .. }
+            | Interrupt { connection }
+            | Respond { connection, .. } => Self::Errand(Some(connection.clone())),
+            Start(_) | Resume(_) | Join(_) | Close { .. } | Approvals { .. } | Resolve { .. } => {
+                Self::Errand(None)
+            }
+            _ => Self::Reading,
+        }
+    }
+}
+
+struct Errand {
+    connection: Option<String>,
+    done: OnceLock<()>,
 }
 
 struct Server<'a, 'b> {
@@ -37,7 +70,8 @@ struct Server<'a, 'b> {
     is_over: AtomicBool,
 }
 
-/// Serves until `input` ends or `write` fails. What has been asked by then is still answered.
+/// Serves until `input` ends or `write` fails. Then it stops the runtimes that it started, and
+/// answers what has been asked.
 pub fn serve(service: &Service, input: impl Read + Send + 'static, write: Sink) -> Result<()> {
     let (inputs, lines) = mpsc::sync_channel(1);
     let server = Server {
@@ -55,7 +89,7 @@ pub fn serve(service: &Service, input: impl Read + Send + 'static, write: Sink) 
         service.notifier.ring();
         taken
     });
-    server.outlet.finish().and(taken.context("cannot read stdin"))
+    server.outlet.finish().and(taken)
 }
 
 fn read_lines(input: impl Read, inputs: &SyncSender<Input>) -> io::Result<()> {
@@ -77,12 +111,12 @@ fn read_lines(input: impl Read, inputs: &SyncSender<Input>) -> io::Result<()> {
 }
 
 impl Server<'_, '_> {
-    fn take_requests(&self, lines: Receiver<Input>) -> io::Result<()> {
+    fn take_requests(&self, lines: Receiver<Input>) -> Result<()> {
         let (queue, waiting) = mpsc::sync_channel(WAITING);
         let waiting = Mutex::new(waiting);
         let next = || lock(&waiting).recv().ok();
         thread::scope(|scope| {
-            let queue = queue;
+            let (queue, mut errands, mut read) = (queue, Vec::<Arc<Errand>>::new(), Ok(()));
             for _ in 0..READERS {
                 scope.spawn(|| {
                     std::iter::from_fn(next)
@@ -91,7 +125,10 @@ impl Server<'_, '_> {
             }
             for input in lines.iter().take_while(|_| !self.outlet.is_broken()) {
                 let (caller, request) = match input {
-                    Input::End(result) => return result,
+                    Input::End(result) => {
+                        read = result;
+                        break;
+                    }
                     Input::Line(line) if line.trim_ascii().is_empty() => continue,
                     Input::Line(line) => frame::parse(&line),
                     Input::TooLong => (
@@ -99,14 +136,34 @@ impl Server<'_, '_> {
                         Err(Fault::new(frame::INVALID_REQUEST, "the request is larger than 4 MiB")),
                     ),
                 };
-                match request {
-                    Err(fault) => drop(self.send(&caller.response(Err(fault)))),
-                    // It decides what the replies to later requests hold.
-                    Ok(request @ Request::Capabilities { .. }) => self.answer(caller, request),
-                    Ok(request) => drop(queue.send((caller, request))),
+                errands.retain(|errand| errand.done.get().is_none());
+                let refuse = |caller: Caller, fault| drop(self.send(&caller.response(Err(fault))));
+                match request.map(|request| (Lane::of(&request), request)) {
+                    Err(fault) => refuse(caller, fault),
+                    Ok((Lane::AtOnce, request)) => self.answer(caller, request),
+                    Ok((Lane::Reading, request)) => drop(queue.send((caller, request))),
+                    Ok((Lane::Errand(_), _)) if errands.len() >= MOST_ERRANDS => refuse(
+                        caller,
+                        Code::Busy
+                            .error(format!("{MOST_ERRANDS} requests wait for agents already"))
+                            .into(),
+                    ),
+                    Ok((Lane::Errand(connection), request)) => {
+                        let before = errands
+                            .iter()
+                            .rfind(|one| connection.is_some() && one.connection == connection)
+                            .cloned();
+                        let errand = Arc::new(Errand { connection, done: OnceLock::new() });
+                        errands.push(errand.clone());
+                        scope.spawn(move || {
+                            before.map(|before| *before.done.wait());
+                            self.answer(caller, request);
+                            errand.done.set(())
+                        });
+                    }
                 }
             }
-            Ok(())
+            self.service.shut_down().and(read.context("cannot read stdin"))
         })
     }
 

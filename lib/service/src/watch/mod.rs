@@ -1,5 +1,6 @@
 //! The subscriptions, and finding out what has changed for each.
 
+mod feed;
 mod follow;
 mod index;
 
@@ -10,6 +11,8 @@ use anyhow::{Result, bail};
 use grid_core::Code;
 use grid_transcripts::Homes;
 
+pub(crate) use self::feed::Feed;
+use self::feed::Left;
 pub(crate) use self::follow::Follow;
 pub(crate) use self::index::Index;
 use crate::owners::Reach;
@@ -33,6 +36,7 @@ pub(crate) struct Subscriptions {
     follows: BTreeMap<String, Follow>,
     activities: BTreeMap<String, Activities>,
     indexes: BTreeMap<String, Index>,
+    feeds: Vec<Feed>,
     /// Absent when a sample is due at once.
     next_sample: Option<Instant>,
     /// Whether folders may be watched for a subscription that has ended.
@@ -73,6 +77,16 @@ impl Subscriptions {
         self.name("index-").inspect(|name| drop(self.indexes.insert(name.clone(), index)))
     }
 
+    pub(crate) fn feed(&mut self, feed: Feed) {
+        self.next_sample = None;
+        self.feeds.push(feed);
+    }
+
+    pub(crate) fn end_feed(&mut self, name: &str) {
+        self.is_untidy = true;
+        self.feeds.retain(|feed| feed.name != name);
+    }
+
     pub(crate) fn unfollow(&mut self, name: &str) -> bool {
         self.is_untidy = true;
         self.follows.remove(name).is_some()
@@ -105,25 +119,36 @@ impl Subscriptions {
             service.notifier.retain(|dir| {
                 self.follows.values().any(|follow| follow.watches(dir))
                     || self.indexes.values().any(|index| index.watches(dir))
+                    || self.feeds.iter().any(|feed| feed.watches(dir))
             });
         }
         let notice = service.notifier.take();
         let is_sampled = !self.follows.is_empty() || !self.activities.is_empty();
-        let is_tick = is_sampled && self.next_sample.is_none_or(|due| due <= now);
+        let has_ticks = is_sampled || !self.feeds.is_empty();
+        let is_tick = has_ticks && self.next_sample.is_none_or(|due| due <= now);
         let mut rest = Duration::MAX;
         for (name, follow) in &mut self.follows {
             if follow.poll(service, name, &notice, is_tick, emit)? {
                 rest = Duration::ZERO;
             }
         }
+        let mut ended = Vec::new();
+        for feed in &mut self.feeds {
+            match feed.poll(service, &notice, is_tick, emit)? {
+                Left::More => rest = Duration::ZERO,
+                Left::Later => {}
+                Left::Nothing => ended.push(feed.name.clone()),
+            }
+        }
+        ended.iter().for_each(|name| self.end_feed(name));
         for (name, index) in &mut self.indexes {
             rest = rest.min(index.poll(service, name, &notice, now, emit)?);
         }
         if is_tick {
             self.next_sample = Some(now + service.interval);
-            self.sample(service, emit)?;
+            is_sampled.then(|| self.sample(service, emit)).transpose()?;
         }
-        let next_sample = self.next_sample.filter(|_| is_sampled);
+        let next_sample = self.next_sample.filter(|_| has_ticks);
         Ok(next_sample.map_or(rest, |due| rest.min(due.saturating_duration_since(now))))
     }
 

@@ -1,0 +1,98 @@
+//! Live agents that work in a folder of the caller's choice, for as long as the caller lives.
+//!
+//! Such a session has no worktree, so nothing of it is ever landed or reaped.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use grid_agents::Choice;
+use grid_core::os::Watch;
+use grid_core::record::{Usage, word};
+use grid_core::settings::{AgentKind, ProviderKind};
+use grid_core::{Bead, BeadId, Code, Job, Station, derived_name};
+
+use crate::client::SAFETY_NET;
+use crate::plan::{Origin, Planner};
+use crate::{Attempt, Mode, Request, Slots, check_agent, new_session_id};
+
+const PREFIX: &str = "runtime";
+
+#[derive(Clone, Copy)]
+pub struct Residence<'a> {
+    pub agent: AgentKind,
+    /// Instead of the one in the settings.
+    pub model: Option<&'a str>,
+    pub dir: &'a Path,
+    /// The agent's own conversation to go on with, and what it has used so far.
+    pub conversation: Option<(&'a str, Usage)>,
+}
+
+/// Starts an agent that waits for its first prompt. Its supervisor stops it once this process is gone.
+pub fn reside(station: &Station, residence: Residence) -> Result<Attempt> {
+    let id = match residence.conversation {
+        // The bead's lock then keeps a second agent from the conversation.
+        Some((id, _)) => format!("{PREFIX}-r{}", derived_name(&[id], 8)).parse()?,
+        None => BeadId::generate(PREFIX, "r", 7)?,
+    };
+    let (place, agent) = (station.substation(PREFIX)?.place(id), word(residence.agent));
+    let mut bead = Bead::named(place.bead.as_str());
+    bead.set("title", format!("{agent} in {}", residence.dir.display()));
+    bead.set("labels", vec![format!("agent:{agent}")]);
+    let mut choice = Choice::of(&station.settings.agent, &bead)?;
+    choice.model = residence.model.map(String::from).or(choice.model);
+    check_agent(station, &place, &choice)?;
+
+    let (_step, slots) = (place.begin_step(station)?, Slots::of(station));
+    place.ensure_vacant()?;
+    if slots.free()? == 0 {
+        bail!(slots.none_free());
+    }
+    station.remember(&place.bead, |known| known.set(&bead))?;
+    let planner = Planner {
+        station,
+        place: &place,
+        choice: &choice,
+        session: &new_session_id(PREFIX)?,
+        mode: Mode::LongLived,
+        provider: ProviderKind::Subprocess,
+        request: Request { prompt: Some(""), ..Request::default() },
+        origin: Origin::Resident(residence),
+    };
+    planner.launch(&mut Job::new(&bead))
+}
+
+impl Attempt {
+    /// Whether it works in a worktree that grid made for it.
+    pub fn has_worktree(&self) -> bool {
+        self.plan.guest.is_none() && self.plan.starter.is_none()
+    }
+
+    /// Returns once a live agent that was given no prompt can take one.
+    pub fn await_ready(&self, patience: Duration) -> Result<()> {
+        let (began, watch) = (Instant::now(), Watch::new(&[&self.dir]));
+        while !self.progress().is_ready && self.has_owner()? {
+            if began.elapsed() > patience {
+                let patience = humantime::format_duration(patience);
+                bail!(Code::TimedOut.error(format!("the agent was not ready within {patience}")));
+            }
+            watch.wait(SAFETY_NET);
+        }
+        if !self.progress().is_ready {
+            let exit = self.conclude()?;
+            let why = [exit.reason, exit.output_head]
+                .into_iter()
+                .flatten()
+                .collect::<Vec<_>>()
+                .join(": ");
+            bail!(
+                Code::AgentFailed
+                    .error(format!("the agent ended before it was ready: {}", why.trim_end()))
+            );
+        }
+        if self.plan.resume.is_some() && self.started().is_some_and(|started| !started.is_resumed) {
+            bail!(Code::AgentFailed.error("the agent could not resume the conversation"));
+        }
+        Ok(())
+    }
+}
