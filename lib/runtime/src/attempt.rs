@@ -251,7 +251,7 @@ impl Attempt {
 
     /// The agent's own name for its conversation, once it has told.
     pub fn conversation(&self) -> Option<String> {
-        self.progress().agent_session
+        self.progress().agent_session.or_else(|| self.planned_conversation())
     }
 
     pub fn dir(&self) -> &Path {

@@ -68,6 +68,13 @@ impl Attempt {
         self.plan.guest.is_none() && self.plan.starter.is_none()
     }
 
+    /// Claude Code tells of its conversation only with its first prompt, and takes the name from grid.
+    pub(crate) fn planned_conversation(&self) -> Option<String> {
+        self.plan.starter.as_ref()?;
+        let resumed = self.plan.resume.as_ref().map(|resume| resume.conversation.clone());
+        resumed.or((self.plan.agent == AgentKind::Claude).then(|| self.id().as_uuid()))
+    }
+
     /// Returns once a live agent that was given no prompt can take one.
     pub fn await_ready(&self, patience: Duration) -> Result<()> {
         let (began, watch) = (Instant::now(), Watch::new(&[&self.dir]));

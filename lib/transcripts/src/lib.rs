@@ -2,6 +2,7 @@
 //!
 //! An agent's files are only ever read. `docs/sessions.md` says what is made of each format.
 
+mod ahead;
 mod catalog;
 mod follow;
 mod format;

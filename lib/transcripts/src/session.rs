@@ -96,7 +96,7 @@ impl Workspace {
 
 pub fn load(locator: &Locator, view: View) -> Result<Session> {
     let mut transcript = Transcript::open(locator, view.display_history)?;
-    transcript.advance(view.tail_messages.is_none(), |_| ())?;
+    transcript.read(view.tail_messages.is_none())?;
     transcript.viewed(view)
 }
 
@@ -166,7 +166,7 @@ impl Transcript {
         let load = |path| {
             let locator = Locator::new(harness, String::new(), path);
             let mut child = Transcript::open(&locator, view.display_history)?;
-            child.advance(view.tail_messages.is_none(), |_| ())?;
+            child.read(view.tail_messages.is_none())?;
             child.session(child.tail(view), trim)
         };
         adopt(session, &mut unplaced, &load, DEEPEST);

@@ -5,6 +5,7 @@ use std::collections::hash_map::Entry;
 use std::fs::File;
 use std::io;
 use std::ops::{ControlFlow, Range};
+use std::thread;
 
 use anyhow::{Context, Result};
 use grid_core::record::Usage;
@@ -13,7 +14,7 @@ use crate::format::{Facts, Format, Row};
 use crate::lines::{self, Line, Stamp};
 use crate::outline::{Outline, Slot};
 use crate::tree::{NodeId, Tree};
-use crate::{Locator, Message};
+use crate::{Locator, Message, ahead};
 
 pub(crate) struct Transcript {
     pub(crate) locator: Locator,
@@ -85,9 +86,42 @@ impl Transcript {
 
     /// Reads up to the size in `stamp`, and says how many messages have stayed as they were. `keeps`
     /// is for a caller who will ask for all of them. `see` is shown each line that is taken in.
-    pub(crate) fn advance(&mut self, keeps: bool, mut see: impl FnMut(&[u8])) -> Result<usize> {
-        let Self { file, offset, tally, format, stamp, .. } = self;
-        let scanned = lines::forwards(file, *offset..stamp.size, |Line { at, bytes, end }| {
+    pub(crate) fn advance(&mut self, keeps: bool, see: impl FnMut(&[u8])) -> Result<usize> {
+        self.take_in(self.stamp.size, keeps, see).with_context(|| cannot_read(&self.locator))?;
+        Ok(self.outline.update(&mut self.tally.tree))
+    }
+
+    /// Reads a transcript that has just been opened. If all is kept anyway, threads share a large one.
+    pub(crate) fn read(&mut self, keeps: bool) -> Result<()> {
+        if keeps {
+            self.read_shared().with_context(|| cannot_read(&self.locator))?;
+        }
+        self.advance(keeps, |_| ()).map(drop)
+    }
+
+    fn read_shared(&mut self) -> io::Result<()> {
+        let (file, format) = (&self.file.try_clone()?, self.format);
+        let shares = ahead::shares(file, self.stamp.size)?;
+        thread::scope(|scope| {
+            let help = |share: Range<u64>| {
+                (share.start, scope.spawn(move || ahead::rows(file, format, share)))
+            };
+            for (start, helper) in Vec::from_iter(shares.into_iter().map(help)) {
+                self.take_in(start, true, |_| ())?;
+                for (bytes, row) in helper.join().unwrap_or_default() {
+                    // What the helper has passed over is read here.
+                    self.take_in(bytes.start, true, |_| ())?;
+                    self.offset = bytes.end;
+                    self.tally.take(row, bytes, true);
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn take_in(&mut self, until: u64, keeps: bool, mut see: impl FnMut(&[u8])) -> io::Result<()> {
+        let Self { file, offset, tally, format, .. } = self;
+        lines::forwards(file, *offset..until, |Line { at, bytes, end }| {
             let is_taken = bytes.is_some_and(|line| {
                 line.trim_ascii().is_empty()
                     || format.read(line, |row| tally.take(row, at..end, keeps)).is_some()
@@ -100,9 +134,7 @@ impl Transcript {
             see(bytes.unwrap_or_default());
             *offset = end;
             ControlFlow::Continue(())
-        });
-        scanned.with_context(|| cannot_read(&self.locator))?;
-        Ok(self.outline.update(&mut self.tally.tree))
+        })
     }
 
     pub(crate) fn slots(&self) -> &[Slot] {

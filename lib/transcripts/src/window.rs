@@ -66,7 +66,7 @@ pub fn load_window(locator: &Locator, options: Options) -> Result<Windowed> {
     let trim =
         |message: &mut Message| most_media.into_iter().for_each(|most| message.omit_media(most));
     let mut transcript = Transcript::open(locator, false)?;
-    transcript.advance(tail.or(offset).or(limit).or(most_media).is_none(), |_| ())?;
+    transcript.read(tail.or(offset).or(limit).or(most_media).is_none())?;
 
     let total = transcript.slots().len();
     let start = tail.map_or(offset.unwrap_or(0).min(total), |tail| total.saturating_sub(tail));

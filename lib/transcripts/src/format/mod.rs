@@ -131,6 +131,13 @@ pub(crate) struct Row<'a> {
 }
 
 impl Row<'_> {
+    pub(crate) fn into_owned(self) -> Row<'static> {
+        let Row { id, parent, ordinal, moves, messages, effect, answer, total, facts: told } = self;
+        let mut facts = Facts::default();
+        facts.learn(&told, true);
+        Row { id, parent, ordinal, moves, messages, effect, answer, total, facts }
+    }
+
     fn note(&mut self, key: &'static str, value: &str) {
         self.messages.iter_mut().for_each(|message| message.note(key, value));
     }

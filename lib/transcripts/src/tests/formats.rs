@@ -194,6 +194,21 @@ fn a_line_beyond_the_limits_of_size_or_nesting_is_counted() {
     assert_eq!((texts(&session.messages).concat(), session.parse_error_lines), ("01".into(), 2));
 }
 
+#[test]
+fn threads_that_share_a_large_file_give_what_one_reader_does() {
+    let (store, mut rows) = (Store::new(), chain(200));
+    let text = "x".repeat(crate::ahead::SHARE_BYTES as usize / 40);
+    rows.iter_mut()
+        .for_each(|row| row["message"]["content"] = format!("{} {text}", row["uuid"]).into());
+    [30, 99, 100, 101, 170].into_iter().for_each(|at| rows[at] = json!("damaged"));
+    let locator = store.claude(&rows);
+    append(&locator, "{\"half\":");
+    let (shared, alone) =
+        (whole(&locator), crate::load(&locator, View { tail_messages: Some(200), ..View::WHOLE }));
+    assert!(shared == alone.unwrap());
+    assert_eq!((shared.messages.len(), shared.parse_error_lines), (195, 5));
+}
+
 proptest! {
     #![proptest_config(seeded(128))]
 
