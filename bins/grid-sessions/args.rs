@@ -27,6 +27,9 @@ pub(crate) struct Args {
 #[derive(Subcommand)]
 pub(crate) enum Verb {
     /// Speak harness.v1, as JSON-RPC on stdin and stdout, until stdin closes
+    ///
+    /// A client can also start agents, talk to them and answer their approvals. Those that it has
+    /// started end with the server. No port is opened.
     Serve {
         /// Look at what agents are doing this often
         #[arg(long, value_name = "MS", default_value_t = 250, value_parser = value_parser!(u64).range(10..=60_000))]

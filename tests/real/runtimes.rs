@@ -52,10 +52,12 @@ impl Driver {
         self.station.home.join("work").join(file).exists()
     }
 
-    fn close(&mut self) {
+    /// Gives what the attempt has used.
+    fn close(&mut self) -> Value {
         self.call("close", json!({}));
-        self.client.event("transport_closed");
+        let used = self.client.event("transport_closed")["exit"]["usage"].take();
         eventually("the supervisor to go", || self.station.processes() == [self.client.pid()]);
+        used
     }
 }
 
@@ -105,7 +107,9 @@ fn it_is_started_approved_denied_closed_and_resumed(agent: &'static str) {
     let turn = driver.say(&script(&[Step::Say("Again.".into())]));
     assert_eq!(driver.result(&turn)["text"], "Again.");
     assert_eq!(driver.model.prompts_in_last_request(), 2);
-    driver.close();
+    // Only its one answer counts against the caps, and not the three before it.
+    let used = driver.close();
+    assert!(used["input_tokens"] == 100 && used["cost_usd"].as_f64() < Some(0.001), "{used}");
     assert_eq!(
         driver.client.call("sessions.load", load)["summary"]["last_assistant_text"],
         "Again."

@@ -214,6 +214,23 @@ fn approvals_are_listed_oldest_first_and_each_is_answered_once() {
 }
 
 #[test]
+fn the_approvals_of_a_child_task_are_among_them() {
+    let call = r#"{"hook_event_name":"PreToolUse","session_id":"child","tool_name":"Bash","tool_use_id":"t","tool_input":{"command":"ls"}}"#;
+    let child = format!(
+        r#"test -z "$GRID_PARENT_ID" || {{ echo '{call}' | grid-hook claude >~/verdict; result; exit; }}"#
+    );
+    let station =
+        station().stand_in(&format!("{child}\n{AGENT}")).set_text("approvals.default", "ask");
+    let mut client = Client::of(&station);
+    let parent = start(&mut client, &station)["handle"]["bead"].take();
+    station.ok(&format!("grid-task fork {parent} --label help --text Help."));
+    eventually("the approval", || client.call("approvals.list", json!({}))[0].is_object());
+    let asked = client.call("approvals.list", json!({ "session": "child" }))[0].take();
+    client.call("approvals.resolve", json!({ "id": asked["id"], "decision": "deny" }));
+    assert!(station.await_line("verdict").contains(r#""permissionDecision":"deny""#));
+}
+
+#[test]
 fn the_policy_yolo_asks_nothing_and_keeps_the_rules() {
     for (rules, behavior) in [("[]", "allow"), (r#"["Bash(make)"]"#, "deny")] {
         let station = station().set("approvals.deny", rules);

@@ -37,6 +37,7 @@ pub(crate) struct Tally {
     tree: Tree,
     /// What all answers but the latest have used, and the latest, whose blocks repeat it.
     used: [Option<Usage>; 2],
+    cost: Option<f64>,
     /// Messages that are about to be asked for, so that their lines need not be parsed twice.
     kept: HashMap<NodeId, Vec<Message>>,
 }
@@ -46,6 +47,7 @@ impl Tally {
         self.records += 1;
         let row = self.facts.own(row);
         self.facts.learn(&row.facts, true);
+        self.cost = row.cost.or(self.cost);
         if row.total.is_some() {
             self.used = [row.total, None];
         }
@@ -61,7 +63,8 @@ impl Tally {
 
     /// Abandoned branches and compacted turns count, since they were paid for.
     pub(crate) fn usage(&self) -> Option<Usage> {
-        self.used.into_iter().flatten().reduce(|sum, one| sum + one)
+        let sum = self.used.into_iter().flatten().reduce(|sum, one| sum + one)?;
+        Some(Usage { cost_usd: self.cost.or(sum.cost_usd), ..sum })
     }
 
     pub(crate) fn flaws(&self) -> usize {

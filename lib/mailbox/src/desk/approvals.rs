@@ -116,9 +116,11 @@ impl Desk {
         let mut fields = brief(&approval.call);
         (fields["approval"], fields["generation"]) =
             (json!(approval.id), json!(approval.generation));
-        let published = journal.append("approval", fields).and_then(|()| {
-            store::write_cache(&self.mailbox.path(APPROVALS, &approval.id), &approval)
-        });
+        // Whoever reads of it in the journal finds it listed.
+        let path = self.mailbox.path(APPROVALS, &approval.id);
+        let published = store::write_cache(&path, &approval)
+            .and_then(|()| journal.append("approval", fields))
+            .inspect_err(|_| drop(store::remove(&path)));
         drop(journal);
         match published {
             Ok(()) => self.questions.push(Question {

@@ -1,5 +1,8 @@
 //! The questions of all live sessions, and the two ways to answer one.
 
+use std::thread;
+use std::time::{Duration, Instant};
+
 use anyhow::{Result, bail};
 use grid_control::{Question, questions};
 use grid_core::{Code, Station, clock};
@@ -9,6 +12,9 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::Service;
+
+/// A client can have an agent's own request before the supervisor has listed it, by less than this.
+const LISTING: Duration = Duration::from_secs(5);
 
 /// It names one asking, so an answer to an earlier one cannot approve a later.
 fn id_of(Question { approval, .. }: &Question) -> String {
@@ -107,11 +113,14 @@ impl<'a> Service<'a> {
             question.attempt.id() == connection.attempt.id()
                 && (*request == id_of(question) || call == Some(&question.approval.call.call))
         };
-        let (decision, found) = (
-            decision(word.unwrap_or(""))?,
-            self.questions()?.into_iter().find(|(_, one)| is_meant(one)),
-        );
-        let (station, question) = found.ok_or_else(not_pending)?;
+        let (decision, began) = (decision(word.unwrap_or(""))?, Instant::now());
+        let (station, question) = loop {
+            match self.questions()?.into_iter().find(|(_, one)| is_meant(one)) {
+                Some(found) => break found,
+                None if call.is_some() && began.elapsed() < LISTING => thread::sleep(LISTING / 500),
+                None => bail!(not_pending()),
+            }
+        };
         if edited.is_some_and(|input| *input != question.approval.call.input) {
             bail!(Code::Unsupported.error("an answer cannot change the call"));
         }

@@ -45,6 +45,8 @@ struct Record<'a> {
     message: Option<Said<'a>>,
     attachment: Option<Attachment<'a>>,
     compact_metadata: Option<Compaction<'a>>,
+    #[serde(rename = "totalCostUSD")]
+    cost: Option<f64>,
     custom_title: Str<'a>,
     #[serde(alias = "summary")]
     ai_title: Str<'a>,
@@ -118,6 +120,7 @@ pub(super) fn row(line: &str, is_subagent: bool) -> Option<Row<'_>> {
             row.effect = Effect::Compaction { keep_from };
             row.parent = Parent::of(&record.logical_parent_uuid);
         }
+        "cost-state" => row.cost = record.cost,
         "custom-title" => row.facts.name = record.custom_title.0,
         "ai-title" | "summary" => row.facts.title = record.ai_title.0,
         _ => {}

@@ -127,15 +127,18 @@ pub(crate) struct Row<'a> {
     pub(crate) answer: Option<Key>,
     /// What the whole conversation has used so far.
     pub(crate) total: Option<Usage>,
+    /// What it has cost so far, where that is told apart from its tokens.
+    pub(crate) cost: Option<f64>,
     pub(crate) facts: Facts<'a>,
 }
 
 impl Row<'_> {
     pub(crate) fn into_owned(self) -> Row<'static> {
-        let Row { id, parent, ordinal, moves, messages, effect, answer, total, facts: told } = self;
+        let Row { id, parent, ordinal, moves, messages, effect, answer, total, cost, facts: told } =
+            self;
         let mut facts = Facts::default();
         facts.learn(&told, true);
-        Row { id, parent, ordinal, moves, messages, effect, answer, total, facts }
+        Row { id, parent, ordinal, moves, messages, effect, answer, total, cost, facts }
     }
 
     fn note(&mut self, key: &'static str, value: &str) {
