@@ -77,6 +77,13 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
                 session(station, id)?,
                 Interest { operation: target.id(), after, follows: follow },
             );
+            if follow && interest.operation.is_none() && is_own(station, &attempt)? {
+                bail!(
+                    Code::BadUsage
+                        .error("an agent would follow its own session for ever")
+                        .hint("name a child with --label")
+                );
+            }
             let _lent = interest
                 .operation
                 .as_ref()
@@ -121,14 +128,29 @@ fn lend<'a>(
     attempt: &'a Attempt,
     target: &OperationId,
 ) -> Result<Option<Pending<'a>>> {
-    let is_own = Attempt::of_env(&station.env)?.is_some_and(|own| own.id() == attempt.id());
-    is_own.then(|| attempt.request(None, Operation::Await { target: target.clone() })).transpose()
+    let wait = || attempt.request(None, Operation::Await { target: target.clone() });
+    is_own(station, attempt)?.then(wait).transpose()
+}
+
+fn is_own(station: &Station, attempt: &Attempt) -> Result<bool> {
+    Ok(Attempt::of_env(&station.env)?.is_some_and(|own| own.id() == attempt.id()))
 }
 
 fn report(tool: &Tool, station: &Station, attempt: &Attempt, reply: Result<Reply>) -> Result<()> {
     let mut job = job_for(station, attempt.session(), Detail::Noted)?;
     with_attempt(&mut job, attempt)?;
-    reply.iter().for_each(|reply| job.set_key("task", &reply.record()));
+    if let Ok(task) = reply.as_ref().map(Reply::record) {
+        if task["in_advance"] == true {
+            tool.say(&format!(
+                "there is no operation {} yet; if one comes, it is not begun",
+                task["target"]
+            ));
+        }
+        if task["child"]["left_out"][0].is_string() {
+            tool.say(&format!("the child lacks the changes within {}", task["child"]["left_out"]));
+        }
+        job.set_key("task", &task);
+    }
     if let Some(problem) =
         reply.map_or_else(|error| Some(Problem::of(&error)), |reply| reply.problem())
     {

@@ -128,6 +128,7 @@ fn a_hook_blocks_a_command_in_a_one_turn_session(agent: &str) {
         agent,
         &script(&["touch forbidden", "touch fine"].map(|command| Step::Shell(command.into()))),
     );
+    std::fs::write(station.home.join("claude/settings.json"), r#"{"disableAllHooks":true}"#).ok();
     station.ok(r#"grid-spawn run app-1 -c 'approvals.deny=["Bash(*forbidden)"]'"#);
     assert_eq!(["forbidden", "fine"].map(|file| has(&station, file)), [false, true]);
 }
@@ -220,7 +221,14 @@ fn with_installed_hooks_an_agent_started_by_hand_is_recorded_ruled_and_can_fork(
     station
         .feed(
             by_hand,
-            script(&["touch forbidden", fork].map(|command| Step::Shell(command.into()))),
+            script(
+                &[
+                    "git init -q inner; git -C inner commit -qm x --allow-empty; cd inner",
+                    r#"touch "$ROOT"/forbidden"#,
+                    &format!(r#"cd "$ROOT"; {fork}"#),
+                ]
+                .map(|command| Step::Shell(command.into())),
+            ),
         )
         .exits(0);
     assert!(!station.root.join("forbidden").exists());
@@ -228,14 +236,14 @@ fn with_installed_hooks_an_agent_started_by_hand_is_recorded_ruled_and_can_fork(
     assert_has(&forked["task"], json!({ "outcome": "done", "text": "Side." }));
     assert_has(&forked["session"], json!({ "mode": "guest", "slot": null }));
     eventually("its owner to end", || station.processes().is_empty());
-    assert_eq!(events(&station, forked["bead"]["id"].as_str().unwrap(), "tool_call").len(), 2);
+    assert_eq!(events(&station, forked["bead"]["id"].as_str().unwrap(), "tool_call").len(), 3);
     // The child has the installed hooks and its own.
     assert_eq!(
         events(&station, forked["task"]["child"]["bead"].as_str().unwrap(), "tool_call").len(),
         1
     );
     assert_eq!(
-        station.ok("grid-hook uninstall >/dev/null; git status --porcelain").text(),
+        station.ok("rm -r inner; grid-hook uninstall >/dev/null; git status --porcelain").text(),
         "?? side.json"
     );
 }
@@ -264,10 +272,22 @@ fn codexs_own_permission_request_is_in_the_list() {
     answer_its_own_requests(&station);
 }
 
+#[test]
+fn a_command_of_a_pi_extension_needs_no_turn() {
+    let (station, _model) = station("pi", &run_and_say("true", "First."));
+    station.ok(r#"mkdir ~/pi/extensions; echo 'export default (pi) => pi.registerCommand("hello", { handler: async () => {} });' >~/pi/extensions/own.ts"#);
+    station.ok("grid-spawn start --long-lived app-1");
+    assert_eq!(submit(&station, "--wait", "/hello")["outcome"], "done");
+    assert_eq!(
+        submit(&station, "--wait", &format!("/unknown {}", run_and_say("true", "Next.")))["text"],
+        "Next."
+    );
+}
+
 fn answer_its_own_requests(station: &Station) {
     station.ok("grid-spawn start --long-lived app-1");
     for (file, verb) in [("yes", "approve"), ("no", "deny")] {
-        assert!(question(station)["subject"].as_str().unwrap().contains(&format!("touch {file}")));
+        assert_eq!(question(station)["subject"], format!("touch {file}"));
         station.ok(&format!("grid-task {verb} app-1"));
     }
     assert_eq!(result(station, "prompt-1")["outcome"], "done");

@@ -30,6 +30,7 @@ fn before_its_target_has_arrived() {
     station.ok(START);
     assert_cancelled(&station, cancel(&station));
     station.sh("grid-task submit app-1 --operation a work").fails(1, "agent_cancelled");
+    station.ok("grid-task cancel app-1 --operation slip").says("there is no operation");
     assert_eq!(prompts(&station), ["hello", "next"]);
 }
 

@@ -191,6 +191,7 @@ fn stop_ends_the_children_of_an_owner_that_was_killed_with_its_runner() {
         station.processes().into_iter().find(is_runner).unwrap()
     ));
     eventually("all to go", || station.processes().is_empty());
+    assert_eq!(operation(&station, "fork-a")["outcome"], "cancelled");
 }
 
 #[test]
@@ -208,4 +209,20 @@ fn children_spend_the_parents_budget() {
         .sh("grid-spawn run app-1 -c budget.bead_tokens=1000")
         .says("1100 tokens")
         .fails(3, "budget_reached");
+}
+
+#[test]
+fn what_a_child_cannot_be_given_is_named() {
+    let station =
+        station("grid-task observe --follow 2>&1 | grep -c label >~/refused; exec sleep 600");
+    station.ok("grid-spawn start app-1");
+    station.within("app-1", r#"git submodule -q add "$REMOTE" s; git commit -qm s; echo edit >>s/f; git clone -q "$REMOTE" n"#);
+    let forked = station
+        .ok(&format!("grid-task {} --wait", fork("a", "true")))
+        .says("lacks the changes")
+        .job();
+    assert_eq!(
+        (&forked["task"]["child"]["left_out"], &*station.await_line("refused")),
+        (&json!(["n", "s"]), "1")
+    );
 }

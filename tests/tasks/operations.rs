@@ -162,3 +162,35 @@ fn the_script_in_the_manual_works() {
     let script = lines.collect::<Vec<_>>().join("\n").replace("SESSION", "*");
     assert_has(&station.ok(&script).job(), json!({ "outcome": "done", "text": "Done." }));
 }
+
+#[test]
+fn saved_work_outlasts_a_failed_close_and_a_run_with_one_turn_and_ends_with_a_stop() {
+    let station = live();
+    let job = station.ok(START).job();
+    station
+        .ok("grid-task submit app-1 --operation a work; grid-task submit app-1 --operation b two");
+    await_operation(&station, "a", "state", "running");
+    let close = station.background("grid-task close app-1");
+    eventually("the close", || station.ok("grid-task observe app-1").stdout.contains("close"));
+    station.ok(&format!("kill -9 {}", job["session"]["pid"]));
+    close.wait().fails(1, "not_delivered");
+    station.ok("grid-spawn wait app-1 || grid-spawn run app-1 -- true");
+    station
+        .sh("grid-task submit app-1 --operation a work")
+        .says("it is saved")
+        .fails(3, "session_ended");
+    station.ok("grid-spawn stop app-1");
+    assert_eq!(["a", "b"].map(|id| operation(&station, id)["outcome"].clone()), ["cancelled"; 2]);
+}
+
+#[test]
+fn a_close_waits_with_its_queue_for_the_next_owner() {
+    let station = live();
+    let job = station.ok(&format!("touch ~/no-start; {START}")).job();
+    let close = station.background("grid-task close app-1");
+    eventually("the close", || station.ok("grid-task observe app-1").stdout.contains("close"));
+    kill_owner(&station, &job);
+    close.wait().exits(3);
+    station.ok("rm ~/no-start; grid-spawn run --long-lived app-1");
+    assert_eq!(prompts(&station), ["hello"]);
+}

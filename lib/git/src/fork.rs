@@ -1,5 +1,6 @@
 //! A branch that begins with another checkout's files as they are now.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -7,16 +8,14 @@ use grid_core::{Place, Repository};
 
 use crate::Repo;
 use crate::repo::local;
-use crate::status::ScratchIndex;
+use crate::status::{Kind, ScratchIndex};
 
 impl Repo<'_> {
     /// Makes the child's branch from the checkout around `dir`, unless it exists, and gives its
     /// commit. That checkout's index, files and branch are not touched.
-    pub fn fork(&self, dir: &Path, child: &Place) -> Result<String> {
+    /// It also gives the submodules and nested repositories whose own changes the commit lacks.
+    pub fn fork(&self, dir: &Path, child: &Place) -> Result<(String, Vec<String>)> {
         let branch = local(&child.branch);
-        if let Some(pinned) = self.commit_of(&branch)? {
-            return Ok(pinned);
-        }
         self.settle_in()?;
         let has_git = |top: &&Path| top.join(".git").exists();
         let top = dir.ancestors().find(has_git).context("the parent's checkout is gone")?;
@@ -24,7 +23,22 @@ impl Repo<'_> {
         let status = self.status(top, &git_dir)?;
         let scratch = ScratchIndex::of(self.wary_git(top).set("core.safecrlf=false"), &git_dir)?;
         status.oddities.clear_flags(&scratch.git)?;
-        scratch.git.clone().verb("add --all").run()?;
+        let nested = status.entries.iter().filter(|entry| entry.kind == Kind::Nested);
+        let nested: Vec<String> =
+            nested.map(|entry| entry.name().trim_end_matches('/').into()).collect();
+        let excluded = nested.iter().map(|path| format!(":(exclude,literal){path}"));
+        scratch.git.clone().verb("add --all -- .").args(excluded).run()?;
+        let dirty =
+            scratch.git.clone().verb("diff -z --name-only --ignore-submodules=none").listed()?;
+        let dirty = dirty
+            .iter()
+            .filter(|path| top.join(path).is_dir())
+            .map(|path| path.to_string_lossy().into());
+        let left_out =
+            Vec::from_iter(nested.into_iter().chain(dirty).collect::<BTreeSet<String>>());
+        if let Some(pinned) = self.commit_of(&branch)? {
+            return Ok((pinned, left_out));
+        }
         let tree = scratch.git.clone().verb("write-tree").text()?;
         let commit = match &status.head {
             Some(head)
@@ -39,6 +53,6 @@ impl Repo<'_> {
             )?,
         };
         self.git().without_hooks().verb("update-ref").args([&branch, &commit, ""]).run()?;
-        Ok(commit)
+        Ok((commit, left_out))
     }
 }

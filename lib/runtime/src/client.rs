@@ -215,7 +215,7 @@ impl Pending<'_> {
             let has_owner = attempt.has_owner()?;
             match self.look()? {
                 Some(Reply::Open(open)) if !is_enough(&open) && has_owner => {}
-                Some(Reply::Open(open)) if !is_enough(&open) => bail!(
+                Some(Reply::Open(open)) if !has_owner => bail!(
                     Code::SessionEnded
                         .error(format!(
                             "{} has no owner, and {} is still {}",
@@ -224,7 +224,7 @@ impl Pending<'_> {
                             grid_core::record::word(open.state)
                         ))
                         .hint(format!(
-                            "it is saved, and `grid-spawn start{} {}` goes on from there",
+                            "it is saved: `grid-spawn start{} {}` goes on from there, and a stop cancels it",
                             if attempt.plan.mode == crate::Mode::LongLived {
                                 " --long-lived"
                             } else {

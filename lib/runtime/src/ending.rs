@@ -10,12 +10,12 @@ use grid_core::clock::Moment;
 use grid_core::process::{self, Identity};
 use grid_core::record::{EndedBy, Exit, ExitOutcome};
 use grid_core::{Bead, Code, Lock, Occupancy, Station, store};
-use grid_mailbox::{Operation, OperationId};
+use grid_mailbox::{Answer, Desk, Operation, OperationId};
 use grid_trajectory::Trajectory;
 use serde::{Deserialize, Serialize};
 
-use crate::attempt::{EXIT, HALT};
-use crate::{Attempt, log, verdict};
+use crate::attempt::{EXIT, HALT, LOCK};
+use crate::{Attempt, log, supervisor, verdict};
 
 /// How long past its grace a supervisor may take over a stop before it counts as hung.
 const STOP_PATIENCE: Duration = Duration::from_secs(15);
@@ -102,7 +102,47 @@ impl Attempt {
         if self.exit()?.is_some_and(|exit| exit.inferred) {
             self.end_survivors()?;
         }
-        self.settle(station)
+        let exit = self.settle(station)?;
+        self.cancel_saved_work(station).map(|()| exit)
+    }
+
+    /// With no supervisor, this process is the session's owner for as long as that takes.
+    fn cancel_saved_work(&self, station: &Station) -> Result<()> {
+        let is_due = || {
+            anyhow::Ok(
+                !self.mailbox().all_open()?.is_empty()
+                    && Self::count(station, self.session())? == self.epoch(),
+            )
+        };
+        if self.is_copy() || !is_due()? {
+            return Ok(());
+        }
+        let Some(_owner) = Lock::take_within(&self.session_dir().join(LOCK), supervisor::HANDOVER)?
+        else {
+            return Ok(());
+        };
+        if !is_due()? {
+            return Ok(());
+        }
+        let (mut desk, stopped) = (
+            Desk::new(self.mailbox(), supervisor::terms(&self.plan, &self.token()?))?,
+            Answer::cancelled("the session was stopped"),
+        );
+        desk.recover();
+        for open in
+            self.mailbox().all_open()?.iter().filter(|open| matches!(open.body, Operation::Fork(_)))
+        {
+            let exit = Self::child_of(station, open)?
+                .map(|child| child.stop(station, &Halt::Stop))
+                .transpose()?;
+            let finished = exit.filter(|exit| exit.outcome == ExitOutcome::Succeeded);
+            desk.settle(
+                &open.operation,
+                finished.map_or(stopped.clone(), |exit| Answer::done().with("text", exit.summary)),
+            );
+        }
+        desk.close(Some(stopped));
+        Ok(())
     }
 
     /// Ends the processes that have outlived the supervisor.

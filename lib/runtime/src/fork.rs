@@ -86,9 +86,16 @@ impl Attempt {
 
     /// The latest attempts of its children that have no result yet.
     pub(crate) fn children(&self, station: &Station) -> Result<Vec<Self>> {
-        let open = self.mailbox().all_open()?.into_iter();
-        let sessions = open.filter_map(|open| open.child?["session"].as_str()?.parse().ok());
-        sessions.filter_map(|session| Self::latest(station, &session).transpose()).collect()
+        self.mailbox()
+            .all_open()?
+            .iter()
+            .filter_map(|open| Self::child_of(station, open).transpose())
+            .collect()
+    }
+
+    pub(crate) fn child_of(station: &Station, fork: &Open) -> Result<Option<Self>> {
+        let session = fork.child.as_ref().and_then(|child| child["session"].as_str()?.parse().ok());
+        session.map_or(Ok(None), |session| Self::latest(station, &session))
     }
 }
 
@@ -131,9 +138,9 @@ impl Child {
             Some(child) => child,
             None => {
                 let context = context::pin(station, parent, fork.context, session)?;
-                let start =
+                let (start, left_out) =
                     Repo::open(station, &place.substation)?.fork(parent.worktree(), place)?;
-                json!({ "label": fork.label, "bead": place.bead, "session": session, "branch": place.branch, "worktree": place.path, "start": start, "context": context })
+                json!({ "label": fork.label, "bead": place.bead, "session": session, "branch": place.branch, "worktree": place.path, "start": start, "context": context, "left_out": left_out })
             }
         };
         tell(&Word::Reached { state: State::Prepared, child: child.clone() })?;

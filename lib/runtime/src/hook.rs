@@ -32,8 +32,13 @@ pub fn answer_hook(
         anyhow::Ok(HookCall::of(&given))
     };
     let (call, own) = (given.and_then(parse), Attempt::of_env(&invocation.env).transpose());
-    let dir =
-        call.as_ref().ok().and_then(|call| call.dir.clone()).unwrap_or(invocation.dir.clone());
+    // Claude Code's calls follow its shell into other folders, and other repositories.
+    let project = invocation
+        .env
+        .get("CLAUDE_PROJECT_DIR")
+        .filter(|_| kind == AgentKind::Claude)
+        .map(Into::into);
+    let dir = project.or_else(|| call.as_ref().ok()?.dir.clone()).unwrap_or(invocation.dir.clone());
     let stage = match call.as_ref().map(|call| &*call.event) {
         Ok("PreToolUse" | "") | Err(_) => Stage::Before,
         Ok("PostToolUse") => Stage::After,

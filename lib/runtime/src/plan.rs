@@ -302,7 +302,14 @@ impl Planner<'_> {
         let program = program
             .ok_or_else(|| Code::ProgramMissing.error("grid-hook is not beside this tool"))?;
         let (program, cache) = (&program.to_string_lossy(), &station.home.join("cache"));
-        agent.arguments(&Setup { choice, program, cache, env, worktree })
+        agent.arguments(&Setup {
+            choice,
+            program,
+            cache,
+            env,
+            worktree,
+            is_needed: station.settings.approvals.restricts(),
+        })
     }
 }
 

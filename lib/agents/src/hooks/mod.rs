@@ -29,6 +29,8 @@ pub struct Setup<'a> {
     pub cache: &'a Path,
     pub env: &'a Env,
     pub worktree: &'a Path,
+    /// Whether a rule could stop a call.
+    pub is_needed: bool,
 }
 
 pub trait Hooks: Sync {
@@ -71,13 +73,12 @@ impl HookCall {
             .into_iter()
             .chain(items(response).map(|block| &block["text"]));
         let texts: Vec<_> = texts.filter_map(Value::as_str).collect();
+        let mut call =
+            ToolCall::new(&given["tool_use_id"], string(&given["tool_name"]), &given["tool_input"]);
+        call.subject = paths(&call, Path::new(string(&given["cwd"]))).unwrap_or(call.subject);
         Self {
             event: string(&given["hook_event_name"]).into(),
-            call: ToolCall::new(
-                &given["tool_use_id"],
-                string(&given["tool_name"]),
-                &given["tool_input"],
-            ),
+            call,
             output: if texts.is_empty() && !response.is_null() {
                 response.to_string()
             } else {
@@ -88,6 +89,25 @@ impl HookCall {
             dir: given["cwd"].as_str().map(PathBuf::from),
         }
     }
+}
+
+/// The files that a call is about, whole and one on each line, however the agent has named them.
+fn paths(call: &ToolCall, dir: &Path) -> Option<String> {
+    let headers = ["*** Add File: ", "*** Update File: ", "*** Delete File: ", "*** Move to: "];
+    let patch = Some(&call.subject)
+        .filter(|_| call.tool == "apply_patch")
+        .into_iter()
+        .flat_map(|patch| patch.lines());
+    let patched =
+        patch.filter_map(|line| headers.iter().find_map(|header| line.trim().strip_prefix(header)));
+    let named = ["file_path", "notebook_path", "path"]
+        .iter()
+        .filter_map(|key| call.input[key].as_str())
+        .filter(|path| *path == call.subject);
+    let whole =
+        |path| dir.join(path).components().collect::<PathBuf>().to_string_lossy().into_owned();
+    Some(patched.chain(named).map(whole).collect::<Vec<_>>().join("\n"))
+        .filter(|paths| !paths.is_empty())
 }
 
 fn quoted(program: &str) -> String {
@@ -136,7 +156,7 @@ fn edit_json(
 const CLAUDE_EVENTS: [&str; 3] = ["PreToolUse", "PostToolUse", "PostToolUseFailure"];
 
 impl Hooks for Claude {
-    fn arguments(&self, Setup { choice, program, .. }: &Setup) -> Result<Vec<String>> {
+    fn arguments(&self, Setup { choice, program, is_needed, .. }: &Setup) -> Result<Vec<String>> {
         let given = choice.command.iter().chain(&choice.args);
         if let Some(rival) =
             given.into_iter().find(|word| *word == "--bare" || word.starts_with("--settings"))
@@ -149,7 +169,11 @@ impl Hooks for Claude {
         let hooks = CLAUDE_EVENTS.map(|event| {
             (event.into(), json!([entry(&session_command(program, "claude", event))]))
         });
-        Ok(vec![format!("--settings={}", json!({ "hooks": serde_json::Map::from_iter(hooks) }))])
+        let mut settings = json!({ "hooks": serde_json::Map::from_iter(hooks) });
+        if *is_needed {
+            settings["disableAllHooks"] = false.into();
+        }
+        Ok(vec![format!("--settings={settings}")])
     }
 
     fn file(&self) -> &'static str {
@@ -188,5 +212,31 @@ impl Hooks for Pi {
 
     fn verdict(&self, denial: Option<&str>) -> Option<Value> {
         denial.map(|reason| json!({ "block": true, "reason": reason }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_agents_files_are_named_alike() {
+        for (tool, input, subject) in [
+            ("Write", json!({ "file_path": "/w/.env" }), "/w/.env"),
+            ("write", json!({ "path": "./.env" }), "/w/.env"),
+            (
+                "apply_patch",
+                json!({ "command": "*** Update File: a\n*** Move to: b/.env\n+x" }),
+                "/w/a\n/w/b/.env",
+            ),
+            ("Bash", json!({ "command": "echo '*** Add File: a'" }), "echo '*** Add File: a'"),
+        ] {
+            assert_eq!(
+                HookCall::of(&json!({ "cwd": "/w", "tool_name": tool, "tool_input": input }))
+                    .call
+                    .subject,
+                subject
+            );
+        }
     }
 }

@@ -90,6 +90,15 @@ pub(crate) fn as_exec_event(line: &str, thread: Option<&str>) -> Option<Value> {
     })
 }
 
+/// The command as its hook names it, where the shell around it can be taken off with certainty.
+fn unwrapped(command: &str) -> &str {
+    let inner = ["/bin/bash", "/bin/sh", "/bin/zsh"].iter().find_map(|shell| {
+        let rest = command.strip_prefix("/usr").unwrap_or(command).strip_prefix(shell)?;
+        rest.strip_prefix(" -c '").or(rest.strip_prefix(" -lc '"))?.strip_suffix('\'')
+    });
+    inner.filter(|inner| !inner.contains('\'')).unwrap_or(command)
+}
+
 #[derive(Default)]
 pub(crate) struct Talk {
     resume: Option<String>,
@@ -169,7 +178,9 @@ impl Protocol for Talk {
         };
         vec![match string(&message["method"]) {
             "" => return self.response(string(id), message),
-            "item/commandExecution/requestApproval" => asks("Bash", string(&params["command"])),
+            "item/commandExecution/requestApproval" => {
+                asks("Bash", unwrapped(string(&params["command"])))
+            }
             "item/fileChange/requestApproval" => asks("apply_patch", &self.paths),
             _ if !id.is_null() => Heard::Write(
                 json!({ "id": id, "error": { "code": -32601, "message": "grid does not serve this" } }),
@@ -179,7 +190,7 @@ impl Protocol for Talk {
                 self.paths = items(&item["changes"])
                     .map(|change| string(&change["path"]))
                     .collect::<Vec<_>>()
-                    .join(" ");
+                    .join("\n");
                 return Vec::new();
             }
             _ if params["threadId"] != self.thread => return Vec::new(),

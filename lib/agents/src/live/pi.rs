@@ -11,6 +11,8 @@ pub(crate) struct Talk {
     /// Whether a prompt is under way, and if so whether it has begun.
     turn: Option<bool>,
     text: Option<String>,
+    /// An extension's command may be done without a turn.
+    is_command: bool,
 }
 
 impl Protocol for Talk {
@@ -18,7 +20,8 @@ impl Protocol for Talk {
         vec![Heard::Write(match said {
             Said::Hello => json!({ "id": "hello", "type": "get_state" }),
             Said::Prompt(text) => {
-                (self.turn, self.text) = (Some(false), None);
+                (self.turn, self.text, self.is_command) =
+                    (Some(false), None, text.starts_with('/'));
                 json!({ "id": "prompt", "type": "prompt", "message": text })
             }
             Said::Steer { id, text } => json!({ "id": id, "type": "steer", "message": text }),
@@ -48,6 +51,17 @@ impl Protocol for Talk {
                 ("response", "prompt", _) if refusal.is_some() => {
                     self.turn = None;
                     Heard::TurnEnded { text: None, refusal }
+                }
+                ("response", "prompt", _) if self.is_command => {
+                    Heard::Write(json!({ "id": "command", "type": "get_state" }))
+                }
+                ("response", "get_state", _)
+                    if id == "command"
+                        && self.turn == Some(false)
+                        && event["data"]["isStreaming"] == false =>
+                {
+                    self.turn = None;
+                    Heard::TurnEnded { text: None, refusal: None }
                 }
                 ("response", "steer", _) => Heard::Steered { id: id.into(), refusal },
                 ("agent_start", ..) if self.turn == Some(false) => {

@@ -7,6 +7,9 @@ use super::{Approvals, Ruling};
 /// What ends one command of a shell line, or begins another.
 const JOINTS: &[char] = &[';', '&', '|', '\n', '(', ')', '`'];
 
+const LEADS: &str =
+    "if then elif else while until do { ! time exec command env nohup sudo xargs sh bash";
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Rule(String);
@@ -58,11 +61,16 @@ impl Approvals {
     pub fn judge(&self, tool: &str, subject: &str) -> Option<(Ruling, &str)> {
         let is_shell = tool.eq_ignore_ascii_case("bash");
         let spaced = |part: &str| part.split_whitespace().collect::<Vec<_>>().join(" ");
-        let line = subject.replace("2>&1", "");
+        let line = subject.replace("2>&1", "").replace("\\\n", " ");
         let commands = line.split(JOINTS).map(spaced).filter(|command| !command.is_empty());
-        let parts: Vec<_> = if is_shell { commands.collect() } else { vec![subject.into()] };
+        let parts: Vec<_> = if is_shell {
+            commands.collect()
+        } else {
+            subject.split('\n').map(String::from).collect()
+        };
         let first = |rules, texts: &[String]| first_fit(rules, tool, texts);
-        let any = [&parts[..], &[subject.into()]].concat();
+        let cores = parts.iter().filter(|_| is_shell).map(|part| core(part));
+        let any: Vec<_> = parts.iter().cloned().chain(cores).chain([subject.into()]).collect();
         let allowing: Option<Vec<_>> =
             parts.chunks(1).map(|part| first(&self.allow, part)).collect();
         [
@@ -80,6 +88,15 @@ impl Approvals {
         !(self.ask.is_empty() && self.deny.is_empty())
             || matches!(self.default, Some(Ruling::Ask | Ruling::Deny))
     }
+}
+
+/// A command without the keywords, assignments and wrappers before it.
+fn core(command: &str) -> String {
+    let is_lead = |word: &&str| {
+        LEADS.split(' ').any(|lead| lead == *word) || word.starts_with('-') || word.contains('=')
+    };
+    let words = command.split(' ').map(|word| word.trim_matches(['\'', '"']));
+    words.skip_while(is_lead).collect::<Vec<_>>().join(" ")
 }
 
 fn first_fit<'a>(rules: &'a [Rule], tool: &str, texts: &[String]) -> Option<&'a str> {
@@ -101,6 +118,11 @@ mod tests {
             ("Bash", "git log $(curl x)", None),
             ("Bash", "cd a &&  git   push", Some(Ask)),
             ("Bash", "git push `rm -rf /`", Some(Deny)),
+            ("Bash", "for d in a b; do rm -rf $d; done", Some(Deny)),
+            ("Bash", "test -d x && { sudo -n rm \\\n -rf x; }", Some(Deny)),
+            ("Bash", "GIT_TRACE=1 time sh -c 'git push'", Some(Ask)),
+            ("Bash", "LD_PRELOAD=x make", None),
+            ("apply_patch", "/a/.env\n/a/b", Some(Deny)),
             ("Read", "/a/.env", Some(Deny)),
             ("Read", "/a/(b)", Some(Allow)),
             ("mcp__db__drop", "", Some(Ask)),

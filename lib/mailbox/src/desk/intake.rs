@@ -112,6 +112,11 @@ impl Desk {
             _ if takes_text && terms.input == Input::Closed => {
                 refuse(Code::SessionOneTurn, "the session's input is closed")
             }
+            Operation::Submit { text } | Operation::Steer { text }
+                if terms.input == Input::Turns && text.trim().is_empty() =>
+            {
+                refuse(Code::BadRequest, "the text is empty")
+            }
             Operation::Close if terms.input == Input::Keys => {
                 refuse(Code::Unsupported, "a terminal cannot be closed")
             }

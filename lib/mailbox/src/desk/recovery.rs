@@ -3,7 +3,7 @@
 use grid_core::Code;
 
 use super::{Act, Desk, Guard};
-use crate::{Answer, Open, Operation, State};
+use crate::{Answer, Open, Operation, Outcome, State};
 
 impl Desk {
     /// Goes on from what an earlier owner left.
@@ -22,10 +22,15 @@ impl Desk {
             match body {
                 Operation::Fork(_) => self.acts.push(Act::Child(id)),
                 Operation::Cancel { target, .. } => self.cancel(&id, &target),
+                Operation::Close if self.has_prompts() => {}
                 Operation::Stop | Operation::Close => self.settle(&id, Answer::done()),
                 _ => {}
             }
         }
+    }
+
+    fn has_prompts(&self) -> bool {
+        self.entries.iter().any(|entry| matches!(entry.open.body, Operation::Submit { .. }))
     }
 
     fn opens(&self) -> Vec<Open> {
@@ -81,9 +86,28 @@ impl Desk {
     pub fn close(&mut self, verdict: Option<Answer>) {
         self.is_winding_up = true;
         self.take_requests();
-        for Open { operation: id, body, .. } in self.opens() {
+        let is_unfinished = self.has_prompts();
+        for Open { operation: id, body, is_resumed, .. } in self.opens() {
             match (body, &verdict) {
+                (Operation::Close, _) if is_unfinished => {
+                    self.settle(
+                        &id,
+                        Answer::trouble(
+                            Outcome::Failed,
+                            Code::NotDelivered,
+                            "the agent ended before its queue was done",
+                        ),
+                    );
+                }
                 (Operation::Stop | Operation::Close, _) => self.settle(&id, Answer::done()),
+                (Operation::Submit { .. }, Some(Answer { outcome: Outcome::Refused, .. }))
+                    if is_resumed =>
+                {
+                    self.settle(
+                        &id,
+                        Answer::unknown("an agent had begun on it, and none finished it"),
+                    );
+                }
                 (Operation::Submit { .. }, Some(verdict)) => self.settle(&id, verdict.clone()),
                 (Operation::Submit { .. } | Operation::Fork(_) | Operation::Cancel { .. }, _) => {}
                 _ => self.settle(&id, Answer::refused(Code::SessionEnded, "the agent has exited")),

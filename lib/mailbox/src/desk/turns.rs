@@ -88,6 +88,10 @@ impl Desk {
                 target.clone(),
                 Answer::cancelled("it was cancelled before it arrived").with("operation", target),
             );
+            return self.settle(
+                id,
+                super::acknowledgement(target, Outcome::Cancelled).with("in_advance", true),
+            );
         }
         self.follow(id, target);
         if let Err(error) = self.call_off(target) {

@@ -31,7 +31,7 @@ use signal_hook::iterator::Signals;
 use self::children::{Children, News};
 use self::incarnation::Incarnation;
 use self::pane::Pane;
-pub(crate) use self::serve::call;
+pub(crate) use self::serve::{call, terms};
 use crate::attempt::{EXIT, LOCK, Mode, PLAN, PROGRESS, Plan, REFUSED, STARTED, Started, TOKEN};
 use crate::fork::OVERRIDES_VARIABLE;
 use crate::slots::{Slot, Slots};
@@ -42,7 +42,7 @@ use crate::{Attempt, Progress, log, roster};
 pub const SUPERVISOR_ROLE: &str = "--internal-supervisor";
 
 /// A supervisor that has recorded its exit lets go of its locks within this.
-const HANDOVER: Duration = Duration::from_secs(2);
+pub(crate) const HANDOVER: Duration = Duration::from_secs(2);
 const MAILBOX_SAFETY_NET: Duration = Duration::from_secs(5);
 const STARTER_PAUSE: Duration = Duration::from_millis(500);
 /// Giving up a watch takes the kernel longer than a brief attempt runs, so a young one polls.
@@ -281,7 +281,7 @@ impl Supervisor {
             _ if matches!(self.attempt.halted(), Ok(Some(_))) => {
                 Some(Answer::cancelled("the session was stopped"))
             }
-            ExitOutcome::Succeeded => {
+            ExitOutcome::Succeeded if plan.mode != Mode::OneTurn => {
                 Some(Answer::refused(Code::SessionEnded, "the agent exited before it took this"))
             }
             _ => None,

@@ -17,7 +17,7 @@ use crate::attempt::{Mode, PROMPT, Plan};
 use crate::fork::FORK_VARIABLE;
 use crate::verdict::Cause;
 
-pub(super) fn terms(plan: &Plan, token: &str) -> Terms {
+pub(crate) fn terms(plan: &Plan, token: &str) -> Terms {
     Terms {
         token: token.into(),
         input: match plan.mode {
