@@ -5,7 +5,7 @@ TOOLS := $(notdir $(wildcard bins/*))
 # Pinned copies of the real programs, and the linters. git ignores it.
 REAL := $(CURDIR)/.real
 
-.PHONY: build demo test test-real chaos lint bench man install dist
+.PHONY: build demo test test-real chaos lint bench man picture install dist
 
 build:
 	$(CARGO) build --locked --release
@@ -44,6 +44,9 @@ bench:
 man:
 	$(CARGO) build --locked
 	for tool in $(TOOLS); do "$(TARGET)/debug/$$tool" --internal-man >"man/$$tool.1" || exit; done
+
+picture:
+	$(CARGO) test --locked --workspace --test tools -- --ignored console::picture
 
 install: build
 	install -d "$(DESTDIR)$(PREFIX)/bin" "$(DESTDIR)$(PREFIX)/share/man/man1"

@@ -3,6 +3,7 @@
 mod support;
 
 mod command_forge;
+mod console;
 mod dispatch;
 mod frame;
 mod front_door;

@@ -1,6 +1,7 @@
 //! `make bench`: each figure is a ratio to a baseline measured in the same run, with every safety
 //! check on. A miss is printed as a miss, and fails nothing.
 
+mod console;
 mod dispatch;
 mod measure;
 mod recovery;
@@ -11,7 +12,7 @@ mod tasks;
 mod transcripts;
 mod worktrees;
 
-const PARTS: [(&str, fn()); 19] = [
+const PARTS: &[(&str, fn())] = &[
     ("add", worktrees::add),
     ("gates", worktrees::gates),
     ("reap", worktrees::reap),
@@ -22,6 +23,8 @@ const PARTS: [(&str, fn()); 19] = [
     ("sessions", supervision::sessions),
     ("hook", tasks::hook),
     ("operations", tasks::operations),
+    ("frame", console::frame),
+    ("screen", console::screen),
     ("append", recovery::append),
     ("history", recovery::history),
     ("idle", recovery::idle),
@@ -37,7 +40,7 @@ fn main() {
     let arguments: Vec<_> =
         std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
     let wanted: Vec<_> = arguments.iter().flat_map(|argument| argument.split(',')).collect();
-    let names = PARTS.map(|(name, _)| name);
+    let names: Vec<_> = PARTS.iter().map(|(name, _)| *name).collect();
     assert!(wanted.iter().all(|name| names.contains(name)), "the parts are {names:?}");
     println!("| Work | grid | Baseline | Ratio | Target | |\n|---|---|---|---|---|---|");
     PARTS

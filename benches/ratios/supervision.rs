@@ -33,7 +33,7 @@ pub(crate) fn run() {
 }
 
 /// The processor time of all of a process's threads.
-fn cpu(pid: &str) -> Duration {
+pub(crate) fn cpu(pid: &str) -> Duration {
     let tasks =
         fs::read_dir(format!("/proc/{pid}/task")).unwrap().map(|task| task.unwrap().file_name());
     Duration::from_nanos(

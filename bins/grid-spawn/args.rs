@@ -99,6 +99,9 @@ pub(crate) struct Start {
     /// Keep the agent for more input after the prompt, from `send` or grid-task
     #[arg(long)]
     pub(crate) long_lived: bool,
+    /// Give it no prompt, so that it waits for its first input
+    #[arg(long, requires = "long_lived")]
+    pub(crate) no_prompt: bool,
     /// Run the agent's own screen, under tmux
     #[arg(long)]
     pub(crate) interactive: bool,

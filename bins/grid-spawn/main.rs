@@ -93,6 +93,7 @@ fn launch(tool: &Tool, station: &Station, start: Start, waits: bool) -> Result<(
         is_interactive: start.interactive,
         waits_for_slot: waits,
         after: start.after,
+        prompt: start.no_prompt.then_some(""),
         ..Request::default()
     };
     let (step, preflight) = (

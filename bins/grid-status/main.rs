@@ -48,7 +48,7 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
         draw(&status, "")?;
     } else {
         status.rows.iter().try_for_each(|row| tool.print(&row.job))?;
-        screen::notes(&status.overview).iter().for_each(|(note, _)| tool.say(note));
+        status.overview.notices().iter().for_each(|(note, _)| tool.say(note));
     }
     let of_rows = status.rows.iter().filter_map(|row| row.problem.as_ref());
     status.problems.iter().chain(of_rows).for_each(|problem| tool.complain("", problem));

@@ -1,8 +1,8 @@
 //! The status as one screen for a person.
 
 use bytesize::ByteSize;
-use grid_control::status::{Evidence, Overview, Row, Status};
-use grid_control::{PauseCause, Stage};
+use grid_control::Stage;
+use grid_control::status::{Evidence, Row, Status};
 use grid_core::record::{Exit, Pr, Usage, Worktree, word};
 use grid_core::{clock, text};
 use jiff::Timestamp;
@@ -10,9 +10,6 @@ use jiff::Timestamp;
 /// So many of each section fit on a screen together.
 const SHOWN: usize = 6;
 const WIDTH: usize = 110;
-
-/// Some lines about one thing, and the command for it.
-type Item = (String, Option<String>);
 
 pub(crate) fn draw(status: &Status, all: bool) -> String {
     let overview = &status.overview;
@@ -30,7 +27,7 @@ pub(crate) fn draw(status: &Status, all: bool) -> String {
         };
         sections[at].1.push((describe(row), row.standing.next.clone()));
     }
-    sections[1].1.extend(notes(overview));
+    sections[1].1.extend(overview.notices());
     for held in &overview.held_worktrees {
         sections[5]
             .1
@@ -73,25 +70,6 @@ pub(crate) fn draw(status: &Status, all: bool) -> String {
     let idle = dispatcher.is_none().then(|| "grid-dispatch".into());
     lines.extend(next.or(idle).map(|next| format!("Next: {next}")));
     text::inert(&lines.join("\n")) + "\n"
-}
-
-/// What concerns no one session.
-pub(crate) fn notes(overview: &Overview) -> Vec<Item> {
-    let dropped = (overview.dropped_records > 0).then(|| {
-        (format!("the trajectory has dropped {} records", overview.dropped_records), None)
-    });
-    let paused = overview.pauses.iter().map(|pause| {
-        let next = match pause.cause {
-            PauseCause::LowDisk => Some("grid-worktree list"),
-            PauseCause::Auth | PauseCause::NoCredit => Some("grid-traj tick --retry"),
-            PauseCause::RateLimited | PauseCause::DayBudget => None,
-        };
-        (pause.to_string(), next.map(String::from))
-    });
-    paused
-        .chain(overview.notes.iter().map(|note| (note.text.clone(), note.next.clone())))
-        .chain(dropped)
-        .collect()
 }
 
 fn fit(indent: &str, line: &str) -> String {

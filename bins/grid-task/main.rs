@@ -12,8 +12,6 @@ mod args;
 
 use args::Args;
 
-const MAX_TEXT_BYTES: usize = 2 << 20;
-
 fn main() -> ExitCode {
     grid_cli::main(run)
 }
@@ -26,13 +24,13 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
     };
     match args {
         Args::Submit { message, wait } => {
-            let body = Operation::Submit { text: text(tool, message.text)? };
+            let body = Operation::Submit { text: tool.message(message.text)? };
             on(Some(message.id), &|attempt| {
                 attempt.request(message.operation.clone(), body.clone())?.until(|_| !wait)
             })
         }
         Args::Steer(message) => {
-            let body = Operation::Steer { text: text(tool, message.text)? };
+            let body = Operation::Steer { text: tool.message(message.text)? };
             on(Some(message.id), &|attempt| {
                 attempt.request(message.operation.clone(), body.clone())?.result()
             })
@@ -57,7 +55,7 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
             })
         }
         Args::Fork { id, label, text: task, context, binding, wait } => {
-            let (operation, text) = (OperationId::of_fork(&label)?, text(tool, task)?);
+            let (operation, text) = (OperationId::of_fork(&label)?, tool.message(task)?);
             on(id, &|attempt| {
                 let agent_session =
                     binding.agent_session.clone().or_else(|| attempt.conversation());
@@ -102,16 +100,6 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
             approvals::answer(tool, station, asked, Decision::Deny, reason)
         }
     }
-}
-
-fn text(tool: &Tool, given: Option<String>) -> Result<String> {
-    let text = given.map_or_else(|| tool.read_text(MAX_TEXT_BYTES), Ok)?;
-    // So a text is one operation, whether it was piped or given as an argument.
-    let text = text.replace("\r\n", "\n").trim_end_matches('\n').to_owned();
-    if text.trim().is_empty() {
-        bail!(Code::BadInput.error("the text is empty"));
-    }
-    Ok(text)
 }
 
 fn session(station: &Station, id: Option<String>) -> Result<Attempt> {

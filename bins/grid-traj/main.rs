@@ -9,7 +9,6 @@ use grid_trajectory::{About, Entry, Filter, Kind, Stats, Trajectory};
 use serde_json::json;
 
 mod args;
-mod story;
 
 use args::{Args, Log, Note};
 
@@ -67,12 +66,12 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
 fn show(tool: &Tool, trajectory: &Trajectory, log: Log) -> Result<()> {
     let Log { bead, session, kinds, since, until, after, follow, listing } = log;
     let [bead, session] = [bead, session].map(|id| id.map(|id| id.to_string()));
-    let mut teller = story::Teller::default();
+    let mut teller = grid_control::Teller::default();
     trajectory.log(Filter { bead, session, kinds, since, until, after }, follow, |record| {
         if !listing.is_table() {
             return tool.print(&record);
         }
-        teller.tell(&record).map_or(Ok(()), |lines| tool.write(lines.as_bytes()))
+        teller.tell(&record, true).map_or(Ok(()), |lines| tool.write(lines.as_bytes()))
     })
 }
 

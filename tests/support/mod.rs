@@ -8,13 +8,17 @@ mod client;
 mod command_forge;
 mod forge;
 mod processes;
+mod pty;
 mod ran;
 mod station;
+mod transcript;
 
 pub(crate) use chaos::Chaos;
 pub(crate) use client::{Client, Conversation, EXECUTION_VIEW, request};
 pub(crate) use command_forge::{CommandForge, with_command_forge};
 pub(crate) use forge::{Forge, Pull, Reviewer, git, squash};
 pub(crate) use processes::{Background, eventually, is_alive};
+pub(crate) use pty::Pty;
 pub(crate) use ran::{Ran, assert_has};
 pub(crate) use station::{PIPELINE, Station};
+pub(crate) use transcript::{answer, with_transcript};

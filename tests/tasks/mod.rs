@@ -31,13 +31,13 @@ while read -r line; do case $line in
 esac; done"#;
 
 /// A clone whose agent is [`LIVE`], with the first prompt "hello".
-fn live() -> Station {
+pub(crate) fn live() -> Station {
     let station = Station::plain().stand_in(LIVE).set_text("agent.prompt", "../prompt");
     std::fs::write(station.home.join("prompt"), "hello").unwrap();
     station.set_text("task.cancel_grace", "200s").set_text("spawn.orphan_grace", "1ms")
 }
 
-const START: &str = "grid-spawn start --long-lived app-1";
+pub(crate) const START: &str = "grid-spawn start --long-lived app-1";
 
 /// Runs grid-task, which must succeed, and gives the job's `task`.
 #[track_caller]
@@ -66,12 +66,12 @@ fn events(station: &Station, id: &str, kind: &str) -> Vec<Value> {
     all.into_iter().filter(|event| event["event"] == kind).collect()
 }
 
-fn prompts(station: &Station) -> Vec<String> {
+pub(crate) fn prompts(station: &Station) -> Vec<String> {
     station.ok("cat ~/prompts").stdout.lines().map(String::from).collect()
 }
 
 /// Kills a job's supervisor, and ends what it leaves.
-fn kill_owner(station: &Station, job: &Value) {
+pub(crate) fn kill_owner(station: &Station, job: &Value) {
     let owner = &job["session"]["supervisor_pid"];
     station.ok(&format!("kill -9 {owner}"));
     eventually("the owner to go", || !is_alive(owner));

@@ -26,6 +26,7 @@ pub use choice::Choice;
 pub use context::{Exchange, Memory};
 pub use failure::failure_at_start;
 pub use live::{Heard, Protocol, Said, ToolCall};
+pub use show::subject;
 
 const DEFAULT_PROMPT: &str = include_str!("prompt.md");
 

@@ -44,9 +44,18 @@ pub(crate) fn call(name: &str, input: &Value) -> String {
 }
 
 /// What a tool's input is about: its command, path or address.
-pub(crate) fn subject(input: &Value) -> String {
-    let telling =
-        ["command", "file_path", "notebook_path", "path", "url", "pattern", "query", "description"];
+pub fn subject(input: &Value) -> String {
+    let telling = [
+        "command",
+        "cmd",
+        "file_path",
+        "notebook_path",
+        "path",
+        "url",
+        "pattern",
+        "query",
+        "description",
+    ];
     let about = telling.iter().find_map(|key| input[key].as_str()).or(input.as_str());
     about.map_or_else(|| input.to_string(), String::from)
 }

@@ -103,6 +103,15 @@ impl Tool {
         Ok(read)
     }
 
+    /// A text for an agent. It is the same whether it was given as an argument or piped in.
+    pub fn message(&self, given: Option<String>) -> Result<String> {
+        let text = given.map_or_else(|| self.read_text(2 << 20), Ok)?;
+        if text.trim().is_empty() {
+            bail!(Code::BadInput.error("the text is empty"));
+        }
+        Ok(text.replace("\r\n", "\n").trim_end_matches('\n').into())
+    }
+
     pub fn write(&self, bytes: &[u8]) -> Result<()> {
         let mut stdout = io::stdout().lock();
         match stdout.write_all(bytes).and_then(|()| stdout.flush()) {

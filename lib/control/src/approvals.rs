@@ -23,16 +23,12 @@ pub fn questions(
     mut complain: impl FnMut(&BeadId, anyhow::Error),
 ) -> Result<Vec<Question>> {
     let mut all = Vec::new();
-    for (session, bead) in Roster(station).open()? {
+    for (session, _) in Roster(station).open()? {
         let mut gather = || {
             let Some(attempt) = Attempt::latest(station, &session)? else { return anyhow::Ok(()) };
-            let question = |approval| Question {
-                approval,
-                bead_id: bead.clone(),
-                session_id: session.clone(),
-                attempt: attempt.clone(),
-            };
-            all.extend(attempt.approvals()?.into_iter().map(question));
+            all.extend(
+                attempt.approvals()?.into_iter().map(|approval| Question::of(&attempt, approval)),
+            );
             Ok(())
         };
         gather().unwrap_or_else(|error| complain(&session, error));
@@ -42,6 +38,15 @@ pub fn questions(
 }
 
 impl Question {
+    pub fn of(attempt: &Attempt, approval: Approval) -> Self {
+        Self {
+            approval,
+            bead_id: attempt.bead().clone(),
+            session_id: attempt.session().clone(),
+            attempt: attempt.clone(),
+        }
+    }
+
     /// Whether this id is its own, its bead's or its session's.
     pub fn is_meant_by(&self, id: &str) -> bool {
         [&*self.approval.id, self.bead_id.as_str(), self.session_id.as_str()].contains(&id)

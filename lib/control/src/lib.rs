@@ -20,6 +20,8 @@ pub mod setup;
 mod spawn;
 pub mod status;
 mod steps;
+mod story;
+mod task;
 mod tick;
 mod worktrees;
 
@@ -40,5 +42,8 @@ pub use ready::{Readiness, ready};
 pub use reap::{ReapOptions, reap, reapable, sweep};
 pub use retries::grant_retries;
 pub use spawn::start;
+pub use steps::decide_gate;
+pub use story::Teller;
+pub use task::Task;
 pub use tick::{Tick, tick};
 pub use worktrees::{add_worktree, list_worktrees, restore, salvage};

@@ -26,3 +26,15 @@ pub(crate) fn run(station: &Station, line: &str, mut job: Job) -> Job {
         job
     })
 }
+
+/// Decides at that very gate, and at no later one of its bead.
+pub fn decide_gate(
+    station: &Station,
+    gate: &grid_core::BeadId,
+    retries: bool,
+) -> Result<(), Problem> {
+    let line = format!("grid-beadw gate {}", if retries { "--retry" } else { "--give-up" });
+    run(station, &line, Job::new(&grid_core::Bead::named(gate.as_str())))
+        .error()
+        .map_or(Ok(()), |error| Err(error.into()))
+}

@@ -6,6 +6,7 @@
 mod byproducts;
 mod call;
 mod config;
+mod diff;
 mod files;
 mod fork;
 mod index;

@@ -49,7 +49,7 @@ pub struct Open {
 }
 
 /// A question that waits for a person.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Approval {
     pub id: String,
     /// Tells this asking from any other under the same id.

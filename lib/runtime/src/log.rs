@@ -90,6 +90,13 @@ impl Cursor {
         Self(offset)
     }
 
+    /// Says whether it had to move.
+    pub(crate) fn skip_to(&mut self, offset: u64) -> bool {
+        let is_behind = self.0 < offset;
+        self.0 = self.0.max(offset);
+        is_behind
+    }
+
     /// Reads on to the end. Where bytes were dropped, a line says how many.
     pub(crate) fn read(
         &mut self,

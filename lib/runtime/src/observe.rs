@@ -41,6 +41,36 @@ pub struct Event {
 pub struct Tail(log::Cursor, log::Lines);
 
 impl Tail {
+    /// Gives the new lines in readable form, but none that lies more than `most` bytes before the
+    /// end, and says whether it has skipped any. An unfinished line waits for its end, or the attempt's.
+    pub fn read_latest(
+        &mut self,
+        attempt: &Attempt,
+        most: u64,
+        mut each: impl FnMut(String),
+    ) -> Result<bool> {
+        let (is_over, end) =
+            (!attempt.has_owner()?, log::extent(&attempt.dir)?.map_or(0, |(bytes, _)| bytes));
+        let has_skipped = self.0.skip_to(end.saturating_sub(most));
+        let mut is_torn = has_skipped;
+        let mut give = |line: &str| {
+            attempt
+                .plan
+                .show(line)
+                .filter(|_| !std::mem::take(&mut is_torn))
+                .into_iter()
+                .for_each(&mut each)
+        };
+        self.0.read(&attempt.dir, |bytes| {
+            self.1.feed(bytes, &mut give);
+            Ok(())
+        })?;
+        if is_over {
+            self.1.finish(give);
+        }
+        Ok(has_skipped)
+    }
+
     /// Gives the whole lines that have come since.
     pub fn read(
         &mut self,
@@ -90,6 +120,17 @@ impl Attempt {
     pub fn tail(&self, from_start: bool) -> Result<Tail> {
         let end = log::extent(&self.dir)?.filter(|_| !from_start).map_or(0, |(bytes, _)| bytes);
         Ok(Tail(log::Cursor::at(end), log::Lines::default()))
+    }
+
+    /// The file in which its agent keeps the conversation, once there is one.
+    pub fn transcript(&self, station: &Station) -> Result<Option<std::path::PathBuf>> {
+        let told = self.exit()?.and_then(|exit| exit.transcript).or(self.progress().transcript);
+        let search = || {
+            let mut env = station.env.clone();
+            station.apply_env_settings(&mut env);
+            grid_agents::agent(self.plan.agent).transcript(&env, &self.conversation()?)
+        };
+        Ok(told.filter(|path| path.is_file()).or_else(search))
     }
 
     /// The output as it was written.

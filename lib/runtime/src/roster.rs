@@ -37,11 +37,15 @@ impl Roster<'_> {
         let mut open = Vec::new();
         for name in store::names(&self.0.home.join("open"))? {
             let Ok(session) = name.parse() else { continue };
-            let link = self.link(&session);
-            let target = store::found(fs::read_link(&link), &link)?;
-            open.extend(target.and_then(|bead| Some((session, bead.to_str()?.parse().ok()?))));
+            open.extend(self.bead_of(&session)?.map(|bead| (session, bead)));
         }
         Ok(open)
+    }
+
+    /// The bead of a session that is open.
+    pub fn bead_of(self, session: &BeadId) -> Result<Option<BeadId>> {
+        let link = self.link(session);
+        Ok(store::found(fs::read_link(&link), &link)?.and_then(|bead| bead.to_str()?.parse().ok()))
     }
 
     pub fn enter(self, session: &BeadId, bead: &BeadId) -> Result<()> {

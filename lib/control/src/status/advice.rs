@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{Activity, Evidence, Execution, Note, Overview};
 use crate::life::{Claim, Course};
 use crate::retries::{self, Retry};
-use crate::{Stage, Standing, dispatch};
+use crate::{PauseCause, Stage, Standing, dispatch};
 
 /// What the running dispatcher has spent on a bead.
 fn retry_of(station: &Station, bead: &BeadId, overview: &Overview) -> Option<Retry> {
@@ -90,4 +90,25 @@ pub(super) fn unclaimed(station: &Station, overview: &Overview) -> Result<Vec<No
         }
     }
     Ok(notes)
+}
+
+impl Overview {
+    /// What concerns no one session, each with the command for it.
+    pub fn notices(&self) -> Vec<(String, Option<String>)> {
+        let dropped = (self.dropped_records > 0).then(|| {
+            (format!("the trajectory has dropped {} records", self.dropped_records), None)
+        });
+        let paused = self.pauses.iter().map(|pause| {
+            let next = match pause.cause {
+                PauseCause::LowDisk => Some("grid-worktree list"),
+                PauseCause::Auth | PauseCause::NoCredit => Some("grid-traj tick --retry"),
+                PauseCause::RateLimited | PauseCause::DayBudget => None,
+            };
+            (pause.to_string(), next.map(String::from))
+        });
+        paused
+            .chain(self.notes.iter().map(|note| (note.text.clone(), note.next.clone())))
+            .chain(dropped)
+            .collect()
+    }
 }

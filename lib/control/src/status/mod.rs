@@ -32,6 +32,8 @@ pub struct Row {
     pub spend: Usage,
     pub started_at: Option<Timestamp>,
     pub is_closed: bool,
+    /// Its latest attempt.
+    pub attempt: Option<Attempt>,
     /// Why its files could not be read.
     pub problem: Option<Problem>,
 }
@@ -128,6 +130,12 @@ impl<'a> Observer<'a> {
         Ok(Status { overview, rows, problems, cursor: trajectory.cursor().ok() })
     }
 
+    /// Looks at one session alone. `overview` is that of an earlier look.
+    pub fn session(&mut self, session: &BeadId, overview: &Overview) -> Option<Row> {
+        let bead = Roster(self.station).bead_of(session).ok().flatten();
+        self.row(session, bead.as_ref(), overview)
+    }
+
     /// `bead` is known for a session that the station has not finished with.
     fn row(&mut self, session: &BeadId, bead: Option<&BeadId>, overview: &Overview) -> Option<Row> {
         let mut row = self.read_row(session, bead, overview).unwrap_or_else(|error| {
@@ -145,6 +153,7 @@ impl<'a> Observer<'a> {
                 spend: Usage::default(),
                 started_at: None,
                 is_closed: false,
+                attempt: None,
                 problem: Some(problem),
             })
         })?;
@@ -231,6 +240,7 @@ impl<'a> Observer<'a> {
             spend,
             started_at,
             is_closed: closed.is_some(),
+            attempt: latest.cloned(),
             problem: None,
         }))
     }

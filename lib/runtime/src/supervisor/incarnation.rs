@@ -83,7 +83,10 @@ impl Supervisor {
         };
         let pumps = Pumps::start(self, &mut child, terminal.clone(), ear);
         let feed = Feed::start(self, child.stdin.take(), terminal.clone());
-        first_input.into_iter().for_each(|prompt| feed.push(None, prompt));
+        first_input
+            .into_iter()
+            .filter(|prompt| !prompt.is_empty())
+            .for_each(|prompt| feed.push(None, prompt));
         let (course, older) = Default::default();
         Ok(Incarnation {
             is_resumed: resume.is_some(),

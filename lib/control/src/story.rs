@@ -8,10 +8,10 @@ use jiff::tz::TimeZone;
 
 /// Tells records one by one, in local time, with the date where it changes.
 #[derive(Default)]
-pub(crate) struct Teller(Option<Date>);
+pub struct Teller(Option<Date>);
 
 impl Teller {
-    pub(crate) fn tell(&mut self, record: &Record) -> Option<String> {
+    pub fn tell(&mut self, record: &Record, names_bead: bool) -> Option<String> {
         let (at, words) = (record.at.to_zoned_datetime(TimeZone::system()), sentence(record)?);
         let date = if self.0.replace(at.date()) == Some(at.date()) {
             String::new()
@@ -21,7 +21,8 @@ impl Teller {
         let basis = record.basis.as_ref().map(|basis| format!(" [{}: {basis}]", record.provenance));
         let line = text::inert(&text::one_line(&format!("{words}{}", basis.unwrap_or_default())));
         let about = text::inert(record.bead_id.as_deref().unwrap_or("station"));
-        Some(format!("{date}  {}  {about:12} {line}\n", at.strftime("%T")))
+        let about = if names_bead { format!("{about:12} ") } else { String::new() };
+        Some(format!("{date}  {}  {about}{line}\n", at.strftime("%T")))
     }
 }
 
@@ -86,6 +87,9 @@ fn sentence(record: &Record) -> Option<String> {
             part(": ", "note")
         ),
         ("station.paused", ..) => format!("paused{}: {}", part(" ", "agent"), field("reason")),
+        ("attempt.approval.asked", ..) => {
+            format!("{} waited for approval: {}", field("tool"), field("subject"))
+        }
         ("attempt.note", ..) => format!("note: {}", field("text")),
         ("worktree.provisioned", ..) => format!(
             "worktree made on {}, from {} at {}",
