@@ -156,7 +156,7 @@ impl Server<'_, '_> {
                         let errand = Arc::new(Errand { connection, done: OnceLock::new() });
                         errands.push(errand.clone());
                         scope.spawn(move || {
-                            before.map(|before| *before.done.wait());
+                            before.iter().for_each(|before| *before.done.wait());
                             self.answer(caller, request);
                             errand.done.set(())
                         });
