@@ -20,7 +20,7 @@ mod headless;
 #[derive(Parser)]
 #[command(
     name = "grid-console",
-    after_help = "Example:\n  grid-console\n  grid-console 'Fix the login page'\n  grid-console -p 'Explain the build' >notes"
+    after_help = "Example:\n  grid-console 'Fix the login page'\n  grid-console -p 'Explain the build' >notes"
 )]
 struct Args {
     /// A task to start; with -p and no text, stdin
@@ -49,7 +49,12 @@ fn run(Args { text, print, json, operation }: Args, tool: &Tool) -> Result<()> {
                 .hint("-p runs a task without one, and `grid-status` prints the sessions")
         );
     }
-    let task = match (text, operation) {
+    let known = operation
+        .as_ref()
+        .filter(|_| stdin().is_terminal())
+        .map(|id| Task::text_of(station, id))
+        .transpose()?;
+    let task = match (text.or(known.flatten()), operation) {
         (None, None) if !print => Task::abandoned(station)?,
         (text, operation) => Some(Task::find(station, &tool.message(text)?, operation, print)?),
     };

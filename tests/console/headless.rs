@@ -87,3 +87,13 @@ fn an_error_of_its_output_drains_it_and_one_of_its_input_starts_nothing() {
     station.sh("grid-console -p work >/dev/full").exits(1).says("cannot write to stdout");
     assert_eq!(station.ok("grid-spawn list").job()["exit"]["outcome"], "cancelled");
 }
+
+#[test]
+fn its_task_and_its_close_are_saved_before_any_agent_starts() {
+    let station =
+        live().set_text("worktree.setup", r#"cat "$GRID_HOME"/sessions/*/operations/* >~/saved"#);
+    let saved = station.ok("grid-console -p 'say hi' >/dev/null; cat ~/saved").jobs();
+    let mut kinds: Vec<_> = saved.iter().map(|open| open["op"].as_str().unwrap()).collect();
+    kinds.sort_unstable();
+    assert_eq!(kinds, ["close", "submit"]);
+}

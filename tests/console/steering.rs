@@ -114,7 +114,7 @@ fn a_loss_of_control_shows_and_an_uncertain_message_is_sent_once() {
         .press("m")
         .sees("cannot be done");
     station.ok(&format!("kill -CONT {owner}"));
-    console.sees("m message");
+    console.sees("m message").sees("live, idle");
 
     // The owner lives, and can write nothing down.
     station.ok("cd .git/grid/sessions/*; mv results kept; touch results");
@@ -123,7 +123,7 @@ fn a_loss_of_control_shows_and_an_uncertain_message_is_sent_once() {
         station.ok("ls .git/grid/sessions/*/requests").stdout.is_empty()
     });
     station.ok("cd .git/grid/sessions/*; rm results; mv kept results");
-    console.press("\x1b[A\r").sees("re-two");
+    console.press("\r").sees("re-two");
     assert_eq!(prompts(&station), ["hello", "one", "two"]);
 }
 
@@ -177,4 +177,40 @@ fn a_new_task_starts_from_the_board_and_a_pull_request_opens_in_the_browser() {
     station.ok(r#"sed -i 's|^{|{"pr":{"number":7,"url":"https://forge.invalid/7","state":"open"},|' .git/grid/jobs/*.json"#);
     console.sees("#7 open").press("o");
     assert_eq!(station.await_line("opened"), "https://forge.invalid/7");
+}
+
+#[test]
+fn what_waits_is_shown_and_a_session_that_is_finishing_offers_no_message() {
+    let station = live();
+    let console = station.pty("grid-console work", "");
+    console
+        .sees("Ctrl-T steer")
+        .press("later\r")
+        .sees("queued: later")
+        .escape_to("F finish")
+        .press("2")
+        .sees("no change");
+    station.ok("cd .grid/worktrees/*/*; echo silently >late");
+    console
+        .sees("+silently")
+        .press("F")
+        .sees("Finish default-t")
+        .press("y")
+        .sees("live, finishing")
+        .loses("m message");
+}
+
+#[test]
+fn a_task_that_cannot_begin_keeps_its_text_and_fails_the_console() {
+    let station = Station::plain().set("agent.command", r#"["missing"]"#);
+    let mut console = station.pty("grid-console 'the task'", "");
+    console
+        .sees("was not begun")
+        .sees("New task")
+        .press("quick")
+        .sees("quick")
+        .escape_to("q quit")
+        .press("q");
+    assert_eq!(console.restored().code(), Some(1));
+    console.sees("not sent: the task").sees("agent_missing");
 }

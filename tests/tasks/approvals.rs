@@ -103,13 +103,10 @@ fn a_question_is_withdrawn_with_its_hook_and_cannot_be_approved() {
         );
         station.sh(&format!("grid-task approve {}", asked["id"])).exits(3).says("not_pending");
     }
-    assert_eq!(
-        events(&station, "app-1", "approval_closed")
-            .iter()
-            .map(|event| &event["how"])
-            .collect::<Vec<_>>(),
-        ["withdrawn"; 2]
-    );
+    let closed = || events(&station, "app-1", "approval_closed");
+    eventually("both to be withdrawn", || {
+        closed().iter().map(|event| &event["how"]).eq(["withdrawn"; 2].iter())
+    });
 }
 
 #[test]

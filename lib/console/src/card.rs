@@ -35,6 +35,9 @@ pub(crate) struct Card {
     pub(crate) is_named: bool,
     pub(crate) outcome: Option<ExitOutcome>,
     pub(crate) turn: Option<OperationId>,
+    /// The starts of the messages that its agent has not taken yet.
+    pub(crate) queued: Vec<String>,
+    pub(crate) is_closing: bool,
     pub(crate) questions: Vec<Approval>,
     pub(crate) started_at: Option<Timestamp>,
     pub(crate) spend: Usage,
@@ -101,6 +104,8 @@ impl Card {
             is_named: false,
             outcome: None,
             turn: None,
+            queued: Vec::new(),
+            is_closing: false,
             questions: Vec::new(),
             started_at: None,
             spend: Usage::default(),
@@ -130,6 +135,9 @@ impl Card {
             (Evidence::None, stage) => return word(stage),
             (Evidence::Live, _) if execution.stalled => "stalled".into(),
             (Evidence::Live, _) if !execution.control => "no control".into(),
+            (Evidence::Live, _) if self.is_closing && self.questions.is_empty() => {
+                "finishing".into()
+            }
             (Evidence::Live, _) => word(execution.activity),
             (_, Stage::Ended | Stage::Closed) => self.outcome.map_or("unknown".into(), word),
             (_, stage) => word(stage),
@@ -167,7 +175,9 @@ impl Card {
 
     /// The same, if that agent takes text.
     pub(crate) fn inbox(&self) -> Option<Fence> {
-        self.fence().filter(|_| matches!(self.mode, Mode::LongLived | Mode::Interactive))
+        self.fence().filter(|_| {
+            !self.is_closing && matches!(self.mode, Mode::LongLived | Mode::Interactive)
+        })
     }
 
     /// The act of a key, bound to all that it rests on, if it would work.
@@ -192,7 +202,7 @@ impl Card {
             'I' if !self.is_named || self.mode == Mode::Interactive => {
                 Some(Act::Interrupt(self.fence()?, None))
             }
-            'F' if self.mode == Mode::LongLived => Some(Act::Close(self.fence()?)),
+            'F' if self.mode == Mode::LongLived => Some(Act::Close(self.inbox()?)),
             // A stop needs no owner. A guest's agent cannot be stopped.
             'S' if execution.evidence == Evidence::Live && self.mode != Mode::Guest => {
                 Some(Act::Stop(Fence { session: self.session.clone(), attempt: self.attempt? }))

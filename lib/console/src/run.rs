@@ -1,6 +1,7 @@
 //! The loop: it draws when something has changed, and otherwise sleeps until the clock does.
 
 use std::collections::VecDeque;
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
@@ -9,8 +10,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use grid_control::Task;
 use grid_core::os::Notifier;
-use grid_core::{BeadId, Problem, Station};
+use grid_core::{Code, Problem, Station};
 use jiff::ZonedDateTime;
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use ratatui::crossterm::event::{self, Event as Input, KeyCode, KeyEventKind, KeyModifiers};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGSTOP, SIGTERM, SIGTSTP};
 use signal_hook::iterator::Signals;
@@ -26,7 +29,7 @@ enum Event {
     Input(std::io::Result<Input>, Instant),
     Signal(i32),
     Update(Update),
-    Begun(BeadId, Result<(), Problem>),
+    Begun(Box<Task>, Result<(), Problem>),
     Ended(Act, Result<String, Problem>),
 }
 
@@ -40,6 +43,8 @@ struct Console<'a> {
     /// How many acts are under way that must not be cut short.
     busy: usize,
     signal: Option<i32>,
+    /// Why the latest task was not begun.
+    failure: Option<Problem>,
 }
 
 /// Runs the screen until the person leaves, with `task` begun and opened. `say` tells them
@@ -53,12 +58,14 @@ pub fn run(station: &Station, task: Option<Task>, say: impl Fn(&str)) -> Result<
         tasks: Vec::new(),
         busy: 0,
         signal: None,
+        failure: None,
     };
     let mut signals = Signals::new([SIGTERM, SIGHUP, SIGINT, SIGQUIT, SIGTSTP])?;
     console.spawn(move |_, events| {
         signals.forever().for_each(|signal| drop(events.send(Event::Signal(signal))))
     });
     let shown = console.show(task);
+    console.app.unsent().for_each(|draft| say(&format!("this was not sent: {draft}")));
     if console.busy > 0 && console.signal.is_none() {
         say("finishing what was asked for; Ctrl-C leaves at once");
     }
@@ -73,7 +80,8 @@ pub fn run(station: &Station, task: Option<Task>, say: impl Fn(&str)) -> Result<
     if let Some(signal) = console.signal {
         signal_hook::low_level::emulate_default_handler(signal)?;
     }
-    shown.and_then(|()| console.tasks.iter().try_for_each(|task| task.leave(station)))
+    shown.and_then(|()| console.tasks.iter().try_for_each(|task| task.leave(station)))?;
+    console.failure.map_or(Ok(()), |problem| Err(problem.into()))
 }
 
 impl Console<'_> {
@@ -97,6 +105,15 @@ impl Console<'_> {
         let (mut screen, mut wished) =
             (Screen::enter().context("cannot use the terminal")?, self.app.wishes());
         self.spawn(|_, events| read_input(&events));
+        // A terminal that is not this process's own closes with no signal, and is then read for ever.
+        self.spawn(|_, events| {
+            while poll(
+                &mut [PollFd::new(std::io::stdin().as_fd(), PollFlags::empty())],
+                PollTimeout::NONE,
+            ) == Err(Errno::EINTR)
+            {}
+            let _ = events.send(Event::Signal(SIGHUP));
+        });
         task.into_iter().for_each(|task| self.begin(task));
         let env = &self.station.env;
         let has_colour =
@@ -134,9 +151,10 @@ impl Console<'_> {
         match event {
             Event::Signal(signal) => self.signal = Some(signal),
             Event::Update(update) => self.app.take(update),
-            Event::Begun(session, outcome) => {
+            Event::Begun(task, outcome) => {
                 self.busy -= 1;
-                self.app.has_begun(&session, outcome);
+                self.app.has_begun(&task.session, &task.text, &outcome);
+                self.failure = outcome.err().filter(|problem| problem.code != Code::AgentCancelled);
             }
             Event::Ended(act, outcome) => {
                 self.busy -= usize::from(is_awaited(&act));
@@ -199,7 +217,7 @@ impl Console<'_> {
         self.busy += 1;
         self.spawn(move |station, events| {
             let outcome = task.begin(&station).map(drop).map_err(|error| Problem::of(&error));
-            let _ = events.send(Event::Begun(task.session, outcome));
+            let _ = events.send(Event::Begun(task.into(), outcome));
         });
     }
 }

@@ -210,7 +210,7 @@ fn only_a_message_that_may_have_arrived_keeps_its_operation() {
         press(&mut app, "mhello\n");
         let first: Act = app.acts.remove(0);
         app.has_ended(first.clone(), Err(code.error("trouble")));
-        press(&mut app, "hello\n");
+        press(&mut app, "\n");
         assert_eq!(app.acts == [first], is_same);
     }
 }

@@ -20,13 +20,17 @@ pub struct Task {
     pub bead: BeadId,
     pub session: BeadId,
     operation: OperationId,
-    text: String,
+    pub text: String,
     /// Whether its caller named the operation. Such a task is never begun afresh.
     is_named: bool,
     /// A headless task is unfinished until its outcome has been told.
     is_headless: bool,
     /// The screen that has it open.
     watcher: Option<Identity>,
+}
+
+fn path(station: &Station, key: [&str; 2]) -> PathBuf {
+    station.home.join(format!("tasks/{}.json", derived_name(&key, 24)))
 }
 
 fn lock(station: &Station) -> Result<Lock> {
@@ -98,13 +102,21 @@ impl Task {
         Ok(None)
     }
 
+    /// The text of the task that was given this name.
+    pub fn text_of(station: &Station, operation: &OperationId) -> Result<Option<String>> {
+        Ok(store::read::<Self>(&path(station, ["operation", operation.as_str()]))?
+            .map(|task| task.text))
+    }
+
     fn path(&self, station: &Station) -> PathBuf {
-        let parts = if self.is_named {
-            ["operation", self.operation.as_str()]
-        } else {
-            ["text", &self.text]
-        };
-        station.home.join(format!("tasks/{}.json", derived_name(&parts, 24)))
+        path(
+            station,
+            if self.is_named {
+                ["operation", self.operation.as_str()]
+            } else {
+                ["text", &self.text]
+            },
+        )
     }
 
     pub fn title(&self) -> &str {
@@ -126,34 +138,29 @@ impl Task {
     /// Sees to it that an agent has the task, or has had it. A headless one ends with its task,
     /// whatever becomes of this process.
     pub fn begin(&self, station: &Station) -> Result<Attempt> {
-        let attempt = match Attempt::latest(station, &self.session)? {
+        match Attempt::latest(station, &self.session)? {
             Some(latest)
                 if self.is_finished(station)? || latest.liveness()? == Liveness::Running =>
             {
-                latest
+                // It may have been begun on a screen. One that has ended needs no closing.
+                if self.is_headless {
+                    let _ = latest
+                        .request(None, Operation::Close)
+                        .and_then(|close| close.until(|_| true));
+                }
+                Ok(latest)
             }
             latest => {
                 latest.map(|latest| latest.conclude()).transpose()?;
-                self.start(station)?
+                Roster(station).save_prompt(
+                    &self.session,
+                    self.operation.clone(),
+                    self.text.clone(),
+                    self.is_headless,
+                )?;
+                self.start(station)
             }
-        };
-        let submit = || {
-            attempt
-                .request(
-                    Some(self.operation.clone()),
-                    Operation::Submit { text: self.text.clone() },
-                )?
-                .until(|_| true)
-        };
-        match submit() {
-            // An agent that has ended already has an exit that says more.
-            Err(error) if attempt.has_owner()? => return Err(error),
-            _ if self.is_headless => drop(
-                attempt.request(None, Operation::Close).and_then(|close| close.until(|_| true)),
-            ),
-            _ => {}
         }
-        Ok(attempt)
     }
 
     /// What prepares it carries this, so that it can be ended.

@@ -7,11 +7,12 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use grid_core::{BeadId, Station, store};
+use grid_core::{BeadId, Lock, Station, store};
+use grid_mailbox::{Desk, Input, Mailbox, OperationId, Terms};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::attempt::session_dir;
+use crate::attempt::{LOCK, session_dir};
 
 /// What the station knows of a session bead's end.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -72,6 +73,34 @@ impl Roster<'_> {
             store::create(&session_dir(self.0, session).join("closed.json"), closure)?;
         }
         Ok(())
+    }
+
+    /// Saves a prompt for the session's next attempt, so that no kill can leave that without it.
+    /// With `closes`, the attempt ends after it. Where the session has an owner, nothing is done.
+    pub fn save_prompt(
+        self,
+        session: &BeadId,
+        id: OperationId,
+        text: String,
+        closes: bool,
+    ) -> Result<()> {
+        let (dir, settings) = (session_dir(self.0, session), &self.0.settings);
+        let Some(_owner) = Lock::take_within(&dir.join(LOCK), crate::supervisor::HANDOVER)? else {
+            return Ok(());
+        };
+        let (limits, rules) = (settings.task.clone(), settings.approvals.clone());
+        let terms = Terms {
+            token: String::new(),
+            input: Input::Turns,
+            takes_ctrl_c: false,
+            may_fork: false,
+            keeps_prompts: false,
+            limits,
+            rules,
+        };
+        let mut desk = Desk::new(Mailbox::of(&dir), terms)?;
+        desk.open_with(id, text)?;
+        if closes { desk.close_after_queue() } else { Ok(()) }
     }
 
     /// Makes sure that no start that was killed half way can still become an attempt. The caller

@@ -275,33 +275,64 @@ impl App {
         self.edit(Some(session));
     }
 
-    pub(crate) fn has_begun(&mut self, session: &BeadId, outcome: Result<(), Problem>) {
+    pub(crate) fn has_begun(
+        &mut self,
+        session: &BeadId,
+        text: &str,
+        outcome: &Result<(), Problem>,
+    ) {
         let before = self.current().cloned();
-        self.preparing.retain(|card| card.session != *session);
+        let was_unseen = self.preparing.extract_if(.., |card| card.session == *session).count() > 0;
         if let Err(problem) = outcome {
-            if self.open.take_if(|open| open.wish.session == *session).is_some() {
-                self.put_away();
+            self.open.take_if(|open| open.wish.session == *session);
+            // Whoever is typing goes on in the editor, and gives no commands.
+            if let Some(Modal::Editor(to, editor)) = &mut self.modal
+                && to.as_ref() == Some(session)
+            {
+                (*to, **editor) =
+                    (None, Editor::new(Vec::new(), format!("{text}\n{}", editor.text())));
             }
             self.warn(format!("The task was not begun: {}", problem.message));
         }
         self.review(before.as_ref());
-        self.check_again();
+        if was_unseen {
+            self.check_again();
+        }
+    }
+
+    /// What was written and never sent.
+    pub(crate) fn unsent(&mut self) -> impl Iterator<Item = &String> {
+        self.put_away();
+        self.drafts.values()
     }
 
     pub(crate) fn has_ended(&mut self, act: Act, outcome: Result<String, Problem>) {
         self.looking.acts += 1;
         let problem = match outcome {
-            Ok(words) => return self.notice = Some((words, false)),
+            // A warning stays until a key shows that it has been seen.
+            Ok(words) => {
+                return self.notice =
+                    self.notice.take().filter(|(_, is_bad)| *is_bad).or(Some((words, false)));
+            }
             Err(problem) => problem,
         };
         let is_unsure = problem.code == Code::OutcomeUnknown;
         self.warn(if is_unsure {
             format!("It is not known whether that took effect: {}", problem.message)
+        } else if matches!(act, Act::Send { .. }) {
+            format!("The message was not taken: {}", problem.message)
         } else {
             problem.message
         });
         if let Act::Send { to, operation, text, .. } = act {
-            self.drafts.entry(Some(to.session.clone())).or_insert(text.clone());
+            match &mut self.modal {
+                Some(Modal::Editor(own, editor))
+                    if own.as_ref() == Some(&to.session) && editor.area.is_empty() =>
+                {
+                    _ = editor.paste(&text)
+                }
+                _ => _ = self.drafts.entry(Some(to.session.clone())).or_insert(text.clone()),
+            }
             self.unsure.extend(is_unsure.then_some((to.session, text, operation)));
         }
     }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use grid_control::status::{Activity, Observer, Overview, Row};
 use grid_core::record::{Exit, Pr};
 use grid_core::settings::AgentKind;
-use grid_core::{Problem, Station};
+use grid_core::{Problem, Station, text};
 use grid_mailbox::{Operation, State};
 
 use super::{Looking, Update};
@@ -36,15 +36,19 @@ fn card(row: Row) -> Result<Card> {
     if card.has_control() && asks {
         card.questions = attempt.approvals().unwrap_or_default();
     }
-    if card.has_control() && card.has_turns() {
-        let mut open = attempt.mailbox().all_open().unwrap_or_default().into_iter();
-        let turn = open.find(|open| {
-            matches!(
-                (&open.body, open.state),
-                (Operation::Submit { .. }, State::Starting | State::Running)
-            )
-        });
-        card.turn = turn.map(|open| open.operation);
+    let takes_input = card.inbox().is_some();
+    for open in takes_input.then(|| attempt.mailbox().all_open().ok()).flatten().unwrap_or_default()
+    {
+        match (open.body, open.state) {
+            (Operation::Submit { text }, State::Queued) | (Operation::Steer { text }, _) => {
+                card.queued.push(text::head(&text, 400).into())
+            }
+            (Operation::Submit { .. }, State::Starting | State::Running) if card.has_turns() => {
+                card.turn = Some(open.operation)
+            }
+            (Operation::Close, _) => card.is_closing = true,
+            _ => {}
+        }
     }
     Ok(card)
 }

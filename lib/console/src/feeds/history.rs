@@ -17,7 +17,7 @@ use super::{Reading, Tab, Update, pieces};
 use crate::widgets::pager::Piece;
 
 const SAFETY_NET: Duration = Duration::from_millis(500);
-/// Between two diffs of a session that works.
+/// The least time between two diffs. A tool changes files without a word.
 const DIFF_PAUSE: Duration = Duration::from_secs(2);
 const MESSAGE_CHARS: usize = 16_000;
 /// So much of a command's output stands for one message.
@@ -35,8 +35,8 @@ struct Reader<'a, Tell> {
     wish: Reading,
     attempt: Option<Attempt>,
     source: Option<Source>,
-    /// When the diff was last made, and whether anything has happened since.
-    diffed: Option<(Instant, bool)>,
+    /// When the diff is to be made again, and the latest.
+    diffed: Option<(Instant, Vec<Vec<Piece>>)>,
     /// The trajectory's cursor when its records were last read.
     cursor: Option<i64>,
     tell: &'a Tell,
@@ -47,9 +47,8 @@ impl<Tell: Fn(Update) -> bool> Reader<'_, Tell> {
         (self.tell)(Update::Blocks(self.wish.stream, tab, from, blocks, has_older));
     }
 
-    /// Says whether anything was new.
-    fn converse(&mut self, notifier: &Notifier) -> Result<bool> {
-        let Some(attempt) = &self.attempt else { return Ok(false) };
+    fn converse(&mut self, notifier: &Notifier) -> Result<()> {
+        let Some(attempt) = &self.attempt else { return Ok(()) };
         let (depth, mut first) = (self.wish.depth, None);
         if !matches!(self.source, Some(Source::Transcript(_)))
             && let Some((harness, path)) =
@@ -80,7 +79,6 @@ impl<Tell: Fn(Update) -> bool> Reader<'_, Tell> {
         });
         match source {
             Source::Transcript(follower) => {
-                let mut is_new = false;
                 while let Some(change) =
                     first.take().or_else(|| follower.is_behind().then(|| follower.poll()).flatten())
                 {
@@ -96,13 +94,13 @@ impl<Tell: Fn(Update) -> bool> Reader<'_, Tell> {
                             anyhow::bail!(message)
                         }
                     };
-                    is_new = give(
+                    give(
                         total - messages.len(),
                         messages.iter().map(pieces::of_message).collect(),
                         false,
                     );
                 }
-                Ok(is_new)
+                Ok(())
             }
             Source::Output(tail, kept) => {
                 let before = kept.len();
@@ -113,15 +111,18 @@ impl<Tell: Fn(Update) -> bool> Reader<'_, Tell> {
                     let end = text::tail(kept, most);
                     *kept = end.split_once('\n').map_or(end, |(_, whole)| whole).into();
                 }
-                Ok(is_new
-                    && give(0, vec![vec![Piece::Markdown(kept.clone())]], is_cut || has_skipped))
+                if is_new {
+                    give(0, vec![vec![Piece::Markdown(kept.clone())]], is_cut || has_skipped);
+                }
+                Ok(())
             }
         }
     }
 
     fn diff(&mut self) {
         let Some(attempt) = &self.attempt else { return };
-        if self.diffed.is_some_and(|(at, is_stale)| !is_stale || at.elapsed() < DIFF_PAUSE) {
+        let began = Instant::now();
+        if self.diffed.as_ref().is_some_and(|(due, _)| began < *due) {
             return;
         }
         let diff = self
@@ -134,8 +135,10 @@ impl<Tell: Fn(Update) -> bool> Reader<'_, Tell> {
             Ok(diff) => pieces::of_diff(&diff),
             Err(error) => note(&Problem::of(&error).message),
         };
-        self.give(Tab::Diff, 0, blocks, false);
-        self.diffed = Some((Instant::now(), false));
+        if self.diffed.as_ref().is_none_or(|(_, known)| *known != blocks) {
+            self.give(Tab::Diff, 0, blocks.clone(), false);
+        }
+        self.diffed = Some((began + DIFF_PAUSE.max(began.elapsed() * 20), blocks));
     }
 
     fn records(&mut self) -> Result<()> {
@@ -171,14 +174,7 @@ impl<Tell: Fn(Update) -> bool> Reader<'_, Tell> {
             (self.attempt, self.source) =
                 (Attempt::latest(self.station, &self.wish.session)?, None);
         }
-        if self.converse(notifier)? {
-            self.outdate_diff();
-        }
-        Ok(())
-    }
-
-    fn outdate_diff(&mut self) {
-        self.diffed = self.diffed.map(|(at, _)| (at, true));
+        self.converse(notifier)
     }
 }
 
@@ -198,7 +194,6 @@ pub(crate) fn run(
             (Ok(Some(wish)), Some(reader)) if wish.stream == reader.wish.stream => {
                 reader.source.take_if(|_| wish.depth != reader.wish.depth);
                 reader.diffed.take_if(|_| wish.tab != reader.wish.tab);
-                reader.outdate_diff();
                 reader.wish = wish;
             }
             (Ok(wish), _) => {

@@ -115,9 +115,18 @@ pub(super) fn draw(frame: &mut Frame, area: Rect, app: &mut App, now: &ZonedDate
         .max()
         .unwrap_or(0)
         .clamp(4, 22);
+    let costs = listed.iter().map(|(.., card)| cost(card.spend).len()).max().unwrap_or(0).max(5);
     let has_pulls = listed.iter().any(|(.., card)| card.pull.is_some());
     let line = |cells: [(&str, Style); 6]| {
-        let mut widths = [names, 18, 3, 6, if has_pulls { 11 } else { 0 }, 0];
+        let mut widths = [names, 18, 3, costs, if has_pulls { 11 } else { 0 }, 0];
+        // Whole columns give way, so that something of the title is left.
+        for column in [2, 3, 4] {
+            if widths.iter().filter(|width| **width > 0).map(|width| width + 2).sum::<usize>() + 12
+                > area.width.into()
+            {
+                widths[column] = 0;
+            }
+        }
         widths[5] = usize::from(area.width).saturating_sub(
             2 + widths.iter().filter(|width| **width > 0).map(|width| width + 2).sum::<usize>(),
         );

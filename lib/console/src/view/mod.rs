@@ -135,6 +135,10 @@ fn footer(app: &App, width: usize) -> Line<'static> {
         Some(Modal::Editor(to, _)) => {
             let is_open = to.as_ref().is_none_or(|session| app.inbox(session).is_some());
             keys.extend(
+                card.is_some_and(|card| app.offer(&card.session, 'A').is_some())
+                    .then(|| ("Esc A".into(), "approve")),
+            );
+            keys.extend(
                 is_open.then(|| ("Enter".into(), if to.is_some() { "send" } else { "start" })),
             );
             keys.extend(
@@ -153,7 +157,7 @@ fn footer(app: &App, width: usize) -> Line<'static> {
             );
             (
                 if app.open.is_some() {
-                    &[("Esc", "back"), ("z", "unfold"), ("/", "search")]
+                    &[("Esc", "back"), ("/", "search"), ("z", "folds")]
                 } else {
                     &[("t", "new task"), ("/", "filter"), ("c", "closed")]
                 },
@@ -209,9 +213,9 @@ fn cost(used: Usage) -> String {
     match (used.cost_usd, used.tokens()) {
         (Some(usd), _) => format!("${usd:.2}"),
         (_, 0) => String::new(),
-        (_, tokens @ ..1000) => format!("{tokens} t"),
-        (_, tokens @ ..1_000_000) => format!("{}k t", tokens / 1000),
-        (_, tokens) => format!("{:.1}M t", tokens as f64 / 1e6),
+        (_, tokens @ ..1000) => format!("{tokens} tok"),
+        (_, tokens @ ..1_000_000) => format!("{}k tok", tokens / 1000),
+        (_, tokens) => format!("{:.1}M tok", tokens as f64 / 1e6),
     }
 }
 

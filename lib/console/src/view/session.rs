@@ -31,6 +31,13 @@ pub(super) fn draw(frame: &mut Frame, area: Rect, app: &mut App, now: &ZonedDate
         .filter(|card| card.section() != Section::Running || !card.has_control())
         .map(|card| detail(app, card, area.width))
         .unwrap_or_default();
+    let queued = card.and_then(|card| app.claim(card).ok()).map_or(&[][..], |card| &card.queued);
+    let shown = queued
+        .iter()
+        .take(3)
+        .map(|text| format!(" queued: {text}"))
+        .chain((queued.len() > 3).then(|| format!(" and {} more", queued.len() - 3)));
+    foot.extend(shown.map(|line| cell(&line, area.width.into(), Style::new().dim()).into()));
     let Some(open) = &mut app.open else { return };
     foot.extend(open.trouble.as_ref().map(|why| {
         cell(&format!(" Its history cannot be read: {why}"), area.width.into(), Style::new().red())

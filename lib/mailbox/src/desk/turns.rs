@@ -33,6 +33,13 @@ impl Desk {
         self.begin(id, Operation::Submit { text })
     }
 
+    /// Has the input closed after the prompts that wait, if there are any.
+    pub fn close_after_queue(&mut self) -> anyhow::Result<()> {
+        let is_due = self.prompts().next().is_some()
+            && self.entries.iter().all(|entry| entry.open.body != Operation::Close);
+        if is_due { self.begin(OperationId::generate(), Operation::Close) } else { Ok(()) }
+    }
+
     pub fn agent_is_ready(&mut self) {
         self.is_ready = !self.is_winding_up;
     }
