@@ -248,6 +248,27 @@ fn with_installed_hooks_an_agent_started_by_hand_is_recorded_ruled_and_can_fork(
     );
 }
 
+fn the_console_runs_a_task_with_and_without_its_screen(agent: &str) {
+    let (station, _model) = station(agent, "");
+    assert!(
+        station
+            .feed("grid-console -p", run_and_say("true", "Headless."))
+            .exits(0)
+            .stdout
+            .ends_with("Headless.\n")
+    );
+    let station = station.set("approvals.ask", r#"["Bash(echo*)"]"#);
+    std::fs::write(
+        station.home.join("task"),
+        run_and_say("echo made | tee new", "It is **made**."),
+    )
+    .unwrap();
+    let console = station.pty(r#"grid-console "$(cat ~/task)""#, "");
+    console.sees("Esc A approve").escape_to("D deny").press("A").sees("Allow this").press("y");
+    console.sees("It is made.").sees("▸ ").sees("live, idle").press("2").sees("+made");
+    console.press("F").sees("Finish app-t").press("y").sees("exited, succeeded");
+}
+
 #[test]
 fn claudes_own_permission_request_is_in_the_list() {
     let (station, _model) = station(
@@ -299,6 +320,7 @@ for_each_agent!(
     a_live_session_takes_more_messages_a_steer_and_an_interrupt,
     one_call_is_approved_one_denied_and_one_blocked_by_a_rule,
     a_hook_blocks_a_command_in_a_one_turn_session,
+    the_console_runs_a_task_with_and_without_its_screen,
     a_killed_owner_leaves_a_prompt_that_the_next_one_finishes,
     a_child_forks_a_grandchild_that_has_the_files_and_the_context_of_both,
     stopping_a_parent_leaves_no_process_of_its_family,
