@@ -94,6 +94,17 @@ pub enum Cap {
     Agent,
 }
 
+/// Why a batch system ended a job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Eviction {
+    Cancelled,
+    Preempted,
+    NodeLost,
+    TimeLimit,
+    OutOfMemory,
+}
+
 /// The strongest signal that it took to end an attempt's processes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -113,6 +124,8 @@ pub struct Exit {
     /// Which limit was reached. A `budget` failure without one is an account with no credit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cap: Option<Cap>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub eviction: Option<Eviction>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ended_by: Option<EndedBy>,
     #[serde(skip_serializing_if = "Option::is_none")]

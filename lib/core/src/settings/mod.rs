@@ -11,7 +11,7 @@ mod rule;
 mod values;
 
 pub use rule::Rule;
-pub use values::{Count, Dollars, Jobs, Period, Prefix, RefName, Template};
+pub use values::{Count, Dollars, Jobs, Memory, Period, Prefix, RefName, Template};
 
 pub const FILE_NAME: &str = "grid.toml";
 
@@ -38,6 +38,7 @@ table!(Settings {
     worktree: Worktree = Worktree::default(),
     agent: Agent = Agent::default(),
     spawn: Spawn = Spawn::default(),
+    slurm: Slurm = Slurm::default(),
     land: Land = Land::default(),
     reap: Reap = Reap::default(),
     dispatch: Dispatch = Dispatch::default(),
@@ -103,6 +104,18 @@ table!(Spawn {
     stop_grace: Period = Period::seconds(2),
     orphan_grace: Period = Period::seconds(30),
     log_size: ByteSize = ByteSize::mib(64),
+});
+
+table!(Slurm {
+    partition: Option<String> = None,
+    account: Option<String> = None,
+    cpus: Option<Count> = None,
+    memory: Option<Memory> = None,
+    time: Option<Period> = None,
+    args: Vec<String> = Vec::new(),
+    start_wait: Period = Period::seconds(5),
+    poll: Period = Period::seconds(10),
+    timeout: Period = Period::seconds(30),
 });
 
 table!(Land {

@@ -91,6 +91,30 @@ impl TryFrom<Value> for Count {
     }
 }
 
+/// An amount of memory in MiB. Units are powers of 1024 however they are spelled, as in Slurm.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(try_from = "Value", into = "String")]
+pub struct Memory(pub u64);
+
+impl TryFrom<Value> for Memory {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let written = value.as_str().unwrap_or("").trim().to_ascii_uppercase();
+        let unit = written.trim_end_matches('B').trim_end_matches('I');
+        let size = format!("{unit}iB").parse::<bytesize::ByteSize>().ok().filter(|size| size.0 > 0);
+        size.map(|size| Self(size.0.div_ceil(1 << 20))).ok_or_else(|| {
+            format!("{value} is no amount of memory; write it with a unit, like \"512M\" or \"4G\"")
+        })
+    }
+}
+
+impl From<Memory> for String {
+    fn from(memory: Memory) -> String {
+        format!("{}M", memory.0)
+    }
+}
+
 /// An amount of US dollars.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(try_from = "Value")]
