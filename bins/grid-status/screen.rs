@@ -82,6 +82,7 @@ fn describe(row: &Row) -> String {
         (row.job.bead().unwrap_or_default(), Timestamp::now(), &row.standing);
     let state = match (standing.stage, row.execution.evidence) {
         (_, Evidence::Unverifiable) => "cannot be verified".into(),
+        (_, Evidence::Queued) => "queued".into(),
         (Stage::Working, _) if row.execution.stalled => "stalled".into(),
         (Stage::Working, _) => {
             let age =

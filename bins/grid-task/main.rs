@@ -17,7 +17,8 @@ fn main() -> ExitCode {
 }
 
 fn run(args: Args, tool: &Tool) -> Result<()> {
-    let station = &tool.station()?;
+    // Agents call this tool from the host that they run on. It needs only plain files.
+    let station = &Station::open(tool.invocation.clone())?;
     let on = |id, act: &dyn Fn(&Attempt) -> Result<Reply>| {
         let attempt = session(station, id)?;
         report(tool, station, &attempt, act(&attempt))

@@ -162,11 +162,14 @@ impl Forge for Gitea {
 
     fn try_merge(&self, number: u64) -> bool {
         await_head(self, number);
-        let mut is_merged = false;
+        let (mut is_merged, mut said) = (false, Value::Null);
         eventually("Gitea's trial merge", || {
             let path = format!("pulls/{number}/merge");
             let (status, answer) = self.call("writer", "POST", &path, json!({ "Do": "squash" }));
             assert!(matches!(status, 200 | 405 | 409), "{path} gave {status}: {answer}");
+            if std::mem::replace(&mut said, answer) != said {
+                println!("{path} gave {status}: {said}");
+            }
             is_merged = status == 200;
             is_merged || conflicts(self, number)
         });

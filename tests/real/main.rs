@@ -33,6 +33,7 @@ mod full_disk;
 mod killed_writer;
 mod lfs;
 mod main_job;
+mod on_slurm;
 mod pull_requests;
 mod runtimes;
 mod talking;

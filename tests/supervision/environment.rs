@@ -14,11 +14,12 @@ fn only_listed_variables_pass_and_the_settings_have_the_last_word(provider: &str
         "GH_TOKEN SSH_AUTH_SOCK CLAUDECODE DATABASE_URL AWS_OTHER GIT_DIR OPENAI_API_KEY TMUX";
     let passed = "ANTHROPIC_API_KEY AWS_REGION CARGO_HOME LC_TIME MY_ONE";
     let station = station(r#"env >"$HOME/env""#)
+        .provider(provider)
         .set("agent.pass_env", r#"["MY_*"]"#)
         .set("agent.drop_env", r#"["OPENAI_*"]"#)
         .set("agent.env", r#"{ TZ = "mine", NEW = "a b", GRID_INSTANCE_TOKEN = "fixed" }"#);
     let given = format!("{dropped} {passed} TZ").replace(' ', "=C ") + "=C";
-    station.ok(&format!("{given} grid-spawn run -c spawn.provider={provider} app-1"));
+    station.ok(&format!("{given} grid-spawn run app-1"));
     let env = station.await_line("env");
     let value = |name| env.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
     dropped.split(' ').for_each(|name| assert_eq!(value(name), None, "{name}"));
@@ -30,7 +31,7 @@ fn only_listed_variables_pass_and_the_settings_have_the_last_word(provider: &str
 
 fn a_credential_is_in_no_argv_record_or_state_file(provider: &str) {
     let station = station(&format!(r#"env; echo "$ANTHROPIC_API_KEY" >&2; echo end.; {IDLE}"#))
-        .set_text("spawn.provider", provider)
+        .provider(provider)
         .env("ANTHROPIC_API_KEY", KEY)
         .env("HTTPS_PROXY", &format!("http://me:{}@127.0.0.1:1", &KEY[3..]));
     let mut seen = station.ok("grid-spawn start app-1").stdout;

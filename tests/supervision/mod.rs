@@ -1,11 +1,12 @@
 //! Agents and their supervisors, through grid-spawn.
 
-/// Makes a test of each function for each provider. Every test that needs tmux has that word in its
-/// name, by which `make test` leaves it to `make test-real`.
+/// Makes a test of each function for each provider. Every test that needs tmux or Slurm has `tmux` or
+/// `on_slurm` in its name, by which `make test` leaves it to `make test-real`.
 macro_rules! on_each_provider {
     ($($case:ident),* $(,)?) => {
         mod subprocess { $(#[test] fn $case() { super::$case("subprocess") })* }
         mod tmux { $(#[test] fn $case() { super::$case("tmux") })* }
+        mod on_slurm { $(#[test] fn $case() { super::$case("slurm") })* }
     };
 }
 
@@ -15,6 +16,7 @@ mod environment;
 mod killed_supervisor;
 mod mailbox;
 mod named_agents;
+mod on_slurm;
 mod output;
 mod prompt;
 mod providers;

@@ -12,9 +12,9 @@ fn a_large_hostile_description_arrives_byte_for_byte(provider: &str) {
     let description = "--help 'a' \"b\" $(touch x) `c` {{ 7*7 }} \\n é\r\n\t".repeat(4500) + "end";
     assert!(description.len() > 200_000);
     let job = json!({"id": "app-1", "description": description}).to_string();
-    let station = station(r#"sed '/^Nobody will/q' >"$HOME/prompt""#);
+    let station = station(r#"sed '/^Nobody will/q' >"$HOME/prompt""#).provider(provider);
     for how in ["", "--long-lived"] {
-        station.feed(&format!("grid-spawn run -c spawn.provider={provider} {how}"), &*job).exits(0);
+        station.feed(&format!("grid-spawn run {how}"), &*job).exits(0);
         assert!(station.await_line("prompt").contains(&format!("\n{description}\n")), "{how}");
     }
 }

@@ -19,7 +19,7 @@ on_each_provider!(
 );
 
 fn station(provider: &str, agent: &str) -> Station {
-    super::station(agent).set_text("spawn.provider", provider)
+    super::station(agent).provider(provider)
 }
 
 fn names(events: &[Value]) -> Vec<&str> {

@@ -10,6 +10,7 @@ mod forge;
 mod processes;
 mod pty;
 mod ran;
+mod slurm;
 mod station;
 mod transcript;
 

@@ -11,6 +11,7 @@ use tempfile::TempDir;
 
 use super::processes::{self, Background};
 use super::ran::Ran;
+use super::slurm::Slurm;
 
 pub(crate) const PIPELINE: &str = "grid-ready | grid-beadw claim | grid-worktree add | grid-spawn run | grid-land | grid-reap | grid-beadw session";
 
@@ -36,6 +37,7 @@ pub(crate) struct Station {
     pub(crate) remote: PathBuf,
     env: BTreeMap<String, String>,
     settings: BTreeMap<String, String>,
+    pub(crate) slurm: Option<Slurm>,
     _scratch: TempDir,
 }
 
@@ -63,10 +65,19 @@ impl Station {
         env.extend([
             ("PATH".into(), path),
             ("GIT_CONFIG_NOSYSTEM".into(), "1".into()),
+            // No test may find the machine's own cluster.
+            ("SLURM_CONF".into(), "/dev/null".into()),
             ("LANG".into(), "C.UTF-8".into()),
         ]);
-        let station =
-            Self { home, root, remote, env, settings: BTreeMap::new(), _scratch: scratch };
+        let station = Self {
+            home,
+            root,
+            remote,
+            env,
+            settings: BTreeMap::new(),
+            slurm: None,
+            _scratch: scratch,
+        };
         station.ok(r#"git init -q --bare "$REMOTE"; git init -q; git remote add origin "$REMOTE"
             seq 1 20 >f; printf '.env\nnode_modules/\n' >.gitignore
             git add .; git commit -qm first; git push -q origin main; echo /grid.toml >>.git/info/exclude"#);
@@ -94,6 +105,20 @@ impl Station {
     /// Sets a setting whose value is text.
     pub(crate) fn set_text(self, key: &str, text: &str) -> Self {
         self.set(key, &Value::from(text).to_string())
+    }
+
+    /// Chooses a provider. Slurm gets a cluster of its own.
+    pub(crate) fn provider(self, name: &str) -> Self {
+        if name == "slurm" { self.on_slurm(false) } else { self.set_text("spawn.provider", name) }
+    }
+
+    /// A node that `is_apart` has its own process table.
+    pub(crate) fn on_slurm(mut self, is_apart: bool) -> Self {
+        let conf = self.slurm.insert(Slurm::start(is_apart)).conf();
+        self.env("SLURM_CONF", &conf)
+            .set_text("spawn.provider", "slurm")
+            .set_text("slurm.poll", "300ms")
+            .set_text("slurm.start_wait", "90s")
     }
 
     /// Makes a shell script the agent.

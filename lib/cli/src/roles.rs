@@ -10,7 +10,7 @@ use anyhow::Result;
 use clap::Parser;
 use grid_core::{Invocation, Station, guard};
 use grid_git::{Repo, SWEEP_ROLE};
-use grid_runtime::{FORK_ROLE, SHADOW_ROLE, SUPERVISOR_ROLE};
+use grid_runtime::{FORK_ROLE, KEEPER_ROLE, SHADOW_ROLE, SUPERVISOR_ROLE};
 
 use crate::{manual, options};
 
@@ -22,6 +22,9 @@ pub(crate) fn play<Args: Parser>(arguments: &[OsString]) -> Option<ExitCode> {
         (guard::ROLE, [log, script]) => guard::serve(Path::new(log), script),
         (SUPERVISOR_ROLE, [folder]) => {
             grid_runtime::supervise(Path::new(folder), &std::env::vars_os().collect()).map(|()| 0)
+        }
+        (KEEPER_ROLE, [folder]) => {
+            grid_runtime::keep(Path::new(folder), &std::env::vars_os().collect()).map(|()| 0)
         }
         (FORK_ROLE, [parent, id, leftovers]) => {
             let id = id.to_str()?.parse().ok()?;

@@ -132,6 +132,7 @@ impl Card {
         let Some((execution, standing)) = &self.seen else { return "preparing".into() };
         let then = match (execution.evidence, standing.stage) {
             (Evidence::Unverifiable, _) => return "cannot verify".into(),
+            (Evidence::Queued, _) => return "queued".into(),
             (Evidence::None, stage) => return word(stage),
             (Evidence::Live, _) if execution.stalled => "stalled".into(),
             (Evidence::Live, _) if !execution.control => "no control".into(),
@@ -204,7 +205,9 @@ impl Card {
             }
             'F' if self.mode == Mode::LongLived => Some(Act::Close(self.inbox()?)),
             // A stop needs no owner. A guest's agent cannot be stopped.
-            'S' if execution.evidence == Evidence::Live && self.mode != Mode::Guest => {
+            'S' if matches!(execution.evidence, Evidence::Live | Evidence::Queued)
+                && self.mode != Mode::Guest =>
+            {
                 Some(Act::Stop(Fence { session: self.session.clone(), attempt: self.attempt? }))
             }
             'o' => self

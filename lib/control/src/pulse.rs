@@ -71,6 +71,12 @@ impl Beat {
 
     /// Takes in a sign of life. Any sleep since the last look is taken to have come after it.
     fn hear(&mut self, at: Timestamp, now: &Moment) {
+        // A batch job outlives a restart of this host, and a child task begins on another.
+        if self.looked.boot != now.boot {
+            let awake = now.awake.saturating_sub(clock::since(self.heard.at, now.at));
+            self.heard = Moment { at: self.heard.at, awake, boot: now.boot.clone() };
+            (self.looked, self.scan) = (self.heard.clone(), None);
+        }
         let was_clock_set_back = self.heard.at > now.at;
         if was_clock_set_back || (self.heard.at < at && at <= now.at) {
             let awake =
@@ -88,9 +94,9 @@ impl Beat {
         attempt: &Attempt,
         rules: &Recovery,
     ) -> Result<(Moment, Option<Scan>)> {
-        let output_at = attempt.last_activity()?;
+        let (output_at, is_held_up) = (attempt.last_activity()?, attempt.is_held_up()?);
         let now = Moment::now()?;
-        self.hear(output_at, &now);
+        self.hear(if is_held_up { now.at } else { output_at }, &now);
         let pause = rules.heartbeat.0.min(rules.stall.0 / 2);
         let is_fresh = self.scan.is_some_and(|scan| now.awake.saturating_sub(scan.awake) < pause);
         if self.silence(&now) < rules.stall.0 || is_fresh {
@@ -169,5 +175,11 @@ mod tests {
         );
         assert_eq!(silent_minutes(585, moment(587, 107)), 0, "and before it");
         assert_eq!(silent_minutes(40, moment(50, 130)), 0, "the clock was set back");
+    }
+
+    #[test]
+    fn another_hosts_uptime_is_not_silence() {
+        let here = |awake| Moment { boot: "here".into(), ..moment(120, awake) };
+        assert_eq!([silent_minutes(105, here(9000)), silent_minutes(105, here(50))], [15, 15]);
     }
 }

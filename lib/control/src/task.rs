@@ -9,7 +9,7 @@ use grid_core::record::{Exit, Session};
 use grid_core::settings::AgentKind;
 use grid_core::{Bead, BeadId, Code, Job, Lock, Problem, Station, derived_name, store, text};
 use grid_mailbox::{Operation, OperationId};
-use grid_runtime::{Attempt, Closure, Halt, Interest, Liveness, Reply, Roster};
+use grid_runtime::{Attempt, Closure, Halt, Interest, Reply, Roster};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -131,17 +131,14 @@ impl Task {
         let has_result = matches!(attempt.operation(&self.operation)?, Some(Reply::Ended(_)));
         Ok(attempt.halted()?.is_some()
             || has_result
-                && (attempt.agent() != AgentKind::Command
-                    || attempt.liveness()? != Liveness::Running))
+                && (attempt.agent() != AgentKind::Command || !attempt.liveness()?.may_have_owner()))
     }
 
     /// Sees to it that an agent has the task, or has had it. A headless one ends with its task,
     /// whatever becomes of this process.
     pub fn begin(&self, station: &Station) -> Result<Attempt> {
         match Attempt::latest(station, &self.session)? {
-            Some(latest)
-                if self.is_finished(station)? || latest.liveness()? == Liveness::Running =>
-            {
+            Some(latest) if self.is_finished(station)? || latest.liveness()?.may_have_owner() => {
                 // It may have been begun on a screen. One that has ended needs no closing.
                 if self.is_headless {
                     let _ = latest
@@ -165,7 +162,7 @@ impl Task {
 
     /// What prepares it carries this, so that it can be ended.
     fn mark(&self) -> Mark {
-        Mark { token: format!("task-{}", self.session), agent: None }
+        Mark::local(format!("task-{}", self.session), None)
     }
 
     fn start(&self, station: &Station) -> Result<Attempt> {

@@ -65,6 +65,9 @@ impl Database {
     pub fn connected<T>(&self, act: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
         let mut slot = self.open.lock().unwrap_or_else(PoisonError::into_inner);
         let run = || -> Result<T> {
+            if slot.is_none() {
+                crate::host::ensure_owner(&self.path.with_file_name(""))?;
+            }
             let file = match store::found(self.path.metadata(), &self.path)? {
                 Some(file) => file,
                 None => self.make()?,

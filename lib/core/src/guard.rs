@@ -47,7 +47,7 @@ impl Script<'_> {
         let mut env = station.worktree_env(place);
         station.apply_env_settings(&mut env);
         // The guard finds them as their parent. Should it be killed, this does.
-        let mark = Mark { token: random_hex()?, agent: None };
+        let mark = Mark::local(random_hex()?, None);
         env.set(TOKEN_VARIABLE, &mark.token);
         let ran = Run::new(&station.exe, &place.path, env, self.timeout)
             .env("GRID_NESTED", "1")

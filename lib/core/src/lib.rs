@@ -8,6 +8,7 @@ pub mod database;
 mod env;
 mod error;
 pub mod guard;
+pub mod host;
 mod id;
 mod job;
 mod lock;

@@ -86,6 +86,11 @@ impl Lock {
         self.0.set_len(words.len() as u64)
     }
 
+    /// Waits until the note is on the disk.
+    pub fn sync(&self) -> io::Result<()> {
+        self.0.sync_all()
+    }
+
     /// The last holder's [`note`](Self::note).
     pub fn read_note(path: &Path) -> Result<String> {
         Ok(store::found(std::fs::read_to_string(path), path)?.unwrap_or_default())

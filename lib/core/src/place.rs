@@ -218,6 +218,7 @@ impl Place {
             return Ok(Occupancy::Supervised);
         }
         match self.last_mark()? {
+            Some(mark) if mark.has_open_job()? => Ok(Occupancy::Supervised),
             Some(mark) if !mark.processes()?.is_empty() => Ok(Occupancy::Orphaned),
             _ => Ok(Occupancy::Vacant),
         }
@@ -225,8 +226,7 @@ impl Place {
 
     /// The mark of an attempt that was not seen to its end.
     pub fn last_mark(&self) -> Result<Option<Mark>> {
-        // A note is torn only by a power cut, which no process outlives.
-        Ok(serde_json::from_str(&Lock::read_note(&self.agent_lock())?).ok())
+        Mark::in_lock(&self.agent_lock())
     }
 
     /// Refuses while any process of an agent is alive here.

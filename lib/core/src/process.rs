@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::io;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::os::{self, Entry};
 use crate::record::EndedBy;
+use crate::{Lock, store};
 
 /// The variable that every process of an attempt inherits.
 pub const TOKEN_VARIABLE: &str = "GRID_INSTANCE_TOKEN";
@@ -92,11 +94,37 @@ impl Identity {
 pub struct Mark {
     pub token: String,
     pub agent: Option<Identity>,
+    /// The attempt's folder, if it is a batch job, whose processes are another host's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<PathBuf>,
 }
 
 impl Mark {
+    /// The mark of processes on this host.
+    pub fn local(token: String, agent: Option<Identity>) -> Self {
+        Self { token, agent, job: None }
+    }
+
+    /// The mark that a lock's last holder left. One is torn only by a power cut, before a job was
+    /// submitted, and no process here outlives that.
+    pub fn in_lock(lock: &Path) -> anyhow::Result<Option<Self>> {
+        Ok(serde_json::from_str(&Lock::read_note(lock)?).ok())
+    }
+
+    /// Whether it stands for a batch job whose exit has not been recorded.
+    pub fn has_open_job(&self) -> anyhow::Result<bool> {
+        let Some(dir) = &self.job else { return Ok(false) };
+        // An attempt that was withdrawn leaves its number to a later one.
+        let token = store::found(std::fs::read_to_string(dir.join("token")), dir)?;
+        Ok(token.is_some_and(|token| token.trim() == self.token)
+            && !store::exists(&dir.join("exit.json"))?)
+    }
+
     /// The agent and its session, whatever carries the token, and all their descendants.
     pub fn processes(&self) -> io::Result<Vec<Identity>> {
+        if self.job.is_some() {
+            return Ok(Vec::new());
+        }
         let assignment = format!("{TOKEN_VARIABLE}={}", self.token);
         // A session's number is the agent's only while the agent lives.
         let session = match &self.agent {
@@ -182,10 +210,7 @@ mod tests {
         for recorded in [earlier, before_reboot] {
             assert!(!recorded.is_alive().unwrap());
             recorded.signal(Signal::SIGKILL).unwrap();
-            assert_eq!(
-                Mark { token: "none".into(), agent: Some(recorded) }.processes().unwrap(),
-                []
-            );
+            assert_eq!(Mark::local("none".into(), Some(recorded)).processes().unwrap(), []);
         }
         real.signal(Signal::SIGTERM).unwrap();
         let status = stranger.wait().unwrap().status;

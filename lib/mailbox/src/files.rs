@@ -136,6 +136,11 @@ impl Mailbox {
             .collect()
     }
 
+    /// Lets requests be posted before there is an owner to take them.
+    pub fn open_for_requests(&self) -> Result<()> {
+        store::make_dir(&self.dir.join(REQUESTS))
+    }
+
     /// Whether this user could post a request.
     pub fn is_open(&self) -> bool {
         nix::unistd::access(&self.dir.join(REQUESTS), nix::unistd::AccessFlags::W_OK).is_ok()

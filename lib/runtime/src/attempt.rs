@@ -17,6 +17,7 @@ use serde_json::json;
 
 use crate::Progress;
 use crate::guest::Guest;
+use crate::provider::slurm::{Cluster, JobState};
 use crate::spend::Caps;
 
 pub(crate) const PLAN: &str = "plan.json";
@@ -69,6 +70,9 @@ pub(crate) struct Plan {
     pub(crate) guest: Option<Guest>,
     /// The process that a resident must not outlive.
     pub(crate) starter: Option<Identity>,
+    /// Where it runs, if it is a batch job.
+    #[serde(default)]
+    pub(crate) cluster: Option<Cluster>,
 }
 
 /// The session that a child was forked from.
@@ -152,11 +156,22 @@ pub(crate) struct Started {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Liveness {
-    /// Its supervisor holds the lock.
+    /// Its batch job has not started the agent yet.
+    Queued,
+    /// Its supervisor holds the lock, or Slurm lists its job.
     Running,
     /// Its supervisor is gone, and some of its processes are not.
     Orphaned,
+    /// Nothing can be said of its batch job just now.
+    Unverifiable,
     Ended,
+}
+
+impl Liveness {
+    /// Whether a supervisor is there, may be, or is still to come.
+    pub fn may_have_owner(self) -> bool {
+        !matches!(self, Self::Orphaned | Self::Ended)
+    }
 }
 
 /// One process incarnation of a session.
@@ -227,6 +242,11 @@ impl Attempt {
 
     pub fn began(&self) -> &Moment {
         &self.plan.began
+    }
+
+    /// Whether it ran on this host, before the host was last started.
+    pub fn is_of_earlier_boot(&self, now: &Moment) -> bool {
+        self.job().is_none() && self.plan.began.boot != now.boot
     }
 
     pub fn mode(&self) -> Mode {
@@ -315,13 +335,13 @@ impl Attempt {
         self.dir.join(LOCK)
     }
 
-    /// The processes that are provably this attempt's.
+    /// The processes on this host that are provably this attempt's.
     pub(crate) fn survivors(&self) -> Result<Vec<Identity>> {
         let token = self.token()?;
-        if token.is_empty() || self.is_copy() {
+        if token.is_empty() || self.is_copy() || self.job().is_some() {
             return Ok(Vec::new());
         }
-        Ok(Mark { token, agent: self.started().and_then(|started| started.agent) }.processes()?)
+        Ok(Mark::local(token, self.started().and_then(|started| started.agent)).processes()?)
     }
 
     /// Whether this is a copy of a station whose original, and so its processes, are still there.
@@ -338,6 +358,15 @@ impl Attempt {
     }
 
     pub fn liveness(&self) -> Result<Liveness> {
+        if let Some(job) = self.job() {
+            return Ok(match job.state()? {
+                JobState::Queued(_) => Liveness::Queued,
+                JobState::Running | JobState::Suspended | JobState::Ending => Liveness::Running,
+                JobState::Orphaned => Liveness::Orphaned,
+                JobState::Unknown(_) => Liveness::Unverifiable,
+                JobState::Over => Liveness::Ended,
+            });
+        }
         // An exit is recorded only when every process is known to be gone.
         Ok(if Lock::is_held(&self.lock())? {
             if self.exit()?.is_some() { Liveness::Ended } else { Liveness::Running }
@@ -365,6 +394,9 @@ impl Attempt {
             "started_at": format!("{:.3}", plan.began.at),
         });
         let mut more = more.as_object().cloned().unwrap_or_default();
+        if let Some(job) = self.job() {
+            more.extend([("job_id".into(), json!(job.id())), ("host".into(), json!(job.host()))]);
+        }
         more.extend(plan.parent.as_ref().map(|parent| ("parent".into(), json!(parent))));
         more.extend(plan.unhooked.as_ref().map(|why| ("no_hooks".into(), json!(why))));
         Session {

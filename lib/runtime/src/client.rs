@@ -74,9 +74,15 @@ impl Attempt {
         Ok(Some(attempt.ok_or_else(unknown)?))
     }
 
-    /// Whether a supervisor is there to answer. It answers all that it can before it goes.
+    /// Whether a supervisor is there to answer. It answers all that it can before it goes. One that
+    /// is still queued counts.
     pub fn has_owner(&self) -> Result<bool> {
-        Lock::is_held(&self.lock())
+        let is_held = || Lock::is_held(&self.lock());
+        match self.job() {
+            // It may have started between the two looks.
+            Some(job) => Ok(is_held()? || job.is_to_come()? || is_held()?),
+            None => is_held(),
+        }
     }
 
     fn ended(&self) -> Problem {
@@ -116,7 +122,7 @@ impl Attempt {
 
     /// The questions that can be answered now, oldest first.
     pub fn approvals(&self) -> Result<Vec<Approval>> {
-        if self.liveness()? == Liveness::Running {
+        if Lock::is_held(&self.lock())? && self.exit()?.is_none() {
             self.mailbox().approvals()
         } else {
             Ok(Vec::new())
@@ -238,9 +244,10 @@ impl Pending<'_> {
                 None if self.posted.elapsed() >= patience => bail!(
                     Code::OutcomeUnknown
                         .error(format!(
-                            "the owner of {} has not taken {} within task.patience",
+                            "the owner of {} has not taken {} within task.patience{}",
                             attempt.session(),
-                            self.id
+                            self.id,
+                            if attempt.started().is_none() { ": its job is still queued" } else { "" }
                         ))
                         .hint("it may yet; sending it again with that --operation is safe")
                 ),

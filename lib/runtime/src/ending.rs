@@ -52,11 +52,16 @@ impl Attempt {
 
     /// Whether its deadline has passed, not counting the time that the machine slept.
     pub fn is_overdue(&self, now: &Moment) -> bool {
-        now.awake.saturating_sub(self.plan.began.awake) > self.plan.limits.timeout
+        // A batch job's keeper ends its orphans.
+        self.job().is_none()
+            && now.awake.saturating_sub(self.plan.began.awake) > self.plan.limits.timeout
     }
 
     /// Returns once all of the attempt's processes are gone.
     pub fn wait(&self, station: &Station) -> Result<Exit> {
+        if self.job().is_some() {
+            return self.settle(station);
+        }
         Lock::await_release(&self.lock())?;
         // With no supervisor, nothing reads the agent's output or holds it to its deadline.
         let began = Instant::now();
@@ -74,23 +79,22 @@ impl Attempt {
     /// and is not restarted.
     pub fn stop(&self, station: &Station, halt: &Halt) -> Result<Exit> {
         self.note_halt(halt);
-        if Lock::is_held(&self.lock())? {
-            // On a full disk no request can be written. The supervisor takes SIGTERM for one.
-            let supervisor = self.started().map(|started| started.supervisor);
-            let posted =
-                self.mailbox().post(&self.token()?, OperationId::generate(), None, Operation::Stop);
-            let (released, lock) = (mpsc::channel(), self.lock());
-            thread::spawn(move || released.0.send(Lock::await_release(&lock)));
-            let drain = if self.children(station).is_ok_and(|all| all.is_empty()) {
-                Duration::ZERO
-            } else {
-                self.plan.drain_time()
-            };
-            let patience =
-                self.plan.limits.stop_grace.saturating_add(STOP_PATIENCE).saturating_add(drain);
-            if posted.is_err() || released.1.recv_timeout(patience).is_err() {
-                end(supervisor.as_slice(), self.plan.limits.stop_grace.saturating_add(WIND_UP))?;
+        match self.job() {
+            Some(job) => job.stop(self.ask_to_stop(station)?.unwrap_or_default())?,
+            None if Lock::is_held(&self.lock())? => {
+                let supervisor = self.started().map(|started| started.supervisor);
+                let (released, lock) = (mpsc::channel(), self.lock());
+                thread::spawn(move || released.0.send(Lock::await_release(&lock)));
+                // On a full disk no request can be written. The supervisor takes SIGTERM for one.
+                let patience = self.ask_to_stop(station)?;
+                if patience.is_none_or(|patience| released.1.recv_timeout(patience).is_err()) {
+                    end(
+                        supervisor.as_slice(),
+                        self.plan.limits.stop_grace.saturating_add(WIND_UP),
+                    )?;
+                }
             }
+            None => {}
         }
         // A supervisor has ended its children itself, unless it was killed.
         if Self::count(station, self.session())? == self.epoch() {
@@ -104,6 +108,19 @@ impl Attempt {
         }
         let exit = self.settle(station)?;
         self.cancel_saved_work(station).map(|()| exit)
+    }
+
+    /// Posts a stop if it can, and says how long the supervisor may take over it.
+    fn ask_to_stop(&self, station: &Station) -> Result<Option<Duration>> {
+        let (token, name) = (self.token()?, OperationId::generate());
+        if self.exit()?.is_some()
+            || self.mailbox().post(&token, name, None, Operation::Stop).is_err()
+        {
+            return Ok(self.exit()?.map(|_| STOP_PATIENCE));
+        }
+        let has_none = self.children(station).is_ok_and(|all| all.is_empty());
+        let drain = if has_none { Duration::ZERO } else { self.plan.drain_time() };
+        Ok(Some(self.plan.limits.stop_grace.saturating_add(STOP_PATIENCE).saturating_add(drain)))
     }
 
     /// With no supervisor, this process is the session's owner for as long as that takes.
@@ -170,24 +187,31 @@ impl Attempt {
     /// The exit of an attempt whose supervisor has gone. If it recorded none, whatever is left is
     /// ended, and the exit is inferred.
     pub fn conclude(&self) -> Result<Exit> {
-        if self.exit()?.is_none() {
-            Lock::await_release(&self.lock())?;
-            // A supervisor that cannot start its agent takes the folder's number back.
-            if Self::at(self.dir.clone())?.is_none_or(|now| now.plan.attempt != self.plan.attempt) {
-                bail!(
-                    Code::NoSession.error(format!("the agent for {} did not start", self.bead()))
-                );
-            }
-            if self.exit()?.is_none() {
-                let ended_by = self.end_survivors()?;
-                store::create(&self.dir.join(EXIT), &self.infer(ended_by)?)?;
+        match self.job() {
+            _ if self.exit()?.is_some() => {}
+            Some(job) => job.conclude()?,
+            None => {
+                Lock::await_release(&self.lock())?;
+                self.ensure_numbered()?;
+                if self.exit()?.is_none() {
+                    let ended_by = self.end_survivors()?;
+                    store::create(&self.dir.join(EXIT), &self.infer(ended_by)?)?;
+                }
             }
         }
         Ok(self.exit()?.unwrap_or_default())
     }
 
+    /// A start that fails takes the folder's number back.
+    pub(crate) fn ensure_numbered(&self) -> Result<()> {
+        if Self::at(self.dir.clone())?.is_none_or(|now| now.plan.attempt != self.plan.attempt) {
+            bail!(Code::NoSession.error(format!("the agent for {} did not start", self.bead())));
+        }
+        Ok(())
+    }
+
     /// Whatever the output says, nobody saw the exit status, so this is never a success.
-    fn infer(&self, ended_by: Option<EndedBy>) -> Result<Exit> {
+    pub(crate) fn infer(&self, ended_by: Option<EndedBy>) -> Result<Exit> {
         let earlier = self
             .plan
             .resume

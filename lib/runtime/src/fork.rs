@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 
 use crate::plan::Origin;
 use crate::start::start_as;
-use crate::{Attempt, Halt, Liveness, Request, Roster, context, problem_of};
+use crate::{Attempt, Halt, Request, Roster, context, problem_of};
 
 /// The first argument with which any tool becomes a runner.
 pub const FORK_ROLE: &str = "--internal-fork";
@@ -157,7 +157,7 @@ impl Child {
     fn was_cut_off(&self, attempt: &Attempt) -> Result<bool> {
         let is_older = attempt.began().at < self.parent.began().at;
         let has_ended =
-            is_older && attempt.liveness()? != Liveness::Running && attempt.halted()?.is_none();
+            is_older && !attempt.liveness()?.may_have_owner() && attempt.halted()?.is_none();
         Ok(has_ended && attempt.conclude()?.outcome != ExitOutcome::Succeeded)
     }
 

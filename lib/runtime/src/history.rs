@@ -30,26 +30,25 @@ impl Attempt {
     pub fn history(&self) -> Result<Vec<Entry>> {
         let (plan, about) = (&self.plan, self.about());
         let (exit, started) = (self.exit()?, self.started());
-        if exit.is_none() && started.is_none() {
+        if exit.is_none() && started.is_none() && self.job().is_none() {
             return Ok(Vec::new());
         }
         let mut payload = self.record().more;
         payload.insert("epoch".into(), plan.epoch.into());
-        let start = [
-            Effect::keyed("spawn", &about, plan.attempt).done(json!({})),
-            Entry::new(Kind::ProcessStarted, plan.attempt, &about, payload.into())
-                .closes(Topic::Held, self.bead()),
-        ];
+        let spawned =
+            Effect::keyed("spawn", &about, plan.attempt).done(json!({})).at(plan.began.at);
+        let running = Entry::new(Kind::ProcessStarted, plan.attempt, &about, payload.into())
+            .closes(Topic::Held, self.bead())
+            .at(self.started_at());
         let mut entries =
             vec![session_started(self.bead(), self.session(), &plan.title).at(plan.began.at)];
-        entries.extend(start.map(|entry| {
-            match started {
-                Some(_) => entry.at(plan.began.at),
-                None => entry
-                    .at(plan.began.at)
-                    .inferred("a supervisor took the attempt, and left no word of its agent"),
-            }
-        }));
+        match (started, self.job()) {
+            (Some(_), _) => entries.extend([spawned, running]),
+            (None, Some(_)) => entries.push(spawned),
+            (None, None) => entries.extend([spawned, running].map(|entry| {
+                entry.inferred("a supervisor took the attempt, and left no word of its agent")
+            })),
+        }
         if let Some(exit) = exit {
             let at = exit.ended_at.unwrap_or(plan.began.at);
             entries.extend(self.ending(&exit)?.into_iter().map(|entry| entry.at(at)));
@@ -57,17 +56,28 @@ impl Attempt {
         Ok(entries)
     }
 
+    /// What shows that an attempt with no recorded exit is over.
+    pub fn proof_of_end(&self) -> &'static str {
+        match self.job() {
+            Some(_) => "Slurm has finished with its job",
+            None => "its lock is free, and no process carries its token",
+        }
+    }
+
     fn ending(&self, exit: &Exit) -> Result<Vec<Entry>> {
         let (plan, about) = (&self.plan, self.about());
         let entry = |kind, payload| Entry::new(kind, plan.attempt, &about, payload);
         let Exit { outcome, class, code, signal, ended_by, reason, output_head, .. } = exit;
         let lasted =
-            exit.ended_at.filter(|_| !exit.inferred).map(|at| clock::since(plan.began.at, at));
+            exit.ended_at.filter(|_| !exit.inferred).map(|at| clock::since(self.started_at(), at));
         let mut payload = json!({
             "outcome": outcome, "class": class, "code": code, "signal": signal, "reason": reason,
             "epoch": plan.epoch, "duration_ms": lasted.map(|time| time.as_millis() as u64),
             "output_head": output_head,
         });
+        if let Some(eviction) = exit.eviction {
+            payload["eviction"] = json!(eviction);
+        }
         let is_unknown = exit.inferred || *outcome == ExitOutcome::Unknown;
         let terminal = match self.halted()? {
             Some(Halt::SessionClosed { basis })
@@ -86,13 +96,14 @@ impl Attempt {
             _ if is_unknown => {
                 payload["outcome"] = json!(ExitOutcome::Unknown);
                 entry(Kind::Terminal, payload)
-                    .inferred("its lock is free, and no process carries its token")
+                    .inferred(self.proof_of_end())
                     .opens(Topic::Unknown, plan.attempt)
             }
             _ => entry(Kind::Terminal, payload),
         };
         let exited = json!({ "code": code, "signal": signal, "ended_by": ended_by });
-        let exited = (!is_unknown).then(|| entry(Kind::ProcessExited, exited));
+        let exited =
+            (!is_unknown && code.or(*signal).is_some()).then(|| entry(Kind::ProcessExited, exited));
         let usage = exit.usage.map(|usage| entry(Kind::Usage, json!(usage)));
         Ok(exited
             .into_iter()

@@ -7,11 +7,11 @@ use anyhow::Result;
 use grid_core::os::Watch;
 use grid_core::process::TOKEN_VARIABLE;
 use grid_core::record::Exit;
-use grid_core::{AttemptId, BeadId, Lock, Station, text};
+use grid_core::{AttemptId, BeadId, Station, text};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::attempt::{Mode, Plan};
+use crate::attempt::{Mode, Plan, STARTED};
 use crate::redact::Redactor;
 use crate::{Attempt, Liveness, log, provider};
 
@@ -22,7 +22,7 @@ const PEEK_BYTES: u64 = 4 << 20;
 #[derive(Debug, Serialize)]
 pub struct Event {
     v: u8,
-    /// `started`, `output`, `exited` or `died`.
+    /// `queued`, `started`, `output`, `exited` or `died`.
     event: &'static str,
     at: Timestamp,
     bead_id: BeadId,
@@ -96,7 +96,13 @@ impl Plan {
 impl Attempt {
     /// When the agent last wrote anything or used a tool, or else when it started.
     pub fn last_activity(&self) -> Result<Timestamp> {
-        Ok(self.heard_at()?.unwrap_or(self.plan.began.at))
+        Ok(self.heard_at()?.unwrap_or_else(|| self.started_at()))
+    }
+
+    /// A batch job starts when it leaves the queue.
+    pub(crate) fn started_at(&self) -> Timestamp {
+        let noted = || self.dir.join(STARTED).metadata().ok()?.modified().ok()?.try_into().ok();
+        self.job().and_then(|_| noted()).unwrap_or(self.plan.began.at)
     }
 
     pub(crate) fn heard_at(&self) -> Result<Option<Timestamp>> {
@@ -108,7 +114,7 @@ impl Attempt {
     fn follow(&self, follows: bool, mut look: impl FnMut(bool) -> Result<()>) -> Result<()> {
         let watch = follows.then(|| Watch::new(&[&self.dir]));
         loop {
-            let is_live = follows && Lock::is_held(&self.lock())? && self.exit()?.is_none();
+            let is_live = follows && self.has_owner()? && self.exit()?.is_none();
             let watch = watch.as_ref().filter(|_| is_live);
             look(watch.is_none())?;
             let Some(watch) = watch else { return Ok(()) };
@@ -217,7 +223,16 @@ impl Attempt {
             bytes: None,
             exit: None,
         };
-        each(event("started", plan.began.at))?;
+        let is_queued = || self.job().is_some() && self.started().is_none();
+        if is_queued() {
+            each(event("queued", plan.began.at))?;
+            while follows && is_queued() && self.has_owner()? {
+                std::thread::sleep(SAFETY_NET);
+            }
+        }
+        if !is_queued() {
+            each(event("started", self.started_at()))?;
+        }
         let (mut told_bytes, mut told_at) = (0, None::<Instant>);
         self.follow(follows, |is_last| {
             let is_due = is_last || told_at.is_none_or(|at| at.elapsed() >= ACTIVITY_INTERVAL);
@@ -231,18 +246,17 @@ impl Attempt {
             }
             Ok(())
         })?;
-        match (self.liveness()?, self.exit()?) {
-            (Liveness::Running, _) => Ok(()),
-            (_, Some(exit)) => {
-                let at = exit.ended_at.unwrap_or(plan.began.at);
-                let name = if exit.inferred { "died" } else { "exited" };
-                each(Event { exit: Some(exit), ..event(name, at) })
+        // A batch job's keeper and Slurm each have their say after the supervisor.
+        let exit = loop {
+            match self.liveness()? {
+                // Looking ends nothing: the survivors are for `wait` and `stop`.
+                Liveness::Orphaned => return each(event("died", Timestamp::now())),
+                Liveness::Ended => break self.conclude()?,
+                _ if follows => std::thread::sleep(SAFETY_NET),
+                _ => return Ok(()),
             }
-            // Looking ends nothing: the survivors are for `wait` and `stop`.
-            (Liveness::Orphaned, None) => each(event("died", Timestamp::now())),
-            (Liveness::Ended, None) => {
-                each(Event { exit: Some(self.conclude()?), ..event("died", Timestamp::now()) })
-            }
-        }
+        };
+        let (name, at) = (if exit.inferred { "died" } else { "exited" }, exit.ended_at);
+        each(Event { exit: Some(exit), ..event(name, at.unwrap_or(plan.began.at)) })
     }
 }

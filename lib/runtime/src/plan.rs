@@ -23,6 +23,7 @@ use crate::attempt::{
 };
 use crate::fork::{FORK_VARIABLE, OVERRIDES_VARIABLE};
 use crate::guest::Guest;
+use crate::provider::slurm::{self, Cluster};
 use crate::spend::{self, Allowance, Caps};
 use crate::start::forget_results;
 use crate::{
@@ -74,7 +75,7 @@ impl Planner<'_> {
         Ok(attempt)
     }
 
-    /// The attempt's folder is made under a hidden name. Its supervisor gives it its number.
+    /// The attempt's folder is made under a hidden name. Its provider gives it its number.
     fn hand_over(&self, job: &Job) -> Result<Attempt> {
         let (plan, env) = self.plan(job)?;
         let dir = session_dir(self.station, self.session);
@@ -212,6 +213,11 @@ impl Planner<'_> {
             lender: origin.lender(),
             guest: None,
             starter: None,
+            cluster: match origin {
+                _ if provider != ProviderKind::Slurm => None,
+                Origin::Child(parent, _) if parent.job().is_some() => parent.plan.cluster.clone(),
+                _ => Some(Cluster::find(station)?),
+            },
         };
         match origin {
             Origin::Guest(guest, folder) => {
@@ -230,7 +236,7 @@ impl Planner<'_> {
         }
         // An override may hold a secret, so it is in no file.
         env.set(OVERRIDES_VARIABLE, serde_json::to_string(&station.overrides)?);
-        env.pass(&station.env, [FORK_VARIABLE]);
+        env.pass(&station.env, [FORK_VARIABLE].into_iter().chain(slurm::VARIABLES));
         Ok((plan, env))
     }
 

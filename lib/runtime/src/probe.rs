@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::Attempt;
 use crate::attempt::{Mode, TOKEN};
+use crate::{Attempt, JobState};
 
 /// What a supervisor has heard and been given. It writes this down whenever it changes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -38,6 +38,8 @@ pub struct Probe {
     pub mode: Mode,
     pub is_locked: bool,
     pub has_exit: bool,
+    /// How its batch job stands. Then it has no process that this host could look at.
+    pub job: Option<JobState>,
     pub supervisor: Option<State>,
     pub agent: Option<State>,
     /// All of its processes, where the two above do not tell enough.
@@ -56,13 +58,14 @@ impl Attempt {
             anyhow::Ok(process.map(Identity::state).transpose()?.flatten())
         };
         // A supervisor records the exit, lets go of the lock and ends, so this looks the other way round.
-        let started = self.started();
+        let started = self.started().filter(|_| self.job().is_none());
         let supervisor = state(started.as_ref().map(|started| &started.supervisor))?;
         let (is_locked, has_exit) = (Lock::is_held(&self.lock())?, self.exit()?.is_some());
         let mut probe = Probe { mode: self.plan.mode, is_locked, has_exit, ..Probe::default() };
         if has_exit {
             return Ok(probe);
         }
+        probe.job = self.job().map(|job| job.state()).transpose()?;
         (probe.supervisor, probe.agent) =
             (supervisor, state(started.and_then(|started| started.agent).as_ref())?);
         if !is_locked || probe.mode == Mode::LongLived {
@@ -80,26 +83,44 @@ impl Attempt {
     /// Proves that a live supervisor is this attempt's, and records that. With none, there is nothing
     /// to prove.
     pub fn adopt(&self, station: &Station) -> Result<()> {
-        let supervisor = self.started().map(|started| started.supervisor);
-        let token = self.token()?;
-        let proven =
-            supervisor.filter(|one| one.carries(&token) && one.is_alive().unwrap_or(false));
-        if !Lock::is_held(&self.lock())? || self.exit()?.is_some() {
-            return Ok(());
-        }
-        let doubt = || {
-            Code::ProbeFailed
-                .error(format!(
-                    "the lock of {} is held, but no supervisor with its token can be seen",
-                    self.session()
-                ))
-                .hint("it may be just starting, or run in another container or as another user")
+        let payload = match self.job() {
+            // Whoever waits for a job asks Slurm again and again, so there is nothing to take on trust.
+            Some(job) if job.state()? != JobState::Running => return Ok(()),
+            Some(job) => json!({ "job_id": job.id(), "proof": "Slurm lists a job of its name" }),
+            None if !Lock::is_held(&self.lock())? || self.exit()?.is_some() => return Ok(()),
+            None => {
+                let (supervisor, token) =
+                    (self.started().map(|started| started.supervisor), self.token()?);
+                let proven =
+                    supervisor.filter(|one| one.carries(&token) && one.is_alive().unwrap_or(false));
+                let Some(supervisor) = proven else { return self.ensure_just_ended() };
+                let proof = "it holds the attempt's lock, has the recorded pid and start time, and carries the token";
+                json!({ "supervisor_pid": supervisor.pid, "proof": proof })
+            }
         };
-        let proof = "it holds the attempt's lock, has the recorded pid and start time, and carries the token";
-        let payload = json!({ "supervisor_pid": proven.ok_or_else(doubt)?.pid, "proof": proof });
         let (trajectory, mut entries) = (Trajectory::of(station), self.history()?);
         let subject = format!("{}:{}", self.id(), trajectory.epoch()?);
         entries.push(Entry::new(Kind::AdoptProved, subject, &self.about(), payload));
         trajectory.decide(&entries).map(drop)
+    }
+
+    fn ensure_just_ended(&self) -> Result<()> {
+        if Lock::is_held(&self.lock())? && self.exit()?.is_none() {
+            let session = self.session();
+            anyhow::bail!(
+                Code::ProbeFailed
+                    .error(format!(
+                        "the lock of {session} is held, but no supervisor with its token can be seen"
+                    ))
+                    .hint("it may be just starting, or run in another container or as another user")
+            );
+        }
+        Ok(())
+    }
+
+    /// Whether its batch job is kept from working, or may be, so that silence says nothing.
+    pub fn is_held_up(&self) -> Result<bool> {
+        let state = self.job().map(|job| job.state()).transpose()?;
+        Ok(state.is_some_and(|state| state != JobState::Running))
     }
 }

@@ -1,4 +1,5 @@
-//! The station's job slots. A slot is a lock that a supervisor holds, so the limit binds every caller.
+//! The station's job slots. A slot is a lock that a supervisor holds, or that bears the mark of a
+//! batch job, so the limit binds every caller.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -8,8 +9,8 @@ use grid_core::os::Watch;
 use grid_core::process::Mark;
 use grid_core::{Code, Lock, Problem, Station, store};
 
-use crate::Progress;
 use crate::attempt::PROGRESS;
+use crate::{Attempt, Liveness, Progress};
 
 /// A killed supervisor frees its slot without a word, so waiters also look this often.
 const SAFETY_NET: Duration = Duration::from_millis(500);
@@ -26,7 +27,7 @@ pub struct Slots {
 pub(crate) struct Slot {
     pub(crate) number: usize,
     /// Its note is the attempt's [`Mark`] until the slot is released.
-    pub(crate) lock: Lock,
+    lock: Lock,
     loan: Option<Lock>,
 }
 
@@ -43,7 +44,7 @@ impl Slots {
     fn taken(&self) -> Result<Vec<(usize, bool)>> {
         let mut taken = Vec::new();
         for name in store::names(&self.dir)? {
-            if Lock::is_held(&self.dir.join(&name))? {
+            if is_taken(&self.dir.join(&name))? {
                 taken.extend(
                     name.trim_end_matches(LENT)
                         .parse()
@@ -58,19 +59,20 @@ impl Slots {
         self.limit.saturating_sub(taken.iter().filter(|(_, counts)| *counts).count())
     }
 
-    /// The lock that a borrower holds, if the parent waits.
-    fn offer(&self) -> Option<PathBuf> {
+    /// The lock that a borrower holds, if the parent waits and has lent to none.
+    fn offer(&self) -> Result<Option<PathBuf>> {
         let waits = |dir: &&PathBuf| {
             store::read_cache::<Progress>(&dir.join(PROGRESS))
                 .is_some_and(|parent| parent.is_waiting)
         };
-        self.lender.as_ref().filter(waits).map(|dir| dir.join("loan"))
+        match self.lender.as_ref().filter(waits).map(|dir| dir.join("loan")) {
+            Some(loan) if !is_taken(&loan)? => Ok(Some(loan)),
+            _ => Ok(None),
+        }
     }
 
     pub fn free(&self) -> Result<usize> {
-        let is_offered =
-            self.offer().map_or(Ok(false), |loan| Lock::is_held(&loan).map(|held| !held))?;
-        Ok(self.left(&self.taken()?) + usize::from(is_offered))
+        Ok(self.left(&self.taken()?) + usize::from(self.offer()?.is_some()))
     }
 
     pub(crate) fn none_free(&self) -> Problem {
@@ -82,7 +84,7 @@ impl Slots {
     pub(crate) fn take(&self) -> Result<Slot> {
         let _counting = Lock::take(&self.dir.join(".counting"))?;
         let taken = self.taken()?;
-        let loan = self.offer().map(|loan| Lock::try_take(&loan)).transpose()?.flatten();
+        let loan = self.offer()?.map(|loan| Lock::try_take(&loan)).transpose()?.flatten();
         if loan.is_none() && self.left(&taken) == 0 {
             bail!(self.none_free());
         }
@@ -97,8 +99,7 @@ impl Slots {
     /// An agent that has outlived its supervisor holds no slot, but still uses the number.
     fn has_orphans(&self, number: usize) -> Result<bool> {
         for ending in ["", LENT] {
-            let note = Lock::read_note(&self.dir.join(format!("{number}{ending}")))?;
-            if let Ok(mark) = serde_json::from_str::<Mark>(&note)
+            if let Some(mark) = Mark::in_lock(&self.dir.join(format!("{number}{ending}")))?
                 && !mark.processes()?.is_empty()
             {
                 return Ok(true);
@@ -118,7 +119,24 @@ impl Slots {
     }
 }
 
+fn is_taken(lock: &Path) -> Result<bool> {
+    if Lock::is_held(lock)? {
+        return Ok(true);
+    }
+    match Mark::in_lock(lock)? {
+        Some(mark) if mark.has_open_job()? => {
+            let attempt = mark.job.map(Attempt::at).transpose()?.flatten();
+            attempt.map_or(Ok(false), |attempt| Ok(attempt.liveness()? != Liveness::Ended))
+        }
+        _ => Ok(false),
+    }
+}
+
 impl Slot {
+    pub(crate) fn locks(&self) -> impl Iterator<Item = &Lock> {
+        std::iter::once(&self.lock).chain(&self.loan)
+    }
+
     /// Frees the slot, and wakes those who wait for one.
     pub(crate) fn release(self, dir: &Path) {
         let _ = self.lock.note("");

@@ -10,7 +10,7 @@ use grid_core::{BeadId, Code, Env, Job, Place, Problem, Station};
 
 use crate::attempt::Mode;
 use crate::plan::{Origin, Planner};
-use crate::{Attempt, Roster, Slots};
+use crate::{Attempt, Liveness, Roster, Slots};
 
 /// How an attempt is to be started.
 #[derive(Clone, Copy, Default)]
@@ -80,10 +80,15 @@ pub(crate) fn start_as(
     } else {
         Choice::command(request.command)
     };
+    let provider = match origin {
+        // A plain process on its parent's node could not be followed from the station's host.
+        Origin::Child(parent, _) if parent.job().is_some() => ProviderKind::Slurm,
+        _ => station.settings.spawn.provider,
+    };
     let (mode, provider) = match (request.is_interactive, request.is_long_lived) {
         (true, _) => (Mode::Interactive, ProviderKind::Tmux),
-        (_, true) => (Mode::LongLived, station.settings.spawn.provider),
-        _ => (Mode::OneTurn, station.settings.spawn.provider),
+        (_, true) => (Mode::LongLived, provider),
+        _ => (Mode::OneTurn, provider),
     };
     check_agent(station, &place, &choice)?;
 
@@ -99,6 +104,12 @@ pub(crate) fn start_as(
         )
     };
     let was_stopped = is_stopped()?;
+    // A batch job keeps its worktree until its exit is recorded.
+    if let Some(last) = Attempt::latest(station, &session)?.filter(|last| last.job().is_some())
+        && last.liveness()? == Liveness::Ended
+    {
+        last.conclude()?;
+    }
     place.ensure_vacant()?;
     let slots = Slots { lender: origin.lender(), ..Slots::of(station) };
     if !request.waits_for_slot && slots.free()? == 0 {

@@ -78,8 +78,12 @@ impl<'a> Trajectory<'a> {
     /// Appends records that tell of work. If that fails they are counted, and the work goes on.
     pub fn tell(&self, entries: impl IntoIterator<Item = Entry>) {
         let entries: Vec<_> = entries.into_iter().collect();
-        if let Err(error) = self.append(&entries) {
-            dropped::count(self.station, entries.len(), &error);
+        match self.append(&entries) {
+            // The station's own host takes a child task's records from its files.
+            Err(error) if grid_core::Problem::of(&error).code != grid_core::Code::OtherHost => {
+                dropped::count(self.station, entries.len(), &error)
+            }
+            _ => {}
         }
     }
 

@@ -251,7 +251,7 @@ fn follow_gate(
 }
 
 fn ends(station: &Station, session: &BeadId) -> Result<Vec<End>> {
-    let (boot, mut ends) = (Moment::now()?.boot, Vec::new());
+    let (now, mut ends) = (Moment::now()?, Vec::new());
     for attempt in Attempt::all(station, session)? {
         if attempt.liveness()? == Liveness::Ended {
             let exit = attempt.conclude()?;
@@ -261,7 +261,7 @@ fn ends(station: &Station, session: &BeadId) -> Result<Vec<End>> {
                 estimate: crate::cost::estimate(attempt.agent(), &exit, &station.settings),
                 exit,
                 is_halted: attempt.halted()?.is_some(),
-                is_of_earlier_boot: attempt.began().boot != boot,
+                is_of_earlier_boot: attempt.is_of_earlier_boot(&now),
             });
         }
     }

@@ -134,13 +134,7 @@ fn agent(station: &Station) -> Result<String> {
 }
 
 fn provider(station: &Station) -> Result<String> {
-    let chosen = grid_runtime::capabilities(station).into_iter().find(|provider| provider.default);
-    match chosen.and_then(|provider| provider.reason) {
-        Some(reason) => {
-            bail!(Code::ProgramMissing.error(reason).hint("install it, or change spawn.provider"))
-        }
-        None => Ok(word(station.settings.spawn.provider)),
-    }
+    grid_runtime::check_provider(station).map(|()| word(station.settings.spawn.provider))
 }
 
 fn substation(station: &Station, substation: &Substation, is_one_of_many: bool) -> Vec<Check> {

@@ -27,7 +27,12 @@ pub(super) fn advise(
     if standing.stage == Stage::Working {
         // Only a session that is closed has a reason while it works.
         let is_closed = standing.reason.is_some();
-        let is_adrift = execution.evidence == Evidence::Live && !execution.control;
+        let is_adrift = execution.evidence == Evidence::Live
+            && !execution.control
+            && execution.activity != Activity::Idle;
+        let is_told = !execution.control && execution.evidence != Evidence::Unverifiable
+            || execution.stalled
+            || execution.activity == Activity::NeedsInput;
         if is_closed && !has_dispatcher || is_adrift && !(has_dispatcher && claim.is_some()) {
             standing.next = Some(format!("grid-spawn stop {bead}"));
         } else if execution.activity == Activity::NeedsInput {
@@ -35,11 +40,7 @@ pub(super) fn advise(
         } else if execution.stalled {
             standing.next = Some(format!("grid-spawn peek {bead}"));
         }
-        standing.reason = standing
-            .reason
-            .take()
-            .or((is_adrift || execution.stalled || execution.activity == Activity::NeedsInput)
-                .then(|| execution.basis.clone()));
+        standing.reason = standing.reason.take().or(is_told.then(|| execution.basis.clone()));
         return Ok(());
     }
     let Some((claim, due)) =

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use grid_core::clock;
 use grid_core::os::State;
-use grid_runtime::{Mode, Probe};
+use grid_runtime::{JobState, Mode, Probe};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -15,6 +15,8 @@ const RECENT: Duration = Duration::from_secs(2);
 #[serde(rename_all = "snake_case")]
 pub enum Evidence {
     Live,
+    /// Its batch job waits for a node.
+    Queued,
     Unverifiable,
     Exited,
     /// No owner was ever seen.
@@ -68,16 +70,40 @@ pub(super) fn view(signs: &Signs) -> Execution {
         Some(Err(why)) => return say(Evidence::Unverifiable, Activity::Unverifiable, why),
         Some(Ok(probe)) => probe,
     };
-    match (probe.has_exit, probe.is_locked, probe.supervisor) {
-        (true, ..) => say(Evidence::Exited, at_rest, "all of its processes were seen to be gone"),
+    let owned = || {
+        let (activity, basis) = activity(probe, signs);
+        let is_excused = probe.progress.is_waiting
+            || probe.progress.is_in_turn == Some(false)
+            || probe.mode == Mode::Guest;
+        let stalled = signs.is_stalled == Some(true)
+            && !is_excused
+            && !matches!(activity, Activity::Working | Activity::NeedsInput);
+        Execution { control: probe.has_mailbox, stalled, ..say(Evidence::Live, activity, basis) }
+    };
+    let orphaned = || {
+        say(Evidence::Live, Activity::Unverifiable, "its processes have outlived their supervisor")
+    };
+    if probe.has_exit {
+        return say(Evidence::Exited, at_rest, "all of its processes were seen to be gone");
+    }
+    match (&probe.job, probe.is_locked, probe.supervisor) {
+        (Some(JobState::Queued(why)), ..) => say(Evidence::Queued, Activity::Idle, why),
+        (Some(JobState::Running), ..) => owned(),
+        (Some(JobState::Suspended), ..) => {
+            say(Evidence::Live, Activity::Idle, "Slurm has suspended its job")
+        }
+        (Some(JobState::Orphaned), ..) => orphaned(),
+        (Some(JobState::Ending), ..) => say(Evidence::Live, Activity::Idle, "its job is ending"),
+        (Some(JobState::Over), ..) => {
+            say(Evidence::Exited, at_rest, "Slurm has finished with its job")
+        }
+        (Some(JobState::Unknown(why)), ..) => {
+            say(Evidence::Unverifiable, Activity::Unverifiable, why)
+        }
         (_, false, _) if probe.processes.is_empty() => {
             say(Evidence::Exited, at_rest, "its lock is free, and no process carries its token")
         }
-        (_, false, _) => say(
-            Evidence::Live,
-            Activity::Unverifiable,
-            "its processes have outlived their supervisor",
-        ),
+        (_, false, _) => orphaned(),
         (_, true, None) => say(
             Evidence::Unverifiable,
             Activity::Unverifiable,
@@ -86,20 +112,7 @@ pub(super) fn view(signs: &Signs) -> Execution {
         (_, true, Some(State::Stopped)) => {
             say(Evidence::Live, Activity::Unverifiable, "its supervisor is suspended")
         }
-        (_, true, Some(_)) => {
-            let (activity, basis) = activity(probe, signs);
-            let is_excused = probe.progress.is_waiting
-                || probe.progress.is_in_turn == Some(false)
-                || probe.mode == Mode::Guest;
-            let stalled = signs.is_stalled == Some(true)
-                && !is_excused
-                && !matches!(activity, Activity::Working | Activity::NeedsInput);
-            Execution {
-                control: probe.has_mailbox,
-                stalled,
-                ..say(Evidence::Live, activity, basis)
-            }
-        }
+        (_, true, Some(_)) => owned(),
     }
 }
 
@@ -112,7 +125,9 @@ fn activity(probe: &Probe, signs: &Signs) -> (Activity, &'static str) {
     match (probe.agent, mode, signs.is_stalled) {
         _ if probe.questions > 0 => (Activity::NeedsInput, "a tool call waits for approval"),
         _ if probe.progress.is_waiting => (Activity::Idle, "it waits for its children"),
-        (None, ..) => (Activity::Idle, "the agent has exited, and what it started has not"),
+        (None, ..) if probe.job.is_none() => {
+            (Activity::Idle, "the agent has exited, and what it started has not")
+        }
         (Some(State::Stopped), ..) => (Activity::Idle, "the agent is suspended"),
         _ if !probe.progress.is_in_turn.unwrap_or(!probe.progress.is_finished) => {
             (Activity::Idle, "the agent has given its result")
@@ -132,6 +147,9 @@ fn activity(probe: &Probe, signs: &Signs) -> (Activity, &'static str) {
         }
         (_, Mode::Interactive, _) => {
             (Activity::Unverifiable, "its screen shows no sign of activity")
+        }
+        _ if probe.job.is_some() => {
+            (Activity::Unverifiable, "it is silent, and its processes are on another host")
         }
         _ if probe.processes.contains(&State::Busy) => {
             (Activity::Working, "one of its processes is running")

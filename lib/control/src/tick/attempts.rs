@@ -92,6 +92,7 @@ pub(super) fn settle(pass: &mut Pass) -> Result<()> {
             .context("a terminal names no attempt")?;
         // A process that was just starting a program showed no token when the attempt was concluded.
         let attempt = Attempt::all(station, session)?.into_iter().find(|attempt| attempt.id() == id);
+        let proof = attempt.as_ref().map_or("its files are gone", Attempt::proof_of_end);
         let ended_by = attempt.map(|attempt| attempt.end_survivors()).transpose()?.flatten();
         let place = station.place(&Bead::named(bead.as_str()))?;
         let Some(_step) = Lock::try_take(&place.step_lock())? else { return Ok(false) };
@@ -103,7 +104,7 @@ pub(super) fn settle(pass: &mut Pass) -> Result<()> {
         };
         let payload = json!({ "resolves": terminal.record_id, "outcome": "lost", "ended_by": ended_by, "worktree": contents });
         let entry = Entry::new(Kind::Settled, id, &about, payload)
-            .inferred(format!("no process carries its token, and {found}"))
+            .inferred(format!("{proof}, and {found}"))
             .closes(Topic::Unknown, id);
         Ok(pass.trajectory.append(&[entry])? > 0)
     })

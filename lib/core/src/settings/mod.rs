@@ -208,6 +208,7 @@ pub enum AgentKind {
 pub enum ProviderKind {
     Subprocess,
     Tmux,
+    Slurm,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

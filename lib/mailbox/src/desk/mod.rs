@@ -20,7 +20,7 @@ use grid_core::store;
 use serde_json::{Value, json};
 
 use self::approvals::Question;
-use crate::files::{OPERATIONS, REQUESTS, RESULTS};
+use crate::files::{OPERATIONS, RESULTS};
 use crate::{Answer, Journal, Mailbox, Open, Operation, OperationId, Outcome, State};
 
 /// How often it looks at what makes no event: a client that has gone, or a disk that was full.
@@ -116,7 +116,7 @@ impl Desk {
     /// Only the holder of the session's lock may have a desk, and only once every process of the
     /// earlier attempts is gone. It then calls [`recover`](Self::recover).
     pub fn new(mailbox: Mailbox, terms: Terms) -> Result<Self> {
-        store::make_dir(&mailbox.dir.join(REQUESTS))?;
+        mailbox.open_for_requests()?;
         let entries =
             mailbox.all_open()?.into_iter().map(|open| Entry { open, held: None, follows: None });
         Ok(Self {

@@ -1,5 +1,6 @@
 //! Where a supervisor runs. Custody, exits, logs and the mailbox are the same in each place.
 
+pub(crate) mod slurm;
 mod subprocess;
 mod tmux;
 
@@ -7,34 +8,43 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use grid_core::record::word;
 use grid_core::settings::{AgentKind, ProviderKind};
-use grid_core::{Env, Problem, Station};
+use grid_core::{Code, Env, Problem, Station};
 use serde::Serialize;
 
 pub(crate) trait Provider {
     /// Fails unless the provider can be used here.
     fn check(&self, station: &Station) -> Result<()>;
 
-    /// Starts a supervisor on the folder `staging`, with the agent's environment. Returns once it has
-    /// started the agent and named the folder `numbered`, or has gone.
+    /// Starts a supervisor on the folder `staging`, with the agent's environment. Returns once the
+    /// folder is named `numbered` and the agent runs or is queued, or once the supervisor has gone.
     fn launch(&self, station: &Station, staging: &Path, numbered: &Path, env: Env) -> Result<()>;
 
     /// Whether sessions have a screen.
-    fn has_screen(&self) -> bool;
+    fn has_screen(&self) -> bool {
+        false
+    }
 
     /// The command that joins an attempt's screen.
-    fn attach(&self, station: &Station, attempt: &Path) -> Result<Command>;
+    fn attach(&self, _station: &Station, _attempt: &Path) -> Result<Command> {
+        bail!(Code::Unsupported.error("only a tmux session has a screen").hint(
+            "use `grid-spawn logs --follow`, or set spawn.provider = \"tmux\" for later sessions"
+        ))
+    }
 
     /// The text on that screen, and above it.
-    fn screen(&self, station: &Station, attempt: &Path) -> Option<String>;
+    fn screen(&self, _station: &Station, _attempt: &Path) -> Option<String> {
+        None
+    }
 }
 
 pub(crate) fn of(kind: ProviderKind) -> &'static dyn Provider {
     match kind {
         ProviderKind::Subprocess => &subprocess::Subprocess,
         ProviderKind::Tmux => &tmux::Tmux,
+        ProviderKind::Slurm => &slurm::Slurm,
     }
 }
 
@@ -70,6 +80,11 @@ fn abilities(kind: AgentKind) -> (String, Vec<&'static str>) {
     (word(kind), all.into_iter().filter_map(|(name, can)| can.then_some(name)).collect())
 }
 
+/// Fails unless the provider that the settings choose can be used here.
+pub fn check_provider(station: &Station) -> Result<()> {
+    of(station.settings.spawn.provider).check(station)
+}
+
 pub fn capabilities(station: &Station) -> Vec<Capabilities> {
     let describe = |kind| {
         let reason = of(kind).check(station).err().map(|error| Problem::of(&error).message);
@@ -91,5 +106,5 @@ pub fn capabilities(station: &Station) -> Vec<Capabilities> {
                 .collect(),
         }
     };
-    [ProviderKind::Subprocess, ProviderKind::Tmux].map(describe).into()
+    [ProviderKind::Subprocess, ProviderKind::Tmux, ProviderKind::Slurm].map(describe).into()
 }

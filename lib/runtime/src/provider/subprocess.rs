@@ -4,9 +4,9 @@ use std::io;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use grid_core::os::{self, Tie};
-use grid_core::{Code, Env, Station};
+use grid_core::{Env, Station};
 
 use super::Provider;
 use crate::SUPERVISOR_ROLE;
@@ -32,19 +32,5 @@ impl Provider for Subprocess {
             .transpose()?;
         std::thread::spawn(move || supervisor.wait());
         Ok(())
-    }
-
-    fn has_screen(&self) -> bool {
-        false
-    }
-
-    fn attach(&self, _: &Station, _: &Path) -> Result<Command> {
-        bail!(Code::Unsupported.error("a subprocess session has no screen").hint(
-            "use `grid-spawn logs --follow`, or set spawn.provider = \"tmux\" for later sessions"
-        ))
-    }
-
-    fn screen(&self, _: &Station, _: &Path) -> Option<String> {
-        None
     }
 }

@@ -17,9 +17,9 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use grid_core::custody::Change;
-use grid_core::process::{Identity, Mark, TOKEN_VARIABLE};
+use grid_core::process::{Identity, Mark};
 use grid_core::record::{Cap, Exit, ExitOutcome, FailureClass, JobError, Usage};
 use grid_core::settings::ProviderKind;
 use grid_core::{Code, Env, Lock, Problem, os, store};
@@ -32,9 +32,10 @@ use self::children::{Children, News};
 use self::incarnation::Incarnation;
 use self::pane::Pane;
 pub(crate) use self::serve::{call, terms};
-use crate::attempt::{EXIT, LOCK, Mode, PLAN, PROGRESS, Plan, REFUSED, STARTED, Started, TOKEN};
+use crate::attempt::{EXIT, LOCK, Mode, PLAN, PROGRESS, Plan, REFUSED, STARTED, Started};
 use crate::fork::OVERRIDES_VARIABLE;
-use crate::slots::{Slot, Slots};
+use crate::provider::slurm::{self, Job};
+use crate::seat::{self, Seat};
 use crate::spend::Meter;
 use crate::{Attempt, Progress, log, roster};
 
@@ -44,6 +45,7 @@ pub const SUPERVISOR_ROLE: &str = "--internal-supervisor";
 /// A supervisor that has recorded its exit lets go of its locks within this.
 pub(crate) const HANDOVER: Duration = Duration::from_secs(2);
 const MAILBOX_SAFETY_NET: Duration = Duration::from_secs(5);
+const MAILBOX_POLL: Duration = Duration::from_millis(200);
 const STARTER_PAUSE: Duration = Duration::from_millis(500);
 /// Giving up a watch takes the kernel longer than a brief attempt runs, so a young one polls.
 const YOUTH: Duration = Duration::from_millis(100);
@@ -73,9 +75,9 @@ struct Supervisor {
     is_stopping: bool,
     progress: Progress,
     meter: Meter,
-    agent_lock: Lock,
-    /// A guest has none.
-    slot: Option<Slot>,
+    /// A batch job's was reserved when it was submitted.
+    seat: Option<Seat>,
+    slot: Option<usize>,
     /// The session's lock and the attempt's.
     locks: [Lock; 2],
 }
@@ -118,45 +120,32 @@ impl Supervisor {
         let plan: Plan = store::read(&staging.join(PLAN))?.context("the attempt has no plan")?;
         let (session_dir, dir) =
             (staging.with_file_name(""), staging.with_file_name(plan.epoch.to_string()));
-        let running =
-            || Code::AgentRunning.error(format!("an agent is already running for {}", plan.bead));
-        let session_lock =
-            Lock::take_within(&session_dir.join(LOCK), HANDOVER)?.ok_or_else(running)?;
-        let agent_lock = Lock::try_take(&plan.agent_lock)?.ok_or_else(running)?;
-        if store::exists(&dir)? {
-            bail!(running());
-        }
-        let slots =
-            Slots { dir: plan.slots.clone(), limit: plan.limits.jobs, lender: plan.lender.clone() };
-        let slot = plan.guest.is_none().then(|| slots.take()).transpose()?;
+        let attempt = Attempt { dir: dir.clone(), plan };
+        let (plan, is_job) = (&attempt.plan, attempt.job().is_some());
+        let session_lock = Lock::take_within(&session_dir.join(LOCK), HANDOVER)?
+            .ok_or_else(|| plan.already_running())?;
+        let seat = (!is_job).then(|| Seat::take(&attempt)).transpose()?;
         let locks = [session_lock, Lock::take(&staging.join(LOCK))?];
 
         let is_planned =
             |name: &std::ffi::OsStr| plan.variables.iter().any(|planned| *name == **planned);
         let mut env: Env = own_env.iter().filter(|(name, _)| is_planned(name)).collect();
-        if let Some(slot) = slot.as_ref().filter(|_| env.get("GRID_SLOT").is_none()) {
-            env.set("GRID_SLOT", slot.number.to_string());
+        let slot = attempt.job().map_or(seat.as_ref().and_then(Seat::slot), Job::slot);
+        if let Some(slot) = slot.filter(|_| env.get("GRID_SLOT").is_none()) {
+            env.set("GRID_SLOT", slot.to_string());
         }
-        if plan.provider == ProviderKind::Tmux {
-            env.pass(own_env, ["TERM"]);
+        match plan.provider {
+            ProviderKind::Subprocess => {}
+            ProviderKind::Tmux => env.pass(own_env, ["TERM"]),
+            ProviderKind::Slurm => env.pass(own_env, slurm::AGENT_VARIABLES),
         }
-        let token = env
-            .get(TOKEN_VARIABLE)
-            .context("the attempt has no token")?
-            .to_string_lossy()
-            .into_owned();
-        store::write_private(&staging.join(TOKEN), format!("{token}\n").as_bytes())?;
-        // Replacing a file that holds data would make some file systems wait for the disk.
-        let link = staging.join(".token");
-        std::os::unix::fs::symlink(format!("{}/{TOKEN}", plan.epoch), &link)
-            .and_then(|()| fs::rename(&link, session_dir.join(TOKEN)))
-            .context("cannot link the attempt's token")?;
-        let mut desk = Desk::new(Mailbox::of(&session_dir), serve::terms(&plan, &token))?;
+        let token =
+            if is_job { seat::token_in(&env) } else { seat::offer_token(staging, plan, &env) }?;
+        let mut desk = Desk::new(Mailbox::of(&session_dir), serve::terms(plan, &token))?;
         desk.recover();
         let mut children = Children::default();
-        children.env.pass(own_env, [OVERRIDES_VARIABLE]);
+        children.env.pass(own_env, [OVERRIDES_VARIABLE].into_iter().chain(slurm::VARIABLES));
         let is_shown = plan.provider == ProviderKind::Tmux && plan.mode != Mode::Interactive;
-        let attempt = Attempt { dir: dir.clone(), plan };
         let pane = is_shown.then(|| Pane::open(attempt.clone())).transpose()?;
         fs::rename(staging, &dir).context("cannot name the attempt's folder")?;
 
@@ -173,7 +162,7 @@ impl Supervisor {
             attempt,
             env,
             token,
-            agent_lock,
+            seat,
             slot,
             locks,
         };
@@ -182,7 +171,7 @@ impl Supervisor {
     }
 
     fn listen(&self, mut signals: Signals) -> Result<()> {
-        let mailbox = self.attempt.mailbox();
+        let (mailbox, is_job) = (self.attempt.mailbox(), self.attempt.job().is_some());
         let (requests, signalled) = (self.events.0.clone(), self.events.0.clone());
         thread::Builder::new().spawn(move || {
             signals.forever().for_each(|signal| drop(signalled.send(Event::Signal(signal))))
@@ -198,9 +187,11 @@ impl Supervisor {
         }
         thread::Builder::new().spawn(move || {
             let (began, mut watch) = (Instant::now(), None::<os::Watch>);
+            // No notification tells of a file that another host has written.
+            let safety_net = if is_job { MAILBOX_POLL } else { MAILBOX_SAFETY_NET };
             loop {
                 match &watch {
-                    Some(watch) => watch.wait(MAILBOX_SAFETY_NET),
+                    Some(watch) => watch.wait(safety_net),
                     None if began.elapsed() < YOUTH => thread::sleep(YOUTH / 5),
                     None => {
                         watch = Some(mailbox.watch_requests());
@@ -217,11 +208,9 @@ impl Supervisor {
         Ok(())
     }
 
-    /// The mark is left before the agent exists, so that no kill can leave it unfindable.
     fn mark(&self, agent: Option<Identity>) -> Result<()> {
-        let mark = serde_json::to_string(&Mark { token: self.token.clone(), agent })?;
-        let mut locks = self.slot.iter().map(|slot| &slot.lock).chain([&self.agent_lock]);
-        Ok(locks.try_for_each(|lock| lock.note(&mark))?)
+        let mark = Mark::local(self.token.clone(), agent);
+        self.seat.iter().try_for_each(|seat| seat.mark(&mark))
     }
 
     /// Tells those who look how far the agent has come. On a full disk they see an older state.
@@ -246,14 +235,8 @@ impl Supervisor {
         self.mark(agent.clone())?;
         let supervisor = Identity::of(std::process::id())?
             .context("this process is not in the process table")?;
-        let started = Started {
-            pid,
-            agent,
-            supervisor,
-            host: self.host()?,
-            slot: self.slot.as_ref().map(|slot| slot.number),
-            is_resumed,
-        };
+        let started =
+            Started { pid, agent, supervisor, host: self.host()?, slot: self.slot, is_resumed };
         store::write_cache(&self.attempt.dir.join(STARTED), &started)
     }
 
@@ -274,8 +257,10 @@ impl Supervisor {
             .and_then(|id| grid_agents::agent(plan.agent).transcript(&self.env, id))
             .or(exit.transcript);
         exit.output_head = log::head(dir).filter(|_| exit.outcome != ExitOutcome::Succeeded);
-        let recorded =
-            store::write(&dir.join(EXIT), &exit).and_then(|()| Ok(self.agent_lock.note("")?));
+        let recorded = match &self.seat {
+            Some(seat) => store::write(&dir.join(EXIT), &exit).and_then(|()| seat.unmark()),
+            None => store::write(&dir.join(slurm::REPORT), &exit),
+        };
         // After any other end, the prompts that are left wait for the next attempt.
         self.desk.close(match exit.outcome {
             _ if matches!(self.attempt.halted(), Ok(Some(_))) => {
@@ -286,8 +271,7 @@ impl Supervisor {
             }
             _ => None,
         });
-        drop(self.agent_lock);
-        self.slot.into_iter().for_each(|slot| slot.release(&plan.slots));
+        self.seat.into_iter().for_each(|seat| seat.release(plan));
         if let Some(host) = self.attempt.started().and_then(|started| started.host) {
             host.signal(Signal::SIGTERM)?;
         }

@@ -98,7 +98,9 @@ impl<'a> Service<'a> {
                     .map(Attempt::liveness)
                     .transpose()?
                 {
-                    Some(Liveness::Running) => return Ok(Some((station, attempt))),
+                    Some(liveness) if liveness.may_have_owner() => {
+                        return Ok(Some((station, attempt)));
+                    }
                     Some(Liveness::Orphaned) => bail!(
                         Code::Busy
                             .error(format!("processes of {bead} have outlived their supervisor"))

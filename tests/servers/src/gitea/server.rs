@@ -87,7 +87,8 @@ impl Server {
     }
 }
 
-/// Pages hold ten items, so that small tests have several.
+/// Pages hold ten items, so that small tests have several. Queues in memory are quicker, but under load
+/// one can take an item that it has handled for one that waits, and never check that pull request again.
 fn settings(home: &Path, address: SocketAddr) -> String {
     let (home, port) = (home.display(), address.port());
     format!(
@@ -98,6 +99,7 @@ fn settings(home: &Path, address: SocketAddr) -> String {
          [security]\nINSTALL_LOCK = true\n\
          [api]\nMAX_RESPONSE_ITEMS = 10\n\
          [queue]\nTYPE = channel\n\
+         [queue.pr_patch_checker]\nTYPE = level\n\
          [indexer]\nISSUE_INDEXER_TYPE = db\n\
          [cron.update_checker]\nENABLED = false\n\
          [log]\nLEVEL = Warn\n"

@@ -1,0 +1,143 @@
+//! From what a job left behind, and what Slurm says of it, to how the attempt ended.
+
+use anyhow::Result;
+use grid_core::record::{Eviction, Exit, ExitOutcome, FailureClass, JobError};
+use grid_core::text;
+
+use super::cluster::Listed;
+
+#[derive(Default)]
+pub(super) struct Traces {
+    /// Absent once Slurm has forgotten the job, which by default is five minutes after its end.
+    pub(super) listed: Option<Listed>,
+    /// What Slurm wrote to the job's output. Nothing of the agent's goes there.
+    pub(super) log: String,
+    pub(super) report: Option<Exit>,
+    pub(super) refusal: Option<JobError>,
+    pub(super) was_submitted: bool,
+    pub(super) has_started: bool,
+    pub(super) is_halted: bool,
+}
+
+/// Each cause with its states, and with the words that `slurmstepd` has for it. The last one's
+/// states and words come with some of the others too.
+const SIGNS: [(Eviction, &str, &[&str]); 5] = [
+    (Eviction::TimeLimit, "TIMEOUT DEADLINE", &["DUE TO TIME LIMIT"]),
+    (Eviction::Preempted, "PREEMPTED", &["DUE TO PREEMPTION"]),
+    (Eviction::NodeLost, "NODE_FAIL BOOT_FAIL", &["DUE TO NODE FAILURE"]),
+    (Eviction::OutOfMemory, "OUT_OF_MEMORY", &["oom-kill", "oom_kill", "exceeded memory limit"]),
+    (Eviction::Cancelled, "CANCELLED", &["CANCELLED AT"]),
+];
+
+fn eviction(traces: &Traces) -> Option<Eviction> {
+    let state = traces.listed.as_ref().map_or("", |job| &job.state);
+    let has_succeeded =
+        traces.report.as_ref().is_some_and(|report| report.outcome == ExitOutcome::Succeeded);
+    SIGNS.into_iter().find_map(|(cause, states, words)| {
+        let is_logged = words.iter().any(|word| traces.log.contains(word));
+        let is_listed = states.split(' ').any(|one| one == state);
+        let holds = match cause {
+            // An agent can outlive a build that the kernel killed.
+            Eviction::OutOfMemory => (is_listed || is_logged) && !has_succeeded,
+            // A node that lost only the controller has sent no signal, and saw the true exit.
+            Eviction::NodeLost => is_logged || is_listed && traces.report.is_none(),
+            Eviction::Cancelled => (is_listed || is_logged) && !traces.is_halted,
+            _ => is_listed || is_logged,
+        };
+        holds.then_some(cause)
+    })
+}
+
+/// `infer` gives what the agent's output tells, where nothing on the node saw the end.
+pub(super) fn judge(traces: Traces, infer: impl FnOnce() -> Result<Exit>) -> Result<Exit> {
+    use ExitOutcome::{Cancelled, Failed, Lost};
+    use FailureClass::{Crash, Timeout};
+
+    let eviction = eviction(&traces);
+    let Traces { listed, log, report, refusal, was_submitted, has_started, is_halted } = traces;
+    let (outcome, class, reason) = match (eviction, &report, refusal) {
+        (Some(Eviction::TimeLimit), ..) => {
+            (Failed, Some(Timeout), "it ran past its job's time limit; see slurm.time".into())
+        }
+        (Some(Eviction::OutOfMemory), ..) => {
+            (Failed, Some(Crash), "its job ran out of memory; see slurm.memory".into())
+        }
+        (Some(Eviction::Preempted), ..) => (Lost, None, "its job was pre-empted".into()),
+        (Some(Eviction::NodeLost), ..) => (Lost, None, "its job's node was lost".into()),
+        (Some(Eviction::Cancelled), ..) => {
+            (Cancelled, None, "its job was cancelled from outside grid".into())
+        }
+        (_, Some(report), _) => return Ok(report.clone()),
+        (.., Some(refusal)) => (Failed, Some(Crash), refusal.message),
+        _ if is_halted && !has_started => (Cancelled, None, "it was stopped in the queue".into()),
+        _ if !was_submitted && listed.is_none() => {
+            (Lost, None, "its submission was cut off, and made no job".into())
+        }
+        _ => {
+            let told = listed.map_or("Slurm has forgotten why".into(), |job| {
+                format!("Slurm lists it as {} ({})", job.state, job.reason)
+            });
+            if has_started {
+                let reason = format!("its job ended without recording an exit, and {told}");
+                return Ok(Exit { reason: Some(reason), ..infer()? });
+            }
+            let clue = match text::one_line(text::tail(&log, 500)).as_str() {
+                "" => "the node must see the station and grid's tools at the same paths".into(),
+                said => said.to_owned(),
+            };
+            (
+                Failed,
+                Some(Crash),
+                format!("its job ended before the agent started, and {told}: {clue}"),
+            )
+        }
+    };
+    let seen = report.map_or_else(infer, Ok)?;
+    Ok(Exit { outcome, class, cap: None, eviction, inferred: false, reason: Some(reason), ..seen })
+}
+
+#[cfg(test)]
+mod tests {
+    use grid_core::record::word;
+
+    use super::*;
+
+    fn fate(state: &str, log: &str, report: Option<ExitOutcome>) -> String {
+        let traces = Traces {
+            listed: (!state.is_empty())
+                .then(|| Listed { state: state.into(), ..Listed::default() }),
+            log: log.into(),
+            report: report.map(|outcome| Exit { outcome, ..Exit::default() }),
+            was_submitted: true,
+            has_started: true,
+            ..Traces::default()
+        };
+        let lost = || Ok(Exit { outcome: ExitOutcome::Lost, inferred: true, ..Exit::default() });
+        let exit = judge(traces, lost).unwrap();
+        format!("{} {} {}", word(exit.outcome), word(exit.eviction), exit.inferred)
+    }
+
+    #[test]
+    fn slurms_word_outranks_the_nodes_where_slurm_sent_the_signal() {
+        let (fine, killed) = (Some(ExitOutcome::Succeeded), Some(ExitOutcome::Failed));
+        let limit = "*** JOB 3 ON n CANCELLED AT 2026-01-01T00:00:00 DUE TO TIME LIMIT ***";
+        let oom = "error: Detected 1 oom-kill event(s) in StepId=3.batch.";
+        for (state, log, report, expected) in [
+            ("COMPLETED", "", fine, "succeeded  false"),
+            ("", "", fine, "succeeded  false"),
+            ("TIMEOUT", "", fine, "failed time_limit false"),
+            ("", limit, killed, "failed time_limit false"),
+            ("PREEMPTED", "", fine, "lost preempted false"),
+            ("OUT_OF_MEMORY", "", killed, "failed out_of_memory false"),
+            ("", oom, None, "failed out_of_memory false"),
+            ("OUT_OF_MEMORY", oom, fine, "succeeded  false"),
+            ("NODE_FAIL", "", None, "lost node_lost false"),
+            ("NODE_FAIL", "", fine, "succeeded  false"),
+            ("CANCELLED", "", fine, "cancelled cancelled false"),
+            ("COMPLETED", "", None, "lost  true"),
+            ("", "", None, "lost  true"),
+        ] {
+            assert_eq!(fate(state, log, report), expected, "{state} {log} {report:?}");
+        }
+    }
+}
