@@ -193,3 +193,14 @@ fn options_go_before_or_after_the_verb_and_a_worktrees_settings_are_not_read() {
     assert_eq!(station.ok("GRID_HOME=~/state grid-ready; stat -c %a .git/grid").text(), "700");
     assert_eq!(station.ok("cd t/app/app-2; echo nonsense >grid.toml; grid-ready").ids(), ["app-1"]);
 }
+
+#[test]
+fn long_work_is_told_on_a_terminal_and_nowhere_else() {
+    let station = Station::plain().agent("until [ -e ~/go ]; do sleep 0.05; done");
+    station.ok("grid-spawn start app-1");
+    let piped = station.background("grid-spawn wait app-1");
+    let shown = station.pty("grid-spawn wait app-1", "");
+    shown.sees("grid-spawn: app-1: waiting for its agent (2s so far)");
+    station.ok("touch ~/go");
+    assert_eq!(piped.wait().exits(0).stderr, "");
+}

@@ -76,3 +76,32 @@ fn every_setting_is_documented() {
     keys.sort();
     assert_eq!(first_column(&read("docs/settings.md")), keys);
 }
+
+#[test]
+fn every_link_and_every_path_in_the_manual_leads_somewhere() {
+    let top = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let docs = fs::read_dir(top.join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let anchor = |heading: &str| {
+        let kept = heading.trim_start_matches('#').trim().to_lowercase();
+        kept.replace(|c: char| !c.is_alphanumeric() && !" -_".contains(c), "").replace(' ', "-")
+    };
+    for page in docs.filter(|path| path.extension().unwrap() == "md").chain([top.join("README.md")])
+    {
+        let text = fs::read_to_string(&page).unwrap();
+        let links = text.split("](").skip(1).filter_map(|rest| rest.split(')').next());
+        for link in links.filter(|link| !link.contains("://")) {
+            let (file, section) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let has_section = || {
+                let text = fs::read_to_string(&target).unwrap();
+                text.lines().any(|line| line.starts_with('#') && anchor(line) == section)
+            };
+            assert!(target.exists() && (section.is_empty() || has_section()), "{link} in {page:?}");
+        }
+        let is_ours =
+            |word: &&str| ["lib/", "tests/", "scripts/"].iter().any(|top| word.starts_with(top));
+        for path in text.split('`').filter(is_ours) {
+            assert!(top.join(path).exists(), "{path} in {page:?}");
+        }
+    }
+}

@@ -29,7 +29,7 @@ fn main() -> ExitCode {
 
 fn run(args: Args, tool: &Tool) -> Result<()> {
     let station = tool.station()?;
-    let step = Step::side_by_side(station.settings.dispatch.jobs.0);
+    let step = Step::side_by_side(station.settings.dispatch.jobs.0).doing("landing");
     tool.jobs(&station, args.targets.ids, Detail::Text)?
         .each(step, |job| {
         let landed = grid_control::land(&station, job);

@@ -14,6 +14,7 @@ use args::{Args, Selection, Start};
 
 /// Waiting costs only a thread, and stopping many should take one grace.
 const MANY: usize = 400;
+const WAITING: &str = "waiting for its agent";
 const MAX_TEXT_BYTES: usize = 2 << 20;
 
 fn main() -> ExitCode {
@@ -22,7 +23,8 @@ fn main() -> ExitCode {
 
 fn run(args: Args, tool: &Tool) -> Result<()> {
     let station = &tool.station()?;
-    let (jobs, many) = (|ids| tool.jobs(station, ids, Detail::Noted), Step::side_by_side(MANY));
+    let (jobs, many) =
+        (|ids| tool.jobs(station, ids, Detail::Noted), Step::side_by_side(MANY).doing(WAITING));
     let on_attempt = |jobs: Jobs, act: &(dyn Fn(&Attempt) -> Result<()> + Sync)| {
         jobs.each(many, |job| {
             let attempt = attempt_of(station, job)?;
@@ -97,7 +99,7 @@ fn launch(tool: &Tool, station: &Station, start: Start, waits: bool) -> Result<(
         ..Request::default()
     };
     let (step, preflight) = (
-        Step::side_by_side(if waits { station.settings.dispatch.jobs.0 } else { 1 }),
+        Step::side_by_side(if waits { station.settings.dispatch.jobs.0 } else { 1 }).doing(WAITING),
         Preflight::default(),
     );
     tool.jobs(station, start.targets.ids, Detail::Text)?.each(step, |job| {

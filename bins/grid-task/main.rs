@@ -17,8 +17,7 @@ fn main() -> ExitCode {
 }
 
 fn run(args: Args, tool: &Tool) -> Result<()> {
-    // Agents call this tool from the host that they run on. It needs only plain files.
-    let station = &Station::open(tool.invocation.clone())?;
+    let station = &Station::open_from_any_host(tool.invocation.clone())?;
     let on = |id, act: &dyn Fn(&Attempt) -> Result<Reply>| {
         let attempt = session(station, id)?;
         report(tool, station, &attempt, act(&attempt))

@@ -80,7 +80,9 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
         Args::Check(listing) => report::check(tool, &station, listing),
         Args::Add(targets) => tool
             .jobs(&station, targets.ids, Detail::Text)?
-            .each(Step::ONE_BY_ONE, |job| grid_control::add_worktree(&station, job)),
+            .each(Step::ONE_BY_ONE.doing("making its worktree"), |job| {
+                grid_control::add_worktree(&station, job)
+            }),
         Args::List(listing) => report::list(tool, &station, listing),
         Args::Warm { count } => report::warm(tool, &station, count),
         Args::Restore { list: true, listing, .. } => report::salvage(tool, &station, listing),

@@ -5,6 +5,7 @@
 mod listing;
 mod manual;
 mod options;
+mod progress;
 mod roles;
 mod stream;
 mod tool;

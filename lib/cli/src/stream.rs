@@ -33,13 +33,19 @@ pub struct Step {
     pub width: usize,
     /// Whether it also acts on jobs that have failed.
     pub takes_failed: bool,
+    /// What a person is told of a job that takes long.
+    pub doing: &'static str,
 }
 
 impl Step {
     pub const ONE_BY_ONE: Self = Self::side_by_side(1);
 
     pub const fn side_by_side(width: usize) -> Self {
-        Self { width, takes_failed: false }
+        Self { width, takes_failed: false, doing: "still working" }
+    }
+
+    pub const fn doing(self, doing: &'static str) -> Self {
+        Self { doing, ..self }
     }
 }
 
@@ -132,7 +138,10 @@ impl Jobs<'_> {
         let tool = self.tool;
         self.spread(step.width, |mut job| {
             if job.error().is_none() || step.takes_failed && job.id().is_ok() {
-                act(&mut job).unwrap_or_else(|error| tool.fail(&mut job, Problem::of(&error)));
+                let id = job.id();
+                let doing = || id.map_or(step.doing.into(), |id| format!("{id}: {}", step.doing));
+                tool.with_progress(doing, || act(&mut job))
+                    .unwrap_or_else(|error| tool.fail(&mut job, Problem::of(&error)));
             }
             tool.emit(&job)
         })
@@ -189,7 +198,9 @@ impl Jobs<'_> {
                 }
             }
             let mut live: Vec<_> = batch.iter_mut().filter(|job| job.error().is_none()).collect();
-            let problems = act(&mut live);
+            let count = live.len();
+            let doing = || format!("still working on {count} of the beads");
+            let problems = self.tool.with_progress(doing, || act(&mut live));
             for (job, problem) in live.into_iter().zip(problems) {
                 problem.into_iter().for_each(|problem| self.tool.fail(job, problem));
             }

@@ -42,10 +42,8 @@ impl Tool {
         }
     }
 
-    /// The station, which this host must own.
     pub fn station(&self) -> Result<Station> {
         let station = Station::open(self.invocation.clone())?;
-        grid_core::host::ensure_owner(&station.home)?;
         if station.settings.notify.command.is_some() {
             self.notifying.get_or_init(|| station.clone());
         }

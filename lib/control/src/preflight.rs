@@ -32,6 +32,11 @@ impl Preflight {
     pub(crate) fn check(&self, station: &Station, substation: &Substation) -> Result<bool> {
         let mut passed = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if !passed.contains_key(&substation.name) {
+            // A start waits for a cluster that is only away.
+            let checked = grid_runtime::check_provider(station).err();
+            checked
+                .filter(|error| Problem::of(error).code != Code::SlurmUnavailable)
+                .map_or(Ok(()), Err)?;
             let repo = Repo::open(station, substation)?;
             repo.fetch(station.settings.worktree.fetch_age.0)?;
             repo.ensure_room_for_branches()?;

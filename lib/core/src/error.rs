@@ -77,6 +77,7 @@ codes! {
     AgentLost "agent_lost" Failure,
     SupervisorFailed "supervisor_failed" Failure,
     SlurmFailed "slurm_failed" Failure,
+    SlurmUnavailable "slurm_unavailable" Failure,
     NoSession "no_session" Failure,
     NoPullRequest "no_pull_request" Failure,
     NotDelivered "not_delivered" Failure,

@@ -70,7 +70,9 @@ impl Lock {
 
     /// Whether anyone shares the lock at this moment.
     pub fn is_shared(path: &Path) -> Result<bool> {
-        let Some(file) = store::found(File::open(path), path)? else { return Ok(false) };
+        // NFS gives an exclusive lock only on a file that is open for writing.
+        let opened = OpenOptions::new().read(true).write(true).open(path);
+        let Some(file) = store::found(opened, path)? else { return Ok(false) };
         Ok(!got(Self(file).0.try_lock(), path)?)
     }
 

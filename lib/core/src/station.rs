@@ -162,7 +162,14 @@ struct Nameplate {
 }
 
 impl Station {
+    /// Refuses on a host that does not own the station.
     pub fn open(invocation: Invocation) -> Result<Self> {
+        let station = Self::open_from_any_host(invocation)?;
+        crate::host::ensure_owner(&station.home).map(|()| station)
+    }
+
+    /// For what a batch job runs, which uses only the station's plain files.
+    pub fn open_from_any_host(invocation: Invocation) -> Result<Self> {
         Self::find(invocation)?.with_settings()
     }
 

@@ -335,6 +335,10 @@ impl Attempt {
         self.dir.join(LOCK)
     }
 
+    pub(crate) fn is_supervised(&self) -> Result<bool> {
+        Lock::is_held(&self.lock())
+    }
+
     /// The processes on this host that are provably this attempt's.
     pub(crate) fn survivors(&self) -> Result<Vec<Identity>> {
         let token = self.token()?;
@@ -363,12 +367,12 @@ impl Attempt {
                 JobState::Queued(_) => Liveness::Queued,
                 JobState::Running | JobState::Suspended | JobState::Ending => Liveness::Running,
                 JobState::Orphaned => Liveness::Orphaned,
-                JobState::Unknown(_) => Liveness::Unverifiable,
+                JobState::Stranded | JobState::Unknown(_) => Liveness::Unverifiable,
                 JobState::Over => Liveness::Ended,
             });
         }
         // An exit is recorded only when every process is known to be gone.
-        Ok(if Lock::is_held(&self.lock())? {
+        Ok(if self.is_supervised()? {
             if self.exit()?.is_some() { Liveness::Ended } else { Liveness::Running }
         } else if self.exit()?.is_none() && self.has_survivors()? {
             Liveness::Orphaned

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use grid_core::{Code, Env, Lock, Problem, Station};
+use grid_core::{Code, Env, Problem, Station};
 use grid_mailbox::{Answer, Approval, Open, Operation, OperationId, Outcome, State, Ticket};
 use serde_json::{Value, json};
 
@@ -77,7 +77,7 @@ impl Attempt {
     /// Whether a supervisor is there to answer. It answers all that it can before it goes. One that
     /// is still queued counts.
     pub fn has_owner(&self) -> Result<bool> {
-        let is_held = || Lock::is_held(&self.lock());
+        let is_held = || self.is_supervised();
         match self.job() {
             // It may have started between the two looks.
             Some(job) => Ok(is_held()? || job.is_to_come()? || is_held()?),
@@ -122,7 +122,7 @@ impl Attempt {
 
     /// The questions that can be answered now, oldest first.
     pub fn approvals(&self) -> Result<Vec<Approval>> {
-        if Lock::is_held(&self.lock())? && self.exit()?.is_none() {
+        if self.is_supervised()? && self.exit()?.is_none() {
             self.mailbox().approvals()
         } else {
             Ok(Vec::new())

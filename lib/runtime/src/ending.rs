@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use grid_core::clock::Moment;
 use grid_core::process::{self, Identity};
-use grid_core::record::{EndedBy, Exit, ExitOutcome};
+use grid_core::record::{EndedBy, Eviction, Exit, ExitOutcome};
 use grid_core::{Bead, Code, Lock, Occupancy, Station, store};
 use grid_mailbox::{Answer, Desk, Operation, OperationId};
 use grid_trajectory::Trajectory;
@@ -60,7 +60,11 @@ impl Attempt {
     /// Returns once all of the attempt's processes are gone.
     pub fn wait(&self, station: &Station) -> Result<Exit> {
         if self.job().is_some() {
-            return self.settle(station);
+            let exit = self.settle(station)?;
+            if exit.eviction == Some(Eviction::Cancelled) && self.halted()?.is_some() {
+                self.stop_children(station).and_then(|()| self.cancel_saved_work(station))?;
+            }
+            return Ok(exit);
         }
         Lock::await_release(&self.lock())?;
         // With no supervisor, nothing reads the agent's output or holds it to its deadline.
@@ -81,7 +85,7 @@ impl Attempt {
         self.note_halt(halt);
         match self.job() {
             Some(job) => job.stop(self.ask_to_stop(station)?.unwrap_or_default())?,
-            None if Lock::is_held(&self.lock())? => {
+            None if self.is_supervised()? => {
                 let supervisor = self.started().map(|started| started.supervisor);
                 let (released, lock) = (mpsc::channel(), self.lock());
                 thread::spawn(move || released.0.send(Lock::await_release(&lock)));
@@ -96,18 +100,23 @@ impl Attempt {
             }
             None => {}
         }
-        // A supervisor has ended its children itself, unless it was killed.
-        if Self::count(station, self.session())? == self.epoch() {
-            for child in self.children(station)? {
-                child.stop(station, &Halt::Stop)?;
-            }
-        }
+        self.stop_children(station)?;
         // A process that is just starting a program shows no token, so one may have been missed.
         if self.exit()?.is_some_and(|exit| exit.inferred) {
             self.end_survivors()?;
         }
         let exit = self.settle(station)?;
         self.cancel_saved_work(station).map(|()| exit)
+    }
+
+    /// A supervisor has ended them itself, unless it was killed or signalled.
+    fn stop_children(&self, station: &Station) -> Result<()> {
+        if Self::count(station, self.session())? == self.epoch() {
+            for child in self.children(station)? {
+                child.stop(station, &Halt::Stop)?;
+            }
+        }
+        Ok(())
     }
 
     /// Posts a stop if it can, and says how long the supervisor may take over it.

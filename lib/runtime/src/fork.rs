@@ -103,7 +103,7 @@ impl Child {
     fn of(parent: Attempt, fork: Fork, invocation: Invocation) -> Result<Self> {
         let variable = |name| invocation.env.get(name).unwrap_or_default();
         let overrides = serde_json::from_slice(variable(OVERRIDES_VARIABLE).as_encoded_bytes())?;
-        let mut station = Station::open(Invocation {
+        let mut station = Station::open_from_any_host(Invocation {
             dir: PathBuf::from(variable("GRID_ROOT")),
             overrides,
             ..invocation

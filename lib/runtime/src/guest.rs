@@ -96,6 +96,7 @@ impl Visit {
     }
 
     pub(crate) fn admit(&self, station: &Station, dir: &Path) -> Result<Attempt> {
+        grid_core::host::ensure_owner(&station.home)?;
         let place = station.substation(PREFIX)?.place(self.id("h")?);
         let _step = Lock::take(&place.step_lock())?;
         if let Some(owned) = self.owned(station)? {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use grid_core::os::State;
 use grid_core::process::Identity;
-use grid_core::{Code, Lock, Station};
+use grid_core::{Code, Station};
 use grid_trajectory::{Entry, Kind, Trajectory};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -60,7 +60,7 @@ impl Attempt {
         // A supervisor records the exit, lets go of the lock and ends, so this looks the other way round.
         let started = self.started().filter(|_| self.job().is_none());
         let supervisor = state(started.as_ref().map(|started| &started.supervisor))?;
-        let (is_locked, has_exit) = (Lock::is_held(&self.lock())?, self.exit()?.is_some());
+        let (is_locked, has_exit) = (self.is_supervised()?, self.exit()?.is_some());
         let mut probe = Probe { mode: self.plan.mode, is_locked, has_exit, ..Probe::default() };
         if has_exit {
             return Ok(probe);
@@ -87,7 +87,7 @@ impl Attempt {
             // Whoever waits for a job asks Slurm again and again, so there is nothing to take on trust.
             Some(job) if job.state()? != JobState::Running => return Ok(()),
             Some(job) => json!({ "job_id": job.id(), "proof": "Slurm lists a job of its name" }),
-            None if !Lock::is_held(&self.lock())? || self.exit()?.is_some() => return Ok(()),
+            None if !self.is_supervised()? || self.exit()?.is_some() => return Ok(()),
             None => {
                 let (supervisor, token) =
                     (self.started().map(|started| started.supervisor), self.token()?);
@@ -105,7 +105,7 @@ impl Attempt {
     }
 
     fn ensure_just_ended(&self) -> Result<()> {
-        if Lock::is_held(&self.lock())? && self.exit()?.is_none() {
+        if self.is_supervised()? && self.exit()?.is_none() {
             let session = self.session();
             anyhow::bail!(
                 Code::ProbeFailed

@@ -91,7 +91,7 @@ fn a_job_that_slurm_has_forgotten_is_judged_by_what_it_left() {
 
 #[test]
 fn a_suspended_job_is_not_stalled_and_can_be_stopped() {
-    let station = station(IDLE).set_text("recovery.stall", "1ms");
+    let station = station(POLITE).set_text("recovery.stall", "1ms");
     station.ok("grid-spawn start app-1; scontrol suspend 1");
     eventually("the suspension", || station.ok("grid-status").stdout.contains("has suspended"));
     assert_eq!(station.ok("grid-status").job()["execution"]["stalled"], false);
@@ -112,10 +112,20 @@ fn a_controller_that_is_down_makes_jobs_unverifiable_and_loses_none() {
     station.ok("grid-traj tick");
     assert_eq!(station.told("attempt.terminal", "outcome"), ["cancelled"]);
     station.sh("grid-reap app-1").fails(3, "agent_running");
-    station.sh("grid-spawn start app-3").fails(1, "slurm_failed");
+    station.sh("grid-spawn start app-3").fails(1, "slurm_unavailable");
 
     slurm.resume("slurmctld");
     await_evidence(&station, "live");
     open_gate(&station);
     assert_eq!(waiting.wait().exits(0).job()["session"]["epoch"], 1);
+}
+
+#[test]
+fn an_agent_that_outlives_its_job_is_not_taken_for_dead() {
+    let station = super::super::station(IDLE).on_slurm(false);
+    let supervisor = &station.ok("grid-spawn start app-1").job()["session"]["supervisor_pid"];
+    station.ok(&format!("kill -9 $(cut -d' ' -f4 /proc/{supervisor}/stat)"));
+    await_evidence(&station, "unverifiable");
+    station.sh("grid-reap app-1").fails(3, "agent_running");
+    assert_eq!(station.ok("grid-spawn stop app-1").job()["exit"]["outcome"], "cancelled");
 }

@@ -9,11 +9,11 @@ use crate::tasks::{START, live, prompts};
 #[test]
 fn no_tool_on_the_node_opens_a_database() {
     let agent =
-        "for tool in grid-status 'grid-traj log' 'grid-reap --all' 'grid-spawn stop --all'; do
+        "for tool in grid-status 'grid-traj log' 'grid-reap --all' 'grid-spawn stop --all' grid-dispatch; do
         $tool 2>&1 | grep -o other_host; done";
     let station = station(agent);
     let job = station.ok("grid-spawn run app-1").job();
-    assert_eq!(job["exit"]["summary"], ["other_host"; 4].join("\n"));
+    assert_eq!(job["exit"]["summary"], ["other_host"; 5].join("\n"));
 }
 
 #[test]
@@ -57,12 +57,14 @@ fn a_child_task_is_a_job_of_its_own_on_its_parents_slot() {
 }
 
 #[test]
-fn stopping_a_parent_ends_its_childs_job() {
-    let station = station(r#"eval "$(tail -1)""#).set_text("agent.prompt", "../prompt");
-    station.ok("echo 'exec sleep 600' >~/prompt; grid-spawn start app-1");
-    station.ok("grid-task fork app-1 --label a --text 'echo >~/child; exec sleep 600'");
-    station.await_line("child");
-    station.ok("grid-spawn stop app-1");
-    assert_eq!(station.ok("squeue -h").stdout, "");
-    assert_eq!(station.processes(), [0; 0]);
+fn stopping_or_cancelling_a_parent_ends_its_childs_job() {
+    for end in ["grid-spawn stop app-1", "scancel 1; ! grid-spawn wait app-1"] {
+        let station = station(r#"eval "$(tail -1)""#).set_text("agent.prompt", "../prompt");
+        station.ok("echo 'exec sleep 600' >~/prompt; grid-spawn start app-1");
+        station.ok("grid-task fork app-1 --label a --text 'echo >~/child; exec sleep 600'");
+        station.await_line("child");
+        station.ok(end);
+        assert_eq!(station.ok("squeue -h").stdout, "");
+        assert_eq!(station.processes(), [0; 0]);
+    }
 }

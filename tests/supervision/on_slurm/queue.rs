@@ -1,9 +1,10 @@
 //! Submitting a job, and its time in the queue.
 
+use nix::sys::signal::Signal;
 use serde_json::json;
 
 use super::{ALL_JOBS, GATE, IDLE, OPEN, await_evidence, open_gate, pick, queued, station, wrap};
-use crate::support::{assert_has, eventually};
+use crate::support::{Station, assert_has, eventually};
 
 #[test]
 fn the_settings_shape_the_job_and_no_secret_is_in_its_script_or_arguments() {
@@ -135,4 +136,18 @@ fn a_submission_that_is_killed_before_is_waited_for_and_then_fenced() {
     eventually("the late job's end", || station.ok(ALL_JOBS).text() == "COMPLETED\nCOMPLETED");
     assert_eq!(station.ok("cat ~/runs").text(), "2");
     station.ok("rm -r .git/grid/sessions");
+}
+
+#[test]
+fn a_dispatcher_waits_for_a_controller_that_is_down_and_claims_nothing_on_a_broken_cluster() {
+    let station = Station::new().agent("touch x").on_slurm(true).bead("app-1");
+    station.sh("SLURM_CONF=/dev/null grid-dispatch --drain").exits(1).says("slurm_failed");
+    assert_eq!(station.sessions("app-1").len(), 0);
+
+    let slurm = station.slurm.as_ref().unwrap();
+    slurm.stop("slurmctld", Signal::SIGTERM);
+    let drain = station.background("exec grid-dispatch --drain 2>~/said");
+    eventually("it to wait", || station.sh("grep 'waiting for Slurm' ~/said").status == 0);
+    slurm.resume("slurmctld");
+    assert_eq!(drain.wait().exits(0).job()["session"]["epoch"], 1);
 }

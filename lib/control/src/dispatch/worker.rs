@@ -15,7 +15,7 @@ use super::{Context, Event};
 use crate::life::Claim;
 use crate::{Stage, Standing, steps};
 
-const SLOT_PAUSE: Duration = Duration::from_secs(1);
+const PAUSE: Duration = Duration::from_secs(1);
 /// An agent that ends sooner is told to the ledger once, with its end.
 const BRIEF: Duration = Duration::from_millis(500);
 
@@ -105,20 +105,35 @@ impl Worker<'_> {
     }
 
     fn start(&self, after: u32, job: Job) -> Job {
-        while !self.context.is_stopping.load(Ordering::SeqCst) {
+        let (is_stopping, mut has_told) =
+            (|| self.context.is_stopping.load(Ordering::SeqCst), false);
+        while !is_stopping() {
             let started =
                 self.step_unless_failed(&format!("grid-spawn start --after {after}"), job.clone());
-            if started.error().is_none() {
-                self.enter(Phase::Working);
-                self.say(&format!(
-                    "agent started; `grid-spawn logs --follow {}` shows it",
-                    self.id
-                ));
-            }
-            if !has_code(&started, &[Code::NoSlot]) {
-                return started;
-            }
-            thread::sleep(SLOT_PAUSE);
+            let pauses = match started.error() {
+                None => {
+                    self.enter(Phase::Working);
+                    let session = started.get::<Session>().ok().flatten();
+                    let is_queued = session.is_some_and(|session| {
+                        session.more.get("pid").is_some_and(|pid| pid.is_null())
+                    });
+                    let what = if is_queued { "queued" } else { "started" };
+                    self.say(&format!(
+                        "agent {what}; `grid-spawn logs --follow {}` shows it",
+                        self.id
+                    ));
+                    return started;
+                }
+                Some(_) if has_code(&started, &[Code::NoSlot]) => 1,
+                Some(error) if has_code(&started, &[Code::SlurmUnavailable]) => {
+                    if !std::mem::replace(&mut has_told, true) {
+                        self.say(&format!("waiting for Slurm: {}", error.message));
+                    }
+                    self.context.station().settings.slurm.poll.0.as_secs().max(1)
+                }
+                Some(_) => return started,
+            };
+            (0..pauses).take_while(|_| !is_stopping()).for_each(|_| thread::sleep(PAUSE));
         }
         job
     }

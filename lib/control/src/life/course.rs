@@ -87,6 +87,7 @@ pub(crate) fn is_transient(error: &JobError) -> bool {
         ProbeFailed,
         PushFailed,
         RemoteFailed,
+        SlurmUnavailable,
         StepFailed,
         SupervisorFailed,
         TimedOut,

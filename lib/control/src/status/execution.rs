@@ -97,6 +97,11 @@ pub(super) fn view(signs: &Signs) -> Execution {
         (Some(JobState::Over), ..) => {
             say(Evidence::Exited, at_rest, "Slurm has finished with its job")
         }
+        (Some(JobState::Stranded), ..) => say(
+            Evidence::Unverifiable,
+            Activity::Unverifiable,
+            "Slurm has given it up, but its node still holds its lock",
+        ),
         (Some(JobState::Unknown(why)), ..) => {
             say(Evidence::Unverifiable, Activity::Unverifiable, why)
         }

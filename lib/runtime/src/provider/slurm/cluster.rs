@@ -14,6 +14,28 @@ pub(super) const PREFIX: &str = "grid-";
 /// All that Slurm's commands get of the caller's environment. Others would change what they list.
 pub(crate) const VARIABLES: [&str; 3] = ["SLURM_CONF", "SLURM_CONF_SERVER", "LD_LIBRARY_PATH"];
 
+/// How Slurm's commands say that they lost touch with the controller, which may have acted all the same.
+pub(super) const DOUBTS: [&str; 5] =
+    ["timed out", "Zero Bytes", "send failure", "receive failure", "shutdown failure"];
+const PASSING: [&str; 5] =
+    ["Unable to contact", "did not finish within", "temporarily", "MaxSubmit", "standby mode"];
+
+/// The error for a command's complaint, by whether waiting can mend it.
+pub(super) fn problem(message: String) -> Problem {
+    if PASSING.iter().chain(&DOUBTS).any(|words| message.contains(words)) {
+        Code::SlurmUnavailable
+            .error(message)
+            .hint("try again later; `scontrol ping` asks the controller")
+    } else {
+        Code::SlurmFailed.error(message).hint("see `sinfo`, and the table [slurm] of the settings")
+    }
+}
+
+fn answer(run: Run) -> Result<String, String> {
+    let output = run.checked(Code::SlurmFailed).map_err(|error| Problem::of(&error).message)?;
+    Ok(output.text())
+}
+
 /// Where a job was submitted. It is part of the plan, so any tool asks the same cluster, whatever
 /// its own PATH and settings are.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -73,14 +95,14 @@ impl Cluster {
 
     pub(super) fn cancel(&self, name: &str) -> Result<()> {
         let scancel = self.command("scancel", Env::default());
-        scancel.args(["--me", &format!("--name={name}")]).checked(Code::SlurmFailed).map(drop)
+        Ok(answer(scancel.args(["--me", &format!("--name={name}")])).map(drop).map_err(problem)?)
     }
 
     /// This user's jobs of grid, with those that Slurm still remembers after their end.
-    pub(super) fn ask(&self) -> Result<BTreeMap<String, Listed>> {
+    pub(super) fn ask(&self) -> Result<BTreeMap<String, Listed>, String> {
         let squeue = self.command("squeue", Env::default());
         let options = ["--me", "--all", "--noheader", "--states=all", "--format=%A|%T|%j|%r"];
-        Ok(parse(&squeue.args(options).checked(Code::SlurmFailed)?.text()))
+        Ok(parse(&answer(squeue.args(options))?))
     }
 
     /// An answer that is at most that old. Those who come while one asks wait for its answer.
@@ -95,7 +117,7 @@ impl Cluster {
         let _asking = Lock::take(&path.with_extension("lock"))?;
         Ok(known().unwrap_or_else(|| {
             let asked = Timestamp::now();
-            let jobs = self.ask().map_err(|error| Problem::of(&error).message);
+            let jobs = self.ask();
             let listing = Listing { asked, answered: Timestamp::now(), jobs };
             let _ = store::write_cache(&path, &listing);
             listing

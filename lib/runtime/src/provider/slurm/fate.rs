@@ -14,37 +14,36 @@ pub(super) struct Traces {
     pub(super) log: String,
     pub(super) report: Option<Exit>,
     pub(super) refusal: Option<JobError>,
-    pub(super) was_submitted: bool,
+    /// Why the submission was in doubt, if no job has shown itself since.
+    pub(super) doubt: Option<String>,
     pub(super) has_started: bool,
     pub(super) is_halted: bool,
 }
 
-/// Each cause with its states, and with the words that `slurmstepd` has for it. The last one's
-/// states and words come with some of the others too.
-const SIGNS: [(Eviction, &str, &[&str]); 5] = [
-    (Eviction::TimeLimit, "TIMEOUT DEADLINE", &["DUE TO TIME LIMIT"]),
-    (Eviction::Preempted, "PREEMPTED", &["DUE TO PREEMPTION"]),
-    (Eviction::NodeLost, "NODE_FAIL BOOT_FAIL", &["DUE TO NODE FAILURE"]),
-    (Eviction::OutOfMemory, "OUT_OF_MEMORY", &["oom-kill", "oom_kill", "exceeded memory limit"]),
-    (Eviction::Cancelled, "CANCELLED", &["CANCELLED AT"]),
-];
-
+/// Why Slurm ended the job, by its state or by the words that `slurmstepd` has for that.
 fn eviction(traces: &Traces) -> Option<Eviction> {
     let state = traces.listed.as_ref().map_or("", |job| &job.state);
-    let has_succeeded =
-        traces.report.as_ref().is_some_and(|report| report.outcome == ExitOutcome::Succeeded);
-    SIGNS.into_iter().find_map(|(cause, states, words)| {
-        let is_logged = words.iter().any(|word| traces.log.contains(word));
-        let is_listed = states.split(' ').any(|one| one == state);
-        let holds = match cause {
-            // An agent can outlive a build that the kernel killed.
-            Eviction::OutOfMemory => (is_listed || is_logged) && !has_succeeded,
-            // A node that lost only the controller has sent no signal, and saw the true exit.
-            Eviction::NodeLost => is_logged || is_listed && traces.report.is_none(),
-            Eviction::Cancelled => (is_listed || is_logged) && !traces.is_halted,
-            _ => is_listed || is_logged,
-        };
-        holds.then_some(cause)
+    let logs = |words| traces.log.contains(words);
+    let has_crashed = traces
+        .report
+        .as_ref()
+        .is_none_or(|report| report.inferred || report.class == Some(FailureClass::Crash));
+    Some(match state {
+        _ if matches!(state, "TIMEOUT" | "DEADLINE") || logs("DUE TO TIME LIMIT") => {
+            Eviction::TimeLimit
+        }
+        _ if state == "PREEMPTED" || logs("DUE TO PREEMPTION") => Eviction::Preempted,
+        _ if logs("DUE TO NODE FAILURE") => Eviction::NodeLost,
+        // A node that lost only the controller has sent no signal, and saw the true exit.
+        "NODE_FAIL" | "BOOT_FAIL" if traces.report.is_none() => Eviction::NodeLost,
+        _ if logs("exceeded memory limit") => Eviction::OutOfMemory,
+        // Each of those above can come with these words too.
+        _ if state == "CANCELLED" || logs("CANCELLED AT") => Eviction::Cancelled,
+        // The kernel may have killed only a build, long before the agent ended for another reason.
+        _ if has_crashed && (state == "OUT_OF_MEMORY" || logs("oom-kill") || logs("oom_kill")) => {
+            Eviction::OutOfMemory
+        }
+        _ => return None,
     })
 }
 
@@ -54,7 +53,7 @@ pub(super) fn judge(traces: Traces, infer: impl FnOnce() -> Result<Exit>) -> Res
     use FailureClass::{Crash, Timeout};
 
     let eviction = eviction(&traces);
-    let Traces { listed, log, report, refusal, was_submitted, has_started, is_halted } = traces;
+    let Traces { listed, log, report, refusal, doubt, has_started, is_halted } = traces;
     let (outcome, class, reason) = match (eviction, &report, refusal) {
         (Some(Eviction::TimeLimit), ..) => {
             (Failed, Some(Timeout), "it ran past its job's time limit; see slurm.time".into())
@@ -64,14 +63,18 @@ pub(super) fn judge(traces: Traces, infer: impl FnOnce() -> Result<Exit>) -> Res
         }
         (Some(Eviction::Preempted), ..) => (Lost, None, "its job was pre-empted".into()),
         (Some(Eviction::NodeLost), ..) => (Lost, None, "its job's node was lost".into()),
+        (Some(Eviction::Cancelled), ..) if is_halted => {
+            let place = if has_started { "" } else { " in the queue" };
+            (Cancelled, None, format!("it was stopped{place}"))
+        }
         (Some(Eviction::Cancelled), ..) => {
             (Cancelled, None, "its job was cancelled from outside grid".into())
         }
         (_, Some(report), _) => return Ok(report.clone()),
         (.., Some(refusal)) => (Failed, Some(Crash), refusal.message),
         _ if is_halted && !has_started => (Cancelled, None, "it was stopped in the queue".into()),
-        _ if !was_submitted && listed.is_none() => {
-            (Lost, None, "its submission was cut off, and made no job".into())
+        _ if doubt.is_some() && listed.is_none() => {
+            (Lost, None, format!("its submission made no job: {}", doubt.unwrap_or_default()))
         }
         _ => {
             let told = listed.map_or("Slurm has forgotten why".into(), |job| {
@@ -92,6 +95,7 @@ pub(super) fn judge(traces: Traces, infer: impl FnOnce() -> Result<Exit>) -> Res
             )
         }
     };
+    let eviction = eviction.filter(|cause| *cause != Eviction::Cancelled || !is_halted);
     let seen = report.map_or_else(infer, Ok)?;
     Ok(Exit { outcome, class, cap: None, eviction, inferred: false, reason: Some(reason), ..seen })
 }
@@ -102,13 +106,13 @@ mod tests {
 
     use super::*;
 
-    fn fate(state: &str, log: &str, report: Option<ExitOutcome>) -> String {
+    fn fate(state: &str, log: &str, report: Option<(ExitOutcome, Option<FailureClass>)>) -> String {
         let traces = Traces {
             listed: (!state.is_empty())
                 .then(|| Listed { state: state.into(), ..Listed::default() }),
             log: log.into(),
-            report: report.map(|outcome| Exit { outcome, ..Exit::default() }),
-            was_submitted: true,
+            report: report.map(|(outcome, class)| Exit { outcome, class, ..Exit::default() }),
+            is_halted: log.contains("halted"),
             has_started: true,
             ..Traces::default()
         };
@@ -119,7 +123,9 @@ mod tests {
 
     #[test]
     fn slurms_word_outranks_the_nodes_where_slurm_sent_the_signal() {
-        let (fine, killed) = (Some(ExitOutcome::Succeeded), Some(ExitOutcome::Failed));
+        let fine = Some((ExitOutcome::Succeeded, None));
+        let [killed, capped] = [FailureClass::Crash, FailureClass::Budget]
+            .map(|class| Some((ExitOutcome::Failed, Some(class))));
         let limit = "*** JOB 3 ON n CANCELLED AT 2026-01-01T00:00:00 DUE TO TIME LIMIT ***";
         let oom = "error: Detected 1 oom-kill event(s) in StepId=3.batch.";
         for (state, log, report, expected) in [
@@ -131,6 +137,9 @@ mod tests {
             ("OUT_OF_MEMORY", "", killed, "failed out_of_memory false"),
             ("", oom, None, "failed out_of_memory false"),
             ("OUT_OF_MEMORY", oom, fine, "succeeded  false"),
+            ("OUT_OF_MEMORY", oom, capped, "failed  false"),
+            ("CANCELLED", oom, killed, "cancelled cancelled false"),
+            ("CANCELLED", "halted", fine, "cancelled  false"),
             ("NODE_FAIL", "", None, "lost node_lost false"),
             ("NODE_FAIL", "", fine, "succeeded  false"),
             ("CANCELLED", "", fine, "cancelled cancelled false"),

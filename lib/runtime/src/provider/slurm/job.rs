@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use grid_core::record::{Eviction, Exit};
-use grid_core::{Code, Lock, clock, store};
+use grid_core::{Code, Lock, clock, host, store};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +23,8 @@ pub(super) const KEEPER_LOCK: &str = "keeper.lock";
 pub(super) const ORPHANED: &str = "orphaned.json";
 /// The exit as it looked on the node. Only Slurm knows whether it had a hand in that.
 pub(crate) const REPORT: &str = "report.json";
+/// Slurm's last word, kept from the first look that saw it until the exit is recorded.
+const ENDED: &str = "ended.json";
 pub(super) const LOG: &str = "slurm.log";
 
 const PAUSE: Duration = Duration::from_millis(200);
@@ -35,7 +37,16 @@ pub(super) struct Submission {
     pub(super) id: Option<u64>,
     /// When it answered or, until then, when it was started.
     pub(super) at: Timestamp,
+    /// Whose clock that was.
+    pub(super) host: String,
     pub(super) slot: Option<usize>,
+    /// What `sbatch` said instead of a number.
+    pub(super) doubt: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Ended {
+    listed: Option<Listed>,
 }
 
 /// How a batch job stands.
@@ -49,6 +60,8 @@ pub enum JobState {
     Orphaned,
     /// It takes no more requests, and Slurm has not finished with it.
     Ending,
+    /// Slurm has given it up, but a process on its node still holds a lock.
+    Stranded,
     Over,
     /// With why nothing can be said.
     Unknown(String),
@@ -111,6 +124,9 @@ impl Job<'_> {
         if has(EXIT) || names.is_empty() || self.attempt.is_copy() {
             return Ok((JobState::Over, None));
         }
+        if let Some(Ended { listed }) = store::read_cache(&dir.join(ENDED)) {
+            return Ok((JobState::Over, listed));
+        }
         let is_submitting = Lock::is_held(&dir.join(SUBMIT_LOCK))?;
         let submission = self.submission();
         if is_submitting && !has(TAKEN) && submission.as_ref().is_none_or(|one| one.id.is_none()) {
@@ -127,14 +143,13 @@ impl Job<'_> {
         };
         // Only a listing from after its arrival can show that a job is gone.
         let is_too_early = submission.as_ref().is_some_and(|one| {
-            let margin = if one.id.is_some() { Duration::ZERO } else { self.cluster.timeout };
+            let is_exact = one.id.is_some() && (one.host == host::name() || has(TAKEN));
+            let margin = if is_exact { Duration::ZERO } else { self.cluster.timeout };
             listing.asked <= one.at.saturating_add(margin).unwrap_or(one.at)
         });
         let is_gone = listed.as_ref().map_or(!is_too_early, Listed::has_ended);
         let state = match listed.as_ref().map_or("", |job| &job.state) {
-            _ if is_gone && !has_reported && Lock::is_held(&dir.join(KEEPER_LOCK))? => {
-                JobState::Unknown("Slurm has given it up, but its node still holds its lock".into())
-            }
+            _ if is_gone && !has_reported && self.is_at_work()? => JobState::Stranded,
             _ if is_gone => JobState::Over,
             "" if self.id().is_none() => {
                 JobState::Unknown("its submission was cut off, and may still reach Slurm".into())
@@ -145,7 +160,15 @@ impl Job<'_> {
             _ if has(STARTED) => JobState::Running,
             _ => JobState::Queued(waits_for(listed.as_ref())),
         };
+        // Else an outage, or Slurm's forgetting, could take back what has been seen.
+        if state == JobState::Over && has(TAKEN) {
+            let _ = store::write_cache(&dir.join(ENDED), &Ended { listed: listed.clone() });
+        }
         Ok((state, listed))
+    }
+
+    fn is_at_work(self) -> Result<bool> {
+        Ok(Lock::is_held(&self.attempt.dir.join(KEEPER_LOCK))? || self.attempt.is_supervised()?)
     }
 
     /// How old a listing may be. Once the end is near, Slurm is asked soon, and then less and less.
@@ -171,12 +194,12 @@ impl Job<'_> {
     pub(crate) fn conclude(self) -> Result<()> {
         let (attempt, dir) = (self.attempt, &self.attempt.dir);
         let listed = loop {
+            attempt.ensure_numbered()?;
             match self.look()? {
                 (JobState::Over, listed) if self.fence()? => break listed,
                 _ => thread::sleep(PAUSE),
             }
         };
-        attempt.ensure_numbered()?;
         let _submitting = Lock::take(&dir.join(SUBMIT_LOCK))?;
         attempt.ensure_numbered()?;
         if attempt.exit()?.is_some() {
@@ -188,7 +211,10 @@ impl Job<'_> {
             log: String::from_utf8_lossy(&log).into(),
             report: store::read(&dir.join(REPORT))?,
             refusal: store::read(&dir.join(REFUSED))?,
-            was_submitted: self.id().is_some(),
+            doubt: self.id().is_none().then(|| {
+                let said = self.submission().and_then(|submission| submission.doubt);
+                said.unwrap_or("it was cut off".into())
+            }),
             has_started: attempt.started().is_some(),
             is_halted: attempt.halted()?.is_some(),
         };
@@ -205,12 +231,11 @@ impl Job<'_> {
     /// Keeps a job that comes late from starting, and says whether none is at work.
     fn fence(self) -> Result<bool> {
         let dir = &self.attempt.dir;
-        if !store::exists(dir)? || self.attempt.exit()?.is_some() {
-            return Ok(true);
-        }
-        Ok(store::exists(&dir.join(REPORT))?
+        self.attempt.ensure_numbered()?;
+        Ok(self.attempt.exit()?.is_some()
+            || store::exists(&dir.join(REPORT))?
             || store::create(&dir.join(TAKEN), &Taken::default())?
-            || !Lock::is_held(&dir.join(KEEPER_LOCK))?)
+            || !self.is_at_work()?)
     }
 
     /// Returns once the job is over. Its supervisor has `grace` to end it before Slurm is told to.
@@ -220,7 +245,12 @@ impl Job<'_> {
             let state = self.state()?;
             let is_due = match state {
                 JobState::Over => return Ok(()),
-                JobState::Ending => false,
+                JobState::Stranded if began.elapsed() >= grace => bail!(
+                    Code::SlurmFailed
+                        .error(format!("the node of the job {} does not answer, and still holds its locks", self.name()))
+                        .hint(format!("once that node is known to be off, delete `lock` and `{KEEPER_LOCK}` in {}, and `lock` above it", self.attempt.dir.display()))
+                ),
+                JobState::Ending | JobState::Stranded => false,
                 JobState::Queued(_) | JobState::Suspended => true,
                 _ => began.elapsed() >= grace,
             };

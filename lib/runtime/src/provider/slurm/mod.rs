@@ -14,11 +14,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use grid_core::process::Mark;
-use grid_core::settings::{self, FILE_NAME};
-use grid_core::{Code, Env, Lock, Output, Station, host, store};
+use grid_core::{Code, Env, Lock, Output, Problem, Station, host, settings, store};
 use jiff::Timestamp;
 
 pub(crate) use self::cluster::{Cluster, VARIABLES};
+use self::cluster::{DOUBTS, problem};
 pub use self::job::JobState;
 pub(crate) use self::job::{Job, REPORT};
 use self::job::{KEEPER_LOCK, LOG, SUBMISSION, SUBMIT_LOCK, Submission};
@@ -36,9 +36,6 @@ const SCRIPT: &str = "#!/bin/sh\nexec \"$@\"\n";
 /// With any of these, one submission would not be one job that grid can find and follow.
 const RESERVED: &str = "array chdir clusters error export export-file get-user-env ignore-pbs \
     job-name output quiet requeue test-only wait wrap";
-/// How `sbatch` says that it lost touch with the controller, which may have the job all the same.
-const DOUBTS: [&str; 5] =
-    ["timed out", "Zero Bytes", "send failure", "receive failure", "shutdown failure"];
 const PAUSE: Duration = Duration::from_millis(20);
 
 pub(super) struct Slurm;
@@ -46,7 +43,7 @@ pub(super) struct Slurm;
 impl Provider for Slurm {
     fn check(&self, station: &Station) -> Result<()> {
         options(&station.settings.slurm)?;
-        Cluster::find(station)?.ask().map(drop)
+        Ok(Cluster::find(station)?.ask().map(drop).map_err(problem)?)
     }
 
     fn launch(&self, station: &Station, staging: &Path, numbered: &Path, env: Env) -> Result<()> {
@@ -54,6 +51,8 @@ impl Provider for Slurm {
         let plan = Attempt::at(staging.into())?.context("the attempt has no plan")?.plan;
         let attempt = Attempt { dir: numbered.into(), plan };
         let job = attempt.job().context("the plan names no cluster")?;
+        // A controller that hangs would leave the submission in doubt.
+        job.cluster.listing(&station.home, job.cluster.poll)?.jobs.map_err(problem)?;
         host::claim(&station.home)?;
 
         let submitting = Lock::take(&staging.join(SUBMIT_LOCK))?;
@@ -67,25 +66,13 @@ impl Provider for Slurm {
             format!("--output={}", literally(&numbered.join(LOG).to_string_lossy())),
         ]);
         let sbatch = sbatch.arg(numbered.join("job.sh")).arg(&attempt.plan.exe);
-        match sbatch.arg(KEEPER_ROLE).arg(numbered).output() {
-            Ok(output) if is_refusal(&output) => {
-                job.withdraw(staging)?;
-                bail!(
-                    output
-                        .failure(Code::SlurmFailed)
-                        .hint(format!("see `sinfo`, and the table [slurm] in {FILE_NAME}"))
-                );
-            }
-            Ok(output) => {
-                submission.id = output.text().split(';').next().and_then(|id| id.parse().ok())
-            }
+        match outcome(sbatch.arg(KEEPER_ROLE).arg(numbered).output()) {
+            Ok(Ok(id)) => (submission.id, submission.at) = (Some(id), Timestamp::now()),
             // Only Slurm can say whether it has the job, and it is asked by the job's name.
-            Err(_) => {}
+            Ok(Err(doubt)) => submission.doubt = Some(doubt),
+            Err(refusal) => return job.withdraw(staging).and(Err(refusal)),
         }
-        if submission.id.is_some() {
-            submission.at = Timestamp::now();
-            let _ = store::write(&numbered.join(SUBMISSION), &submission);
-        }
+        let _ = store::write(&numbered.join(SUBMISSION), &submission);
         drop(submitting);
         await_start(job, staging, station.settings.slurm.start_wait.0)
     }
@@ -95,7 +82,13 @@ impl Provider for Slurm {
 fn reserve(attempt: &Attempt, staging: &Path, env: &Env) -> Result<Submission> {
     let (seat, token) = (Seat::take(attempt)?, seat::offer_token(staging, &attempt.plan, env)?);
     attempt.mailbox().open_for_requests()?;
-    let submission = Submission { id: None, at: Timestamp::now(), slot: seat.slot() };
+    let submission = Submission {
+        id: None,
+        at: Timestamp::now(),
+        host: host::name(),
+        slot: seat.slot(),
+        doubt: None,
+    };
     store::write(&staging.join(SUBMISSION), &submission)?;
     store::write_bytes(&staging.join("job.sh"), SCRIPT.as_bytes())?;
     seat.mark(&Mark { token, agent: None, job: Some(attempt.dir.clone()) })?;
@@ -126,9 +119,24 @@ fn await_start(job: Job, staging: &Path, patience: Duration) -> Result<()> {
     Ok(())
 }
 
-fn is_refusal(output: &Output) -> bool {
-    output.status.code().is_some_and(|code| code != 0)
-        && !DOUBTS.iter().any(|doubt| output.stderr.contains(doubt))
+/// The job's number, or why it is not known whether there is a job. An error says that there is none.
+fn outcome(submitted: Result<Output>) -> Result<Result<u64, String>> {
+    let output = match submitted {
+        Ok(output) => output,
+        Err(error) => {
+            return match Problem::of(&error) {
+                Problem { code: Code::TimedOut | Code::Killed, message, .. } => Ok(Err(message)),
+                _ => Err(error),
+            };
+        }
+    };
+    let complaint = output.failure(Code::SlurmFailed).message;
+    if output.status.code().is_some_and(|code| code != 0)
+        && !DOUBTS.iter().any(|doubt| complaint.contains(doubt))
+    {
+        bail!(problem(complaint));
+    }
+    Ok(output.text().split(';').next().and_then(|id| id.parse().ok()).ok_or(complaint))
 }
 
 fn options(settings: &settings::Slurm) -> Result<Vec<String>> {
