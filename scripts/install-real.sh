@@ -6,9 +6,10 @@ BEADS_VERSION=0.62.0
 GH_VERSION=2.102.0
 GITEA_VERSION=1.25.5
 GIT_LFS_VERSION=3.7.1
+NODE_VERSION=24
 CLAUDE_VERSION=2.1.358
 CODEX_VERSION=0.177.3
-PI_VERSION=0.73.1
+PI_VERSION=1.10.0
 
 die() {
     echo "install-real: $*" >&2
@@ -108,9 +109,11 @@ fi
 from_conda gh gh "$GH_VERSION"
 from_conda gitea gitea "$GITEA_VERSION"
 from_conda git-lfs git-lfs "$GIT_LFS_VERSION"
+# Pi needs a newer one than many machines have.
+from_conda node nodejs "$NODE_VERSION"
 claude_from_npm
 script_from_npm codex @openai/codex "$CODEX_VERSION"
-script_from_npm pi @mariozechner/pi-coding-agent "$PI_VERSION"
+script_from_npm pi @earendil-works/pi-coding-agent "$PI_VERSION"
 
 # Links are replaced one by one, so that tests already running never miss a program.
 mkdir -p "$dir/bin"

@@ -5,7 +5,7 @@ set -eu
 RUFF_VERSION=0.17.8
 MYPY_VERSION=2.5.0
 SHELLCHECK_VERSION=0.11.0.1
-NODE_PINS="typescript@7.1.2 @biomejs/biome@2.6.11 @types/node@20 @mariozechner/pi-coding-agent@0.73.1"
+NODE_PINS="typescript@7.1.2 @biomejs/biome@2.6.11 @types/node@20 @earendil-works/pi-coding-agent@1.10.0"
 
 if [ $# -ne 1 ]; then
     echo "usage: lint-scripts.sh DIR" >&2

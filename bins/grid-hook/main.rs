@@ -64,10 +64,14 @@ fn edit(tool: &Tool, Agents { mut kinds }: Agents, installs: bool) -> Result<()>
     }
     for edited in grid_control::setup::edit_hooks(&tool.invocation, &kinds, installs)? {
         tool.print(&edited)?;
-        if installs && edited.agent == AgentKind::Codex {
-            tool.say(
+        match edited.agent {
+            AgentKind::Codex if installs => tool.say(
                 "Codex runs a project's hooks only once you have trusted them: use /hooks there",
-            );
+            ),
+            AgentKind::Pi if installs => tool.say(
+                "Pi loads a project's extensions only once you have trusted it: use /trust there",
+            ),
+            _ => {}
         }
     }
     Ok(())

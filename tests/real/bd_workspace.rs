@@ -81,3 +81,11 @@ fn a_server_that_is_down_is_no_empty_ledger() {
     drop(bd);
     assert_eq!(station.sh("grid-ready").exits(1).says("bd ready failed").stdout, "");
 }
+
+#[test]
+fn init_keeps_the_types_that_only_the_yaml_file_names() {
+    let (station, _bd) = with_bare_bd(Station::plain());
+    station.ok(r"printf '\ntypes:\n  custom: research\n' >>.beads/config.yaml");
+    station.sh("grid init").says("wrote grid.toml");
+    assert_eq!(station.ok("bd config get types.custom").text(), "research,session,gate");
+}

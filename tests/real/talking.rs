@@ -215,7 +215,7 @@ fn with_installed_hooks_an_agent_started_by_hand_is_recorded_ruled_and_can_fork(
         "codex" => {
             r#"codex exec --dangerously-bypass-hook-trust -s danger-full-access -c "projects={'$ROOT'={trust_level='trusted'}}" -"#
         }
-        _ => "pi -p",
+        _ => "pi -p --approve",
     };
     station.ok(&format!("git fetch -q; grid-hook install {agent}"));
     station

@@ -41,7 +41,7 @@ impl Agent for Pi {
     }
 
     fn install_hint(&self) -> &'static str {
-        "install Pi (npm install -g @mariozechner/pi-coding-agent), or choose another agent in grid.toml"
+        "install Pi (npm install -g @earendil-works/pi-coding-agent), or choose another agent in grid.toml"
     }
 
     // Each message tells its own usage, so nothing earlier is in it.

@@ -66,3 +66,15 @@ fn a_missing_repository_or_login_is_not_an_empty_report() {
     assert_eq!(ask(&station, &[1]).unwrap_err().code, Code::ForgeFailed);
     assert_eq!(ask(&station.env("GH_TOKEN", "expired"), &[1]).unwrap_err().code, Code::ForgeAuth);
 }
+
+#[test]
+fn checks_that_the_token_may_not_read_are_pending_and_hide_nothing_else() {
+    let (station, github) = with_github(Station::new());
+    let (number, head) = land(&station, "app-1", "echo work >new");
+    let passed = CheckRun { name: "test", conclusion: Some("SUCCESS"), ..CheckRun::default() };
+    github.add_check_run(&head, passed);
+    github.add_status(&head, "outside", "ERROR", "No agent.");
+    github.hide_check_runs();
+    let states = report(&station, number).checks.into_iter().map(|check| check.state);
+    assert_eq!(Vec::from_iter(states), [CheckState::Pending, CheckState::Failed]);
+}

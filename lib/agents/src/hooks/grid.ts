@@ -4,7 +4,7 @@ import type {
   ExtensionAPI,
   ExtensionContext,
   ToolCallEventResult,
-} from "@mariozechner/pi-coding-agent";
+} from "@earendil-works/pi-coding-agent";
 
 const PROGRAM: string = "grid-hook";
 

@@ -52,12 +52,13 @@ impl Gitea<'_> {
 
     fn check_of(&self, head: &str, status: Status) -> Check {
         let job = in_actions(&status.target_url);
+        let is_cancelled = ["Has been cancelled", "Canceled", "Cancelled"]
+            .iter()
+            .any(|words| status.description.starts_with(words));
         let state = match &*status.status {
             "success" => CheckState::Passed,
             // Actions tells a cancelled job from a failed one in no other way.
-            "failure" if job.is_some() && status.description == "Has been cancelled" => {
-                CheckState::Neutral
-            }
+            "failure" if job.is_some() && is_cancelled => CheckState::Neutral,
             "failure" | "error" => CheckState::Failed,
             "skipped" | "warning" => CheckState::Neutral,
             _ => CheckState::Pending,

@@ -68,10 +68,16 @@ fn state_of(word: Option<&str>) -> CheckState {
     }
 }
 
-/// The latest run of each check.
-pub(super) fn latest(github: &Github, contexts: Vec<Context>) -> Vec<Check> {
-    let (mut statuses, mut runs) = (Vec::new(), Vec::new());
-    for context in contexts {
+/// The latest run of each check. One that is absent was refused to the token.
+pub(super) fn latest(github: &Github, contexts: Vec<Option<Context>>) -> Vec<Check> {
+    let unreadable = contexts.iter().any(Option::is_none).then(|| Check {
+        name: "checks that gh's token may not read".into(),
+        state: CheckState::Pending,
+        url: None,
+        detail: "A fine-grained token cannot read check runs. Log in with `gh auth login`.".into(),
+    });
+    let (mut statuses, mut runs) = (Vec::from_iter(unreadable), Vec::new());
+    for context in contexts.into_iter().flatten() {
         match context {
             Context::StatusContext(status) => statuses.push(Check {
                 name: status.context,

@@ -122,7 +122,7 @@ impl Github<'_> {
         [host, owner, name]
     }
 
-    fn api(&self) -> Run {
+    pub(super) fn api(&self) -> Run {
         let api = self.gh(&["api"]).arg("--include");
         match self.parts()[0] {
             "" => api,

@@ -54,8 +54,8 @@ fn state_of(name: &str, url: &str) -> Result<PrState> {
 }
 
 /// gh reads the value of a list flag as a line of CSV.
-fn list_flag(name: &str, item: &str) -> String {
-    format!("--{name}=\"{}\"", item.replace('"', "\"\""))
+fn label_flag(label: &str) -> String {
+    format!("--label=\"{}\"", label.replace('"', "\"\""))
 }
 
 impl Forge for Github<'_> {
@@ -111,7 +111,7 @@ impl Forge for Github<'_> {
             .arg(format!("--title={}", at_most(proposal.title, MAX_TITLE_CHARS)))
             .arg("--body-file=-")
             .args(proposal.draft.then_some("--draft"))
-            .args(proposal.labels.iter().map(|label| list_flag("label", label)))
+            .args(proposal.labels.iter().map(|label| label_flag(label)))
             .stdin(at_most(proposal.body, MAX_BODY_CHARS));
         let printed = self.run(create)?.text();
         let url = printed.lines().last().unwrap_or("").trim();
@@ -124,8 +124,11 @@ impl Forge for Github<'_> {
     }
 
     fn label(&self, number: u64, labels: &[String]) -> Result<()> {
-        let labels = labels.iter().map(|label| list_flag("add-label", label));
-        self.run(self.pr("edit").arg(number.to_string()).args(labels)).map(drop)
+        // In many releases, `gh pr edit` asks for a field that GitHub has retired.
+        let [_, owner, name] = self.parts();
+        let post = self.api().arg(format!("repos/{owner}/{name}/issues/{number}/labels"));
+        self.run(post.args(labels.iter().map(|label| format!("--raw-field=labels[]={label}"))))
+            .map(drop)
     }
 
     fn report(&self, numbers: &[u64]) -> Result<Vec<Pr>> {

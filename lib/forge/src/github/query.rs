@@ -91,11 +91,11 @@ struct PageInfo {
     end_cursor: Option<String>,
 }
 
-/// A number that is no pull request's, or a check's origin that the token may not see.
+/// A number that is no pull request's, or a check or its origin that the token may not see.
 fn is_harmless(error: &Value) -> bool {
     let path = error["path"].as_array().map_or(&[][..], Vec::as_slice);
     (error["type"] == "NOT_FOUND" && path.len() == 2 && path[0] == "repository")
-        || path.iter().any(|step| step == "workflowRun" || step == "app")
+        || path.windows(2).any(|steps| steps[0] == "contexts" && steps[1] == "nodes")
 }
 
 impl Github<'_> {

@@ -44,7 +44,7 @@ struct Commit {
 #[derive(Deserialize)]
 struct Rollup {
     id: String,
-    contexts: Page<Context>,
+    contexts: Page<Option<Context>>,
 }
 
 #[derive(Deserialize)]

@@ -77,6 +77,13 @@ impl Store for Bd<'_> {
         let missing: Vec<_> =
             OWN_TYPES.map(String::from).into_iter().filter(|own| !types.contains(own)).collect();
         if !missing.is_empty() {
+            // A list in the database also hides the one in `config.yaml`, which only this shows.
+            let listed = self.call(&["types"], None)?;
+            let listed = listed["custom_types"].as_array().into_iter().flatten();
+            let names = listed.filter_map(|name| Some(name.as_str()?.to_owned()));
+            types.extend(Vec::from_iter(
+                names.filter(|name| !types.contains(name) && !missing.contains(name)),
+            ));
             types.extend(missing);
             self.call(&["config", "set", "--", "types.custom", &types.join(",")], None)?;
         }

@@ -22,6 +22,8 @@ pub struct Activity {
     pub contexts: Vec<(String, Value)>,
     pub reviews: Vec<(u64, Value)>,
     pub threads: Vec<(u64, Value)>,
+    /// Whether check runs are refused, as they are to a fine-grained token.
+    pub hides_runs: bool,
     logs: Vec<(String, String)>,
 }
 

@@ -28,6 +28,12 @@ impl Handler for Mutex<Repository> {
                 Err(response) => response,
             };
         }
+        let pull = request.path.strip_prefix(&format!("/repos/{OWNER}/{NAME}/issues/"));
+        let number = pull.and_then(|rest| rest.strip_suffix("/labels")?.parse().ok());
+        if let Some(pull) = number.and_then(|number| repository.pull(number)) {
+            pull.labels.extend(request.body["labels"].as_array().unwrap().iter().map(text));
+            return Response::json(200, json!([]));
+        }
         match repository.activity.log_at(&request.path) {
             Some(log) => Response::new(200, "text/plain", log.into()),
             None => http_error(404, "Not Found"),
@@ -61,10 +67,6 @@ fn graphql(repository: &mut Repository, request: &Value) -> Answer {
         "PullRequestCreateMetadata" | "PullRequestUpdate" => {
             add_labels(repository, &input["pullRequestId"], &input["labelIds"])?;
             Ok(json!({ "updatePullRequest": {} }))
-        }
-        "LabelAdd" => {
-            add_labels(repository, &input["labelableId"], &input["labelIds"])?;
-            Ok(json!({ "addLabelsToLabelable": {} }))
         }
         _ => {
             let message = format!("The scripted GitHub does not serve: {query}");

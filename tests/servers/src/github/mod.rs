@@ -111,6 +111,10 @@ impl GitHub {
     }
 
     /// Refuse every request with this limit, or with `None` serve them again.
+    pub fn hide_check_runs(&self) {
+        self.repository().activity.hides_runs = true;
+    }
+
     pub fn set_limit(&self, limit: Option<Limit>) {
         self.repository().limit = limit;
     }

@@ -19,6 +19,16 @@ pub fn pulls(repository: &mut Repository, query: &str) -> Answer {
         let number: i32 = pair[1].split(')').next().unwrap().parse().expect("a number is an Int");
         let pull = pulls.iter().find(|pull| pull.number == number as u64);
         found.insert(alias.into(), pull.map(|pull| in_full(repository, pull, query)).into());
+        let path = "/commits/nodes/0/commit/statusCheckRollup/contexts/nodes";
+        let contexts = found[alias].pointer_mut(path).and_then(Value::as_array_mut);
+        for (at, node) in contexts.into_iter().flatten().enumerate() {
+            if repository.activity.hides_runs && node["__typename"] == "CheckRun" {
+                let path = format!("repository/{alias}{path}/{at}");
+                let message = "Resource not accessible by personal access token";
+                errors.push(json!({ "type": "FORBIDDEN", "path": Vec::from_iter(path.split('/')), "message": message }));
+                node.take();
+            }
+        }
         if pull.is_none() {
             let message =
                 format!("Could not resolve to a PullRequest with the number of {number}.");
