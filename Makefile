@@ -1,14 +1,22 @@
 PREFIX ?= /usr/local
+# zsh and dash pass the tilde of PREFIX=~/.local on as it is.
+WHERE = $(DESTDIR)$(if $(filter ~/%,$(firstword $(PREFIX))),$(HOME)$(subst ^~,,^$(PREFIX)),$(PREFIX))
 CARGO ?= cargo
+# cargo's profile for build, install and dist. `dev` is the debug build.
+PROFILE ?= release
 TARGET := $(or $(CARGO_TARGET_DIR),target)
+BUILT := $(TARGET)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+DIST = grid-$(VERSION)-$(shell uname -s)-$(shell uname -m)
 TOOLS := $(notdir $(wildcard bins/*))
 # Pinned copies of the real programs, and the linters. git ignores it.
 REAL := $(CURDIR)/.real
+POSIX_TESTS := supervision:: tasks:: sessions::subscriptions recovery::status front_door:: install::upgrade --skip tmux --skip slurm
 
-.PHONY: build demo test test-real chaos lint bench man picture install dist
+.PHONY: build demo test test-real test-posix test-install chaos lint bench reference man picture install uninstall dist
 
 build:
-	$(CARGO) build --locked --release
+	$(CARGO) build --locked --profile $(PROFILE)
 
 demo:
 	$(CARGO) build --locked
@@ -23,6 +31,14 @@ test-real:
 	$(CARGO) test --locked --workspace --test tools --test real --no-run
 	scripts/offline.sh $(CARGO) test --locked --offline --workspace --test tools tmux
 	GRID_TEST_REAL="$(REAL)" scripts/offline.sh $(CARGO) test --locked --offline --workspace --test real
+
+# What touches processes, waits and notifications, with the code that systems other than Linux get.
+test-posix:
+	RUSTFLAGS='--cfg grid_posix' $(CARGO) test --locked --workspace --test tools --no-run --target-dir "$(TARGET)/posix"
+	RUSTFLAGS='--cfg grid_posix' scripts/offline.sh $(CARGO) test --locked --offline --workspace --test tools --target-dir "$(TARGET)/posix" -- $(POSIX_TESTS)
+
+test-install:
+	CARGO="$(CARGO)" scripts/test-install.sh "$(TARGET)/install"
 
 # SEED=7 chooses other victims.
 chaos:
@@ -41,19 +57,25 @@ bench:
 	$(CARGO) bench --locked --bench ratios --no-run
 	scripts/offline.sh $(CARGO) bench --locked --offline --bench ratios -- $(ONLY)
 
-man:
-	$(CARGO) build --locked
+# Writes man/ and schemas/.
+reference man:
+	$(CARGO) build --locked --workspace --bins --examples
 	for tool in $(TOOLS); do "$(TARGET)/debug/$$tool" --internal-man >"man/$$tool.1" || exit; done
+	"$(TARGET)/debug/examples/write-reference"
 
 picture:
 	$(CARGO) test --locked --workspace --test tools -- --ignored console::picture
 
-install: build
-	install -d "$(DESTDIR)$(PREFIX)/bin" "$(DESTDIR)$(PREFIX)/share/man/man1"
-	install $(TOOLS:%="$(TARGET)/release/%") "$(DESTDIR)$(PREFIX)/bin"
-	install -m 644 man/*.1 "$(DESTDIR)$(PREFIX)/share/man/man1"
+# The tree is laid out apart from the checkout, so that root leaves nothing of its own there.
+WITH_TREE = tree=$$(mktemp -d) && trap 'rm -rf "$$tree"' EXIT &&
 
-dist:
+install: build
+	$(WITH_TREE) scripts/stage.sh "$$tree/grid" "$(BUILT)" && scripts/install.sh --from "$$tree/grid" "$(WHERE)"
+
+uninstall:
+	$(WITH_TREE) scripts/stage.sh "$$tree/grid" && scripts/install.sh --from "$$tree/grid" --remove "$(WHERE)"
+
+dist: build
 	rm -rf "$(TARGET)/dist"
-	$(MAKE) install DESTDIR="$(TARGET)/dist" PREFIX=/grid
-	tar -C "$(TARGET)/dist" -czf "$(TARGET)/dist/grid-$$(uname -s)-$$(uname -m).tar.gz" grid
+	scripts/stage.sh "$(TARGET)/dist/$(DIST)" "$(BUILT)"
+	tar -C "$(TARGET)/dist" --numeric-owner -czf "$(TARGET)/dist/$(DIST).tar.gz" "$(DIST)"

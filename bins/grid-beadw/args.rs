@@ -9,6 +9,12 @@ use grid_ledger::{Change, Draft, Transition};
 ///
 /// Every write reads the bead again, and is refused unless this station owns it: its id starts with
 /// a substation's name, or its metadata.rig is one.
+///
+/// Input: Jobs on stdin, or ids as arguments. `import` reads bd's JSONL; `create` and `export` take
+/// no jobs.
+///
+/// Output: One line for each job, as it is after the write: `claim` adds `session`, `session` adds
+/// `standing`, and `gate` lists jobs with `gate`. `export` prints bd's JSONL.
 #[derive(Parser)]
 #[command(
     name = "grid-beadw",

@@ -17,6 +17,11 @@ mod headless;
 ///
 /// Given a text, it starts that task in a worktree of its own, with no bead. The same text again
 /// goes on with the task while that is unfinished, and otherwise starts a new one.
+///
+/// Input: Keys from the terminal. With -p and no text, the task on stdin.
+///
+/// Output: The screen. With -p, the agent's output; with --json, the mailbox's events as JSON
+/// Lines.
 #[derive(Parser)]
 #[command(
     name = "grid-console",

@@ -10,11 +10,15 @@ use grid_core::{Code, Invocation, Job, Station};
 ///
 /// Each bead goes through grid-beadw claim, grid-worktree add, grid-spawn, grid-land, grid-reap and
 /// grid-beadw session. grid-pr then follows its pull request: a red check, a review or a conflict
-/// sends it back to its agent, and a merge closes it. grid never merges. Progress and a summary go
-/// to stderr. Unless stdout is a terminal, each job is printed there when it comes to rest.
+/// sends it back to its agent, and a merge closes it. grid never merges.
 ///
 /// Ctrl-C stops the dispatching, and the agents go on. The next dispatcher lands their work. A
 /// station has one dispatcher at a time; bd has no lock across machines, so run one for each prefix.
+///
+/// Input: The ledger, the station and grid.toml. stdin is not read.
+///
+/// Output: Unless stdout is a terminal, one line for each job when it comes to rest. With
+/// --dry-run, each bead with `plan`. Progress and a summary go to stderr.
 #[derive(Parser)]
 #[command(name = "grid-dispatch", after_help = "Example:\n  grid-dispatch --drain --jobs 2")]
 struct Args {

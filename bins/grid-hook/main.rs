@@ -14,6 +14,11 @@ const MAX_CALL_BYTES: usize = 64 << 20;
 /// agent's format. A call that guards a tool is denied when the owner cannot be reached. Outside a
 /// station everything passes. Sessions that grid starts have these hooks already; `install` gives
 /// them to agents that are started by hand in this checkout.
+///
+/// Input: One call of the agent on stdin, as JSON. `install` and `uninstall` read nothing.
+///
+/// Output: The decision as that agent's JSON, or nothing where there is none. `install` and
+/// `uninstall` print one line of JSON for each file.
 #[derive(Parser)]
 #[command(
     name = "grid-hook",

@@ -9,10 +9,13 @@ use grid_core::text;
 
 /// Commit what is left in a bead's worktree, verify it, push it and open the pull request
 ///
-/// Reads jobs, and prints each with `land` and, where there is a forge, `pr`. Run it twice, or kill
-/// it anywhere, and there is one commit, one branch and one pull request.
+/// Run it twice, or kill it anywhere, and there is one commit, one branch and one pull request.
 ///
 /// The repository's hooks and signing always run. It never merges, and never pushes by force.
+///
+/// Input: Jobs on stdin, or ids as arguments.
+///
+/// Output: One line for each job, with `land` and, where there is a forge, `pr`.
 #[derive(Parser)]
 #[command(
     name = "grid-land",

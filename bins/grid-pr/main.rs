@@ -10,10 +10,14 @@ const BATCH: usize = 1000;
 
 /// Read each job's pull request: its state, head, mergeability, checks and unresolved review threads
 ///
-/// Reads jobs, and prints each with `pr`. With no forge, git alone tells whether the branch has been
+/// With no forge, git alone tells whether the branch has been
 /// merged, by a squash or a rebase too, and whether it conflicts with the base.
 ///
 /// It only reads. `grid-beadw session` acts on what it finds: a round, a gate, or the bead's close.
+///
+/// Input: Jobs on stdin, or ids as arguments, or --all.
+///
+/// Output: One line for each job, with `pr`.
 #[derive(Parser)]
 #[command(
     name = "grid-pr",

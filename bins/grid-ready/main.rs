@@ -11,6 +11,10 @@ use grid_core::Job;
 /// A bead is ready when it is open, assigned to nobody, of a type in dispatch.types, and when the
 /// changes of its prerequisites are in the base branch. The most urgent come first, and then the
 /// oldest. The ledger is only read.
+///
+/// Input: The ledger. stdin is not read.
+///
+/// Output: One line for each ready bead: a job with `bead`.
 #[derive(Parser)]
 #[command(name = "grid-ready", after_help = "Example:\n  grid-ready --limit 2 | grid-beadw claim")]
 struct Args {

@@ -10,11 +10,15 @@ use grid_git::GateName;
 
 /// Remove the worktrees that are safe to remove
 ///
-/// Reads jobs, and prints each with `reap`. A worktree goes only when three gates are clear: nothing
+/// A worktree goes only when three gates are clear: nothing
 /// is uncommitted, nothing is unpushed, and nothing is stashed. A probe that fails blocks, and so do
 /// a running agent, a lock and an unfinished git operation.
 ///
 /// Whatever exists nowhere else is saved first, and `grid-worktree restore` brings it back.
+///
+/// Input: Jobs on stdin, or ids as arguments, or --all.
+///
+/// Output: One line for each job, with `reap`: the outcome, the gates and what was saved.
 #[derive(Parser)]
 #[command(
     name = "grid-reap",

@@ -13,7 +13,12 @@ const EXAMPLE: &str = "Example:\n  grid-sessions list --workspace .\n  grid-sess
 ///
 /// It covers all that your user has had, whether or not grid started them, and needs no station. An
 /// agent's files are only ever read. Within a station, a conversation that grid ran names its bead.
-/// It prints text on a terminal and JSON Lines otherwise.
+///
+/// Input: The files in which the agents keep their conversations. `serve` reads JSON-RPC requests
+/// on stdin.
+///
+/// Output: Text on a terminal, and otherwise JSON Lines. `serve` prints one response or
+/// notification for each line.
 #[derive(Parser)]
 #[command(name = "grid-sessions", after_help = EXAMPLE)]
 pub(crate) struct Args {

@@ -10,6 +10,11 @@ use grid_cli::{Listing, Targets};
 /// Each attempt has a supervisor of its own, which outlives this command. It holds one of the
 /// station's job slots, keeps the output on disk, records the true exit, and leaves no process
 /// behind. A session's id does wherever a bead's does.
+///
+/// Input: Jobs on stdin, or ids as arguments. The agent gets its prompt on its own stdin.
+///
+/// Output: One line for each job, with `session` and, once the agent has ended, `exit`. `logs`
+/// prints the agent's output, and `events` prints JSON Lines. Listings are tables on a terminal.
 #[derive(Parser)]
 #[command(
     name = "grid-spawn",

@@ -9,9 +9,13 @@ mod screen;
 
 /// Say what is running and on what evidence, what waits for you, and what it cost
 ///
-/// On a terminal it prints one screen. Otherwise it prints a job for each session that is not
-/// closed, with `execution`, `standing` and `spend`. Whether something runs comes from locks and the
+/// It shows the sessions that are not closed. Whether something runs comes from locks and the
 /// process table, never from a record. It changes nothing, and asks neither the ledger nor the forge.
+///
+/// Input: The station's files, its locks and the process table. stdin is not read.
+///
+/// Output: One screen on a terminal. Otherwise one line for each session: a job with `execution`,
+/// `standing` and `spend`. --follow adds `publication`, and a line for the station.
 #[derive(Parser)]
 #[command(
     name = "grid-status",

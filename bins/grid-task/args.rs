@@ -9,6 +9,12 @@ use grid_mailbox::{Context, OperationId};
 /// Each verb writes a request into the session's mailbox, and follows the result. It prints the
 /// session's job with `task`, which is the result or else the operation's state. A session's id does
 /// wherever a bead's does.
+///
+/// Input: The id of a bead or a session as an argument. A text is an argument too, or else comes on
+/// stdin.
+///
+/// Output: The session's job with `task`. `observe` prints a snapshot and then events, and
+/// `approvals` the questions that wait.
 #[derive(Parser)]
 #[command(
     name = "grid-task",

@@ -11,6 +11,11 @@ use jiff::tz::TimeZone;
 ///
 /// Every tool appends to it, whether a dispatcher or a script ran that tool. It is history:
 /// grid-status says what runs now.
+///
+/// Input: The station's trajectory. It takes no jobs.
+///
+/// Output: Text on a terminal, and otherwise JSON Lines: records from `log` and `note`, and
+/// breaches from `verify`.
 #[derive(Parser)]
 #[command(
     name = "grid-traj",

@@ -13,6 +13,12 @@ mod report;
 ///
 /// A bead's worktree is .grid/worktrees/SUBSTATION/BEAD in the root checkout, on the branch
 /// grid/BEAD. It needs no settings: in any clone, an id's prefix names its substation.
+///
+/// Input: For `add`, jobs on stdin or ids as arguments. `restore` takes the ids of salvages or
+/// beads.
+///
+/// Output: `add`, `restore` and `list` print one line for each job, with `worktree`. Listings are
+/// tables on a terminal.
 #[derive(Parser)]
 #[command(
     name = "grid-worktree",

@@ -1,11 +1,15 @@
+mod completions;
+
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
 use anyhow::Result;
 use clap::Parser;
+use clap::builder::PossibleValuesParser;
 use grid_cli::{Listing, Tool, parse_word};
 use grid_control::setup::{self, Answers, Check};
+use grid_core::program::TOOLS;
 use grid_core::settings::{AgentKind, LedgerKind};
 use grid_core::{Code, Severity};
 
@@ -13,9 +17,14 @@ const AFTER_HELP: &str = "Example:\n  grid init --prefix app\n  grid beadw creat
 
 /// Turn ready issues into pull requests, with one coding agent for each
 ///
-/// `grid X` runs the tool grid-X. The tools are ready, beadw, worktree, spawn, land, reap and
-/// dispatch, which runs the others in a loop. Each reads and prints jobs as JSON, and has a --help
-/// and a man page of its own.
+/// `grid X` runs the tool grid-X. The steps are ready, beadw, worktree, spawn, land, pr and reap,
+/// and dispatch runs them in a loop. status, console, traj and sessions show what happens; task and
+/// hook talk to running agents. Each has a --help and a man page of its own.
+///
+/// Input: None. `grid X` leaves stdin, stdout and the exit status to the tool.
+///
+/// Output: `doctor` prints its checks, as a table on a terminal and otherwise as JSON Lines.
+/// `completions` prints a script. `init` and `demo` tell on stderr what they do.
 #[derive(Parser)]
 #[command(name = "grid", after_help = AFTER_HELP)]
 enum Args {
@@ -38,6 +47,14 @@ enum Args {
         /// Keep the scratch repository
         #[arg(long)]
         keep: bool,
+    },
+    /// Print the script with which a shell completes every tool's verbs and options
+    Completions {
+        /// bash, zsh or fish
+        shell: completions::Shell,
+        /// Print only this tool's script, for a shell that loads one file for each command
+        #[arg(value_parser = PossibleValuesParser::new(TOOLS), hide_possible_values = true)]
+        tool: Option<String>,
     },
     #[command(external_subcommand)]
     Tool(Vec<OsString>),
@@ -65,6 +82,9 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
             })?;
             kept.inspect(|root| tool.say(&format!("the repository is kept in {}", root.display())));
             Ok(())
+        }
+        Args::Completions { shell, tool: only } => {
+            tool.write(&completions::script(&tool.invocation, shell, only.as_deref())?)
         }
         Args::Tool(words) => run_tool(tool, &words),
     }

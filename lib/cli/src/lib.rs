@@ -5,6 +5,7 @@
 mod listing;
 mod manual;
 mod options;
+mod outline;
 mod roles;
 mod stream;
 mod tool;
@@ -16,6 +17,7 @@ use clap::Parser;
 
 pub use listing::Listing;
 pub use options::{Targets, parse_word};
+pub use outline::{OUTLINE_ROLE, Outline};
 pub use stream::{Jobs, Step};
 pub use tool::Tool;
 

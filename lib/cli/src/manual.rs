@@ -12,6 +12,9 @@ const STATUSES: [(&str, &str); 4] = [
     ("3", "A safety rule refused, and nothing else failed."),
 ];
 
+/// A paragraph of a tool's description that starts so gets a section of its own.
+const STREAMS: [(&str, &str); 2] = [("Input: ", "INPUT"), ("Output: ", "OUTPUT")];
+
 pub(crate) fn page(mut command: Command) -> String {
     command.build();
     let (mut page, name) = (Roff::new(), command.get_name().to_owned());
@@ -37,6 +40,11 @@ pub(crate) fn page(mut command: Command) -> String {
         .get_arguments()
         .filter(|arg| arg.get_help_heading() == Some(HEADING))
         .for_each(|arg| option(&mut page, arg));
+    for (lead, section) in STREAMS {
+        if let Some(text) = about(&command).split("\n\n").find_map(|part| part.strip_prefix(lead)) {
+            page.control("SH", [section]).text([roman(text)]);
+        }
+    }
     page.control("SH", ["EXIT STATUS"]);
     for (status, meaning) in STATUSES {
         page.control("TP", []).text([bold(status)]).text([roman(meaning)]);
@@ -44,6 +52,7 @@ pub(crate) fn page(mut command: Command) -> String {
     page.control("SH", ["EXAMPLE"]);
     let example = command.get_after_help().map(ToString::to_string).unwrap_or_default();
     verbatim(&mut page, example.split_once('\n').map_or("", |(_, lines)| lines));
+    page.control("SH", ["SEE ALSO"]).text([roman("grid(7), grid.toml(5)")]);
     page.render()
 }
 
@@ -59,13 +68,13 @@ fn verbatim(page: &mut Roff, lines: &str) {
     page.control("fi", []);
 }
 
+fn about(command: &Command) -> String {
+    command.get_long_about().or(command.get_about()).map(ToString::to_string).unwrap_or_default()
+}
+
 fn describe(page: &mut Roff, command: &Command) {
-    let about = command
-        .get_long_about()
-        .or(command.get_about())
-        .map(ToString::to_string)
-        .unwrap_or_default();
-    for paragraph in about.split("\n\n") {
+    let is_behaviour = |part: &&str| !STREAMS.iter().any(|(lead, _)| part.starts_with(lead));
+    for paragraph in about(command).split("\n\n").filter(is_behaviour) {
         page.control("PP", []).text([roman(paragraph)]);
     }
     let is_own = |arg: &&Arg| {

@@ -74,7 +74,7 @@ pub(crate) fn invocation() -> Invocation {
     Invocation {
         dir: ".".into(),
         env: std::env::vars_os().collect(),
-        exe: std::env::current_exe().unwrap_or_default(),
+        exe: grid_core::program::own(),
         ..Invocation::default()
     }
 }

@@ -12,7 +12,7 @@ use grid_core::{Invocation, Station, guard};
 use grid_git::{Repo, SWEEP_ROLE};
 use grid_runtime::{FORK_ROLE, SHADOW_ROLE, SUPERVISOR_ROLE};
 
-use crate::{manual, options};
+use crate::{OUTLINE_ROLE, Outline, manual, options};
 
 const MANUAL_ROLE: &str = "--internal-man";
 
@@ -41,6 +41,7 @@ pub(crate) fn play<Args: Parser>(arguments: &[OsString]) -> Option<ExitCode> {
             .write_all(manual::page(options::command::<Args>()).as_bytes())
             .map(|()| 0)
             .map_err(Into::into),
+        (OUTLINE_ROLE, []) => Outline::of(&options::command::<Args>()).print().map(|()| 0),
         _ => return None,
     };
     Some(ExitCode::from(played.unwrap_or_else(|error| {

@@ -9,6 +9,17 @@ use crate::{BeadId, Code, Problem};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Bead(pub Map<String, Value>);
 
+crate::schema!(Bead, {
+    "description": "A bead in bd's shape, with every field that it came with.",
+    "type": "object",
+    "properties": {
+        "id": { "type": "string" },
+        "title": { "type": "string" },
+        "description": { "type": "string" }
+    },
+    "additionalProperties": {}
+});
+
 impl Bead {
     /// A bead of which only the id is known.
     pub fn named(id: &str) -> Self {

@@ -50,6 +50,7 @@ impl Script<'_> {
         let mark = Mark { token: random_hex()?, agent: None };
         env.set(TOKEN_VARIABLE, &mark.token);
         let ran = Run::new(&station.exe, &place.path, env, self.timeout)
+            .ours()
             .env("GRID_NESTED", "1")
             .named(self.setting)
             .arg(ROLE)

@@ -107,6 +107,14 @@ impl fmt::Display for AttemptId {
     }
 }
 
+// Letters beyond ASCII are allowed, and not every validator knows classes of them.
+crate::schema!(BeadId, {
+    "type": "string",
+    "pattern": r"^([A-Za-z0-9]|[^\x00-\x7f])([-_.A-Za-z0-9]|[^\x00-\x7f])*$",
+    "maxLength": MAX_LENGTH
+});
+crate::schema!(AttemptId, { "type": "string", "pattern": "^[0-9A-HJKMNP-TV-Z]{26}$" });
+
 /// Sixteen bytes from the system's random source, in hex.
 pub fn random_hex() -> anyhow::Result<String> {
     let mut bytes = [0; 16];

@@ -28,6 +28,7 @@ pub struct Run {
     stdin: Option<Vec<u8>>,
     timeout: Duration,
     name: String,
+    is_ours: bool,
 }
 
 /// What a command left behind, whether or not it succeeded.
@@ -42,7 +43,13 @@ impl Run {
     pub fn new(program: impl Into<PathBuf>, dir: &Path, env: Env, timeout: Duration) -> Self {
         let program = program.into();
         let name = program.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        Self { program, args: Vec::new(), dir: dir.into(), env, stdin: None, timeout, name }
+        let (args, dir) = (Vec::new(), dir.into());
+        Self { program, args, dir, env, stdin: None, timeout, name, is_ours: false }
+    }
+
+    /// Says that the program is one of grid's tools, which an upgrade may be replacing.
+    pub fn ours(self) -> Self {
+        Self { is_ours: true, ..self }
     }
 
     /// Says what to call the command in errors. Arguments are never shown: they may hold anything.
@@ -70,7 +77,9 @@ impl Run {
 
     /// Runs the command to its end. Only a failure to start, the deadline and SIGKILL are errors.
     pub fn output(self) -> Result<Output> {
-        let Some(program) = self.env.which(&self.program, &self.dir) else {
+        let find =
+            || self.env.which(&self.program, &self.dir).ok_or(io::ErrorKind::NotFound.into());
+        let Ok(program) = self.start(find) else {
             bail!(
                 Code::ProgramMissing
                     .error(format!("{} was not found", self.program.display()))
@@ -103,6 +112,10 @@ impl Run {
         Ok(output)
     }
 
+    fn start<T>(&self, mut step: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+        if self.is_ours { crate::program::patiently(step) } else { step() }
+    }
+
     // Files stand in for pipes: a daemon that the command leaves behind, as ssh and Dolt do, would
     // hold a pipe open and the reader with it.
     fn capture(&self, program: PathBuf) -> io::Result<(Output, bool)> {
@@ -117,7 +130,7 @@ impl Run {
                 Ok(())
             })
             .unchecked();
-        let child = match &self.stdin {
+        let command = match &self.stdin {
             None => command.stdin_null(),
             Some(bytes) => {
                 let mut stdin = os::scratch_file()?;
@@ -125,8 +138,8 @@ impl Run {
                 stdin.rewind()?;
                 command.stdin_file(stdin)
             }
-        }
-        .start()?;
+        };
+        let child = self.start(|| command.start())?;
         let in_time = child.wait_timeout(self.timeout)?.is_some();
         // One that was killed has had no chance to end what it started.
         if !in_time || child.wait()?.status.signal() == Some(Signal::SIGKILL as i32) {

@@ -260,9 +260,8 @@ impl Station {
 
     /// Prepares a run of another grid tool on this station, with these same overrides.
     pub fn sibling(&self, tool: &str, timeout: Duration) -> Run {
-        let beside = self.exe.with_file_name(tool);
-        let program = if beside.exists() { beside } else { tool.into() };
-        let mut run = Run::new(program, &self.repository.root, self.env.clone(), timeout);
+        let program = crate::program::sibling(&self.exe, tool, &self.env);
+        let mut run = Run::new(program, &self.repository.root, self.env.clone(), timeout).ours();
         if self.source.len() <= LAST_GOOD_BYTES {
             run = run.env(LAST_GOOD_VARIABLE, &self.source);
         }

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use grid_core::os::Watch;
 use grid_core::store;
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -20,7 +21,9 @@ pub(crate) const OPERATIONS: &str = "operations";
 pub(crate) const RESULTS: &str = "results";
 pub(crate) const APPROVALS: &str = "approvals";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
     Queued,
@@ -33,7 +36,7 @@ pub enum State {
 }
 
 /// An operation that has been claimed and has no result yet.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Open {
     pub operation: OperationId,
     pub state: State,
@@ -49,14 +52,16 @@ pub struct Open {
 }
 
 /// A question that waits for a person.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Approval {
     pub id: String,
     /// Tells this asking from any other under the same id.
     pub generation: u64,
     #[serde(flatten)]
     pub call: Call,
+    #[schemars(with = "grid_core::Moment")]
     pub asked_at: Timestamp,
+    #[schemars(with = "grid_core::Moment")]
     pub deadline: Timestamp,
 }
 

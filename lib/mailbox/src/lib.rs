@@ -13,4 +13,4 @@ pub use answer::{Answer, Outcome};
 pub use desk::{Act, Desk, Input, Terms};
 pub use files::{Approval, Mailbox, Open, State, Ticket};
 pub use journal::{Follower, Journal};
-pub use request::{Call, Context, Decision, Fork, Hook, Operation, OperationId, Stage};
+pub use request::{Call, Context, Decision, Fork, Hook, Operation, OperationId, Request, Stage};

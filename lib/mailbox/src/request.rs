@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use grid_core::{Code, Problem, derived_name, text};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use ulid::Ulid;
@@ -48,6 +49,10 @@ impl TryFrom<String> for OperationId {
     }
 }
 
+grid_core::schema!(OperationId, {
+    "type": "string", "pattern": "^[A-Za-z0-9][-_.:A-Za-z0-9]*$", "maxLength": ID_BYTES
+});
+
 impl FromStr for OperationId {
     type Err = Problem;
 
@@ -63,7 +68,7 @@ impl fmt::Display for OperationId {
 }
 
 /// A request's body.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "op", rename_all = "snake_case")]
 pub enum Operation {
     /// Give the agent this text, once it has finished with earlier ones.
@@ -98,7 +103,7 @@ pub enum Operation {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Decision {
     Allow,
@@ -106,7 +111,7 @@ pub enum Decision {
 }
 
 /// What an agent's hook reports.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Hook {
     pub stage: Stage,
     #[serde(flatten)]
@@ -118,7 +123,7 @@ pub struct Hook {
     pub transcript: Option<std::path::PathBuf>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Stage {
     /// The tool runs only if the answer lets it.
@@ -130,7 +135,7 @@ pub enum Stage {
 }
 
 /// One use of a tool.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Call {
     /// The agent's own id for it.
@@ -141,7 +146,7 @@ pub struct Call {
     pub input: Value,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Fork {
     pub label: String,
     pub text: String,
@@ -152,7 +157,7 @@ pub struct Fork {
 }
 
 /// How many of its parent's latest exchanges a child begins with.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Context(pub u32);
 
 impl Operation {
@@ -183,8 +188,10 @@ impl Operation {
     }
 }
 
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Request {
+/// A file in `requests/`.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Request {
+    #[schemars(extend("const" = 1))]
     pub(crate) v: u8,
     pub(crate) token: String,
     /// Without it, the file's name.

@@ -14,7 +14,7 @@ use super::survey::Survey;
 use crate::{Detail, Stage, Standing};
 
 /// The job's `plan`.
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 pub struct Planned {
     /// `begin`, `restart`, `carry_on`, `follow`, `release` or `wait`.
     pub action: &'static str,

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Claim, Course, Hold};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Stage {
     Claimed,
@@ -25,7 +25,7 @@ pub enum Stage {
 }
 
 /// The job's `standing`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Standing {
     pub stage: Stage,
     /// Why it is held.
@@ -33,6 +33,7 @@ pub struct Standing {
     pub gate: Option<BeadId>,
     pub reason: Option<String>,
     /// When it restarts.
+    #[schemars(with = "Option<grid_core::Moment>")]
     pub at: Option<Timestamp>,
     /// The command that takes it further.
     pub next: Option<String>,

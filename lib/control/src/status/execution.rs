@@ -11,7 +11,7 @@ use serde::Serialize;
 /// For how long output or input is a sign of work, in a session that has no turns.
 const RECENT: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Evidence {
     Live,
@@ -21,7 +21,7 @@ pub enum Evidence {
     None,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Activity {
     Working,
@@ -31,7 +31,7 @@ pub enum Activity {
 }
 
 /// The job's `execution`.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, schemars::JsonSchema)]
 pub struct Execution {
     pub evidence: Evidence,
     pub activity: Activity,

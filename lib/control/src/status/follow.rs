@@ -21,8 +21,8 @@ const SAFETY_NET: Duration = Duration::from_millis(250);
 const PAUSE: Duration = Duration::from_millis(30);
 
 /// What a reader needs to put a line in its place.
-#[derive(Serialize)]
-struct Publication {
+#[derive(Serialize, schemars::JsonSchema)]
+pub struct Publication {
     /// `snapshot`, `change` or `removed`.
     kind: &'static str,
     /// The same for all lines of one publisher.

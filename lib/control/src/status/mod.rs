@@ -17,7 +17,7 @@ use serde::Serialize;
 
 use self::execution::Signs;
 pub use self::execution::{Activity, Evidence, Execution};
-pub use self::follow::follow;
+pub use self::follow::{Publication, follow};
 use crate::life::Claim;
 use crate::pulse::Beat;
 use crate::{Hold, Pause, Stage, Standing, dispatch};

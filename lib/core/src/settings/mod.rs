@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 mod load;
 mod rule;
+mod schema;
 mod values;
 
 pub use rule::Rule;
@@ -18,7 +20,7 @@ pub const FILE_NAME: &str = "grid.toml";
 /// Declares a table of settings, each with its type and default.
 macro_rules! table {
     ($name:ident { $($(#[$meta:meta])* $key:ident: $type:ty = $default:expr),* $(,)? }) => {
-        #[derive(Clone, Debug, Serialize, Deserialize)]
+        #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
         #[serde(default, deny_unknown_fields)]
         pub struct $name { $($(#[$meta])* pub $key: $type,)* }
 
@@ -50,7 +52,7 @@ table!(Settings {
     approvals: Approvals = Approvals::default(),
 });
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Substation {
     pub name: Prefix,
@@ -86,6 +88,7 @@ table!(Agent {
     pass_env: Vec<String> = Vec::new(),
     drop_env: Vec<String> = Vec::new(),
     #[serde(deserialize_with = "values::variables")]
+    #[schemars(with = "BTreeMap<String, schema::Variable>")]
     env: BTreeMap<String, String> = BTreeMap::new(),
     claude: Program = Program::default(),
     codex: Program = Program::default(),
@@ -103,6 +106,7 @@ table!(Spawn {
     exit_grace: Period = Period::seconds(5),
     stop_grace: Period = Period::seconds(2),
     orphan_grace: Period = Period::seconds(30),
+    #[schemars(with = "schema::Size")]
     log_size: ByteSize = ByteSize::mib(64),
 });
 
@@ -135,6 +139,7 @@ table!(Land {
 
 table!(Reap {
     salvage_age: Period = Period::seconds(30 * 86400),
+    #[schemars(with = "schema::Size")]
     salvage_size: ByteSize = ByteSize::gib(2),
 });
 
@@ -161,6 +166,7 @@ table!(Budget {
     usd_per_mtok: Dollars = Dollars(10.0),
     rounds: u32 = 3,
     open_prs: Count = Count(10),
+    #[schemars(with = "schema::Size")]
     free_disk: ByteSize = ByteSize::gib(1),
     pause: Period = Period::seconds(60),
 });
@@ -187,14 +193,14 @@ table!(Recovery {
     tries: Count = Count(6),
 });
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum LedgerKind {
     Bd,
     Builtin,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum AgentKind {
     Claude,
@@ -203,14 +209,14 @@ pub enum AgentKind {
     Command,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ProviderKind {
     Subprocess,
     Tmux,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ForgeKind {
     None,
@@ -232,7 +238,9 @@ impl Agent {
 
 table!(Task {
     max_open: Count = Count(256),
+    #[schemars(with = "schema::Size")]
     result_size: ByteSize = ByteSize::kib(256),
+    #[schemars(with = "schema::Size")]
     retention: ByteSize = ByteSize::mib(4),
     cancel_grace: Period = Period::seconds(10),
     patience: Period = Period::seconds(30),
@@ -247,7 +255,7 @@ table!(Approvals {
     timeout: Period = Period::seconds(600),
 });
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Ruling {
     Allow,

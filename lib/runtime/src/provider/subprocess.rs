@@ -23,7 +23,8 @@ impl Provider for Subprocess {
         command.arg(SUPERVISOR_ROLE).arg(staging).current_dir("/").env_clear().envs(env.iter());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
         os::isolate(&mut command, Tie::None);
-        let mut supervisor = command.spawn().context("cannot start a supervisor")?;
+        let mut supervisor = grid_core::program::patiently(|| command.spawn())
+            .context("cannot start a supervisor")?;
         // It closes its stdout when the agent has started.
         supervisor
             .stdout

@@ -134,8 +134,8 @@ impl Supervisor {
             .env(FORK_VARIABLE, "1");
         // With no step between fork and exec, std never waits for a child that custody may reap first.
         command.process_group(0).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
-        let mut child =
-            command.spawn().with_context(|| format!("cannot run {}", plan.exe.display()))?;
+        let mut child = grid_core::program::patiently(|| command.spawn())
+            .with_context(|| format!("cannot run {}", plan.exe.display()))?;
         let (process, id, events) = (Identity::of(child.id()), id.clone(), self.events.0.clone());
         std::thread::spawn(move || {
             let lines = child

@@ -1,0 +1,45 @@
+//! Shell completions for all of the tools, from what each one says of itself.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::{Command, ValueEnum};
+use grid_cli::{OUTLINE_ROLE, Outline};
+use grid_core::program::{self, TOOLS};
+use grid_core::{Code, Invocation, Run};
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Shell {
+    Bash,
+    Zsh,
+    Fish,
+}
+
+/// The script for one tool, or for all of them.
+pub(crate) fn script(invocation: &Invocation, shell: Shell, only: Option<&str>) -> Result<Vec<u8>> {
+    let shell = match shell {
+        Shell::Bash => clap_complete::Shell::Bash,
+        Shell::Zsh => clap_complete::Shell::Zsh,
+        Shell::Fish => clap_complete::Shell::Fish,
+    };
+    let mut script = Vec::new();
+    for tool in TOOLS.into_iter().filter(|tool| only.is_none_or(|only| only == *tool)) {
+        let mut command = command(invocation, tool)?;
+        if tool == "grid" {
+            for (other, verb) in TOOLS.map(|other| (other, other.strip_prefix("grid-"))) {
+                let Some(verb) = verb else { continue };
+                command = command.subcommand(self::command(invocation, other)?.name(verb));
+            }
+        }
+        clap_complete::generate(shell, &mut command, tool, &mut script);
+    }
+    Ok(script)
+}
+
+fn command(Invocation { exe, env, dir, .. }: &Invocation, tool: &str) -> Result<Command> {
+    let run = Run::new(program::sibling(exe, tool, env), dir, env.clone(), Duration::from_secs(30));
+    let said = run.arg(OUTLINE_ROLE).checked(Code::ProgramMissing)?;
+    let outline: Outline = serde_json::from_slice(&said.stdout)
+        .with_context(|| format!("{tool} is of another version"))?;
+    Ok(outline.command())
+}

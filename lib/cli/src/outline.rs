@@ -1,0 +1,95 @@
+//! A tool's verbs and options as data, so that `grid` can complete those of the other programs.
+
+use anyhow::Result;
+use clap::builder::PossibleValuesParser;
+use clap::{Arg, ArgAction, Command, ValueHint};
+use serde::{Deserialize, Serialize};
+
+/// The argument with which any tool prints its outline.
+pub const OUTLINE_ROLE: &str = "--internal-outline";
+
+#[derive(Serialize, Deserialize)]
+pub struct Outline {
+    name: String,
+    about: String,
+    words: Vec<Word>,
+    verbs: Vec<Outline>,
+}
+
+/// An option or a positional argument.
+#[derive(Serialize, Deserialize)]
+struct Word {
+    id: String,
+    short: Option<char>,
+    long: Option<String>,
+    help: String,
+    takes_value: bool,
+    repeats: bool,
+    is_last: bool,
+    is_path: bool,
+    choices: Vec<String>,
+}
+
+impl Outline {
+    pub(crate) fn of(command: &Command) -> Self {
+        // Building fills in what the definitions leave to defaults, and adds --help and --version.
+        let mut command = command.clone().disable_help_subcommand(true);
+        command.build();
+        Self::of_built(&command)
+    }
+
+    fn of_built(command: &Command) -> Self {
+        let verbs = command.get_subcommands().filter(|verb| !verb.is_hide_set());
+        Self {
+            name: command.get_name().into(),
+            about: command.get_about().map(ToString::to_string).unwrap_or_default(),
+            words: command.get_arguments().filter(|arg| !arg.is_hide_set()).map(Word::of).collect(),
+            verbs: verbs.map(Self::of_built).collect(),
+        }
+    }
+
+    pub(crate) fn print(&self) -> Result<()> {
+        Ok(serde_json::to_writer(std::io::stdout().lock(), self)?)
+    }
+
+    /// A command that completes as the tool's own does. It is not fit for parsing.
+    pub fn command(&self) -> Command {
+        Command::new(&self.name)
+            .about(&self.about)
+            .disable_help_flag(true)
+            .disable_help_subcommand(true)
+            .args(self.words.iter().map(Word::arg))
+            .subcommands(self.verbs.iter().map(Self::command))
+    }
+}
+
+impl Word {
+    fn of(arg: &Arg) -> Self {
+        Self {
+            id: arg.get_id().to_string(),
+            short: arg.get_short(),
+            long: arg.get_long().map(String::from),
+            help: arg.get_help().map(ToString::to_string).unwrap_or_default(),
+            takes_value: arg.get_action().takes_values(),
+            repeats: matches!(arg.get_action(), ArgAction::Append),
+            is_last: arg.is_last_set(),
+            is_path: arg.get_value_hint() == ValueHint::AnyPath,
+            choices: arg.get_possible_values().iter().map(|one| one.get_name().into()).collect(),
+        }
+    }
+
+    fn arg(&self) -> Arg {
+        let arg = Arg::new(&self.id).short(self.short).help(&self.help).last(self.is_last);
+        let arg = self.long.iter().fold(arg, Arg::long);
+        if !self.takes_value {
+            return arg.action(ArgAction::SetTrue);
+        }
+        let arg = arg.action(if self.repeats { ArgAction::Append } else { ArgAction::Set });
+        let arg = if self.repeats && arg.is_positional() { arg.num_args(1..) } else { arg };
+        if self.choices.is_empty() {
+            arg.value_hint(if self.is_path { ValueHint::AnyPath } else { ValueHint::Other })
+        } else {
+            arg.value_parser(PossibleValuesParser::new(&self.choices))
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! Finding and starting grid's own programs, which an upgrade may replace at any instant.
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use crate::Env;
+
+/// Every program that is installed.
+pub const TOOLS: [&str; 15] = [
+    "grid",
+    "grid-beadw",
+    "grid-console",
+    "grid-dispatch",
+    "grid-hook",
+    "grid-land",
+    "grid-pr",
+    "grid-ready",
+    "grid-reap",
+    "grid-sessions",
+    "grid-spawn",
+    "grid-status",
+    "grid-task",
+    "grid-traj",
+    "grid-worktree",
+];
+
+/// Far longer than it takes to unpack one program.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Where the running tool is installed, with links resolved. A newer version may be there by now.
+pub fn own() -> PathBuf {
+    let path = std::env::current_exe().unwrap_or_default();
+    // Linux resolves the links, and marks the name of a file that has been replaced.
+    match path.to_str().and_then(|path| path.strip_suffix(" (deleted)")) {
+        Some(replaced) => replaced.into(),
+        None if cfg!(all(target_os = "linux", not(grid_posix))) => path,
+        None => path.canonicalize().unwrap_or(path),
+    }
+}
+
+/// Another tool: the one beside `own`, or else one on PATH, or else where it should be.
+pub fn sibling(own: &Path, tool: &str, env: &Env) -> PathBuf {
+    let beside = own.with_file_name(tool);
+    if beside.exists() { beside } else { env.which(tool, Path::new("/")).unwrap_or(beside) }
+}
+
+/// Starts one of the tools, and tries again while it looks half replaced.
+///
+/// `tar` and `install` remove the old file, write the new one in its place, and may give it its
+/// mode last. Nothing has run when a start fails in one of those ways.
+pub fn patiently<T>(mut start: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    let began = Instant::now();
+    let may_pass = |error: &io::Error| {
+        use ErrorKind::{ExecutableFileBusy, NotFound, PermissionDenied};
+        matches!(error.kind(), NotFound | ExecutableFileBusy | PermissionDenied)
+    };
+    loop {
+        match start() {
+            Err(error) if may_pass(&error) && began.elapsed() < PATIENCE => {
+                std::thread::sleep(Duration::from_millis(20));
+            }
+            started => return started,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_stage_of_a_replacement_is_waited_out_and_no_other_error_is() {
+        use nix::errno::Errno::{E2BIG, EACCES, ENOENT, ETXTBSY};
+        let mut errors = [ENOENT, ETXTBSY, EACCES, E2BIG].into_iter();
+        let started = patiently(|| errors.next().map_or(Ok(()), |error| Err(error.into())));
+        assert_eq!(started.unwrap_err().kind(), ErrorKind::ArgumentListTooLong);
+    }
+}

@@ -1,0 +1,151 @@
+//! The job record with all of its keys.
+//!
+//! Where a tool builds a key from several values, and so has no one type for it, a type here gives
+//! its shape. `tests/schemas` fails when a tool prints a field that is missing here.
+
+#![allow(dead_code, reason = "only the schemas of these types are used")]
+
+use grid_control::dispatch::Planned;
+use grid_control::status::{Execution, Publication};
+use grid_control::{Hold, Standing};
+use grid_core::record::{self, Exit, Gates, JobError, Land, Pr, Reap, Usage};
+use grid_core::settings::{AgentKind, ProviderKind};
+use grid_core::{Bead, BeadId, Moment};
+use grid_runtime::{Liveness, Mode, Parent};
+use schemars::JsonSchema;
+
+use crate::{Version, mailbox};
+
+/// A job as the tools print it. Each tool adds its own key, and passes all others on.
+#[derive(JsonSchema)]
+#[schemars(transform = crate::optional_but(&["v", "bead"]))]
+pub(crate) struct Job {
+    v: Version,
+    bead: Bead,
+    worktree: Worktree,
+    session: Session,
+    exit: Exit,
+    land: Land,
+    pr: Pr,
+    reap: Reap,
+    round: Round,
+    gate: OpenGate,
+    plan: Planned,
+    standing: Standing,
+    execution: Execution,
+    spend: Spend,
+    publication: Publication,
+    task: Task,
+    /// The last lines of output, from `grid-spawn peek`.
+    peek: Vec<String>,
+    /// The salvage that `grid-worktree restore` brought back.
+    restored: String,
+    /// Whether a person has said that the bead's change is in the base.
+    merged_by_hand: bool,
+    error: JobError,
+}
+
+/// The fields from `head` on come from `grid-worktree list`.
+#[derive(JsonSchema)]
+#[schemars(transform = crate::optional_but(&["path", "branch", "base", "base_sha"]))]
+struct Worktree {
+    #[serde(flatten)]
+    record: record::Worktree,
+    head: Option<String>,
+    /// Null when no branch is checked out.
+    checked_out: Option<String>,
+    ahead: Option<u64>,
+    behind: Option<u64>,
+    gates: Gates,
+    bytes: u64,
+}
+
+/// It has only an `id` until an attempt starts.
+#[derive(JsonSchema)]
+#[schemars(transform = crate::optional_but(&["id"]))]
+struct Session {
+    #[serde(flatten)]
+    record: record::Session,
+    provider: ProviderKind,
+    /// Null until the agent has started, as `pgid` and `supervisor_pid` are.
+    pid: Option<u32>,
+    pgid: Option<u32>,
+    supervisor_pid: Option<u32>,
+    /// The host on which a batch job runs.
+    host: Option<String>,
+    /// The batch system's id for the job.
+    job_id: Option<u64>,
+    agent: AgentKind,
+    mode: Mode,
+    slot: Option<u32>,
+    /// Whether the agent went on with an earlier conversation.
+    resumed: bool,
+    started_at: Moment,
+    parent: Parent,
+    /// Why the agent runs without grid's hooks.
+    no_hooks: String,
+    state: SessionState,
+    last_activity: Moment,
+}
+
+#[derive(JsonSchema)]
+#[serde(untagged)]
+enum SessionState {
+    /// From `grid-spawn list`.
+    Attempt(Liveness),
+    /// From `grid-status`.
+    Bead(BeadState),
+}
+
+#[derive(JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum BeadState {
+    StartPending,
+    Active,
+    Asleep,
+    Quarantined,
+    Closed,
+}
+
+/// Why the agent was sent back to its work.
+#[derive(JsonSchema)]
+struct Round {
+    number: u32,
+    causes: Vec<String>,
+    evidence: String,
+}
+
+/// What waits for a person's decision.
+#[derive(JsonSchema)]
+struct OpenGate {
+    id: BeadId,
+    cause: Hold,
+    reason: String,
+    opened_at: String,
+    /// The commands that decide it.
+    choices: Vec<String>,
+}
+
+/// What all attempts of the session have used.
+#[derive(JsonSchema)]
+struct Spend {
+    #[serde(flatten)]
+    usage: Usage,
+    binding: Binding,
+}
+
+/// Which caps apply.
+#[derive(JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Binding {
+    Tokens,
+    UsdAndTokens,
+}
+
+/// An operation's result, or else its state.
+#[derive(JsonSchema)]
+#[serde(untagged)]
+enum Task {
+    Ended(Box<mailbox::Answer>),
+    Open(Box<mailbox::Progress>),
+}

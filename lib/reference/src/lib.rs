@@ -1,0 +1,66 @@
+//! The reference files that come from the types and the docs: `schemas/`, grid(7) and grid.toml(5).
+
+mod job;
+mod mailbox;
+mod manual;
+mod markdown;
+mod settings;
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, Schema};
+
+/// Each file's path from the root of a checkout, and what it should hold.
+pub fn files(root: &Path) -> Result<Vec<(String, String)>> {
+    let read = |path: &str| fs::read_to_string(root.join(path)).context(path.to_owned());
+    let request = SchemaSettings::draft2020_12().into_generator();
+    let schemas = [
+        ("job", written::<job::Job>()),
+        ("mailbox-request", request.into_root_schema_for::<grid_mailbox::Request>()),
+        ("mailbox-result", written::<mailbox::File<mailbox::Answer>>()),
+        ("mailbox-operation", written::<mailbox::File<grid_mailbox::Open>>()),
+        ("mailbox-approval", written::<mailbox::File<grid_mailbox::Approval>>()),
+        ("mailbox-event", written::<mailbox::File<mailbox::Event>>()),
+        ("grid.toml", settings::schema(&read("docs/settings.md")?)),
+    ];
+    let mut files = vec![
+        ("man/grid.7".into(), manual::overview(read)?),
+        ("man/grid.toml.5".into(), manual::settings(read)?),
+    ];
+    for (name, mut schema) in schemas {
+        schema.insert("title".into(), name.into());
+        let text = serde_json::to_string_pretty(&schema)? + "\n";
+        files.push((format!("schemas/{name}.schema.json"), text));
+    }
+    Ok(files)
+}
+
+/// The schema of what grid writes. It stays open to the keys that later versions add.
+fn written<T: JsonSchema>() -> Schema {
+    SchemaSettings::draft2020_12().for_serialize().into_generator().into_root_schema_for::<T>()
+}
+
+/// Lets every field but these be absent, which is not the same as null.
+fn optional_but(required: &[&str]) -> impl Fn(&mut Schema) {
+    move |schema| drop(schema.insert("required".into(), required.into()))
+}
+
+/// The `v` of every record and file.
+enum Version {}
+
+grid_core::schema!(Version, { "const": 1 });
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_committed_files_are_current() {
+        let root = std::path::Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."));
+        for (path, text) in super::files(root).unwrap() {
+            let committed = std::fs::read_to_string(root.join(&path)).unwrap_or_default();
+            assert!(committed == text, "run `make reference`: {path} is stale");
+        }
+    }
+}

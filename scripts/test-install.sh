@@ -1,0 +1,83 @@
+#!/bin/sh
+# Install grid from a scratch checkout in each of the three ways, delete that, and use each copy.
+#
+# BUILD is cargo's target folder, and is kept so that the next run builds only grid itself.
+set -eu
+
+if [ $# -ne 1 ]; then
+    echo "usage: test-install.sh BUILD" >&2
+    exit 2
+fi
+mkdir -p -- "$1"
+CARGO_TARGET_DIR=$(CDPATH='' cd -- "$1" && pwd -P)
+export CARGO_TARGET_DIR
+cd "$(dirname -- "$0")/.."
+offline=$PWD/scripts/offline.sh
+tools=$(ls bins)
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+trap 'exit 1' HUP INT TERM
+
+fail() {
+    echo "test-install: $*" >&2
+    exit 1
+}
+files() { (cd "$1" && find . ! -type d | sort); }
+
+checkout="$scratch/check out"
+mkdir "$checkout" "$scratch/home" "$scratch/unpacked"
+git ls-files -z | tar --null -T - -cf - | tar -C "$checkout" -xmf -
+(
+    cd "$checkout"
+    export GIT_CONFIG_GLOBAL=/dev/null
+    git init -q
+    git add .
+    git -c user.name=Tester -c user.email=tester@example.invalid commit -qm All
+)
+mk() { make -s -C "$checkout" PROFILE=dev "$@"; }
+
+stage="$scratch/dest dir" prefix="/opt/it's grid"
+made=$stage$prefix
+mkdir -p "$made/bin"
+echo theirs >"$made/bin/grid-other"
+mk install DESTDIR="$stage" PREFIX="$prefix"
+mk dist
+tar -C "$scratch/unpacked" -xzf "$CARGO_TARGET_DIR"/dist/grid-*.tar.gz
+unpacked=$(echo "$scratch"/unpacked/grid-*)
+"$unpacked/install.sh" "$scratch/from archive"
+[ "$(files "$made" | grep -v grid-other)" = "$(files "$scratch/from archive")" ] ||
+    fail "make install and the archive give different files"
+for file in man/man1/grid-reap.1 man/man5/grid.toml.5 man/man7/grid.7 grid/schemas/job.schema.json \
+    bash-completion/completions/grid-reap zsh/site-functions/_grid fish/vendor_completions.d/grid.fish; do
+    [ -s "$made/share/$file" ] || fail "share/$file is not installed"
+done
+
+# cargo keeps its copy of a git source in its home. That must go too, so it gets a home of its own.
+mkdir "$scratch/cargo"
+for shared in registry config.toml config; do
+    original=${CARGO_HOME:-$HOME/.cargo}/$shared
+    if [ -e "$original" ]; then ln -s "$original" "$scratch/cargo"; fi
+done
+CARGO_HOME=$scratch/cargo "${CARGO:-cargo}" install --quiet --locked --debug \
+    --git "file://$scratch/check%20out" --root "$scratch/from git"
+
+cp -R "$made" "$scratch/from make"
+rm "$scratch/from make/bin/grid-other"
+mk uninstall DESTDIR="$stage" PREFIX="$prefix"
+[ "$(files "$stage")" = ".$prefix/bin/grid-other" ] || fail "make uninstall left: $(files "$stage")"
+[ -z "$(find "$made/share" -name 'grid*')" ] || fail "make uninstall left a folder of grid's"
+
+rm -rf "$checkout" "$scratch/cargo"
+bare=$(dirname "$(command -v git)"):/usr/bin:/bin
+cd "$scratch/home"
+for copy in "$unpacked" "$scratch/from archive" "$scratch/from git" "$scratch/from make"; do
+    [ "$(ls "$copy/bin")" = "$tools" ] || fail "$copy/bin does not hold just the tools"
+    if ! "$offline" env -i HOME="$PWD" PATH="$bare" "$copy/bin/grid" demo 2>"$scratch/said" ||
+        ! grep -q 'demo-1: merged' "$scratch/said"; then
+        fail "the demo failed in $copy: $(cat "$scratch/said")"
+    fi
+done
+
+"$unpacked/install.sh" --remove "$scratch/from archive"
+[ -z "$(files "$scratch/from archive")" ] || fail "install.sh --remove left files"
+echo "test-install: ok"
