@@ -13,7 +13,7 @@ TOOLS := $(notdir $(wildcard bins/*))
 REAL := $(CURDIR)/.real
 POSIX_TESTS := supervision:: tasks:: sessions::subscriptions recovery::status front_door:: install::upgrade --skip tmux --skip slurm
 
-.PHONY: build demo test test-real test-posix test-install chaos lint bench reference man picture install uninstall dist
+.PHONY: build demo test test-real test-posix test-install check-macos chaos lint bench reference picture install uninstall dist
 
 build:
 	$(CARGO) build --locked --profile $(PROFILE)
@@ -38,7 +38,11 @@ test-posix:
 	RUSTFLAGS='--cfg grid_posix' scripts/offline.sh $(CARGO) test --locked --offline --workspace --test tools --target-dir "$(TARGET)/posix" -- $(POSIX_TESTS)
 
 test-install:
-	CARGO="$(CARGO)" scripts/test-install.sh "$(TARGET)/install"
+	$(CARGO) build --locked
+	CARGO="$(CARGO)" scripts/test-install.sh "$(TARGET)/debug"
+
+check-macos:
+	scripts/check-macos.sh "$(TARGET)/macos"
 
 # SEED=7 chooses other victims.
 chaos:
@@ -58,7 +62,7 @@ bench:
 	scripts/offline.sh $(CARGO) bench --locked --offline --bench ratios -- $(ONLY)
 
 # Writes man/ and schemas/.
-reference man:
+reference:
 	$(CARGO) build --locked --workspace --bins --examples
 	for tool in $(TOOLS); do "$(TARGET)/debug/$$tool" --internal-man >"man/$$tool.1" || exit; done
 	"$(TARGET)/debug/examples/write-reference"

@@ -1,16 +1,14 @@
 #!/bin/sh
 # Install grid from a scratch checkout in each of the three ways, delete that, and use each copy.
 #
-# BUILD is cargo's target folder, and is kept so that the next run builds only grid itself.
+# BUILT is the folder of a debug build, whose dependencies are copied and so not compiled again.
 set -eu
 
 if [ $# -ne 1 ]; then
-    echo "usage: test-install.sh BUILD" >&2
+    echo "usage: test-install.sh BUILT" >&2
     exit 2
 fi
-mkdir -p -- "$1"
-CARGO_TARGET_DIR=$(CDPATH='' cd -- "$1" && pwd -P)
-export CARGO_TARGET_DIR
+built=$(CDPATH='' cd -- "$1" && pwd -P)
 cd "$(dirname -- "$0")/.."
 offline=$PWD/scripts/offline.sh
 tools=$(ls bins)
@@ -34,6 +32,10 @@ git ls-files -z | tar --null -T - -cf - | tar -C "$checkout" -xmf -
     git add .
     git -c user.name=Tester -c user.email=tester@example.invalid commit -qm All
 )
+export CARGO_TARGET_DIR="$checkout/target" CARGO_INCREMENTAL=0
+mkdir -p "$CARGO_TARGET_DIR/debug"
+tar -C "$built" --format=posix --exclude='*grid*' --exclude='tools-*' --exclude='real-*' \
+    -cf - deps build .fingerprint | tar -C "$CARGO_TARGET_DIR/debug" -xf -
 mk() { make -s -C "$checkout" PROFILE=dev "$@"; }
 
 stage="$scratch/dest dir" prefix="/opt/it's grid"

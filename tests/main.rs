@@ -7,7 +7,10 @@ mod console;
 mod dispatch;
 mod frame;
 mod front_door;
+mod install;
 mod manual;
+mod old_stations;
+mod schemas;
 
 mod ledger;
 

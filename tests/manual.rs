@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::Path;
 
+use grid_core::program::TOOLS;
 use grid_core::settings::Settings;
 use grid_core::{Code, Severity};
 
@@ -28,7 +29,7 @@ fn every_tool_has_a_current_man_page_and_an_example() {
         let tool = entry.unwrap().file_name().into_string().unwrap();
         assert!(
             station.ok(&format!("{tool} --internal-man")).stdout == read(&format!("man/{tool}.1")),
-            "run `make man`: {tool}.1 is stale"
+            "run `make reference`: {tool}.1 is stale"
         );
         assert!(
             station
@@ -37,6 +38,26 @@ fn every_tool_has_a_current_man_page_and_an_example() {
                 .contains(&format!("Example:\n  {tool} "))
         );
         station.sh(&format!("{tool} --no-such-option")).exits(2);
+    }
+}
+
+#[test]
+fn every_man_page_tells_behaviour_input_output_statuses_and_an_example() {
+    let mut folders: Vec<_> = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/bins"))
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+        .collect();
+    folders.sort();
+    assert_eq!(folders, TOOLS);
+    for tool in TOOLS {
+        let page = read(&format!("man/{tool}.1")).replace('"', "");
+        for heading in ["DESCRIPTION", "INPUT", "OUTPUT", "EXIT STATUS", "EXAMPLE"] {
+            let section = page.split("\n.SH ").find_map(|section| section.strip_prefix(heading));
+            let lines = section.unwrap_or("").lines().filter(|line| !line.starts_with('.'));
+            // A description opens with the line that NAME has too.
+            let least = if heading == "DESCRIPTION" { 2 } else { 1 };
+            assert!(lines.filter(|line| !line.is_empty()).count() >= least, "{tool}: {heading}");
+        }
     }
 }
 

@@ -1,0 +1,114 @@
+//! The recipes, run from the text of `docs/recipes.md`.
+
+use std::collections::HashMap;
+
+use nix::sys::signal::Signal;
+
+use crate::installed::with_github;
+use crate::support::{Station, eventually, is_alive};
+
+/// The first block of code under a heading.
+fn recipe(heading: &str) -> &'static str {
+    let page = include_str!("../../docs/recipes.md");
+    let section = page.split("\n## ").find(|section| section.starts_with(heading)).unwrap();
+    section.split("```").nth(1).unwrap().split_once('\n').unwrap().1
+}
+
+/// Puts the tools where the recipes expect them.
+fn installed(station: Station) -> Station {
+    station
+        .ok(r#"mkdir -p ~/.local/bin; ln -s "$(dirname "$(command -v grid)")"/grid* ~/.local/bin"#);
+    station
+}
+
+#[test]
+fn a_post_merge_hook_reaps_what_is_safe() {
+    let station = installed(Station::plain());
+    station.feed("cd .git/hooks; cat >post-merge; chmod +x post-merge", recipe("Reap")).exits(0);
+    station.ok("grid-spawn run app-1 app-2 -- touch work; grid-land app-1");
+    station.elsewhere(
+        "main",
+        "git merge -q --squash origin/grid/app-1; git commit -qm Merge; git push -q origin main",
+    );
+    station.ok(r#"git=$(command -v git); env -i HOME="$HOME" PATH="${git%/*}:/usr/bin:/bin" git pull -q origin main"#).says("app-2");
+    assert!(!station.worktree("app-1").exists() && station.worktree("app-2").join("work").exists());
+    station.ok(".git/hooks/post-merge 0");
+}
+
+#[test]
+fn a_ci_step_takes_one_bead_to_a_pull_request_in_a_shallow_clone() {
+    let station = Station::plain().agent("cat >prompt; test $GRID_BEAD_ID = app-1");
+    let (station, github) = with_github(station);
+    let task = "Say \"$(touch pwned)\"\non two lines";
+    let station = station.env("TITLE", "It's a title").env("TASK", task);
+    station.ok(r#"git add -f grid.toml; git commit -qm Settings; git push -q origin main
+        git clone -q --depth 1 "$(git config remote.origin.url)" ~/ci
+        git config --global --remove-section user; git config --global user.useConfigOnly true"#);
+    assert_eq!(station.ok("git -C ~/ci rev-parse --is-shallow-repository").text(), "true");
+
+    let step =
+        |bead: &str| station.sh(&format!("cd ~/ci; export BEAD={bead}\n{}", recipe("One bead")));
+    assert!(step("app-1").exits(0).text().ends_with("/pull/1"));
+    step("app-2").exits(1).says("agent_failed");
+    let [pull] = &github.pulls()[..] else { panic!("there is not one pull request") };
+    assert_eq!((&*pull.head, &*pull.title), ("grid/app-1", "It's a title (app-1)"));
+    assert!(station.ok(r#"git -C "$REMOTE" show grid/app-1:prompt"#).stdout.contains(task));
+}
+
+#[test]
+fn jq_chooses_beads_changes_their_prompts_and_reports() {
+    let station = Station::new().agent("cat >prompt; test $GRID_BEAD_ID = app-1").bead("app-3");
+    station.ok(
+        "jq --version; for n in 1 2; do grid-beadw create --id app-$n --title T --priority 1; done",
+    );
+    let ran = station.ok(recipe("Choose"));
+    let mut rows: Vec<_> = ran.stdout.lines().collect();
+    rows.sort_unstable();
+    assert_eq!(rows, ["app-1\tlanded", "app-2\tagent_failed"], "{ran}");
+    assert_eq!(station.stored("app-3")["status"], "open");
+    assert!(station.ok(r#"git -C "$REMOTE" show grid/app-1:prompt"#).stdout.contains("as little"));
+}
+
+#[test]
+fn the_melos_scripts_plan_work_show_and_clean() {
+    let scripts = recipe("melos").lines().filter_map(|line| line.trim().strip_prefix("run: "));
+    let [plan, work, status, clean] = scripts.collect::<Vec<_>>()[..] else { panic!("not four") };
+    let station = Station::new().agent("touch work").bead("app-1");
+    assert_eq!(station.ok(plan).job()["plan"]["action"], "begin");
+    station.ok(work).says("1 landed");
+    assert_eq!(station.ok(status).job()["standing"]["stage"], "in_review");
+    station.ok("grid-worktree add app-1");
+    assert_eq!(station.ok(clean).job()["reap"]["outcome"], "removed");
+}
+
+#[test]
+fn restarting_the_systemd_unit_leaves_its_agent_running() {
+    let agent = "echo $$ >>~/agent; until test -e ~/go; do sleep 0.05; done; touch work";
+    let station = installed(Station::new().agent(agent).bead("app-1"));
+    let verify = r#"mkdir ~/src; ln -s "$ROOT" ~/src/app; cd; cat >grid.service; mkdir -m 700 run
+        XDG_RUNTIME_DIR=~/run systemd-analyze --user --man=no verify ./grid.service"#;
+    // It only warns of a line that it does not understand.
+    let verified = station.feed(verify, recipe("A systemd")).exits(0);
+    assert!(!verified.stderr.contains("grid.service"), "{verified}");
+
+    let unit = recipe("A systemd").replace("%h", station.home.to_str().unwrap());
+    let unit: HashMap<_, _> = unit.lines().filter_map(|line| line.split_once('=')).collect();
+    let start = || {
+        let [dir, env, command] =
+            ["WorkingDirectory", "Environment", "ExecStart"].map(|key| unit[key]);
+        station.background(&format!(r#"cd {dir}; exec env -i HOME="$HOME" {env} {command}"#))
+    };
+    let first = start();
+    let agent = station.await_line("agent");
+    // In any other mode, systemd would signal the supervisor and the agent as well.
+    assert_eq!(unit["KillMode"], "process");
+    station.ok(&format!("kill -TERM {}", first.pid()));
+    first.wait().exits(0);
+
+    let second = start();
+    assert!(is_alive(&agent));
+    station.ok("touch ~/go");
+    eventually("its review", || station.standing("app-1")["stage"] == "in_review");
+    assert_eq!(station.await_line("agent"), agent, "the agent was started again");
+    second.signal(Signal::SIGTERM).exits(0);
+}
