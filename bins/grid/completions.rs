@@ -16,13 +16,8 @@ pub(crate) enum Shell {
 }
 
 /// The script for one tool, or for all of them.
-pub(crate) fn script(invocation: &Invocation, shell: Shell, only: Option<&str>) -> Result<Vec<u8>> {
-    let shell = match shell {
-        Shell::Bash => clap_complete::Shell::Bash,
-        Shell::Zsh => clap_complete::Shell::Zsh,
-        Shell::Fish => clap_complete::Shell::Fish,
-    };
-    let mut script = Vec::new();
+pub(crate) fn script(invocation: &Invocation, shell: Shell, only: Option<&str>) -> Result<String> {
+    let mut script = String::new();
     for tool in TOOLS.into_iter().filter(|tool| only.is_none_or(|only| only == *tool)) {
         let mut command = command(invocation, tool)?;
         if tool == "grid" {
@@ -31,9 +26,22 @@ pub(crate) fn script(invocation: &Invocation, shell: Shell, only: Option<&str>) 
                 command = command.subcommand(self::command(invocation, other)?.name(verb));
             }
         }
-        clap_complete::generate(shell, &mut command, tool, &mut script);
+        script += &generate(shell, command, tool);
     }
     Ok(script)
+}
+
+fn generate(shell: Shell, mut command: Command, tool: &str) -> String {
+    let (shell, name) = match shell {
+        // With a hyphen in the name, clap's script for bash never finds the options of a verb.
+        Shell::Bash => (clap_complete::Shell::Bash, tool.replace('-', "_")),
+        Shell::Zsh => (clap_complete::Shell::Zsh, tool.into()),
+        Shell::Fish => (clap_complete::Shell::Fish, tool.into()),
+    };
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command, &name, &mut script);
+    String::from_utf8_lossy(&script)
+        .replace(&format!(" default {name}\n"), &format!(" default {tool}\n"))
 }
 
 fn command(Invocation { exe, env, dir, .. }: &Invocation, tool: &str) -> Result<Command> {

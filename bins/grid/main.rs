@@ -84,7 +84,7 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
             Ok(())
         }
         Args::Completions { shell, tool: only } => {
-            tool.write(&completions::script(&tool.invocation, shell, only.as_deref())?)
+            tool.write(completions::script(&tool.invocation, shell, only.as_deref())?.as_bytes())
         }
         Args::Tool(words) => run_tool(tool, &words),
     }

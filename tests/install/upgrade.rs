@@ -31,7 +31,7 @@ fn no_agent_is_lost(upgrade: &str) {
         station.ok(&format!(r#"git -C "$REMOTE" cat-file -e grid/{bead}:{bead}"#));
         assert_eq!(station.await_line(bead).lines().count(), 1, "{bead} was started again");
     }
-    dispatcher.signal(Signal::SIGTERM).exits(0);
+    dispatcher.signal(Signal::SIGTERM).exits(143).says("0 failed");
     station.ok("grid-traj verify");
 }
 

@@ -38,6 +38,9 @@ fn its_ledger_trajectory_sessions_and_mailbox_are_read() {
         assert_eq!(station.ok("grid-beadw gate").job()["gate"]["cause"], "no_change");
 
         station.ok("grid-traj verify").says("keep the rules");
+        assert_eq!(station.records("attempt.terminal").len(), 3);
+        // Nobody has waited for app-9, so its end is still only in its session's files.
+        station.ok("grid-traj tick; grid-traj verify");
         assert_eq!(station.records("attempt.terminal").len(), 4);
         assert!(station.ok("grid-traj log").stdout.contains("Written for later versions"));
 

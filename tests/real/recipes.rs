@@ -42,7 +42,8 @@ fn a_ci_step_takes_one_bead_to_a_pull_request_in_a_shallow_clone() {
     let task = "Say \"$(touch pwned)\"\non two lines";
     let station = station.env("TITLE", "It's a title").env("TASK", task);
     station.ok(r#"git add -f grid.toml; git commit -qm Settings; git push -q origin main
-        git clone -q --depth 1 "$(git config remote.origin.url)" ~/ci
+        git clone -q --depth 1 "file://$REMOTE" ~/ci
+        git -C ~/ci remote set-url origin "$(git config remote.origin.url)"
         git config --global --remove-section user; git config --global user.useConfigOnly true"#);
     assert_eq!(station.ok("git -C ~/ci rev-parse --is-shallow-repository").text(), "true");
 
@@ -103,12 +104,12 @@ fn restarting_the_systemd_unit_leaves_its_agent_running() {
     // In any other mode, systemd would signal the supervisor and the agent as well.
     assert_eq!(unit["KillMode"], "process");
     station.ok(&format!("kill -TERM {}", first.pid()));
-    first.wait().exits(0);
+    first.wait().exits(unit["SuccessExitStatus"].parse().unwrap());
 
     let second = start();
     assert!(is_alive(&agent));
     station.ok("touch ~/go");
     eventually("its review", || station.standing("app-1")["stage"] == "in_review");
     assert_eq!(station.await_line("agent"), agent, "the agent was started again");
-    second.signal(Signal::SIGTERM).exits(0);
+    second.signal(Signal::SIGTERM).says("0 failed");
 }

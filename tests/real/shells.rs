@@ -8,7 +8,7 @@ use crate::support::Station;
 const LINES: [(&str, &str); 7] = [
     ("grid do", "doctor"),
     ("grid wor", "worktree"),
-    ("grid completions z", "zsh"),
+    ("grid-worktree restore --li", "--list"),
     ("grid beadw cr", "create"),
     ("grid beadw create --ti", "--title"),
     ("grid-beadw cla", "claim"),
@@ -20,7 +20,10 @@ fn completes(offers: impl Fn(&str) -> String) {
     for (line, word) in LINES.map(|(line, word)| (line.to_owned(), word)).into_iter().chain(options)
     {
         let offered = offers(&line);
-        assert!(offered.split_whitespace().any(|one| one == word), "{line}: {offered:?}");
+        assert!(
+            offered.split_whitespace().any(|one| one.trim_end_matches('=') == word),
+            "{line}: {offered:?}"
+        );
     }
 }
 

@@ -32,7 +32,7 @@ fn reviewed_and_held() -> Vec<Value> {
 }
 
 fn failed_and_salvaged() -> Vec<Value> {
-    let script = "grid-spawn run app-1 -- sh -c 'echo x | tee new; exit 7' || true; grid-spawn peek app-1
+    let script = "grid-spawn run app-1 -- sh -c 'echo x | tee new; exit 7' || true; grid-spawn peek --json app-1
         grid-reap app-1 || true; grid-reap app-1 --allow uncommitted --wait; grid-worktree restore app-1";
     Station::plain().ok(script).jobs()
 }

@@ -41,12 +41,14 @@ fn it_describes_the_results_operations_approvals_and_events_of_a_session() {
     let observed = station.ok("grid-task observe app-1 --after 0").jobs();
     events.extend(observed.into_iter().filter(|event| event["event"] != "snapshot"));
 
-    let parent = Station::plain().agent("echo done").set("approvals.allow", r#"["Bash"]"#);
-    parent.ok("grid-spawn start app-1 -- sh -c 'export -p >~/env; echo >~/ready; exec sleep 600'");
+    let agent =
+        "if grep -q 'be a child'; then exit; fi; export -p >~/env; echo >~/ready; exec sleep 600";
+    let parent = Station::plain().agent(agent).set("approvals.allow", r#"["Bash"]"#);
+    parent.ok("grid-spawn start app-1");
     parent.await_line("ready");
     parent.ok(&format!("{}; {}", hook("PreToolUse"), hook("PostToolUse")));
     let forked = parent.ok(
-        "grid-task fork app-1 --label a --text T --wait; grid-spawn list; grid-spawn stop app-1",
+        "grid-task fork app-1 --label a --text 'be a child' --wait; grid-spawn list; grid-spawn stop app-1",
     );
     let job = Schema::named("job");
     forked.jobs().iter().for_each(|one| job.describes(one));
