@@ -5,13 +5,14 @@ use grid_core::program::TOOLS;
 use crate::support::Station;
 
 /// A line as typed, and a word that Tab must offer at its end.
-const LINES: [(&str, &str); 7] = [
+const LINES: [(&str, &str); 8] = [
     ("grid do", "doctor"),
     ("grid wor", "worktree"),
     ("grid-worktree restore --li", "--list"),
     ("grid beadw cr", "create"),
     ("grid beadw create --ti", "--title"),
     ("grid-beadw cla", "claim"),
+    ("grid-reap app-1 app-2 --dry", "--dry-run"),
     ("grid-spawn run --long", "--long-lived"),
 ];
 

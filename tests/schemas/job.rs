@@ -24,9 +24,10 @@ fn reviewed_and_held() -> Vec<Value> {
     );
     let ran =
         station.ok("grid-pr app-1 | grid-beadw session; grid-worktree add app-1 | grid-spawn run
-        grid-beadw create --id app-2 --title Two; grid-beadw claim app-2; grid-status
+        grid-beadw create --id app-2 --title Two; grid-status
         grid-dispatch --drain || true; grid-beadw gate; grid-status --all; grid-worktree list
-        grid-beadw close app-1 --merged");
+        grid-beadw close app-1 --merged; grid-reap app-1
+        grid-beadw create --id app-3 --title Three; grid-beadw claim app-3; grid-status");
     jobs.extend(ran.jobs());
     jobs
 }

@@ -23,7 +23,7 @@ fn hook(event: &str) -> String {
 
 #[test]
 fn it_describes_the_results_operations_approvals_and_events_of_a_session() {
-    let station = live().set_text("task.result_size", "2KiB").set_text("task.retention", "32KiB");
+    let station = live().set_text("task.result_size", "2KiB").set_text("task.retention", "4KiB");
     station.ok(&format!(
         "{START}; for text in flood big; do grid-task submit app-1 --wait $text; done
         grid-task submit app-1 --wait fail || true; grid-task cancel app-1 --operation early

@@ -85,11 +85,13 @@ impl Word {
             return arg.action(ArgAction::SetTrue);
         }
         let arg = arg.action(if self.repeats { ArgAction::Append } else { ArgAction::Set });
-        let arg = if self.repeats && arg.is_positional() { arg.num_args(1..) } else { arg };
-        if self.choices.is_empty() {
-            arg.value_hint(if self.is_path { ValueHint::AnyPath } else { ValueHint::Other })
-        } else {
-            arg.value_parser(PossibleValuesParser::new(&self.choices))
+        // zsh would offer no options once a list of arguments has begun.
+        let arg = arg.num_args(1);
+        if !self.choices.is_empty() {
+            return arg.value_parser(PossibleValuesParser::new(&self.choices));
         }
+        // Where an argument has nothing to offer, zsh offers no options either.
+        let hint = if arg.is_positional() { ValueHint::Unknown } else { ValueHint::Other };
+        arg.value_hint(if self.is_path { ValueHint::AnyPath } else { hint })
     }
 }

@@ -10,10 +10,10 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 use nix::unistd::{Pid, getpgid, getsid};
 use rustix::io::Errno;
-use rustix::process::{WaitOptions, wait};
+use rustix::process::{WaitOptions, wait, waitpid};
 
 use crate::os::{self, Tie};
-use crate::process::{self, Identity};
+use crate::process::{self, Identity, TOKEN_VARIABLE};
 use crate::record::EndedBy;
 
 /// What happens to a command in custody, in this order.
@@ -28,6 +28,8 @@ pub enum Change {
 pub struct Custody {
     pid: u32,
     adopts: bool,
+    /// The command's token as `NAME=value`. Where orphans are not adopted, it finds them.
+    mark: Option<String>,
 }
 
 impl Custody {
@@ -38,14 +40,23 @@ impl Custody {
         if is_on_terminal {
             os::give_terminal(&mut command);
         }
+        let given = command.get_envs().find(|(name, _)| *name == TOKEN_VARIABLE);
+        // A guard's command inherits the guard's.
+        let token = given
+            .map_or_else(|| std::env::var_os(TOKEN_VARIABLE), |(_, value)| value.map(Into::into));
+        let mark =
+            token.filter(|_| !adopts).map(|token| format!("{TOKEN_VARIABLE}={}", token.display()));
         let child = command.spawn()?;
-        Ok((Self { pid: child.id(), adopts }, child))
+        Ok((Self { pid: child.id(), adopts, mark }, child))
     }
 
     /// Waits for children until there are none, and tells what happens. Runs on a thread of its own.
     pub fn reap(&self, tell: impl Fn(Change)) {
+        // Where orphans are not adopted, any other child has a waiter of its own, as `ps` does.
+        let only = rustix::process::Pid::from_raw(self.pid as i32).filter(|_| !self.adopts);
+        let options = WaitOptions::empty();
         loop {
-            match wait(WaitOptions::empty()) {
+            match only.map_or_else(|| wait(options), |pid| waitpid(Some(pid), options)) {
                 Ok(Some((pid, status))) if pid.as_raw_pid() as u32 == self.pid => {
                     tell(Change::Exited(std::os::unix::process::ExitStatusExt::from_raw(
                         status.as_raw(),
@@ -59,7 +70,7 @@ impl Custody {
             }
         }
         // Where orphans are adopted, having no child proves that there is no descendant.
-        while !self.adopts && self.members().is_ok_and(|members| !members.is_empty()) {
+        while !self.adopts && !self.members().is_ok_and(|members| members.is_empty()) {
             std::thread::sleep(Duration::from_millis(100));
         }
         tell(Change::Emptied);
@@ -96,6 +107,11 @@ impl Custody {
             return process::identify(descendants);
         }
         let me = std::process::id();
-        process::family(|entry| entry.parent == me || !self.adopts && entry.session == self.pid)
+        let carries = self.mark.as_deref().map(os::carriers);
+        process::family(|entry| {
+            entry.parent == me
+                || !self.adopts && entry.session == self.pid
+                || carries.as_ref().is_some_and(|carries| carries(entry.pid))
+        })
     }
 }

@@ -55,7 +55,7 @@ impl Identity {
 
     /// Whether it was started with this `NAME=value`.
     pub fn has_variable(&self, assignment: &str) -> bool {
-        os::has_variable(self.pid, assignment)
+        os::carriers(assignment)(self.pid)
     }
 
     /// It and its descendants.
@@ -103,7 +103,8 @@ impl Mark {
             Some(agent) if agent.is_alive()? => Some(agent.pid),
             _ => None,
         };
-        family(|entry| Some(entry.session) == session || os::has_variable(entry.pid, &assignment))
+        let carries = os::carriers(&assignment);
+        family(|entry| Some(entry.session) == session || carries(entry.pid))
     }
 }
 

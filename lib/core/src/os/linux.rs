@@ -124,9 +124,12 @@ pub(crate) fn descendants() -> io::Result<Option<Vec<Entry>>> {
 }
 
 /// Whether the process was started with this `NAME=value`.
-pub(crate) fn has_variable(pid: u32, assignment: &str) -> bool {
-    let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
-    environment.split(|byte| *byte == 0).any(|found| found == assignment.as_bytes())
+/// Says which processes have this `NAME=value`.
+pub(crate) fn carriers(assignment: &str) -> impl Fn(u32) -> bool {
+    move |pid| {
+        let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+        environment.split(|byte| *byte == 0).any(|found| found == assignment.as_bytes())
+    }
 }
 
 pub fn activities() -> io::Result<Vec<Activity>> {

@@ -3,19 +3,28 @@
 //! Nothing adopts orphans here, so a process that both leaves the agent's session and loses its
 //! parent is found only where `ps` shows its environment.
 
+use std::cell::LazyCell;
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
+use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getsid};
 
 use super::{Activity, Entry, State};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// For how long a listing says who has a pid that is still in use. A run of `ps` for each signal
+/// would be slower than a tree that keeps forking.
+const FRESH: Duration = Duration::from_millis(50);
+
+static LATEST: Mutex<Option<(Instant, Vec<Entry>)>> = Mutex::new(None);
 
 pub(crate) fn scratch_file() -> io::Result<File> {
     tempfile::tempfile()
@@ -40,8 +49,11 @@ pub(crate) fn boot_id() -> io::Result<String> {
 
 /// The words of each row that `ps` prints, but for its own row.
 fn ps(args: &[&str]) -> io::Result<Vec<Vec<String>>> {
+    // Another thread's `ps` would be listed as our child, and be ended with the rest.
+    static ALONE: Mutex<()> = Mutex::new(());
+    let _alone = ALONE.lock().unwrap_or_else(PoisonError::into_inner);
     let command = duct::cmd("/bin/ps", args).full_env([("LC_ALL", "C"), ("TZ", "UTC")]);
-    let child = command.stdin_null().stdout_capture().stderr_null().unchecked().start()?;
+    let child = command.stdin_null().stdout_capture().stderr_null().start()?;
     let own = child.pids()[0].to_string();
     let listing = String::from_utf8_lossy(&child.into_output()?.stdout).into_owned();
     let rows =
@@ -49,9 +61,8 @@ fn ps(args: &[&str]) -> io::Result<Vec<Vec<String>>> {
     Ok(rows.filter(|row| row.first() != Some(&own)).collect())
 }
 
-fn entries(selection: &[&str]) -> io::Result<Vec<Entry>> {
-    let rows =
-        ps(&[selection, &["-o", "pid=", "-o", "ppid=", "-o", "stat=", "-o", "lstart="]].concat())?;
+pub(crate) fn table() -> io::Result<Vec<Entry>> {
+    let rows = ps(&["-A", "-o", "pid=", "-o", "ppid=", "-o", "stat=", "-o", "lstart="])?;
     let entry = |row: Vec<String>| {
         let [pid, parent, state, start @ ..] = &row[..] else { return None };
         let pid: u32 = pid.parse().ok().filter(|_| !state.starts_with('Z'))?;
@@ -64,25 +75,37 @@ fn entries(selection: &[&str]) -> io::Result<Vec<Entry>> {
             state: State::of(state),
         })
     };
-    Ok(rows.into_iter().filter_map(entry).collect())
+    let table: Vec<_> = rows.into_iter().filter_map(entry).collect();
+    if table.is_empty() {
+        return Err(io::Error::other("ps listed no process"));
+    }
+    *LATEST.lock().unwrap_or_else(PoisonError::into_inner) = Some((Instant::now(), table.clone()));
+    Ok(table)
 }
 
 pub(crate) fn entry(pid: u32) -> io::Result<Option<Entry>> {
-    Ok(entries(&["-p", &pid.to_string()])?.pop())
-}
-
-pub(crate) fn table() -> io::Result<Vec<Entry>> {
-    let table = entries(&["-A"])?;
-    if table.is_empty() { Err(io::Error::other("ps listed no process")) } else { Ok(table) }
+    if getsid(Some(Pid::from_raw(pid as i32))) == Err(Errno::ESRCH) {
+        return Ok(None);
+    }
+    let find = |table: &[Entry]| table.iter().find(|entry| entry.pid == pid).cloned();
+    let latest = LATEST.lock().unwrap_or_else(PoisonError::into_inner);
+    let known = latest.iter().find(|(at, _)| at.elapsed() < FRESH).and_then(|(_, all)| find(all));
+    drop(latest);
+    Ok(if known.is_some() { known } else { find(&table()?) })
 }
 
 pub(crate) fn descendants() -> io::Result<Option<Vec<Entry>>> {
     Ok(None)
 }
 
-pub(crate) fn has_variable(pid: u32, assignment: &str) -> bool {
-    let rows = ps(&["eww", "-o", "command=", "-p", &pid.to_string()]).unwrap_or_default();
-    rows.iter().flatten().any(|word| word == assignment)
+/// Says which processes have this `NAME=value`, from one listing that is taken at the first question.
+pub(crate) fn carriers(assignment: &str) -> impl Fn(u32) -> bool {
+    let pids = LazyCell::new(move || {
+        let rows = ps(&["axeww", "-o", "pid=", "-o", "command="]).unwrap_or_default();
+        let marked = rows.iter().filter(|row| row.iter().any(|word| word == assignment));
+        marked.filter_map(|row| row[0].parse().ok()).collect::<HashSet<u32>>()
+    });
+    move |pid| pids.contains(&pid)
 }
 
 pub fn activities() -> io::Result<Vec<Activity>> {
