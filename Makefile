@@ -11,7 +11,8 @@ DIST = grid-$(VERSION)-$(shell uname -s)-$(shell uname -m)
 TOOLS := $(notdir $(wildcard bins/*))
 # Pinned copies of the real programs, and the linters. git ignores it.
 REAL := $(CURDIR)/.real
-POSIX_TESTS := supervision:: tasks:: sessions::subscriptions recovery::status front_door:: install::upgrade --skip tmux --skip slurm
+POSIX_TESTS := supervision:: tasks:: sessions::subscriptions sessions::runtimes recovery::status worktrees::kills \
+	worktrees::landing front_door:: install:: --skip tmux --skip slurm
 
 .PHONY: build demo test test-real test-posix test-install check-macos chaos lint bench reference picture install uninstall dist
 

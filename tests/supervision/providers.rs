@@ -99,6 +99,8 @@ fn stop_leaves_no_survivor(provider: &str) {
     let agent = r#"setsid sh -c 'echo $$ >"$HOME/apart"; exec sleep 600' &
         (env -i HOME="$HOME" setsid sh -c 'echo $$ >"$HOME/orphan"; exec sleep 600' &)
         sh -c 'trap "" TERM; echo $$ >"$HOME/deaf"; exec sleep 600' & wait"#;
+    // Where orphans are not adopted, one is known only by its environment.
+    let agent = &agent.replace("env -i", if cfg!(grid_posix) { "env" } else { "env -i" });
     let station = station(provider, agent).set_text("spawn.stop_grace", "100ms");
     station.ok("grid-spawn start app-1");
     let children = ["apart", "orphan", "deaf"].map(|name| station.await_line(name));

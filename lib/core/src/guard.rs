@@ -84,9 +84,11 @@ pub fn serve(log: &Path, script: &std::ffi::OsStr) -> Result<u8> {
     let (reader, writer) = io::pipe()?;
     let mut command = Command::new("/bin/sh");
     command.arg("-c").arg(script).stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+    let (changes, changed) = mpsc::channel();
+    let orphaned = changes.clone();
+    crate::os::on_parents_end(move || drop(orphaned.send(None)));
     let custody = Arc::new(Custody::start(command, false)?.0);
 
-    let (changes, changed) = mpsc::channel();
     let (reaper, ended) = (custody.clone(), changes.clone());
     thread::spawn(move || reaper.reap(|change| drop(changes.send(Some(change)))));
     thread::spawn(move || signals.forever().for_each(|_| drop(ended.send(None))));

@@ -32,6 +32,9 @@ pub(super) fn end_with(parent: Pid) -> nix::Result<()> {
     if Pid::parent() == parent { Ok(()) } else { Err(Errno::ESRCH) }
 }
 
+/// A process that is tied to its parent gets SIGTERM instead.
+pub(crate) fn on_parents_end(_tell: impl FnOnce() + Send + 'static) {}
+
 /// Makes orphans among our descendants our children, and says whether the system can.
 pub(crate) fn adopt_orphans() -> io::Result<bool> {
     prctl::set_child_subreaper(true)?;

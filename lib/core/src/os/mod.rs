@@ -16,7 +16,7 @@ pub use isolate::{Tie, isolate, report_discarded_input, shed_code_pages};
 pub use notifier::{Notice, Notifier};
 pub use system::{Watch, activities, files_open_in};
 pub(crate) use system::{
-    adopt_orphans, boot_id, carriers, descendants, entry, scratch_file, send, table,
+    adopt_orphans, boot_id, carriers, descendants, entry, on_parents_end, scratch_file, send, table,
 };
 
 /// The flag with which opening a pipe does not wait for a writer.

@@ -34,6 +34,17 @@ pub(super) fn end_with(_parent: Pid) -> nix::Result<()> {
     Ok(())
 }
 
+/// No signal comes when the parent ends, so a thread looks.
+pub(crate) fn on_parents_end(tell: impl FnOnce() + Send + 'static) {
+    let parent = Pid::parent();
+    std::thread::spawn(move || {
+        while Pid::parent() == parent {
+            std::thread::sleep(POLL_INTERVAL);
+        }
+        tell();
+    });
+}
+
 pub(crate) fn adopt_orphans() -> io::Result<bool> {
     Ok(false)
 }
