@@ -13,7 +13,10 @@ cd "$(dirname -- "$0")/.."
 offline=$PWD/scripts/offline.sh
 tools=$(ls bins)
 scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
+# cargo keeps copies of a git source in its home, under the source's name.
+origin=grid-test-install-$$
+forget() { rm -rf "${CARGO_HOME:-$HOME/.cargo}"/git/*/"$origin"-*; }
+trap 'forget; rm -rf "$scratch"' EXIT
 trap 'exit 1' HUP INT TERM
 
 fail() {
@@ -54,14 +57,8 @@ for file in man/man1/grid-reap.1 man/man5/grid.toml.5 man/man7/grid.7 grid/schem
     [ -s "$made/share/$file" ] || fail "share/$file is not installed"
 done
 
-# cargo keeps its copy of a git source in its home. That must go too, so it gets a home of its own.
-mkdir "$scratch/cargo"
-for shared in registry config.toml config; do
-    original=${CARGO_HOME:-$HOME/.cargo}/$shared
-    if [ -e "$original" ]; then ln -s "$original" "$scratch/cargo"; fi
-done
-CARGO_HOME=$scratch/cargo "${CARGO:-cargo}" install --quiet --locked --debug \
-    --git "file://$scratch/check%20out" --root "$scratch/from git"
+git clone -q --bare "$checkout" "$scratch/$origin"
+"${CARGO:-cargo}" install --quiet --locked --debug --git "file://$scratch/$origin" --root "$scratch/from git"
 
 cp -R "$made" "$scratch/from make"
 rm "$scratch/from make/bin/grid-other"
@@ -69,7 +66,8 @@ mk uninstall DESTDIR="$stage" PREFIX="$prefix"
 [ "$(files "$stage")" = ".$prefix/bin/grid-other" ] || fail "make uninstall left: $(files "$stage")"
 [ -z "$(find "$made/share" -name 'grid*')" ] || fail "make uninstall left a folder of grid's"
 
-rm -rf "$checkout" "$scratch/cargo"
+forget
+rm -rf "$checkout" "${scratch:?}/$origin"
 bare=$(dirname "$(command -v git)"):/usr/bin:/bin
 cd "$scratch/home"
 for copy in "$unpacked" "$scratch/from archive" "$scratch/from git" "$scratch/from make"; do
