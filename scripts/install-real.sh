@@ -94,6 +94,17 @@ dir=$(CDPATH='' cd -- "$1" && pwd -P)
 rm -rf "$dir/bin.new"
 mkdir "$dir/bin.new"
 
+# The tests run the daemons themselves, on loopback.
+for program in sbatch slurmctld slurmd munged; do
+    if ! PATH=$PATH:/usr/sbin command -v "$program" >/dev/null; then
+        need apt-get "Slurm and munge"
+        echo "install-real: installing Debian's Slurm and munge" >&2
+        apt-get update -qq
+        DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \
+            slurm-client slurmctld slurmd munge >&2
+    fi
+done
+
 bd=$(on_machine bd)
 if [ -n "$bd" ] && is_bd_1 "$bd"; then
     link bd "$bd"

@@ -44,7 +44,7 @@ pub(crate) fn register(tool: &Tool, station: &Station, only: Option<&str>) -> Re
 
 pub(crate) fn warm(tool: &Tool, station: &Station, count: usize) -> Result<()> {
     each_substation(tool, station, None, |repo| {
-        let spares = repo.warm(count)?;
+        let spares = tool.with_progress(|| "making spares".into(), || repo.warm(count))?;
         if spares == 0 && count > 0 {
             tool.say(
                 "no spares are kept with core.sparseCheckout, core.splitIndex or core.ignoreStat",

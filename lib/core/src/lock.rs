@@ -69,7 +69,7 @@ impl Lock {
     }
 
     /// Whether anyone shares the lock at this moment.
-    pub fn is_shared(path: &Path) -> Result<bool> {
+    pub(crate) fn is_shared(path: &Path) -> Result<bool> {
         // NFS gives an exclusive lock only on a file that is open for writing.
         let opened = OpenOptions::new().read(true).write(true).open(path);
         let Some(file) = store::found(opened, path)? else { return Ok(false) };

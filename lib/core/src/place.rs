@@ -225,7 +225,7 @@ impl Place {
     }
 
     /// The mark of an attempt that was not seen to its end.
-    pub fn last_mark(&self) -> Result<Option<Mark>> {
+    pub(crate) fn last_mark(&self) -> Result<Option<Mark>> {
         Mark::in_lock(&self.agent_lock())
     }
 

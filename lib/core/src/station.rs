@@ -1,6 +1,5 @@
-//! Finding the station from any folder of its repositories, and what it keeps for each bead.
+//! A station's settings, the commands that it prepares, and what it keeps for each bead.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -11,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::os::{self, Tie};
 use crate::record::{Part, Session};
 use crate::settings::{self, LedgerKind, Settings};
-use crate::{Bead, BeadId, Code, Env, Job, Lock, Place, Run, random_hex, store};
+use crate::{Bead, BeadId, Code, Env, Job, Lock, Place, Repository, Run, random_hex, store};
 
 /// Hands a step the text of its caller's settings, for the case that the file has been broken since.
 /// Settings may hold credentials, so no copy goes on the disk.
@@ -28,107 +27,6 @@ pub struct Invocation {
     pub env: Env,
     /// The running tool. Its siblings are beside it.
     pub exe: PathBuf,
-}
-
-/// A git repository, seen from its root checkout.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Repository {
-    pub root: PathBuf,
-    /// git's common directory, which all of its worktrees share.
-    pub common: PathBuf,
-}
-
-/// Leads from a repository to the root checkout that holds its settings.
-#[derive(Serialize, Deserialize)]
-struct Link {
-    root: PathBuf,
-}
-
-impl Repository {
-    /// Finds the repository around `dir` from its files alone, so `GIT_DIR` cannot mislead it.
-    pub fn around(dir: &Path) -> Result<Self> {
-        let missing = |why: &str| {
-            Code::NotARepository
-                .error(format!("{} {why}", dir.display()))
-                .hint("run grid inside a clone, or name one with -C DIR")
-        };
-        let start =
-            dir.canonicalize().map_err(|error| missing(&format!("cannot be entered: {error}")))?;
-        for top in start.ancestors() {
-            let Some(git_dir) = Self::git_dir_of(top)?.filter(|dir| dir.join("HEAD").exists())
-            else {
-                continue;
-            };
-            let repository = match Self::link_in(&git_dir.join("commondir"), "")? {
-                None => Self { root: top.into(), common: git_dir.canonicalize()? },
-                Some(common) => Self::of_linked(top, common.canonicalize()?)?,
-            };
-            if repository.root.to_str().and(repository.common.to_str()).is_none() {
-                bail!(missing("has a path that is not UTF-8, which job records cannot hold"));
-            }
-            return Ok(repository);
-        }
-        bail!(missing("is not in a git repository"))
-    }
-
-    /// Where the `.git` in `top` leads, whether or not anything is there.
-    pub fn git_dir_of(top: &Path) -> Result<Option<PathBuf>> {
-        let dot_git = top.join(".git");
-        if dot_git.is_dir() { Ok(Some(dot_git)) } else { Self::link_in(&dot_git, "gitdir:") }
-    }
-
-    /// Follows one of git's one-line link files. Its path is relative to the file's folder.
-    pub fn link_in(file: &Path, label: &str) -> Result<Option<PathBuf>> {
-        let Some(bytes) = store::found(fs::read(file), file)? else { return Ok(None) };
-        let line = String::from_utf8_lossy(&bytes);
-        let target =
-            line.strip_prefix(label).map(|rest| rest.trim_start().trim_end_matches(['\r', '\n']));
-        Ok(target.map(|target| file.with_file_name(target)))
-    }
-
-    fn of_linked(top: &Path, common: PathBuf) -> Result<Self> {
-        if let Some(root) = common.parent().filter(|_| common.ends_with(".git")) {
-            return Ok(Self { root: root.into(), common });
-        }
-        // A submodule's or a bare repository's git directory does not lie in a root checkout.
-        let mut repository = Self { root: top.into(), common };
-        if let Some(Link { root }) = store::read(&repository.state().join("root.json"))? {
-            repository.root = if root.join(".git").exists() { root } else { repository.root };
-        }
-        Ok(repository)
-    }
-
-    /// What grid keeps about the repository itself. Two stations that share the repository must
-    /// share its locks, so this does not move with the station's home.
-    pub fn state(&self) -> PathBuf {
-        self.common.join("grid-repo")
-    }
-
-    /// Lets tools that start in any worktree of this repository find their way to `station`.
-    pub fn point_to(&self, station: &Repository) -> Result<()> {
-        let links = [
-            ("root.json", &self.root, self.common != self.root.join(".git")),
-            ("station.json", &station.root, self != station),
-        ];
-        for (name, root, _) in links.into_iter().filter(|(.., needed)| *needed) {
-            let path = self.state().join(name);
-            if store::read::<Link>(&path)?.is_none_or(|link| link.root != *root) {
-                store::write(&path, &Link { root: root.clone() })?;
-            }
-        }
-        Ok(())
-    }
-
-    /// The repository whose settings govern this one: itself, unless it serves another's station.
-    fn governor(self) -> Result<Self> {
-        let has_settings = |root: &Path| root.join(settings::FILE_NAME).exists();
-        match store::read(&self.state().join("station.json"))? {
-            Some(Link { root }) if !has_settings(&self.root) && has_settings(&root) => {
-                Self::around(&root)
-            }
-            _ => Ok(self),
-        }
-    }
 }
 
 /// One installation's settings and state. Opening it writes nothing.
@@ -267,9 +165,8 @@ impl Station {
 
     /// Prepares a run of another grid tool on this station, with these same overrides.
     pub fn sibling(&self, tool: &str, timeout: Duration) -> Run {
-        let beside = self.exe.with_file_name(tool);
-        let program = if beside.exists() { beside } else { tool.into() };
-        let mut run = Run::new(program, &self.repository.root, self.env.clone(), timeout);
+        let program = crate::program::sibling(&self.exe, tool, &self.env);
+        let mut run = Run::new(program, &self.repository.root, self.env.clone(), timeout).ours();
         if self.source.len() <= LAST_GOOD_BYTES {
             run = run.env(LAST_GOOD_VARIABLE, &self.source);
         }

@@ -77,7 +77,7 @@ pub fn damaged(path: &Path, how: impl std::fmt::Display) -> crate::Problem {
 }
 
 /// The error for a store in a format from the future.
-pub fn too_new(path: &Path, version: u64) -> crate::Problem {
+pub(crate) fn too_new(path: &Path, version: u64) -> crate::Problem {
     Code::StoreTooNew
         .error(format!("{} was written by a newer grid (format {version})", path.display()))
         .hint("upgrade grid; nothing was changed")

@@ -3,22 +3,20 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::Result;
 use grid_core::clock::Moment;
 use grid_core::process::{Identity, Mark};
 use grid_core::record::{Exit, Session, Usage, word};
-use grid_core::settings::{AgentKind, Approvals, ProviderKind, Task};
+use grid_core::settings::AgentKind;
 use grid_core::{AttemptId, BeadId, Lock, Pipeline, Station, store};
 use grid_mailbox::Mailbox;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::Progress;
-use crate::guest::Guest;
-use crate::provider::slurm::{Cluster, JobState};
-use crate::spend::Caps;
+use crate::plan::{Mode, Parent, Plan};
+use crate::provider::slurm::JobState;
 
 pub(crate) const PLAN: &str = "plan.json";
 pub(crate) const PROMPT: &str = "prompt.md";
@@ -30,115 +28,6 @@ pub(crate) const HALT: &str = "halt.json";
 pub(crate) const FAMILY: &str = "family";
 pub(crate) const LOCK: &str = "lock";
 pub(crate) const TOKEN: &str = "token";
-
-/// All that a supervisor needs. It reads no settings, so an edit affects only later attempts.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Plan {
-    pub(crate) session: BeadId,
-    pub(crate) bead: BeadId,
-    pub(crate) title: String,
-    pub(crate) attempt: AttemptId,
-    pub(crate) epoch: u32,
-    pub(crate) began: Moment,
-    /// The script that started it.
-    pub(crate) pipeline: Option<Pipeline>,
-    pub(crate) provider: ProviderKind,
-    pub(crate) agent: AgentKind,
-    pub(crate) mode: Mode,
-    pub(crate) worktree: PathBuf,
-    pub(crate) agent_lock: PathBuf,
-    pub(crate) slots: PathBuf,
-    pub(crate) argv: Vec<String>,
-    /// Tried before `argv`.
-    pub(crate) resume: Option<Resume>,
-    /// The names of the agent's variables. Their values are never written.
-    pub(crate) variables: Vec<String>,
-    pub(crate) limits: Limits,
-    pub(crate) caps: Caps,
-    /// Whether it runs something other than the one turn of the station's agent.
-    pub(crate) is_by_hand: bool,
-    pub(crate) model: Option<String>,
-    /// The tool that plays the inner roles.
-    pub(crate) exe: PathBuf,
-    pub(crate) task: Task,
-    pub(crate) approvals: Approvals,
-    /// Why a named agent runs without grid's hooks.
-    pub(crate) unhooked: Option<String>,
-    pub(crate) parent: Option<Parent>,
-    /// The folder of the attempt whose slot it may borrow.
-    pub(crate) lender: Option<PathBuf>,
-    pub(crate) guest: Option<Guest>,
-    /// The process that a resident must not outlive.
-    pub(crate) starter: Option<Identity>,
-    /// Where it runs, if it is a batch job.
-    #[serde(default)]
-    pub(crate) cluster: Option<Cluster>,
-}
-
-/// The session that a child was forked from.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Parent {
-    pub bead: BeadId,
-    pub session: BeadId,
-    pub label: String,
-    /// 1 for a child, and 2 for a grandchild.
-    pub depth: u32,
-}
-
-impl Plan {
-    /// The kind of agent whose output it gives. A screen has no events.
-    pub(crate) fn voice(&self) -> AgentKind {
-        if matches!(self.mode, Mode::Interactive | Mode::Guest) {
-            AgentKind::Command
-        } else {
-            self.agent
-        }
-    }
-
-    /// Whether it speaks its agent's protocol.
-    pub(crate) fn is_live(&self) -> bool {
-        self.mode == Mode::LongLived && self.agent != AgentKind::Command
-    }
-
-    pub(crate) fn depth(&self) -> u32 {
-        self.parent.as_ref().map_or(0, |parent| parent.depth)
-    }
-
-    /// How long its children may take to end, each generation after the next.
-    pub(crate) fn drain_time(&self) -> Duration {
-        let generations = self.task.depth.saturating_sub(self.depth());
-        self.limits.stop_grace.saturating_add(Duration::from_secs(20)).saturating_mul(generations)
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Mode {
-    #[default]
-    OneTurn,
-    LongLived,
-    Interactive,
-    /// It was started by hand, and grid only answers its hooks.
-    Guest,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Resume {
-    pub(crate) argv: Vec<String>,
-    pub(crate) conversation: String,
-    /// What the conversation has used so far.
-    pub(crate) earlier: Usage,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Limits {
-    pub(crate) jobs: usize,
-    pub(crate) timeout: Duration,
-    pub(crate) stop_grace: Duration,
-    pub(crate) exit_grace: Duration,
-    pub(crate) orphan_grace: Duration,
-    pub(crate) log_bytes: u64,
-}
 
 /// Who was started. That they still run is for the locks and the process table to say.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -153,7 +42,7 @@ pub(crate) struct Started {
     pub(crate) is_resumed: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Liveness {
     /// Its batch job has not started the agent yet.

@@ -16,7 +16,7 @@ use grid_mailbox::{Answer, Fork, Open, Operation, OperationId, Outcome, State};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::plan::Origin;
+use crate::planner::Origin;
 use crate::start::start_as;
 use crate::{Attempt, Halt, Request, Roster, context, problem_of};
 

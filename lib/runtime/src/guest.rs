@@ -15,7 +15,7 @@ use grid_core::settings::{AgentKind, ProviderKind};
 use grid_core::{Bead, BeadId, Job, Lock, Station, derived_name};
 use serde::{Deserialize, Serialize};
 
-use crate::plan::{Origin, Planner};
+use crate::planner::{Origin, Planner};
 use crate::{Attempt, Liveness, Mode, Request, Roster};
 
 /// The first argument with which any tool becomes a shadow.

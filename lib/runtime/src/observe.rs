@@ -11,7 +11,8 @@ use grid_core::{AttemptId, BeadId, Station, text};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::attempt::{Mode, Plan, STARTED};
+use crate::attempt::STARTED;
+use crate::plan::{Mode, Plan};
 use crate::redact::Redactor;
 use crate::{Attempt, Liveness, log, provider};
 

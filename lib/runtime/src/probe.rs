@@ -9,7 +9,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::attempt::{Mode, TOKEN};
+use crate::attempt::TOKEN;
+use crate::plan::Mode;
 use crate::{Attempt, JobState};
 
 /// What a supervisor has heard and been given. It writes this down whenever it changes.

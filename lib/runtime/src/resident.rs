@@ -13,7 +13,7 @@ use grid_core::settings::{AgentKind, ProviderKind};
 use grid_core::{Bead, BeadId, Code, Job, Station, derived_name};
 
 use crate::client::SAFETY_NET;
-use crate::plan::{Origin, Planner};
+use crate::planner::{Origin, Planner};
 use crate::{Attempt, Mode, Request, Slots, check_agent, new_session_id};
 
 const PREFIX: &str = "runtime";

@@ -8,7 +8,8 @@ use grid_core::process::{Mark, TOKEN_VARIABLE};
 use grid_core::{Code, Env, Lock, Problem, store};
 
 use crate::Attempt;
-use crate::attempt::{Plan, TOKEN};
+use crate::attempt::TOKEN;
+use crate::plan::Plan;
 use crate::slots::{Slot, Slots};
 
 /// A supervisor on this host holds these locks. For a batch job, its mark stays in them instead.

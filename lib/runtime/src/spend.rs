@@ -12,7 +12,7 @@ use grid_core::{AttemptId, Station, store};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::attempt::Plan;
+use crate::plan::Plan;
 
 const DAY: i64 = 86400;
 

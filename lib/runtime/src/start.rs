@@ -8,8 +8,8 @@ use grid_core::record::{Exit, Land, Pr, PrState, Reap, Session, Usage};
 use grid_core::settings::{AgentKind, ProviderKind};
 use grid_core::{BeadId, Code, Env, Job, Place, Problem, Station};
 
-use crate::attempt::Mode;
-use crate::plan::{Origin, Planner};
+use crate::plan::Mode;
+use crate::planner::{Origin, Planner};
 use crate::{Attempt, Liveness, Roster, Slots};
 
 /// How an attempt is to be started.

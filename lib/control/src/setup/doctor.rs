@@ -11,18 +11,6 @@ use grid_git::Repo;
 use grid_ledger::Ledger;
 use serde::Serialize;
 
-const TOOLS: [&str; 10] = [
-    "grid-pr",
-    "grid-traj",
-    "grid-status",
-    "grid-ready",
-    "grid-beadw",
-    "grid-worktree",
-    "grid-spawn",
-    "grid-land",
-    "grid-reap",
-    "grid-dispatch",
-];
 const OLDEST_GIT: [u32; 2] = [2, 38];
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -68,7 +56,7 @@ pub fn doctor(station: &Station) -> Vec<Check> {
 
 fn tools(station: &Station) -> Result<String> {
     let version = env!("CARGO_PKG_VERSION");
-    for tool in TOOLS {
+    for tool in grid_core::program::TOOLS {
         let found =
             station.sibling(tool, PATIENCE).arg("--version").checked(Code::ProgramMissing)?.text();
         if !found.ends_with(version) {

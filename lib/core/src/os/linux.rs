@@ -32,6 +32,9 @@ pub(super) fn end_with(parent: Pid) -> nix::Result<()> {
     if Pid::parent() == parent { Ok(()) } else { Err(Errno::ESRCH) }
 }
 
+/// A process that is tied to its parent gets SIGTERM instead.
+pub(crate) fn on_parents_end(_tell: impl FnOnce() + Send + 'static) {}
+
 /// Makes orphans among our descendants our children, and says whether the system can.
 pub(crate) fn adopt_orphans() -> io::Result<bool> {
     prctl::set_child_subreaper(true)?;
@@ -124,9 +127,12 @@ pub(crate) fn descendants() -> io::Result<Option<Vec<Entry>>> {
 }
 
 /// Whether the process was started with this `NAME=value`.
-pub(crate) fn has_variable(pid: u32, assignment: &str) -> bool {
-    let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
-    environment.split(|byte| *byte == 0).any(|found| found == assignment.as_bytes())
+/// Says which processes have this `NAME=value`.
+pub(crate) fn carriers(assignment: &str) -> impl Fn(u32) -> bool {
+    move |pid| {
+        let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+        environment.split(|byte| *byte == 0).any(|found| found == assignment.as_bytes())
+    }
 }
 
 pub fn activities() -> io::Result<Vec<Activity>> {

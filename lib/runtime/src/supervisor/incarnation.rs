@@ -17,7 +17,8 @@ use super::pump::{Ear, Pumps};
 use super::terminal::Terminal;
 use super::watch::Course;
 use super::{Event, Supervisor};
-use crate::attempt::{Mode, PROMPT};
+use crate::attempt::PROMPT;
+use crate::plan::Mode;
 
 pub(super) struct Incarnation {
     pub(super) is_resumed: bool,

@@ -17,8 +17,8 @@ use super::pane::Pane;
 use super::terminal::Terminal;
 use super::weave::{Stream, Weave};
 use super::{Event, Supervisor};
-use crate::attempt::{Mode, Plan};
 use crate::log::Lines;
+use crate::plan::{Mode, Plan};
 use crate::redact::Redactor;
 
 /// Once the agent's processes are gone, only a stranger who was handed a pipe keeps it open.

@@ -13,8 +13,9 @@ use grid_mailbox::{Act, Answer, Call, Input, Outcome, State, Terms};
 use super::incarnation::Incarnation;
 use super::watch::after;
 use super::{Supervisor, feed};
-use crate::attempt::{Mode, PROMPT, Plan};
+use crate::attempt::PROMPT;
 use crate::fork::FORK_VARIABLE;
+use crate::plan::{Mode, Plan};
 use crate::verdict::Cause;
 
 pub(crate) fn terms(plan: &Plan, token: &str) -> Terms {

@@ -46,7 +46,7 @@ impl Connection<'_> {
 
 impl<'a> Service<'a> {
     /// Stops the agents that this service has started, and starts no more.
-    pub fn shut_down(&self) -> Result<()> {
+    pub(crate) fn shut_down(&self) -> Result<()> {
         let names: Vec<_> = {
             let mut connections = lock(&self.connections);
             connections.is_shut = true;

@@ -40,9 +40,11 @@ pub fn keep(dir: &Path, env: &Env) -> Result<()> {
         return Ok(());
     }
 
-    let mut command = Command::new(&attempt.plan.exe);
-    command.arg(SUPERVISOR_ROLE).arg(dir).stdin(Stdio::null()).stdout(Stdio::null());
-    let (custody, child) = Custody::start(command, false)?;
+    let (custody, child) = grid_core::program::patiently(|| {
+        let mut command = Command::new(&attempt.plan.exe);
+        command.arg(SUPERVISOR_ROLE).arg(dir).stdin(Stdio::null()).stdout(Stdio::null());
+        Custody::start(command, false)
+    })?;
     let (custody, supervisor) = (Arc::new(custody), Identity::of(child.id())?);
     // A signal is told as no change.
     let (changes, changed) = mpsc::channel();
