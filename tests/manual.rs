@@ -121,7 +121,7 @@ fn every_link_and_every_path_in_the_manual_leads_somewhere() {
         }
         let is_ours =
             |word: &&str| ["lib/", "tests/", "scripts/"].iter().any(|top| word.starts_with(top));
-        for path in text.split('`').filter(is_ours) {
+        for path in text.split('`').filter(is_ours).filter_map(|code| code.split(' ').next()) {
             assert!(top.join(path).exists(), "{path} in {page:?}");
         }
     }
