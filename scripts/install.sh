@@ -56,3 +56,4 @@ for file in $files; do
 done
 for file in $files; do mv -f "$(draft "$file")" "$prefix/$file"; done
 trap - EXIT
+echo "grid is installed in $prefix; with $prefix/bin on PATH, try: grid demo" >&2

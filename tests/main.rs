@@ -9,6 +9,7 @@ mod frame;
 mod front_door;
 mod install;
 mod manual;
+mod newcomer;
 mod old_stations;
 mod schemas;
 

@@ -10,7 +10,7 @@ use grid_ledger::{Change, Draft, Transition};
 /// Every write reads the bead again, and is refused unless this station owns it: its id starts with
 /// a substation's name, or its metadata.rig is one.
 ///
-/// Input: Jobs on stdin, or ids as arguments. `import` reads bd's JSONL; `create` and `export` take
+/// Input: Jobs on stdin, or ids as arguments. `import` reads bd's JSONL; `create`, `list` and `export` take
 /// no jobs.
 ///
 /// Output: One line for each job, as it is after the write: `claim` adds `session`, `session` adds
@@ -70,6 +70,16 @@ pub(crate) enum Args {
     Session(Targets),
     /// List the open gates, or record a decision on each given gate or held bead
     Gate(Gate),
+    /// List the beads that are not closed, but for sessions and gates; with ids, print those in full
+    List {
+        #[command(flatten)]
+        targets: Targets,
+        /// List those that are closed too
+        #[arg(long)]
+        all: bool,
+        #[command(flatten)]
+        listing: grid_cli::Listing,
+    },
     /// Add or replace beads from bd's JSONL on stdin, and print those that are refused
     Import,
     /// Print every bead as bd's JSONL

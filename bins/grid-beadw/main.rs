@@ -1,12 +1,13 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use grid_cli::{Jobs, Listing, Step, Targets, Tool};
+use grid_cli::{Jobs, Step, Targets, Tool};
 use grid_control::{Claimant, Decision, Detail, Pace, Release};
 use grid_core::{Bead, BeadId, Code, Job, Problem, Records, Station};
 use grid_ledger::Ledger;
 
 mod args;
+mod show;
 
 use args::{Args, Create, Gate};
 
@@ -20,6 +21,7 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
         !matches!(
             args,
             Args::Export
+                | Args::List { .. }
                 | Args::Claim { .. }
                 | Args::Gate(Gate { retry: false, give_up: false, .. })
         ),
@@ -40,7 +42,8 @@ fn act(args: Args, tool: &Tool, station: &Station) -> Result<()> {
     match args {
         Args::Create(create) => {
             let id = new_id(station, &create)?;
-            tool.emit(&Job::new(&grid_control::create(station, &id, create.into_draft())?))
+            let bead = grid_control::create(station, &id, create.into_draft())?;
+            tool.emit(&Job::new(&bead)).inspect(|()| show::created(tool, station, &bead))
         }
         Args::Claim { targets, no_wait, for_dispatcher } => claim(
             tool,
@@ -78,35 +81,19 @@ fn act(args: Args, tool: &Tool, station: &Station) -> Result<()> {
             jobs(targets)?.each(failed_too, |job| grid_control::sync_session(station, job))
         }
         Args::Gate(Gate { targets, retry: false, give_up: false, listing, .. }) => {
-            list_gates(tool, station, &targets.ids, listing)
+            show::gates(tool, station, &targets.ids, listing)
         }
         Args::Gate(Gate { targets, retry, note, .. }) => {
             let note = note.as_deref().unwrap_or("");
             let decision = if retry { Decision::Retry(note) } else { Decision::GiveUp(note) };
             beads(targets)?.each(plain, |job| grid_control::adjudicate(station, job, decision))
         }
+        Args::List { targets, all, listing } => {
+            show::beads(tool, &ledger, &targets.ids, all, listing)
+        }
         Args::Import => import(tool, &ledger),
         Args::Export => ledger.export(|bead| tool.print(&bead)),
     }
-}
-
-fn list_gates(tool: &Tool, station: &Station, only: &[String], listing: Listing) -> Result<()> {
-    let mut rows = Vec::new();
-    for job in grid_control::gates(station)? {
-        let (gate, bead) = (job.key::<Bead>("gate").unwrap_or_default(), job.id()?);
-        let cells = [gate.text("id"), bead.as_str(), gate.text("cause"), gate.text("reason")]
-            .map(String::from);
-        rows.extend(
-            (only.is_empty() || cells[..2].iter().any(|id| only.contains(id)))
-                .then_some((job, cells)),
-        );
-    }
-    let is_any = !rows.is_empty();
-    listing.jobs(tool, ["GATE", "BEAD", "CAUSE", "REASON"], rows)?;
-    if is_any && listing.is_table() {
-        tool.say("decide with `grid-beadw gate BEAD --retry [--note TEXT]`, or with --give-up");
-    }
-    Ok(())
 }
 
 fn new_id(station: &Station, create: &Create) -> Result<BeadId> {

@@ -2,8 +2,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use grid_cli::{Targets, Tool};
+use grid_cli::{Listing, Targets, Tool};
 use grid_control::Detail;
+use grid_core::Job;
+use grid_core::pr::CheckState;
+use grid_core::record::{Pr, word};
 
 /// The jobs that have already arrived are asked about together, up to this many.
 const BATCH: usize = 1000;
@@ -17,7 +20,7 @@ const BATCH: usize = 1000;
 ///
 /// Input: Jobs on stdin, or ids as arguments, or --all.
 ///
-/// Output: One line for each job, with `pr`.
+/// Output: One line for each job, with `pr`; on a terminal, a table.
 #[derive(Parser)]
 #[command(
     name = "grid-pr",
@@ -29,6 +32,8 @@ struct Args {
     /// Take every claimed bead whose work has landed
     #[arg(long, conflicts_with = "ids")]
     all: bool,
+    #[command(flatten)]
+    listing: Listing,
 }
 
 fn main() -> ExitCode {
@@ -43,5 +48,22 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
     } else {
         tool.jobs(&station, args.targets.ids, Detail::Noted)?
     };
-    jobs.in_batches(BATCH, |jobs| grid_control::read_prs(&station, jobs))
+    let print = |jobs: Vec<Job>| {
+        let headings = ["BEAD", "STATE", "CHECKS", "MERGEABLE", "PULL REQUEST"];
+        args.listing.jobs(tool, headings, jobs.into_iter().map(row).collect())
+    };
+    jobs.in_batches(BATCH, |jobs| grid_control::read_prs(&station, jobs), print)
+}
+
+fn row(job: Job) -> (Job, [String; 5]) {
+    let id = job.bead().unwrap_or_default().text("id").into();
+    let Some(pr) = job.get::<Pr>().ok().flatten().filter(|_| job.error().is_none()) else {
+        return (job, [id, "not read".into(), String::new(), String::new(), String::new()]);
+    };
+    let (name, report) = (pr.name().unwrap_or_default(), pr.report.as_ref());
+    let has = |state: &CheckState| {
+        report.is_some_and(|it| it.checks.iter().any(|one| one.state == *state))
+    };
+    let worst = [CheckState::Failed, CheckState::Pending, CheckState::Passed].into_iter().find(has);
+    (job, [id, word(pr.state), word(worst), word(report.map(|report| &report.mergeable)), name])
 }

@@ -3,9 +3,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use grid_cli::{Targets, Tool};
+use grid_cli::{Listing, Targets, Tool};
 use grid_control::{Detail, ReapOptions};
-use grid_core::record::Reap;
+use grid_core::Job;
+use grid_core::record::{Reap, word};
 use grid_git::GateName;
 
 /// Remove the worktrees that are safe to remove
@@ -18,7 +19,8 @@ use grid_git::GateName;
 ///
 /// Input: Jobs on stdin, or ids as arguments, or --all.
 ///
-/// Output: One line for each job, with `reap`: the outcome, the gates and what was saved.
+/// Output: One line for each job, with `reap`: the outcome, the gates and what was saved. On a
+/// terminal, a table.
 #[derive(Parser)]
 #[command(
     name = "grid-reap",
@@ -39,6 +41,8 @@ struct Args {
     /// Return only when the disk is free, instead of deleting in the background
     #[arg(long)]
     wait: bool,
+    #[command(flatten)]
+    listing: Listing,
 }
 
 fn main() -> ExitCode {
@@ -64,7 +68,10 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
     let sweep = |substations: BTreeSet<_>| {
         if args.dry_run { Ok(()) } else { grid_control::sweep(&station, substations, args.wait) }
     };
-    jobs.in_batches(grid_git::batch_size(), |jobs| {
+    let print = |jobs: Vec<Job>| {
+        args.listing.jobs(tool, ["BEAD", "OUTCOME", "WHY"], jobs.into_iter().map(row).collect())
+    };
+    let reap = |jobs: &mut [&mut Job]| {
         let (problems, substations) = grid_control::reap(&station, jobs, options);
         for salvage in jobs.iter().filter_map(|job| job.get::<Reap>().ok()??.salvage) {
             tool.say(&format!(
@@ -78,5 +85,13 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
             has_swept = true;
         }
         problems
-    })
+    };
+    jobs.in_batches(grid_git::batch_size(), reap, print)
+}
+
+fn row(job: Job) -> (Job, [String; 3]) {
+    let outcome = word(job.get::<Reap>().ok().flatten().map(|reap| reap.outcome));
+    let why = job.error().map(|error| error.code).unwrap_or_default();
+    let id = job.bead().unwrap_or_default().text("id").into();
+    (job, [id, outcome, why])
 }

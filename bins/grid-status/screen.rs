@@ -89,6 +89,7 @@ fn describe(row: &Row) -> String {
                 row.started_at.map(|at| clock::roughly(clock::since(at, now))).unwrap_or_default();
             format!("{}, begun {age} ago", word(row.execution.activity))
         }
+        (Stage::Closed, _) => "session closed".into(),
         (Stage::InReview, _) => match row.job.get::<Pr>().ok().flatten().and_then(|pr| pr.url) {
             Some(url) => url,
             None => row

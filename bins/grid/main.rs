@@ -13,7 +13,23 @@ use grid_core::program::TOOLS;
 use grid_core::settings::{AgentKind, LedgerKind};
 use grid_core::{Code, Severity};
 
-const AFTER_HELP: &str = "Example:\n  grid init --prefix app\n  grid beadw create --title 'Fix the login page'\n  grid dispatch --drain";
+const AFTER_HELP: &str = "\
+Tools, each run as `grid X` or as grid-X:
+  dispatch  Take ready beads to pull requests, in a loop over the steps
+  status    Say what runs, and what waits for you
+  console   Watch and steer all of it on one screen
+  beadw     Create, list, change and close beads; decide gates
+  spawn     Run, watch and stop an agent
+  task      Talk to a running agent
+  traj      Read the log of what happened
+  sessions  Read the agents' conversations
+  hook      Keep your rules for agents that you start by hand
+  ready, worktree, land, pr, reap: the other steps, for scripts
+
+Example:
+  grid init --prefix app
+  grid beadw create --title 'Fix the login page'
+  grid dispatch --drain";
 
 /// Turn ready issues into pull requests, with one coding agent for each
 ///
@@ -26,7 +42,7 @@ const AFTER_HELP: &str = "Example:\n  grid init --prefix app\n  grid beadw creat
 /// Output: `doctor` prints its checks, as a table on a terminal and otherwise as JSON Lines.
 /// `completions` prints a script. `init` and `demo` tell on stderr what they do.
 #[derive(Parser)]
-#[command(name = "grid", after_help = AFTER_HELP)]
+#[command(name = "grid", after_help = AFTER_HELP, disable_help_subcommand = true)]
 enum Args {
     /// Write grid.toml, prepare the ledger, and show what was found; commit nothing
     Init {
@@ -55,6 +71,11 @@ enum Args {
         /// Print only this tool's script, for a shell that loads one file for each command
         #[arg(value_parser = PossibleValuesParser::new(TOOLS), hide_possible_values = true)]
         tool: Option<String>,
+    },
+    /// Print the help of a command or a tool
+    Help {
+        /// The command or the tool, and its verb
+        words: Vec<String>,
     },
     #[command(external_subcommand)]
     Tool(Vec<OsString>),
@@ -86,6 +107,9 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
         Args::Completions { shell, tool: only } => {
             tool.write(completions::script(&tool.invocation, shell, only.as_deref())?.as_bytes())
         }
+        Args::Help { words } => {
+            Err(Command::new(&tool.invocation.exe).args(words).arg("--help").exec().into())
+        }
         Args::Tool(words) => run_tool(tool, &words),
     }
 }
@@ -107,14 +131,19 @@ fn init(tool: &Tool, answers: Answers) -> Result<()> {
         "grid.toml exists, and is left as it is"
     });
     let station = tool.station()?;
-    for [name, state, detail] in setup::doctor(&station).iter().map(cells) {
+    let checks = setup::doctor(&station);
+    for [name, state, detail] in checks.iter().map(cells) {
         tool.say_plainly(&format!("  {name:9} {state:6} {detail}"));
     }
     tool.say("the limits in force:");
     setup::limits(&station.settings)
         .iter()
         .for_each(|limit| tool.say_plainly(&format!("  {limit}")));
-    tool.say("next, `grid dispatch --dry-run` shows what would start, and `grid dispatch --drain` starts it");
+    tool.say(if checks.iter().all(|check| check.ok) {
+        "next, `grid dispatch --dry-run` shows what would start, and `grid dispatch --drain` starts it"
+    } else {
+        "next, mend what has FAILED, and check again with `grid doctor`"
+    });
     Ok(())
 }
 
@@ -126,9 +155,14 @@ fn run_tool(tool: &Tool, words: &[OsString]) -> Result<()> {
     let program =
         beside.or(invocation.env.which(&name, &invocation.dir)).filter(|_| !verb.contains('/'));
     let unknown = || {
-        Code::BadUsage
-            .error(format!("{verb} is no command, and there is no tool {name}"))
-            .hint("`grid --help` lists them")
+        let verbs = ["init", "doctor", "demo", "completions"].into_iter();
+        let all = verbs.chain(TOOLS.iter().filter_map(|tool| tool.strip_prefix("grid-")));
+        Code::BadUsage.error(format!("{verb} is no command, and there is no tool {name}")).hint(
+            match grid_core::text::nearest(&verb, all) {
+                Some(near) => format!("the nearest is `grid {near}`"),
+                None => "`grid --help` lists them".into(),
+            },
+        )
     };
     let mut command = Command::new(program.ok_or_else(unknown)?);
     command

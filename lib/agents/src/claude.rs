@@ -125,7 +125,14 @@ fn shown(event: &Value) -> Vec<String> {
             .map(|block| show::result(&block["content"], block["is_error"] == true))
             .collect(),
         ("system", "api_retry") => {
-            vec![show::trouble(&format!("retry {}: {}", event["attempt"], string(&event["error"])))]
+            let why = match (&event["error_status"], string(&event["error"])) {
+                (Value::Null, "unknown") => "no answer from the model's provider",
+                (_, error) => error,
+            };
+            vec![show::trouble(&format!(
+                "retry {} of {}: {why}",
+                event["attempt"], event["max_retries"]
+            ))]
         }
         ("result", _) => {
             let error = Outcome::deserialize(event).ok().and_then(|outcome| outcome.error());

@@ -30,7 +30,7 @@ pub fn main<Args: Parser>(run: impl FnOnce(Args, &Tool) -> Result<()>) -> ExitCo
     }
     let (args, tool) = match options::parse::<Args>(arguments) {
         Ok(parsed) => parsed,
-        Err(error) => error.exit(),
+        Err(error) => return options::refuse::<Args>(&error),
     };
     let result = run(args, &tool);
     tool.conclude(result)

@@ -36,6 +36,9 @@ impl Listing {
         rows: Vec<(grid_core::Job, [String; N])>,
     ) -> Result<()> {
         if self.is_table() {
+            rows.iter()
+                .filter_map(|(job, _)| job.error())
+                .for_each(|error| tool.count(error.severity()));
             table(tool, headings, rows)
         } else {
             rows.iter().try_for_each(|(job, _)| tool.emit(job))

@@ -2,9 +2,10 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, Parser, value_parser};
-use grid_core::Invocation;
+use grid_core::{Code, Invocation, text};
 use serde::de::DeserializeOwned;
 
 use crate::Tool;
@@ -67,6 +68,19 @@ pub(crate) fn parse<Args: Parser>(arguments: Vec<OsString>) -> Result<(Args, Too
     let usage =
         verb.and_then(|(name, _)| command.find_subcommand(name)).unwrap_or(&command).clone();
     Ok((Args::from_arg_matches(&matches)?, Tool::new(name, usage, invocation)))
+}
+
+/// Prints help or the version, or else tells of bad usage as any other error is told.
+pub(crate) fn refuse<Args: Parser>(error: &clap::Error) -> ExitCode {
+    let said = error.render().to_string();
+    let Some((what, usage)) = said.strip_prefix("error: ").and_then(|said| said.split_once("\n\n"))
+    else {
+        error.exit()
+    };
+    let command = Args::command();
+    let tool = Tool::new(command.get_name().into(), command, Invocation::default());
+    let hint = usage.trim().trim_start_matches("tip: ").replace("\n\n", "\n");
+    tool.conclude(Err(Code::BadUsage.error(text::one_line(what)).hint(hint).into()))
 }
 
 /// What the process itself says, before any option.

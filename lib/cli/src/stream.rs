@@ -177,11 +177,12 @@ impl Jobs<'_> {
     }
 
     /// Runs a step on as many jobs at a time as have already arrived. It gives a problem, or none,
-    /// for each job.
+    /// for each job. Each batch then goes to `print`.
     pub fn in_batches(
         mut self,
         most: usize,
         mut act: impl FnMut(&mut [&mut Job]) -> Vec<Option<Problem>>,
+        print: impl Fn(Vec<Job>) -> Result<()>,
     ) -> Result<()> {
         loop {
             let (mut batch, mut bytes, mut end) = (Vec::<Job>::new(), 0, None);
@@ -204,7 +205,9 @@ impl Jobs<'_> {
             for (job, problem) in live.into_iter().zip(problems) {
                 problem.into_iter().for_each(|problem| self.tool.fail(job, problem));
             }
-            batch.iter().try_for_each(|job| self.tool.emit(job))?;
+            if !batch.is_empty() {
+                print(batch)?;
+            }
             if let Some(end) = end {
                 return Ok(end?);
             }

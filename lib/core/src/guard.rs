@@ -71,7 +71,12 @@ impl Script<'_> {
             Err(error) => Problem::of(&error).message,
         };
         let said = std::fs::read(self.log).unwrap_or_default();
-        let said = text::one_line(text::tail(&String::from_utf8_lossy(&said), QUOTED_BYTES));
+        // Some programs name the cause first, and others last.
+        let said = String::from_utf8_lossy(&said);
+        let first = text::head(&said, QUOTED_BYTES / 3);
+        let last = text::tail(&said[first.len()..], QUOTED_BYTES - first.len());
+        let gap = if first.len() + last.len() < said.len() { " … " } else { "" };
+        let said = text::one_line(&format!("{first}{gap}{last}"));
         let message = if said.is_empty() { what } else { format!("{what}: {said}") };
         bail!(self.failure.error(message).hint(format!("its output is in {}", self.log.display())))
     }

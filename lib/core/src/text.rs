@@ -109,6 +109,12 @@ pub fn read_file(path: &Path) -> Result<String> {
     Ok(text)
 }
 
+/// The name that a misspelt word is nearest to, if any is near.
+pub fn nearest<'a>(word: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let distances = names.into_iter().map(|name| (strsim::osa_distance(word, name), name));
+    distances.filter(|(distance, _)| *distance <= 2).min().map(|(_, name)| name)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

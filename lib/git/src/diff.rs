@@ -2,10 +2,12 @@
 
 use std::fs::File;
 use std::io::Read;
+use std::time::Duration;
 
 use anyhow::Result;
 use grid_core::Place;
 
+use crate::call::Git;
 use crate::repo::local;
 use crate::status::ScratchIndex;
 use crate::{Base, Repo};
@@ -14,27 +16,32 @@ const MOST_BYTES: u64 = 1 << 20;
 
 impl Repo<'_> {
     /// Uncommitted and new files count. It asks no remote, and leaves the worktree's index alone.
+    /// Of a worktree that has been reaped, it shows what was pushed.
     pub fn diff(&self, place: &Place) -> Result<String> {
-        let tree = self.ready_tree(place)?;
-        let base = Base { remote: self.remote()?.into(), branch: tree.marker.base.clone() };
-        let tip = self
-            .commit_of(&base.tracking())?
-            .map(|tip| self.merge_base(&local(&place.branch), &tip))
-            .transpose()?;
-        let git = self
-            .wary_git(&place.path)
-            .set("core.safecrlf=false")
-            .set("core.quotePath=false")
-            .set("core.bigFileThreshold=1m");
-        let (scratch, output) =
-            (ScratchIndex::of(git, &tree.admin)?, tempfile::NamedTempFile::new()?);
-        scratch.git.clone().verb("add --all --intent-to-add").run()?;
-        let diff = scratch
-            .git
-            .clone()
-            .verb("diff --no-ext-diff --no-textconv --no-color --stat=76 --patch --output")
-            .arg(output.path());
-        diff.args([&tip.flatten().unwrap_or(tree.marker.base_sha.clone()), "--"]).run()?;
+        let output = tempfile::NamedTempFile::new()?;
+        let diff = |git: Git| {
+            let git = git.set("core.quotePath=false").set("core.bigFileThreshold=1m");
+            git.verb("diff --no-ext-diff --no-textconv --no-color --stat=76 --patch --output")
+                .arg(output.path())
+        };
+        let base_on = |branch| anyhow::Ok(Base { remote: self.remote()?.into(), branch });
+        if !place.path.exists()
+            && let Some(pushed) = self.commit_of(&base_on(place.branch.clone())?.tracking())?
+        {
+            let range = format!("{}...{pushed}", self.base_within(Duration::MAX)?.tracking());
+            diff(self.wary_git(&place.substation.repository.root)).args([&range, "--"]).run()?;
+        } else {
+            let tree = self.ready_tree(place)?;
+            let tip = self
+                .commit_of(&base_on(tree.marker.base.clone())?.tracking())?
+                .map(|tip| self.merge_base(&local(&place.branch), &tip))
+                .transpose()?;
+            let git = self.wary_git(&place.path).set("core.safecrlf=false");
+            let scratch = ScratchIndex::of(git, &tree.admin)?;
+            scratch.git.clone().verb("add --all --intent-to-add").run()?;
+            let from = tip.flatten().unwrap_or(tree.marker.base_sha.clone());
+            diff(scratch.git.clone()).args([&from, "--"]).run()?;
+        }
         let mut bytes = Vec::new();
         let is_cut =
             File::open(&output)?.take(MOST_BYTES).read_to_end(&mut bytes)? as u64 == MOST_BYTES;

@@ -124,7 +124,7 @@ impl Repo<'_> {
         self.base_within(HEAD_AGE)
     }
 
-    fn base_within(&self, age: Duration) -> Result<Base> {
+    pub(crate) fn base_within(&self, age: Duration) -> Result<Base> {
         match self.asked_since("head", ago(age))? {
             Some(branch) if self.substation.base.is_none() => {
                 Ok(Base { remote: self.remote()?.into(), branch })

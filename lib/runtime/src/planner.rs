@@ -29,6 +29,10 @@ use crate::{
     Attempt, Request, Residence, Roster, Slots, agent_env, provider, provisioned, session_started,
 };
 
+/// The log holds back output that could be the start of a secret. With a random first letter, an
+/// unfinished line would lose its last one now and then.
+const TOKEN_START: &str = "Zq";
+
 /// Where an attempt comes from.
 #[derive(Clone, Copy)]
 pub(crate) enum Origin<'a> {
@@ -174,7 +178,7 @@ impl Planner<'_> {
         parent.iter().for_each(|parent| env.set("GRID_PARENT_ID", parent.session.as_str()));
         station.apply_env_settings(&mut env);
         // Custody rests on it, so no setting may change it.
-        env.set(TOKEN_VARIABLE, random_hex()?);
+        env.set(TOKEN_VARIABLE, format!("{TOKEN_START}{}", &random_hex()?[TOKEN_START.len()..]));
 
         let mut plan = Plan {
             session: session.clone(),

@@ -31,6 +31,11 @@ pub fn dry_run(station: &Station) -> Result<Vec<(Job, Planned)>> {
     let wait = |reason: String| Planned { action: "wait", reason };
     let mut plans = Vec::new();
     for (need, verdict) in snapshot.needs.iter().zip(snapshot.plan()) {
+        let claim = crate::life::Claim::of(station, &need.bead)?;
+        if claim.map_or(Ok(false), |claim| super::awaits_hold(station, &claim))? {
+            plans.push((need.bead.to_string(), wait("it was stopped".into())));
+            continue;
+        }
         let action = match need.task {
             _ if verdict != Verdict::Start => "wait",
             Task::Begin => "begin",
@@ -65,6 +70,13 @@ pub fn dry_run(station: &Station) -> Result<Vec<(Job, Planned)>> {
         }
         Ok(())
     })?;
+    for (id, plan) in plans.iter_mut().filter(|(_, plan)| plan.action == "begin") {
+        let choice =
+            unfinished.get(id).map(|bead| grid_agents::Choice::of(&station.settings.agent, bead));
+        if let Some(Err(problem)) = choice {
+            plan.reason = format!("its agent will not start: {problem}");
+        }
+    }
     let planned: HashSet<_> = plans.iter().map(|(id, _)| id.clone()).collect();
     let remarks: HashMap<_, _> = backlog
         .remarks

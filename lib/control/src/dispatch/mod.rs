@@ -30,7 +30,7 @@ use self::chores::Chores;
 use self::crew::Crew;
 pub use self::dry_run::{Planned, dry_run};
 use self::plan::Phase;
-pub(crate) use self::survey::{is_left_to_person, next_due};
+pub(crate) use self::survey::{awaits_hold, is_left_to_person, next_due};
 use crate::{Tick, bell};
 
 #[derive(Clone, Copy, PartialEq)]

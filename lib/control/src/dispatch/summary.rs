@@ -50,18 +50,24 @@ impl Outcome {
                 Some(format!("pushed grid/{}", job.bead().unwrap_or_default().text("id"))),
             ),
         };
+        let reason = held.as_ref().and_then(|held| held.reason.as_deref());
         let failure = error.as_ref().map(|error| format!("{} ({})", error.message, error.code));
+        // A hold's reason may end in the very words of the failure.
+        let shortened = reason.zip(error.as_ref()).and_then(|(reason, error)| {
+            reason.strip_suffix(&error.message)?.strip_suffix(", and ")
+        });
         let words = result.into_iter().chain(failure).collect::<Vec<String>>().join(", but ");
-        let hold = held
-            .as_ref()
-            .and_then(|held| held.reason.as_ref())
-            .map(|reason| format!("held, as {reason}"));
-        // Whatever is counted as failed shows in the exit status, if only as the refusal that it was.
+        let hold = shortened.or(reason).map(|reason| format!("held, as {reason}"));
         let is_failure =
             matches!(cause, Some(Hold::Rounds | Hold::Budget | Hold::Quarantine | Hold::Rejected))
                 || ending == Ending::Failed && error.is_none();
         let hint = error.as_ref().and_then(|error| error.hint.clone()).filter(|_| held.is_none());
         let id = job.bead().unwrap_or_default().text("id").to_owned();
+        let log = match (&land.verify_log, &error) {
+            (Some(log), Some(_)) => format!("{} has verify's output; ", log.display()),
+            _ if cause == Some(Hold::Rejected) => String::new(),
+            _ => format!("`grid-spawn logs {id}` shows the agent's output; "),
+        };
         Self {
             ending,
             severity: error
@@ -73,9 +79,8 @@ impl Outcome {
                 .chain(hold)
                 .collect::<Vec<_>>()
                 .join("; "),
-            advice: hint.or(held.and_then(|held| held.next).map(|next| {
-                format!("`grid-spawn logs {id}` shows its output, and `{next}` goes on")
-            })),
+            advice: hint
+                .or(held.and_then(|held| held.next).map(|next| format!("{log}`{next}` goes on"))),
         }
     }
 }
@@ -100,7 +105,7 @@ impl Summary {
 
     pub(super) fn lines(&self) -> Vec<String> {
         if self.0.is_empty() {
-            return vec!["no bead was taken to its end".into()];
+            return vec!["no bead has ended in this run; `grid-status` shows what waits".into()];
         }
         let count = |ending| self.0.values().filter(|outcome| outcome.ending == ending).count();
         let [merged, landed, unchanged, failed] =

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
-use grid_core::record::{Land, Pr};
+use grid_core::record::{ExitOutcome, Land, Pr};
 use grid_core::{Bead, BeadId, Problem, Station};
 use grid_runtime::{Attempt, Liveness, Mode, Slots};
 use jiff::Timestamp;
@@ -56,6 +56,13 @@ pub(crate) fn is_left_to_person(station: &Station, claim: &Claim) -> Result<bool
         && claim.granted < claim.epoch;
     Ok(is_plain_restart
         && Attempt::latest(station, &claim.session)?.is_some_and(|latest| latest.is_by_hand()))
+}
+
+/// Whether its agent was stopped, and the next look at its session will hold it for that.
+pub(crate) fn awaits_hold(station: &Station, claim: &Claim) -> Result<bool> {
+    let Some(latest) = Attempt::latest(station, &claim.session)? else { return Ok(false) };
+    let has_failed = latest.exit()?.is_some_and(|exit| exit.outcome != ExitOutcome::Succeeded);
+    Ok(has_failed && latest.halted()?.is_some() && claim.granted < latest.epoch())
 }
 
 /// Whether a script or a person still has the bead in hand.

@@ -188,7 +188,14 @@ impl Worker<'_> {
             );
         }
         if job.error().is_none() && !has_landed {
-            self.say("agent finished; landing");
+            let station = self.context.station();
+            self.say(&match station.settings.land.verify {
+                Some(_) => format!(
+                    "agent finished; verifying, with the output in {}",
+                    station.log_path(&self.id, "verify").display()
+                ),
+                None => "agent finished; landing".into(),
+            });
             job = self.step("grid-land", job);
         }
         job.remove::<Reap>();

@@ -11,6 +11,8 @@ use grid_git::Repo;
 use grid_ledger::Ledger;
 use serde::Serialize;
 
+use crate::{Pause, PauseCause};
+
 const OLDEST_GIT: [u32; 2] = [2, 38];
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -107,11 +109,22 @@ fn agent(station: &Station) -> Result<String> {
     if choice.kind == AgentKind::Command {
         return Ok(format!("the command {}", program.display()));
     }
+    let is_refusal = |pause: &Pause| {
+        pause.binds(Some(choice.kind))
+            && matches!(pause.cause, PauseCause::Auth | PauseCause::NoCredit)
+    };
+    if let Some(pause) = crate::pause::pauses(station)?.into_iter().find(is_refusal) {
+        bail!(
+            Code::Paused
+                .error(pause.to_string())
+                .hint("mend that, and run `grid-traj tick --retry`")
+        );
+    }
     let mut env = grid_runtime::agent_env(station, &place, choice.kind);
     station.apply_env_settings(&mut env);
     let billing = grid_agents::agent(choice.kind)
         .billing(&env)
-        .map(|billing| format!("; {billing}"))
+        .map(|billing| format!("; it would use {billing}, which is not tried here"))
         .unwrap_or_default();
     let output = Run::new(&program, &station.repository.root, env, PATIENCE)
         .args(&choice.command[1..])

@@ -150,7 +150,7 @@ pub fn add_substation(
 
 /// The limits in force, for a person.
 pub fn limits(settings: &Settings) -> Vec<String> {
-    let Settings { dispatch, agent, land, spawn, reap, .. } = settings;
+    let Settings { dispatch, agent, land, spawn, reap, budget, .. } = settings;
     vec![
         format!(
             "{} agents at once (dispatch.jobs), for beads of type {} (dispatch.types)",
@@ -164,10 +164,13 @@ pub fn limits(settings: &Settings) -> Vec<String> {
         ),
         format!("{} of output for an attempt (spawn.log_size)", spawn.log_size),
         format!(
-            "{} of salvage (reap.salvage_size), kept {} (reap.salvage_age)",
+            "{} of salvage (reap.salvage_size), kept {} days (reap.salvage_age)",
             reap.salvage_size,
-            format_duration(reap.salvage_age.0)
+            (reap.salvage_age.0.as_secs() / 86400).max(1)
         ),
-        "no limit on spending: set one with the agent's provider".into(),
+        format!(
+            "${} for a bead (budget.bead_usd) and ${} a day (budget.day_usd), as agents report it",
+            budget.bead_usd.0, budget.day_usd.0
+        ),
     ]
 }

@@ -53,6 +53,11 @@ pub(super) fn advise(
         _ if dispatch::is_left_to_person(station, claim)? => {
             next = Some(format!("grid-beadw gate {bead} --retry"))
         }
+        _ if !has_dispatcher && dispatch::awaits_hold(station, claim)? => {
+            *standing = Standing::at(Stage::Ended, Some("it was stopped".into()), None);
+            standing.next = Some(format!("grid-beadw session {bead} | grid-beadw gate --retry"));
+            return Ok(());
+        }
         Some(Retry { at: None, tries, error, .. }) => {
             standing.reason = Some(format!("{tries} tries failed: {}", error.message));
             next = Some(format!("grid-traj tick --retry {bead}"));
@@ -85,9 +90,15 @@ pub(super) fn advise(
 pub(super) fn unclaimed(station: &Station, overview: &Overview) -> Result<Vec<Note>> {
     let mut notes = Vec::new();
     for bead in retries::spent(station)? {
-        if let Some(retry) = retry_of(station, &bead, overview).filter(|retry| retry.is_set_aside) {
+        if let Some(retry) = Retry::shown(station, &bead).filter(|retry| retry.is_set_aside)
+            && matches!(Claim::of(station, &bead), Ok(None))
+        {
             let text = format!("{bead} could not be begun: {}", retry.error.message);
-            notes.push(Note { text, next: Some(format!("grid-traj tick --retry {bead}")) });
+            let next = match overview.dispatcher {
+                Some(_) => format!("grid-traj tick --retry {bead}"),
+                None => "grid-dispatch --drain".into(),
+            };
+            notes.push(Note { text, next: Some(next) });
         }
     }
     Ok(notes)

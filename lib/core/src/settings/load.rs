@@ -20,11 +20,14 @@ impl Settings {
     pub(crate) fn parse(file: &str, source: &str, overrides: &[String]) -> Result<Self, Problem> {
         let in_file = |error: toml::de::Error| {
             let before = error.span().and_then(|span| source.get(..span.start)).unwrap_or("");
-            explain(
-                &format!("{file} line {}", before.matches('\n').count() + 1),
-                &error,
-                source.parse().ok(),
-            )
+            let place = format!("{file} line {}", before.matches('\n').count() + 1);
+            if error.message() == "duplicate key" {
+                let key = error.span().and_then(|span| source.get(span)).unwrap_or("a key");
+                return Code::BadSettings
+                    .error(format!("{place}: `{key}` is there twice"))
+                    .hint("a table's keys all go under its first heading");
+            }
+            explain(&place, &error, source.parse().ok())
         };
         let mut settings = toml::from_str(source).map_err(in_file)?;
         if !overrides.is_empty() {
@@ -99,7 +102,9 @@ fn explain(place: &str, error: &toml::de::Error, table: Option<Table>) -> Proble
     let name =
         error.message().strip_prefix("unknown field `").and_then(|rest| rest.split('`').next());
     let Some(name) = name else {
-        return Code::BadSettings.error(format!("{place}: {}", text::one_line(error.message())));
+        let why = text::one_line(error.message());
+        let why = why.replace("expected a sequence", r#"expected a list, like ["one", "two"]"#);
+        return Code::BadSettings.error(format!("{place}: {why}"));
     };
     let written = table
         .iter()
@@ -111,10 +116,13 @@ fn explain(place: &str, error: &toml::de::Error, table: Option<Table>) -> Proble
     let distance = |key: &&String| {
         3 * strsim::osa_distance(&last(key), &last(&written)) + strsim::osa_distance(key, &written)
     };
-    let nearest = keys.iter().min_by_key(distance).map_or("", String::as_str);
+    let tables = keys.iter().filter_map(|key| key.split('.').next());
+    let nearest =
+        text::nearest(&written, tables).filter(|_| !keys.iter().any(|key| last(key) == written));
+    let nearest = nearest.or(keys.iter().min_by_key(distance).map(String::as_str)).unwrap_or("");
     Code::BadSettings
         .error(format!("{place}: unknown setting `{written}`; the nearest is `{nearest}`"))
-        .hint("docs/settings.md lists them all")
+        .hint("`man grid.toml` lists them all")
 }
 
 #[cfg(test)]
@@ -146,6 +154,9 @@ mod tests {
                 "[[substation]]\nname = 'a'\nrot = '.'",
                 "line 3: unknown setting `substation.rot`; the nearest is `substation.root`",
             ),
+            ("[lnad]", "line 1: unknown setting `lnad`; the nearest is `land`"),
+            ("[land]\n[agent]\n[land]", "line 3: `land` is there twice"),
+            ("[agent]\ncommand = 'sh x'", "expected a list, like"),
             ("[substation]\nname = 'a'", "in double brackets"),
             ("[[substation]]\nname = 'a-'", "line 2: write the prefix \"a-\" without the hyphen"),
             ("[[substation]]\nname = 'a'\n[[substation]]\nname = 'a'", "two substations"),
