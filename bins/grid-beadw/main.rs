@@ -3,7 +3,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use grid_cli::{Jobs, Step, Targets, Tool};
 use grid_control::{Claimant, Decision, Detail, Pace, Release};
-use grid_core::{Bead, BeadId, Code, Job, Problem, Records, Station};
+use grid_core::{Bead, BeadId, Code, Job, Problem, Records, Station, text};
 use grid_ledger::Ledger;
 
 mod args;
@@ -162,7 +162,7 @@ fn import(tool: &Tool, ledger: &Ledger) -> Result<()> {
         },
     )?;
     let skipped = if others > 0 {
-        format!(", and skipped {others} lines that are no beads")
+        format!(", and skipped {} with no bead", text::counted(others, "line"))
     } else {
         String::new()
     };

@@ -120,7 +120,7 @@ fn stats(tool: &Tool, stats: Stats, listing: Listing) -> Result<()> {
         ]);
     }
     let unpriced = (stats.unpriced_attempts > 0)
-        .then(|| format!("; {} attempts told no cost", stats.unpriced_attempts));
+        .then(|| format!("; {} told no cost", text::counted(stats.unpriced_attempts, "attempt")));
     rows.push([
         "spend".into(),
         text::one_line(&format!("{}{}", stats.spend, unpriced.unwrap_or_default())),

@@ -4,7 +4,7 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 
 use super::{WAITS, quick, story};
-use crate::support::{assert_has, eventually};
+use crate::support::{Station, assert_has, eventually};
 
 const CRASHES: &str = "echo $GRID_RUNTIME_EPOCH >>~/ran; echo it broke; test -e ~/mended; touch x";
 
@@ -120,25 +120,40 @@ fn edited_settings_affect_only_new_attempts() {
     );
 }
 
+/// Runs `ending` on a live agent and its supervisor, and then makes it all look as if from an earlier boot.
+fn rebooted(agent: &str, ending: &str) -> Station {
+    let station = quick(agent).set("recovery.crashes", "1");
+    let session = station.ok("grid-beadw claim app-1 | grid-spawn start").job()["session"].clone();
+    station.await_line("app-1");
+    station.sh(&format!(
+        "supervisor={} agent={}; {ending}",
+        session["supervisor_pid"], session["pid"]
+    ));
+    eventually("all to end", || station.processes().is_empty());
+    station.ok(r#"sed -i 's/"boot":"/&earlier/g' .git/grid/sessions/*/1/*.json; touch ~/go"#);
+    station
+}
+
 #[test]
 fn a_reboot_restarts_the_agent_and_counts_no_crash() {
-    // A shutdown sends SIGTERM, and a power cut leaves no word.
-    for signal in ["TERM", "KILL"] {
-        let station = quick(WAITS).set("recovery.crashes", "1");
-        let session =
-            station.ok("grid-beadw claim app-1 | grid-spawn start").job()["session"].clone();
-        station.await_line("app-1");
-        station.sh(&format!(
-            "kill -{signal} {}; kill -{signal} {}",
-            session["supervisor_pid"], session["pid"]
-        ));
-        eventually("all to end", || station.processes().is_empty());
-        station.ok(r#"sed -i 's/"boot":"/&earlier/g' .git/grid/sessions/*/1/*.json"#);
-        station
-            .ok("touch ~/go; grid-dispatch --drain")
-            .says("the machine was restarted")
-            .says("1 landed");
+    // A shutdown sends SIGTERM in any order, and a power cut leaves no word.
+    let handles_it = format!("trap 'exit 143' TERM; {WAITS}");
+    for (agent, ending) in [
+        (WAITS, "kill $supervisor"),
+        (WAITS, "kill $supervisor $agent"),
+        (WAITS, "kill -TERM -$agent"),
+        (&handles_it, "kill -TERM -$agent"),
+        (WAITS, "kill -KILL $supervisor; kill -KILL -$agent"),
+    ] {
+        let station = rebooted(agent, ending);
+        station.ok("grid-dispatch --drain").says("the machine was restarted").says("1 landed");
     }
+}
+
+#[test]
+fn a_crash_before_a_reboot_still_counts() {
+    let station = rebooted(WAITS, "kill -USR1 -$agent");
+    station.sh("grid-dispatch --drain").exits(1).says("the agent crashed 1 time:");
 }
 
 #[test]

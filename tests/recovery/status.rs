@@ -125,7 +125,7 @@ fn a_person_sees_what_runs_what_waits_and_why_and_the_next_command() {
         "Running (1)",
         "own-1  working",
         "Waiting for you (1)",
-        "crashed 1 times",
+        "crashed 1 time",
         r"| no \u{1b}[2J compiler",
         "Worktrees kept (2)",
         "KiB  own-2 has uncommitted work",

@@ -63,7 +63,7 @@ fn a_check_that_stays_red_gets_one_round_and_a_rate_limit_stops_the_asking() {
 #[test]
 fn rounds_run_out_and_a_person_gives_more() {
     let station = station().set_text("land.verify", "grep 5 app-1").set("budget.rounds", "2");
-    station.sh(DRAIN).says("its 2 rounds are used up").fails(1, "verify_failed");
+    station.sh(DRAIN).says("it has used up its 2 rounds").fails(1, "verify_failed");
     station.ok(DRAIN);
     assert_eq!((prompts(&station).len(), &gate(&station)["cause"]), (3, &json!("rounds")));
     station.ok("grid-beadw gate app-1 --retry --note 'Count to five'; grid-dispatch --drain");

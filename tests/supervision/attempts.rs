@@ -37,7 +37,7 @@ fn each_attempt_has_its_own_id_token_and_epoch() {
         assert_eq!(job["exit"]["summary"], format!("app-1 {id} {attempt} {epoch}"));
     }
     assert_ne!(first["session"]["attempt_id"], second["session"]["attempt_id"]);
-    assert_eq!(station.ok(r#"sort -u "$HOME/tokens" | grep -cE '^[0-9a-f]{32}$'"#).text(), "2");
+    assert_eq!(station.ok(r#"sort -u "$HOME/tokens" | grep -cE '^Zq[0-9a-f]{30}$'"#).text(), "2");
 }
 
 #[test]

@@ -77,6 +77,12 @@ pub fn some_of(names: &[String]) -> String {
     }
 }
 
+/// A number of things, such as "1 bead" or "2 beads".
+pub fn counted(count: impl std::fmt::Display, noun: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
+}
+
 pub(crate) fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

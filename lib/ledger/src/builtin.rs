@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use grid_core::database::{Database, Schema};
-use grid_core::{Bead, Code};
+use grid_core::{Bead, Code, text};
 use rusqlite::{Connection, Params};
 use serde_json::Value;
 
@@ -111,7 +111,7 @@ impl Store for Builtin {
         let count: u32 = self
             .0
             .read(|db| Ok(db.query_row("SELECT count(*) FROM beads", [], |row| row.get(0))?))?;
-        Ok(format!("built-in, with {count} beads"))
+        Ok(format!("built-in, with {}", text::counted(count, "bead")))
     }
 
     fn prepare(&self) -> Result<()> {

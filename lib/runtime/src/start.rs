@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use grid_agents::Choice;
 use grid_core::record::{Exit, Land, Pr, PrState, Reap, Session, Usage};
 use grid_core::settings::{AgentKind, ProviderKind};
-use grid_core::{BeadId, Code, Env, Job, Place, Problem, Station};
+use grid_core::{BeadId, Code, Env, Job, Place, Problem, Station, text};
 
 use crate::plan::Mode;
 use crate::planner::{Origin, Planner};
@@ -186,7 +186,10 @@ fn session_for(station: &Station, job: &Job, place: &Place, after: Option<u32>) 
     }
     match (after, latest) {
         (Some(after), _) if after != had => {
-            bail!(Code::GuardMismatch.error(format!("{id} has had {had} attempts, not {after}")))
+            bail!(
+                Code::GuardMismatch
+                    .error(format!("{id} has had {}, not {after}", text::counted(had, "attempt")))
+            )
         }
         (Some(_), Some(latest)) if latest.halted()?.is_some() => {
             bail!(Code::GuardMismatch.error(format!("{id} was stopped")))

@@ -1,8 +1,9 @@
 //! From how a session's attempts ended to a restart or a quarantine. Values in, a value out.
 
-use grid_core::clock;
 use grid_core::record::{Cap, Exit, ExitOutcome, FailureClass};
 use grid_core::settings::Recovery;
+use grid_core::{clock, text};
+use signal_hook::consts::{SIGHUP, SIGTERM};
 
 use super::{Course, Hold};
 
@@ -31,11 +32,20 @@ impl End {
         !self.is_halted && !self.is_success() && self.exit.outcome != ExitOutcome::Failed
     }
 
+    /// A shutdown signals all processes in any order, so the agent may end before its supervisor hears.
+    fn is_by_shutdown(&self) -> bool {
+        // A program that handles the signal exits as a shell would report it.
+        let signal = self.exit.signal.or(self.exit.code.map(|code| code - 128));
+        let was_told = self.exit.class == Some(FailureClass::Crash)
+            && matches!(signal, Some(SIGTERM | SIGHUP));
+        self.is_of_earlier_boot && (self.is_cut_short() || was_told)
+    }
+
     fn is_crash(&self) -> bool {
         let is_own =
             matches!(self.exit.class, None | Some(FailureClass::Crash | FailureClass::Timeout));
-        self.exit.outcome == ExitOutcome::Failed && is_own
-            || self.is_cut_short() && !self.is_of_earlier_boot
+        let has_failed = self.exit.outcome == ExitOutcome::Failed && is_own;
+        (has_failed || self.is_cut_short()) && !self.is_by_shutdown()
     }
 
     pub(super) fn reason(&self) -> &str {
@@ -72,11 +82,11 @@ pub(super) fn after_failure(end: &End, count: u32, rules: &Recovery) -> Course {
         ),
         // The station pauses, and the bead pays nothing.
         cap if cap.is_some() || crate::pause::cause_of(&end.exit).is_some() => again(reason),
-        _ if end.is_cut_short() && end.is_of_earlier_boot => again("the machine was restarted"),
+        _ if end.is_by_shutdown() => again("the machine was restarted"),
         _ if !end.is_crash() => Course::hold(Hold::Failed, format!("the agent failed: {reason}")),
         _ if count >= rules.crashes.0 => Course::Hold {
             cause: Hold::Quarantine,
-            reason: format!("the agent crashed {count} times: {reason}"),
+            reason: format!("the agent crashed {}: {reason}", text::counted(count, "time")),
             until: Some(later(rules.quarantine.0)),
         },
         _ => Course::Restart {

@@ -3,6 +3,7 @@
 use grid_core::Code;
 use grid_core::record::{JobError, Land, LandOutcome, Pr, Usage};
 use grid_core::settings::Settings;
+use grid_core::text;
 use grid_runtime::Allowance;
 use jiff::Timestamp;
 
@@ -160,7 +161,10 @@ impl Claim {
         self.rounds += 1;
         let (number, most) = (self.rounds - self.rounds_granted, settings.budget.rounds);
         self.course = if number > most {
-            Course::hold(Hold::Rounds, format!("its {most} rounds are used up, and {reason}"))
+            Course::hold(
+                Hold::Rounds,
+                format!("it has used up its {}, and {reason}", text::counted(most, "round")),
+            )
         } else {
             Course::Restart { at: now, reason: format!("round {number} of {most}: {reason}") }
         };

@@ -153,8 +153,8 @@ pub fn limits(settings: &Settings) -> Vec<String> {
     let Settings { dispatch, agent, land, spawn, reap, budget, .. } = settings;
     vec![
         format!(
-            "{} agents at once (dispatch.jobs), for beads of type {} (dispatch.types)",
-            dispatch.jobs.0,
+            "{} at once (dispatch.jobs), for beads of type {} (dispatch.types)",
+            text::counted(dispatch.jobs.0, "agent"),
             dispatch.types.join(", ")
         ),
         format!(

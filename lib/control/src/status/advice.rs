@@ -1,7 +1,7 @@
 //! The next command, for whatever will not go on by itself.
 
 use anyhow::Result;
-use grid_core::{BeadId, Station};
+use grid_core::{BeadId, Station, text};
 use jiff::Timestamp;
 
 use super::{Activity, Evidence, Execution, Note, Overview};
@@ -108,7 +108,13 @@ impl Overview {
     /// What concerns no one session, each with the command for it.
     pub fn notices(&self) -> Vec<(String, Option<String>)> {
         let dropped = (self.dropped_records > 0).then(|| {
-            (format!("the trajectory has dropped {} records", self.dropped_records), None)
+            (
+                format!(
+                    "the trajectory has dropped {}",
+                    text::counted(self.dropped_records, "record")
+                ),
+                None,
+            )
         });
         let paused = self.pauses.iter().map(|pause| {
             let next = match pause.cause {
