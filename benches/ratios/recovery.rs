@@ -114,16 +114,19 @@ pub(crate) fn idle() {
         let stat = std::fs::read_to_string(format!("/proc/{}/stat", dispatcher.pid())).unwrap();
         stat.split(' ').skip(13).take(4).map(|field| field.parse::<u64>().unwrap()).sum()
     };
-    let before = ticks();
     station.ok("touch ~/then");
-    std::thread::sleep(WATCHED);
-    let used = Duration::from_millis(10 * (ticks() - before));
-    amount(
-        "An idle dispatcher and its children: share of a core",
-        1000.0 * used.div_duration_f64(WATCHED),
-        "‰",
-        1.0,
-    );
+    // Pull requests are polled often after a start or a push, and then more and more seldom.
+    for when in ["its first two minutes", "the next two"] {
+        let before = ticks();
+        std::thread::sleep(WATCHED);
+        let used = Duration::from_millis(10 * (ticks() - before));
+        amount(
+            &format!("An idle dispatcher and its children, in {when}: share of a core"),
+            1000.0 * used.div_duration_f64(WATCHED),
+            "‰",
+            1.0,
+        );
+    }
     let written = station.ok("find . -newer ~/then").stdout.lines().count();
     amount("Files that it changed", written as f64, "files", 0.0);
     dispatcher.signal(Signal::SIGTERM);
