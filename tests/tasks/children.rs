@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::approvals::call;
 use super::{await_operation, events, kill_owner, operation, task};
 use crate::support::{Station, assert_has, eventually, is_alive};
 
@@ -225,4 +226,34 @@ fn what_a_child_cannot_be_given_is_named() {
         (&forked["task"]["child"]["left_out"], &*station.await_line("refused")),
         (&json!(["n", "s"]), "1")
     );
+}
+
+/// The parent is heard of by its output or by its hook, and writes its rows once the fork has begun.
+#[test]
+fn a_childs_context_has_what_the_parent_writes_late() {
+    let by_output = r#"echo '{"type":"assistant","uuid":"late","message":{}}'"#.to_owned();
+    let by_hook = format!("echo '{}' | grid-hook claude", call("PreToolUse", "late", "ls"));
+    for tell in [by_output, by_hook] {
+        let station = Station::plain().stand_in(&format!(
+            r#"test -z "$GRID_PARENT_ID" || {{ say child; result; exit; }}
+            mkdir -p ~/.claude/projects/p; cd ~/.claude/projects/p
+            echo '{{"type":"user","uuid":"first","message":{{"content":"Go."}}}}' >talk.jsonl
+            init talk; {tell}; echo '{{"type":"assistant","parent_tool_use_id":"t","message":{{"id":"sub","usage":{{"input_tokens":7}}}}}}'
+            until test -e ~/forked; do sleep 0.02; done; sleep 0.3
+            echo '{{"type":"assistant","uuid":"late","parentUuid":"first"}}' >>talk.jsonl
+            exec sleep 600"#
+        ));
+        station.ok("grid-spawn start app-1");
+        let heard = "grep -qs 'input_tokens.: *7' .git/grid/sessions/*/*/progress.json";
+        eventually("the parent to be heard", || station.sh(heard).status == 0);
+        let forking = station.background(&format!("grid-task {} --context all", fork("a", "b")));
+        eventually("the fork", || {
+            station.ok("grid-task observe app-1").stdout.contains(r#""op":"fork""#)
+        });
+        station.ok("touch ~/forked");
+        let manifest = &forking.wait().exits(0).job()["task"]["child"]["context"];
+        let pinned = station.ok(&format!("cat {manifest}")).stdout;
+        let pinned: Value = serde_json::from_str(&pinned).unwrap();
+        assert_eq!(pinned["chunks"][0]["lines"], json!([1, 2]), "{tell}");
+    }
 }

@@ -151,6 +151,9 @@ struct System {
 #[derive(Deserialize)]
 struct Assistant {
     message: Message,
+    uuid: Option<String>,
+    /// Set for a subagent, which has a transcript of its own.
+    parent_tool_use_id: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -248,6 +251,7 @@ struct Stream {
     /// The id of the latest call of each working tool.
     last_calls: BTreeMap<String, String>,
     last_message: String,
+    last_row: Option<String>,
     /// What the messages since the last result began with. It stands in if no result follows.
     open_turn: Usage,
     closed_turns: Usage,
@@ -281,6 +285,7 @@ impl Reader for Stream {
             has_begun: self.has_begun,
             summary: self.summary.clone(),
             session: self.session.clone(),
+            last_row: self.last_row.clone(),
             usage: self.has_begun.then_some(usage),
         }
     }
@@ -299,8 +304,11 @@ impl Stream {
         }
     }
 
-    fn assistant(&mut self, Assistant { message }: Assistant) {
+    fn assistant(&mut self, Assistant { message, uuid, parent_tool_use_id }: Assistant) {
         self.reopen();
+        if parent_tool_use_id.is_none() {
+            self.last_row = uuid;
+        }
         self.has_begun |= message.model != NO_MODEL;
         // Each block of a message has a line of its own, and each line repeats the usage.
         if message.id != self.last_message {

@@ -120,6 +120,8 @@ pub struct Report {
     pub summary: Option<String>,
     /// The agent's own name for the conversation.
     pub session: Option<String>,
+    /// The id that its latest message has in the transcript, where that is written later than the output.
+    pub last_row: Option<String>,
     /// What this run alone used.
     pub usage: Option<Usage>,
 }

@@ -26,12 +26,12 @@ pub(crate) fn play<Args: Parser>(arguments: &[OsString]) -> Option<ExitCode> {
         (KEEPER_ROLE, [folder]) => {
             grid_runtime::keep(Path::new(folder), &std::env::vars_os().collect()).map(|()| 0)
         }
-        (FORK_ROLE, [parent, id, leftovers]) => {
+        (FORK_ROLE, [parent, id, handover]) => {
             let id = id.to_str()?.parse().ok()?;
             grid_runtime::run_child(
                 Path::new(parent),
                 &id,
-                leftovers.to_str()?,
+                handover.to_str()?,
                 options::invocation(),
             )
             .map(|()| 0)

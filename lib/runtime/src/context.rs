@@ -1,6 +1,7 @@
 //! The part of a parent's conversation that a child begins with: pinned once, and staged from there.
 
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, bail};
 use grid_core::settings::AgentKind;
@@ -11,6 +12,10 @@ use serde::{Deserialize, Serialize};
 use crate::Attempt;
 use crate::attempt::session_dir;
 use crate::redact::Redactor;
+
+/// How long a transcript may take to catch up with its agent. A subagent's call never shows in it.
+const LAG: Duration = Duration::from_secs(5);
+const PAUSE: Duration = Duration::from_millis(25);
 
 #[derive(Serialize, Deserialize)]
 struct Manifest {
@@ -41,24 +46,47 @@ fn manifest_path(station: &Station, child: &BeadId) -> PathBuf {
     session_dir(station, child).join("context/manifest.json")
 }
 
+/// The parent's transcript and its conversation's id, once the file has every id that was `heard`.
+/// Claude Code writes its rows some time after it has acted on them.
+fn caught_up(station: &Station, parent: &Attempt, heard: &[String]) -> Option<(PathBuf, String)> {
+    let (agent, began) = (grid_agents::agent(parent.agent()), Instant::now());
+    let has_all = |file: &Path| {
+        std::fs::read(file).is_ok_and(|rows| {
+            let rows = String::from_utf8_lossy(&rows);
+            heard.iter().all(|id| rows.contains(id))
+        })
+    };
+    loop {
+        let progress = parent.progress();
+        let found = progress.agent_session.and_then(|id| {
+            Some((agent.transcript(&station.env, &id).or(progress.transcript)?, id))
+        });
+        if heard.is_empty()
+            || began.elapsed() > LAG
+            || found.as_ref().is_some_and(|(file, _)| has_all(file))
+        {
+            return found;
+        }
+        std::thread::sleep(PAUSE);
+    }
+}
+
 /// Gives the manifest's path, unless the child starts fresh. The manifest is written last.
 pub(crate) fn pin(
     station: &Station,
     parent: &Attempt,
     Context(count): Context,
+    heard: &[String],
     child: &BeadId,
 ) -> Result<Option<PathBuf>> {
     let path = manifest_path(station, child);
     if count == 0 || store::exists(&path)? {
         return Ok((count > 0).then_some(path));
     }
-    let (agent, progress) = (grid_agents::agent(parent.agent()), parent.progress());
-    let memory = agent
+    let memory = grid_agents::agent(parent.agent())
         .memory()
         .ok_or_else(|| Code::Unsupported.error("a command has no conversation to pass on"))?;
-    let found = progress
-        .agent_session
-        .and_then(|id| Some((agent.transcript(&station.env, &id).or(progress.transcript)?, id)));
+    let found = caught_up(station, parent, heard);
     let exchanges = found
         .as_ref()
         .filter(|(file, _)| file.exists())

@@ -27,6 +27,16 @@ pub(crate) const FORK_VARIABLE: &str = "GRID_FORK";
 /// Carries the overrides of a start to the children's.
 pub(crate) const OVERRIDES_VARIABLE: &str = "GRID_OVERRIDES";
 
+/// What the parent's supervisor tells a runner.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+pub(crate) struct Handover {
+    /// What earlier runners had started.
+    pub(crate) leftovers: Vec<Identity>,
+    /// The ids of the latest that the parent is known to have said and done.
+    pub(crate) heard: Vec<String>,
+}
+
 /// A line from a runner to the parent's supervisor.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -47,17 +57,18 @@ struct Child {
     session: BeadId,
 }
 
-/// A runner's whole life. `leftovers` lists, in JSON, what earlier runners had started.
+/// A runner's whole life. `handover` is the JSON that its supervisor gave it.
 pub fn run_child(
     parent: &Path,
     id: &OperationId,
-    leftovers: &str,
+    handover: &str,
     invocation: Invocation,
 ) -> Result<()> {
     let parent = Attempt::at(parent.into())?.context("the parent has no plan")?;
     let Some(Open { body: Operation::Fork(fork), state, .. }) = parent.mailbox().open(id)? else {
         anyhow::bail!("{id} is no open fork")
     };
+    let Handover { leftovers, heard } = serde_json::from_str(handover)?;
     let child = Child::of(parent, fork, invocation);
     let unknown = |error| Answer::unknown(Problem::of(&error).message);
     let failed = |error: &anyhow::Error| {
@@ -65,10 +76,8 @@ pub fn run_child(
         Answer::trouble(Outcome::Failed, code, message).with("hint", hint)
     };
     tell(&Word::Ended(match (child, state) {
-        (Ok(child), State::Cancelling) => {
-            child.drain(serde_json::from_str(leftovers)?).unwrap_or_else(unknown)
-        }
-        (Ok(child), _) => match child.start() {
+        (Ok(child), State::Cancelling) => child.drain(leftovers).unwrap_or_else(unknown),
+        (Ok(child), _) => match child.start(&heard) {
             Ok(attempt) => attempt
                 .wait(&child.station)
                 .map_or_else(unknown, |exit| child.result(&attempt, &exit)),
@@ -128,7 +137,7 @@ impl Child {
         Ok(Self { place: substation.place(id("t")?), session: id("s")?, station, parent, fork })
     }
 
-    fn start(&self) -> Result<Attempt> {
+    fn start(&self, heard: &[String]) -> Result<Attempt> {
         let Self { station, parent, fork, place, session } = self;
         let latest = Attempt::latest(station, session)?;
         let known =
@@ -137,7 +146,7 @@ impl Child {
         let child = match known.filter(|_| latest.is_some()) {
             Some(child) => child,
             None => {
-                let context = context::pin(station, parent, fork.context, session)?;
+                let context = context::pin(station, parent, fork.context, heard, session)?;
                 let (start, left_out) =
                     Repo::open(station, &place.substation)?.fork(parent.worktree(), place)?;
                 json!({ "label": fork.label, "bead": place.bead, "session": session, "branch": place.branch, "worktree": place.path, "start": start, "context": context, "left_out": left_out })

@@ -40,8 +40,11 @@ fn a_success_and_its_resume_each_count_their_own_usage() {
             usage: usage(200, 0, 40, cost),
             ..Report::default()
         };
-        assert_eq!(first, expected);
-        assert_eq!(resumed(kind, &recorded(kind, "resume"), first.usage.unwrap()), expected);
+        let second = resumed(kind, &recorded(kind, "resume"), first.usage.unwrap());
+        for mut report in [first, second] {
+            assert_eq!(report.last_row.take().is_some(), kind == Claude);
+            assert_eq!(report, expected);
+        }
     }
 }
 

@@ -47,6 +47,9 @@ impl Desk {
                 hook.agent_session.clone(),
                 self.conversation.1.take().or(hook.transcript.clone()),
             );
+            if hook.stage == Stage::Before {
+                self.last_call = Some(hook.call.call.clone());
+            }
         }
         let Call { call, tool, subject, .. } = &hook.call;
         if hook.stage != Stage::Before {

@@ -108,6 +108,8 @@ pub struct Desk {
     force_at: Option<Instant>,
     /// The agent's own name for its conversation, and its file.
     pub conversation: (Option<String>, Option<std::path::PathBuf>),
+    /// The id of the latest tool call in that conversation.
+    pub last_call: Option<String>,
     #[cfg(test)]
     off: Option<Guard>,
 }
@@ -134,6 +136,7 @@ impl Desk {
             is_winding_up: false,
             force_at: None,
             conversation: (None, None),
+            last_call: None,
             #[cfg(test)]
             off: None,
         })

@@ -13,7 +13,7 @@ use grid_mailbox::{Answer, OperationId, State};
 use nix::sys::signal::Signal;
 
 use super::{Event, Supervisor};
-use crate::fork::{FORK_ROLE, FORK_VARIABLE, Word};
+use crate::fork::{FORK_ROLE, FORK_VARIABLE, Handover, Word};
 
 /// How often a runner is started for one child.
 const TRIES: u32 = 4;
@@ -39,6 +39,8 @@ pub(super) struct Children {
     runners: HashMap<OperationId, Runner>,
     /// What runners get beyond the agent's environment.
     pub(super) env: Env,
+    /// The agent's latest message, which a child's context must not lack.
+    pub(super) last_row: Option<String>,
     is_abandoned: bool,
 }
 
@@ -123,11 +125,13 @@ impl Supervisor {
     fn spawn_runner(&self, id: &OperationId, leftovers: &[Identity]) -> Result<Option<Identity>> {
         let plan = &self.attempt.plan;
         plan.caps.share(plan.attempt, self.progress.usage.unwrap_or_default())?;
+        let heard = self.children.last_row.iter().chain(&self.desk.last_call).cloned().collect();
+        let handover = Handover { leftovers: leftovers.into(), heard };
         let mut command = Command::new(&plan.exe);
         command
             .arg(FORK_ROLE)
             .arg(&self.attempt.dir)
-            .args([id.as_str(), &serde_json::to_string(leftovers)?]);
+            .args([id.as_str(), &serde_json::to_string(&handover)?]);
         command
             .env_clear()
             .envs(self.env.iter().chain(self.children.env.iter()))

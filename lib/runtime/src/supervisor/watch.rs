@@ -118,8 +118,9 @@ impl Supervisor {
             course.ends_at = after(self.attempt.plan.limits.exit_grace).filter(|_| is_finished);
         }
         if report.session.is_some() && report.session != self.desk.conversation.0 {
-            self.desk.conversation = (report.session, None);
+            (self.desk.conversation, self.desk.last_call) = ((report.session, None), None);
         }
+        self.children.last_row = report.last_row;
         self.publish(|progress| progress.is_finished = is_finished);
         course.cap = self.meter(report.usage).or(course.cap);
         // A result that has been paid for is kept.
