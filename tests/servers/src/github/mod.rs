@@ -110,11 +110,12 @@ impl GitHub {
         self.repository().requests
     }
 
-    /// Refuse every request with this limit, or with `None` serve them again.
+    /// Keep check runs from the token, as GitHub does with a fine-grained one.
     pub fn hide_check_runs(&self) {
         self.repository().activity.hides_runs = true;
     }
 
+    /// Refuse every request with this limit, or with `None` serve them again.
     pub fn set_limit(&self, limit: Option<Limit>) {
         self.repository().limit = limit;
     }
