@@ -257,3 +257,11 @@ fn a_childs_context_has_what_the_parent_writes_late() {
         assert_eq!(pinned["chunks"][0]["lines"], json!([1, 2]), "{tell}");
     }
 }
+
+#[test]
+fn a_file_that_goes_while_the_parents_are_read_fails_no_fork() {
+    let station = station("exec sleep 600");
+    station.ok("grid-spawn start app-1; git config filter.tidy.clean 'rm -f b; cat'");
+    station.within("app-1", "echo 'a filter=tidy' >.gitattributes; echo x >a; echo x >b");
+    assert_eq!(task(&station, &(fork("c", "echo ?") + " --wait"))["text"], "a f");
+}

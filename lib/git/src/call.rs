@@ -11,6 +11,10 @@ use crate::stale;
 
 /// How often a command is run again after it lost a race for one of git's locks.
 const RETRIES: usize = 4;
+/// How often one is run again after a file went or shrank under it, and git's words for that.
+const REREADS: usize = 30;
+const CHANGED: [&str; 3] =
+    ["No such file or directory", "short read while indexing", "unstable object source data"];
 
 /// A git command that is being put together. Options for git itself come before `verb`.
 #[derive(Clone)]
@@ -100,6 +104,20 @@ impl Git {
 
     pub(crate) fn run(self) -> Result<()> {
         self.or_fail(Code::GitFailed).map(drop)
+    }
+
+    /// For a command that only reads a worktree whose agent may be at work.
+    pub(crate) fn amid_changes(self) -> Result<Output> {
+        for _ in 0..REREADS {
+            let output = self.clone().output()?;
+            if output.status.success() {
+                return Ok(output);
+            }
+            if !CHANGED.iter().any(|words| output.stderr.contains(words)) {
+                break;
+            }
+        }
+        self.or_fail(Code::GitFailed)
     }
 
     pub(crate) fn text(self) -> Result<String> {

@@ -38,9 +38,9 @@ impl Repo<'_> {
                 .transpose()?;
             let git = self.wary_git(&place.path).set("core.safecrlf=false");
             let scratch = ScratchIndex::of(git, &tree.admin)?;
-            scratch.git.clone().verb("add --all --intent-to-add").run()?;
+            scratch.git.clone().verb("add --all --intent-to-add").amid_changes()?;
             let from = tip.flatten().unwrap_or(tree.marker.base_sha.clone());
-            diff(scratch.git.clone()).args([&from, "--"]).run()?;
+            diff(scratch.git.clone()).args([&from, "--"]).amid_changes()?;
         }
         let mut bytes = Vec::new();
         let is_cut =

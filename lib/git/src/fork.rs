@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use grid_core::{Place, Repository};
 
 use crate::Repo;
+use crate::call::{fields, path_of};
 use crate::repo::local;
 use crate::status::{Kind, ScratchIndex};
 
@@ -27,11 +28,11 @@ impl Repo<'_> {
         let nested: Vec<String> =
             nested.map(|entry| entry.name().trim_end_matches('/').into()).collect();
         let excluded = nested.iter().map(|path| format!(":(exclude,literal){path}"));
-        scratch.git.clone().verb("add --all -- .").args(excluded).run()?;
-        let dirty =
-            scratch.git.clone().verb("diff -z --name-only --ignore-submodules=none").listed()?;
-        let dirty = dirty
-            .iter()
+        scratch.git.clone().verb("add --all -- .").args(excluded).amid_changes()?;
+        let dirty = scratch.git.clone().verb("diff -z --name-only --ignore-submodules=none");
+        let dirty = dirty.amid_changes()?.stdout;
+        let dirty = fields(&dirty)
+            .map(path_of)
             .filter(|path| top.join(path).is_dir())
             .map(|path| path.to_string_lossy().into());
         let left_out =
