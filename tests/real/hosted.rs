@@ -166,11 +166,12 @@ impl Forge for Gitea {
         eventually("Gitea's trial merge", || {
             let path = format!("pulls/{number}/merge");
             let (status, answer) = self.call("writer", "POST", &path, json!({ "Do": "squash" }));
-            assert!(matches!(status, 200 | 405 | 409), "{path} gave {status}: {answer}");
+            // Right after a rival's merge it can fail inside, and does not say how far it got.
+            assert!(matches!(status, 200 | 405 | 409 | 500), "{path} gave {status}: {answer}");
             if std::mem::replace(&mut said, answer) != said {
                 println!("{path} gave {status}: {said}");
             }
-            is_merged = status == 200;
+            is_merged = status == 200 || get(self, &format!("pulls/{number}"))["merged"] == true;
             is_merged || conflicts(self, number)
         });
         is_merged
