@@ -22,6 +22,7 @@ pub(crate) struct Git {
     run: Run,
     /// Where locks may be mended: git's common directory, and the folders that git is run from.
     scope: stale::Scope,
+    rereads: usize,
 }
 
 impl Git {
@@ -32,7 +33,7 @@ impl Git {
             .env("GIT_CEILING_DIRECTORIES", top.parent().unwrap_or(top))
             // Some of git's messages are matched.
             .env("LANGUAGE", "en");
-        Self { run, scope }
+        Self { run, scope, rereads: 0 }
     }
 
     fn map(self, change: impl FnOnce(Run) -> Run) -> Self {
@@ -46,6 +47,11 @@ impl Git {
     /// For what runs under the repository's lock, where a hook that calls grid would wait for ever.
     pub(crate) fn without_hooks(self) -> Self {
         self.set("core.hooksPath=/dev/null")
+    }
+
+    /// For what only reads a worktree whose agent may be at work.
+    pub(crate) fn amid_changes(self) -> Self {
+        Self { rereads: REREADS, ..self }
     }
 
     /// The command and its fixed options, separated by blanks.
@@ -79,14 +85,19 @@ impl Git {
 
     /// Runs to the end, whatever the exit status.
     pub(crate) fn output(self) -> Result<Output> {
-        let mut output = self.run.clone().output()?;
-        for _ in 0..RETRIES {
-            if output.status.success() || !self.scope.is_worth_retrying(&output.stderr)? {
-                break;
+        let (mut retries, mut rereads) = (RETRIES, self.rereads);
+        loop {
+            let output = self.run.clone().output()?;
+            if output.status.success() {
+                return Ok(output);
+            } else if retries > 0 && self.scope.is_worth_retrying(&output.stderr)? {
+                retries -= 1;
+            } else if rereads > 0 && CHANGED.iter().any(|words| output.stderr.contains(words)) {
+                rereads -= 1;
+            } else {
+                return Ok(output);
             }
-            output = self.run.clone().output()?;
         }
-        Ok(output)
     }
 
     pub(crate) fn or_fail(self, code: Code) -> Result<Output> {
@@ -104,20 +115,6 @@ impl Git {
 
     pub(crate) fn run(self) -> Result<()> {
         self.or_fail(Code::GitFailed).map(drop)
-    }
-
-    /// For a command that only reads a worktree whose agent may be at work.
-    pub(crate) fn amid_changes(self) -> Result<Output> {
-        for _ in 0..REREADS {
-            let output = self.clone().output()?;
-            if output.status.success() {
-                return Ok(output);
-            }
-            if !CHANGED.iter().any(|words| output.stderr.contains(words)) {
-                break;
-            }
-        }
-        self.or_fail(Code::GitFailed)
     }
 
     pub(crate) fn text(self) -> Result<String> {

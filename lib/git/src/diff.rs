@@ -36,11 +36,11 @@ impl Repo<'_> {
                 .commit_of(&base_on(tree.marker.base.clone())?.tracking())?
                 .map(|tip| self.merge_base(&local(&place.branch), &tip))
                 .transpose()?;
-            let git = self.wary_git(&place.path).set("core.safecrlf=false");
+            let git = self.wary_git(&place.path).set("core.safecrlf=false").amid_changes();
             let scratch = ScratchIndex::of(git, &tree.admin)?;
-            scratch.git.clone().verb("add --all --intent-to-add").amid_changes()?;
+            scratch.git.clone().verb("add --all --intent-to-add").run()?;
             let from = tip.flatten().unwrap_or(tree.marker.base_sha.clone());
-            diff(scratch.git.clone()).args([&from, "--"]).amid_changes()?;
+            diff(scratch.git.clone()).args([&from, "--"]).run()?;
         }
         let mut bytes = Vec::new();
         let is_cut =

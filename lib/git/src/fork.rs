@@ -7,7 +7,6 @@ use anyhow::{Context, Result};
 use grid_core::{Place, Repository};
 
 use crate::Repo;
-use crate::call::{fields, path_of};
 use crate::repo::local;
 use crate::status::{Kind, ScratchIndex};
 
@@ -22,17 +21,18 @@ impl Repo<'_> {
         let top = dir.ancestors().find(has_git).context("the parent's checkout is gone")?;
         let git_dir = Repository::git_dir_of(top)?.unwrap_or_default();
         let status = self.status(top, &git_dir)?;
-        let scratch = ScratchIndex::of(self.wary_git(top).set("core.safecrlf=false"), &git_dir)?;
+        let git = self.wary_git(top).set("core.safecrlf=false").amid_changes();
+        let scratch = ScratchIndex::of(git, &git_dir)?;
         status.oddities.clear_flags(&scratch.git)?;
         let nested = status.entries.iter().filter(|entry| entry.kind == Kind::Nested);
         let nested: Vec<String> =
             nested.map(|entry| entry.name().trim_end_matches('/').into()).collect();
         let excluded = nested.iter().map(|path| format!(":(exclude,literal){path}"));
-        scratch.git.clone().verb("add --all -- .").args(excluded).amid_changes()?;
-        let dirty = scratch.git.clone().verb("diff -z --name-only --ignore-submodules=none");
-        let dirty = dirty.amid_changes()?.stdout;
-        let dirty = fields(&dirty)
-            .map(path_of)
+        scratch.git.clone().verb("add --all -- .").args(excluded).run()?;
+        let dirty =
+            scratch.git.clone().verb("diff -z --name-only --ignore-submodules=none").listed()?;
+        let dirty = dirty
+            .iter()
             .filter(|path| top.join(path).is_dir())
             .map(|path| path.to_string_lossy().into());
         let left_out =
