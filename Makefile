@@ -54,7 +54,7 @@ chaos:
 lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets --test real -- -D warnings
-	RUSTFLAGS='--cfg grid_posix' $(CARGO) clippy --locked --package grid-core --target-dir "$(TARGET)/posix" -- -D warnings
+	RUSTFLAGS='--cfg grid_posix' $(CARGO) clippy --locked --package grid-sys --target-dir "$(TARGET)/posix" -- -D warnings
 	scripts/lint-scripts.sh "$(REAL)"
 
 # ONLY=add,gates runs some of the measurements.

@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::Path;
 
-use grid_core::program::TOOLS;
-use grid_core::settings::Settings;
-use grid_core::{Code, Severity};
+use grid_model::settings::Settings;
+use grid_model::{Code, Severity};
+use grid_sys::program::TOOLS;
 
 use crate::support::Station;
 

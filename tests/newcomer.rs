@@ -13,7 +13,7 @@ fn init_states_the_caps_and_does_not_urge_a_run_that_would_fail() {
 fn help_leads_to_every_tool_and_mistakes_are_told_in_one_style() {
     let station = Station::plain();
     let help = station.ok("grid -h").stdout;
-    for tool in grid_core::program::TOOLS.iter().filter_map(|tool| tool.strip_prefix("grid-")) {
+    for tool in grid_sys::program::TOOLS.iter().filter_map(|tool| tool.strip_prefix("grid-")) {
         assert!(help.split([' ', ',', ':']).any(|word| word == tool), "{tool}");
     }
     assert!(station.ok("grid help spawn stop").stdout.contains("grid-spawn stop"));
@@ -49,7 +49,7 @@ fn pull_requests_and_verdicts_are_tables_and_reaped_work_still_has_its_diff() {
     assert!(station.on_terminal("grid-reap --all --json").starts_with('{'));
 
     let opened = station.opened();
-    let place = opened.place(&grid_core::Bead::named("app-1")).unwrap();
+    let place = opened.place(&grid_model::Bead::named("app-1")).unwrap();
     let diff = grid_git::Repo::open(&opened, &place.substation).unwrap().diff(&place).unwrap();
     assert!(!place.path.exists() && diff.contains("\n+work\n"), "{diff}");
 }

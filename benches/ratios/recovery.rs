@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use grid_core::{AttemptId, BeadId};
+use grid_model::{AttemptId, BeadId};
 use grid_trajectory::{About, Entry, Kind, Trajectory};
 use nix::sys::signal::Signal;
 use serde_json::json;

@@ -27,7 +27,7 @@ pub(crate) fn hook() {
         let answer = hook.output().unwrap().stdout;
         let (ours, began) = (began.elapsed(), Instant::now());
         for name in ["request", "result"] {
-            grid_core::store::write_cache(
+            grid_sys::store::write_cache(
                 &station.home.join(format!("floor/{name}-{round}")),
                 &given,
             )

@@ -2,8 +2,8 @@
 
 use clap::Parser;
 use grid_cli::Targets;
-use grid_core::BeadId;
 use grid_ledger::{Change, Draft, Transition};
+use grid_model::BeadId;
 
 /// Write to the ledger: bd, or the built-in one
 ///

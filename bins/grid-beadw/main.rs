@@ -3,8 +3,9 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use grid_cli::{Jobs, Step, Targets, Tool};
 use grid_control::{Claimant, Decision, Detail, Pace, Release};
-use grid_core::{Bead, BeadId, Code, Job, Problem, Records, Station, text};
 use grid_ledger::Ledger;
+use grid_model::{Bead, BeadId, Code, Job, Problem, Records, text};
+use grid_station::Station;
 
 mod args;
 mod show;

@@ -5,8 +5,9 @@ use std::io::IsTerminal;
 use anyhow::Result;
 use grid_agents::Choice;
 use grid_cli::{Listing, Tool};
-use grid_core::{Bead, Job, Station, text};
 use grid_ledger::Ledger;
+use grid_model::{Bead, Job, text};
+use grid_station::Station;
 
 pub(crate) fn created(tool: &Tool, station: &Station, bead: &Bead) {
     if !std::io::stderr().is_terminal() {

@@ -3,7 +3,8 @@
 use anyhow::{Result, bail};
 use grid_cli::Tool;
 use grid_control::Task;
-use grid_core::{Code, Problem, Station};
+use grid_model::{Code, Problem};
+use grid_station::Station;
 use serde_json::Value;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;

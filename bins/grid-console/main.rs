@@ -5,8 +5,8 @@ use anyhow::{Result, bail};
 use clap::Parser;
 use grid_cli::Tool;
 use grid_control::Task;
-use grid_core::Code;
 use grid_mailbox::OperationId;
+use grid_model::Code;
 
 mod headless;
 

@@ -4,7 +4,8 @@ use anyhow::Result;
 use clap::Parser;
 use grid_cli::{Listing, Tool};
 use grid_control::dispatch::{self, Audience, Until};
-use grid_core::{Code, Invocation, Job, Station};
+use grid_model::{Code, Job};
+use grid_station::{Invocation, Station};
 
 /// Take ready beads to merged pull requests, by running the other tools in a loop
 ///

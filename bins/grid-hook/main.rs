@@ -3,7 +3,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Parser;
 use grid_cli::Tool;
-use grid_core::settings::AgentKind;
+use grid_model::settings::AgentKind;
 
 /// Larger than any call that an agent makes.
 const MAX_CALL_BYTES: usize = 64 << 20;
@@ -59,7 +59,7 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
     match grid_runtime::answer_hook(kind, tool.read_text(MAX_CALL_BYTES), &tool.invocation) {
         Ok(answer) => answer.map_or(Ok(()), |answer| tool.print(&answer)),
         // To an agent, any status of 2 is a denial.
-        Err(error) => Err(grid_core::Code::StepFailed.error(format!("{error:#}")).into()),
+        Err(error) => Err(grid_model::Code::StepFailed.error(format!("{error:#}")).into()),
     }
 }
 

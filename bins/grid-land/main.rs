@@ -4,8 +4,8 @@ use anyhow::Result;
 use clap::Parser;
 use grid_cli::{Step, Targets, Tool};
 use grid_control::Detail;
-use grid_core::record::Land;
-use grid_core::text;
+use grid_model::report::Land;
+use grid_model::text;
 
 /// Commit what is left in a bead's worktree, verify it, push it and open the pull request
 ///

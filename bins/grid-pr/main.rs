@@ -4,9 +4,9 @@ use anyhow::Result;
 use clap::Parser;
 use grid_cli::{Listing, Targets, Tool};
 use grid_control::Detail;
-use grid_core::Job;
-use grid_core::pr::CheckState;
-use grid_core::record::{Pr, word};
+use grid_model::Job;
+use grid_model::pr::CheckState;
+use grid_model::report::{Pr, word};
 
 /// The jobs that have already arrived are asked about together, up to this many.
 const BATCH: usize = 1000;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Parser;
 use grid_cli::{Listing, Tool};
 use grid_control::Readiness;
-use grid_core::Job;
+use grid_model::Job;
 
 /// Print the ready beads that this station owns, as jobs
 ///

@@ -5,9 +5,9 @@ use anyhow::Result;
 use clap::Parser;
 use grid_cli::{Listing, Targets, Tool};
 use grid_control::{Detail, ReapOptions};
-use grid_core::Job;
-use grid_core::record::{Reap, word};
 use grid_git::GateName;
+use grid_model::Job;
+use grid_model::report::{Reap, word};
 
 /// Remove the worktrees that are safe to remove
 ///
@@ -81,7 +81,7 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
         }
         if !jobs.is_empty() || !has_swept && args.all {
             sweep(substations)
-                .unwrap_or_else(|error| tool.complain("", &grid_core::Problem::of(&error)));
+                .unwrap_or_else(|error| tool.complain("", &grid_model::Problem::of(&error)));
             has_swept = true;
         }
         problems

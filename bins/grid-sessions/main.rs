@@ -4,8 +4,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use grid_cli::Tool;
-use grid_core::{Code, Problem, Station};
+use grid_model::{Code, Problem};
 use grid_service::{Event, Load, Reduce, Reply, Request, Roots, Service};
+use grid_station::Station;
 use grid_transcripts::{Homes, Query, Scope, View};
 
 use crate::args::{Args, List, Show, Verb};
@@ -85,7 +86,7 @@ fn list(service: &Service, printer: Printer, list: List) -> Result<()> {
         let mut reply = reply?;
         if let Reply::Discovered { sessions, .. } = &mut reply {
             let is_wanted =
-                |bead: &grid_core::BeadId| list.beads.iter().any(|id| id == bead.as_str());
+                |bead: &grid_model::BeadId| list.beads.iter().any(|id| id == bead.as_str());
             sessions.retain(|found| {
                 list.beads.is_empty() || found.descriptor.bead.as_ref().is_some_and(is_wanted)
             });

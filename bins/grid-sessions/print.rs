@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use grid_cli::{Listing, Tool};
-use grid_core::record::word;
-use grid_core::{clock, text};
+use grid_model::report::word;
+use grid_model::{text, time};
 use grid_service::{Followed, Found, Reply};
 use grid_transcripts::{Change, Content, Message, Part, Reason, Reduced, Role, Session, Turn};
 use jiff::Timestamp;
@@ -126,7 +126,7 @@ fn cells(Found { descriptor, activity }: &Found) -> [String; 6] {
         word(descriptor.locator.harness.agent()),
         descriptor.bead.as_ref().map_or("-".into(), ToString::to_string),
         if activity.turn == Turn::Unknown { activity.presence.into() } else { word(activity.turn) },
-        clock::roughly(clock::since(updated, Timestamp::now())),
+        time::roughly(time::since(updated, Timestamp::now())),
         text::head(descriptor.title.as_deref().unwrap_or(""), TITLE_BYTES).into(),
     ]
 }

@@ -4,8 +4,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 use grid_cli::{Jobs, Step, Tool};
 use grid_control::{Detail, Preflight, attempt_of, with_attempt};
-use grid_core::{BeadId, Job, Station};
+use grid_model::{BeadId, Job};
 use grid_runtime::{Attempt, Halt, Liveness, Request};
+use grid_station::Station;
 
 mod args;
 mod show;

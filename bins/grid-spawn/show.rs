@@ -4,9 +4,10 @@ use std::io::IsTerminal;
 
 use anyhow::Result;
 use grid_cli::{Jobs, Listing, Tool};
-use grid_core::record::{Exit, word};
-use grid_core::{Bead, BeadId, Job, Problem, Station, text};
+use grid_model::report::{Exit, word};
+use grid_model::{Bead, BeadId, Job, Problem, text};
 use grid_runtime::{Attempt, Liveness};
+use grid_station::Station;
 
 /// Shows something of each job's attempt. A job that has failed has the most to show.
 pub(crate) fn each(

@@ -3,8 +3,8 @@
 use bytesize::ByteSize;
 use grid_control::Stage;
 use grid_control::status::{Evidence, Row, Status};
-use grid_core::record::{Exit, Pr, Usage, Worktree, word};
-use grid_core::{clock, text};
+use grid_model::report::{Exit, Pr, Usage, Worktree, word};
+use grid_model::{text, time};
 use jiff::Timestamp;
 
 /// So many of each section fit on a screen together.
@@ -86,7 +86,7 @@ fn describe(row: &Row) -> String {
         (Stage::Working, _) if row.execution.stalled => "stalled".into(),
         (Stage::Working, _) => {
             let age =
-                row.started_at.map(|at| clock::roughly(clock::since(at, now))).unwrap_or_default();
+                row.started_at.map(|at| time::roughly(time::since(at, now))).unwrap_or_default();
             format!("{}, begun {age} ago", word(row.execution.activity))
         }
         (Stage::Closed, _) => "session closed".into(),
@@ -100,8 +100,7 @@ fn describe(row: &Row) -> String {
                 .map_or(format!("grid/{}", bead.text("id")), |worktree| worktree.branch),
         },
         (stage, _) => {
-            let wait =
-                standing.at.map(|at| format!(" in {}", clock::roughly(clock::since(now, at))));
+            let wait = standing.at.map(|at| format!(" in {}", time::roughly(time::since(now, at))));
             format!("{}{}", word(stage), wait.unwrap_or_default())
         }
     };

@@ -3,8 +3,9 @@
 use anyhow::{Result, bail};
 use grid_cli::{Listing, Tool};
 use grid_control::Question;
-use grid_core::{Code, Problem, Station, clock, text};
 use grid_mailbox::Decision;
+use grid_model::{Code, Problem, text, time};
+use grid_station::Station;
 use jiff::Timestamp;
 
 use crate::args::Asked;
@@ -25,7 +26,7 @@ pub(crate) fn list(
 ) -> Result<()> {
     let rows = meant(tool, station, id.as_deref())?.into_iter().map(|question| {
         let Question { approval, bead_id, .. } = &question;
-        let left = clock::roughly(clock::since(Timestamp::now(), approval.deadline));
+        let left = time::roughly(time::since(Timestamp::now(), approval.deadline));
         // What is approved must be seen whole, and a line break in a command matters.
         let subject = text::inert(&approval.call.subject).replace('\n', "\\n");
         let cells =

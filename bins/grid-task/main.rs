@@ -3,9 +3,10 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use grid_cli::Tool;
 use grid_control::{Detail, attempt_of, job_for, with_attempt};
-use grid_core::{Code, Problem, Station};
 use grid_mailbox::{Decision, Fork, Operation, OperationId, State};
+use grid_model::{Code, Problem};
 use grid_runtime::{Attempt, Interest, Pending, Reply};
+use grid_station::Station;
 
 mod approvals;
 mod args;

@@ -2,7 +2,7 @@
 
 use clap::Parser;
 use grid_cli::Listing;
-use grid_core::BeadId;
+use grid_model::BeadId;
 use grid_trajectory::Kind;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;

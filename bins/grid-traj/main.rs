@@ -3,8 +3,9 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use grid_cli::{Listing, Tool};
 use grid_control::Detail;
-use grid_core::record::word;
-use grid_core::{Code, Severity, Station, clock, text};
+use grid_model::report::word;
+use grid_model::{Code, Severity, text, time};
+use grid_station::Station;
 use grid_trajectory::{About, Entry, Filter, Kind, Stats, Trajectory};
 use serde_json::json;
 
@@ -85,7 +86,7 @@ fn note(tool: &Tool, station: &Station, note: Note) -> Result<()> {
     let job =
         note.session.or(note.bead).map(|id| grid_control::job_for(station, &id, Detail::Noted));
     let about = job.transpose()?.map(|job| About::job(&job)).unwrap_or_default();
-    let key = note.key.map_or_else(grid_core::random_hex, Ok)?;
+    let key = note.key.map_or_else(grid_sys::random_hex, Ok)?;
     let (subject, trajectory) = (format!("user:{key}"), Trajectory::of(station));
     trajectory.decide(&[Entry::new(
         Kind::Note,
@@ -113,7 +114,7 @@ fn stats(tool: &Tool, stats: Stats, listing: Listing) -> Result<()> {
     }
     for (name, span) in stats.durations.iter().filter(|(_, span)| span.count > 0) {
         let [total, median, longest] = [span.total_ms, span.median_ms, span.longest_ms]
-            .map(|ms| clock::roughly(std::time::Duration::from_millis(ms as u64)));
+            .map(|ms| time::roughly(std::time::Duration::from_millis(ms as u64)));
         rows.push([
             format!("{name} time"),
             format!("{total} in all; median {median}, longest {longest}"),

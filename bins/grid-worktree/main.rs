@@ -5,7 +5,7 @@ use anyhow::Result;
 use clap::Parser;
 use grid_cli::{Listing, Step, Targets, Tool};
 use grid_control::Detail;
-use grid_core::Problem;
+use grid_model::Problem;
 
 mod report;
 
@@ -94,7 +94,7 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
         Args::Restore { list: true, listing, .. } => report::salvage(tool, &station, listing),
         Args::Restore { names, .. } => names.iter().try_for_each(|name| {
             let job = grid_control::restore(&station, name).unwrap_or_else(|error| {
-                let mut job = grid_core::Job::new(&grid_core::Bead::named(name));
+                let mut job = grid_model::Job::new(&grid_model::Bead::named(name));
                 tool.fail(&mut job, Problem::of(&error));
                 job
             });

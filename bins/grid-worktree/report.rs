@@ -3,9 +3,10 @@
 use anyhow::Result;
 use bytesize::ByteSize;
 use grid_cli::{Listing, Tool};
-use grid_core::record::{Gate, word};
-use grid_core::{Problem, Station, Substation};
 use grid_git::{Repo, RootReport};
+use grid_model::Problem;
+use grid_model::report::{Gate, word};
+use grid_station::{Station, Substation};
 use serde_json::{Value, json};
 
 /// Prints what `act` gives for each substation. One that fails does not stop the others.
@@ -58,7 +59,7 @@ pub(crate) fn check(tool: &Tool, station: &Station, listing: Listing) -> Result<
     let row = |name: &String| {
         let report = RootReport::of(station, name);
         report.problem.iter().for_each(|problem| {
-            tool.complain(name, &Problem { code: grid_core::Code::GitFailed, ..problem.clone() })
+            tool.complain(name, &Problem { code: grid_model::Code::GitFailed, ..problem.clone() })
         });
         let (behind, branch) =
             (report.behind.map(|count| count.to_string()), report.branch.clone());

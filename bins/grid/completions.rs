@@ -5,8 +5,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::{Command, ValueEnum};
 use grid_cli::{OUTLINE_ROLE, Outline};
-use grid_core::program::{self, TOOLS};
-use grid_core::{Code, Invocation, Run};
+use grid_model::Code;
+use grid_station::Invocation;
+use grid_sys::Run;
+use grid_sys::program::{self, TOOLS};
 
 #[derive(Clone, Copy, ValueEnum)]
 pub(crate) enum Shell {

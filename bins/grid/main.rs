@@ -9,9 +9,9 @@ use clap::Parser;
 use clap::builder::PossibleValuesParser;
 use grid_cli::{Listing, Tool, parse_word};
 use grid_control::setup::{self, Answers, Check};
-use grid_core::program::TOOLS;
-use grid_core::settings::{AgentKind, LedgerKind};
-use grid_core::{Code, Severity};
+use grid_model::settings::{AgentKind, LedgerKind};
+use grid_model::{Code, Severity};
+use grid_sys::program::TOOLS;
 
 const AFTER_HELP: &str = "\
 Tools, each run as `grid X` or as grid-X:
@@ -158,7 +158,7 @@ fn run_tool(tool: &Tool, words: &[OsString]) -> Result<()> {
         let verbs = ["init", "doctor", "demo", "completions"].into_iter();
         let all = verbs.chain(TOOLS.iter().filter_map(|tool| tool.strip_prefix("grid-")));
         Code::BadUsage.error(format!("{verb} is no command, and there is no tool {name}")).hint(
-            match grid_core::text::nearest(&verb, all) {
+            match grid_model::text::nearest(&verb, all) {
                 Some(near) => format!("the nearest is `grid {near}`"),
                 None => "`grid --help` lists them".into(),
             },

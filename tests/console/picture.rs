@@ -1,6 +1,6 @@
 //! `make picture`: the README's picture, taken from the real program on a small real station.
 
-use grid_core::pr::CheckState;
+use grid_model::pr::CheckState;
 use vt100::Color;
 
 use crate::support::{Forge, Station, with_command_forge};

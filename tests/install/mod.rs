@@ -16,7 +16,7 @@ fn installed(station: Station) -> Station {
     station.ok(&format!(
         r#"mkdir -p ~/tree/bin ~/tree/share; cd "$(dirname "$(command -v grid)")"; cp {} ~/tree/bin
         '{INSTALL}' --from ~/tree ~/'my prefix'"#,
-        grid_core::program::TOOLS.join(" ")
+        grid_sys::program::TOOLS.join(" ")
     ));
     station.env("BIN", bin.to_str().unwrap())
 }

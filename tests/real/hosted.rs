@@ -1,6 +1,6 @@
 //! People's acts on the scripted GitHub and on the real Gitea.
 
-use grid_core::pr::{CheckState, PrState, Verdict};
+use grid_model::pr::{CheckState, PrState, Verdict};
 use grid_test_servers::{CheckRun, GitHub, Gitea, Limit, PullState};
 use serde_json::{Value, json};
 

@@ -1,6 +1,6 @@
 //! The completions in the real shells, and the man pages in the real formatter.
 
-use grid_core::program::TOOLS;
+use grid_sys::program::TOOLS;
 
 use crate::support::Station;
 
@@ -76,7 +76,7 @@ fn every_man_page_is_formatted_without_a_warning() {
     for tool in TOOLS {
         assert!(whole.contains(&format!("{tool}(1)")), "{tool}");
     }
-    for key in grid_core::settings::Settings::keys() {
+    for key in grid_model::settings::Settings::keys() {
         assert!(settings.lines().any(|line| line.trim().starts_with(&key)), "{key}");
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use grid_core::pr::{CheckState, PrState, Verdict};
+use grid_model::pr::{CheckState, PrState, Verdict};
 use grid_test_servers::BdServer;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};

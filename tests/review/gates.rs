@@ -1,6 +1,6 @@
 //! Gates: one for whatever needs a person, closed with its cause.
 
-use grid_core::pr::CheckState;
+use grid_model::pr::CheckState;
 use serde_json::json;
 
 use super::{DRAIN, act, ask_for_changes, gate, prompts, proposed, station, tip};

@@ -92,7 +92,7 @@ fn a_rejected_pull_request_holds_the_bead_and_keeps_its_dependent_waiting() {
 fn a_merge_ends_a_bead_that_is_held_or_due_for_a_round() {
     for is_held in [true, false] {
         let (station, forge) = proposed();
-        forge.set_check(&forge.pulls()[0].head, "tests", grid_core::pr::CheckState::Failed, "");
+        forge.set_check(&forge.pulls()[0].head, "tests", grid_model::pr::CheckState::Failed, "");
         station.ok(&format!(
             "grid-pr app-1 | grid-beadw session -c budget.rounds={}",
             u8::from(!is_held)

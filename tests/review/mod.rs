@@ -10,7 +10,7 @@ mod pushes;
 mod rounds;
 mod settings;
 
-use grid_core::pr::Verdict;
+use grid_model::pr::Verdict;
 use serde_json::Value;
 
 use crate::support::{CommandForge, Forge, Reviewer, Station, eventually, with_command_forge};

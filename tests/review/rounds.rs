@@ -1,6 +1,6 @@
 //! What sends an agent back to its work, and what does not.
 
-use grid_core::pr::{CheckState, Verdict};
+use grid_model::pr::{CheckState, Verdict};
 use serde_json::json;
 
 use super::{DRAIN, act, gate, prompts, proposed, pushed, station};

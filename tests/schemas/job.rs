@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use grid_core::pr::{CheckState, Verdict};
+use grid_model::pr::{CheckState, Verdict};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 

@@ -1,6 +1,6 @@
 //! `grid.toml`.
 
-use grid_core::settings::Settings;
+use grid_model::settings::Settings;
 use serde_json::Value;
 
 use super::Schema;

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use grid_core::pr::{CheckState, PrState, Verdict};
+use grid_model::pr::{CheckState, PrState, Verdict};
 use serde_json::{Value, json};
 
 use super::{Forge, Pull, Reviewer, Station, git, squash};
@@ -47,7 +47,7 @@ impl CommandForge {
     }
 
     fn write(&self, name: &str, text: &str) {
-        grid_core::store::write_private(&self.dir.join(name), text.as_bytes()).unwrap();
+        grid_sys::store::write_private(&self.dir.join(name), text.as_bytes()).unwrap();
     }
 
     fn edit(&self, name: &str, change: impl FnOnce(&mut Vec<Value>)) {

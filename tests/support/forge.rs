@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use grid_core::pr::{CheckState, PrState, Verdict};
+use grid_model::pr::{CheckState, PrState, Verdict};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Pull {

@@ -216,11 +216,11 @@ impl Station {
     }
 
     /// The station as the libraries have it, for calling them in this process.
-    pub(crate) fn opened(&self) -> grid_core::Station {
+    pub(crate) fn opened(&self) -> grid_station::Station {
         let env = self.env.iter().collect();
         let invocation =
-            grid_core::Invocation { dir: self.root.clone(), env, ..Default::default() };
-        grid_core::Station::open(invocation).unwrap()
+            grid_station::Invocation { dir: self.root.clone(), env, ..Default::default() };
+        grid_station::Station::open(invocation).unwrap()
     }
 
     pub(crate) fn worktree(&self, bead: &str) -> PathBuf {

@@ -1,8 +1,8 @@
 //! Which agent works on a bead, with which model and arguments.
 
-use grid_core::record::word;
-use grid_core::settings::{self, AgentKind, Program};
-use grid_core::{Bead, Code, Problem};
+use grid_model::report::word;
+use grid_model::settings::{self, AgentKind, Program};
+use grid_model::{Bead, Code, Problem};
 
 const KINDS: [AgentKind; 4] =
     [AgentKind::Claude, AgentKind::Codex, AgentKind::Pi, AgentKind::Command];

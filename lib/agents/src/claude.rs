@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use grid_core::Env;
-use grid_core::record::{FailureClass, Usage};
+use grid_model::report::{FailureClass, Usage};
+use grid_sys::Env;
 use serde::Deserialize;
 use serde_json::Value;
 

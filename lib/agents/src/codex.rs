@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::PathBuf;
 
-use grid_core::Env;
-use grid_core::record::Usage;
+use grid_model::report::Usage;
+use grid_sys::Env;
 use serde::Deserialize;
 use serde_json::Value;
 

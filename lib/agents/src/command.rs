@@ -3,8 +3,9 @@
 use std::collections::VecDeque;
 use std::path::PathBuf;
 
-use grid_core::record::Usage;
-use grid_core::{Env, text};
+use grid_model::report::Usage;
+use grid_model::text;
+use grid_sys::Env;
 
 use crate::{Agent, Launch, Reader, Report};
 

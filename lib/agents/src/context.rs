@@ -6,7 +6,7 @@ use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use grid_core::{Env, store};
+use grid_sys::{Env, store};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 

@@ -1,7 +1,7 @@
 //! The class of an error that an agent told of, by its HTTP status and its wording.
 
-use grid_core::record::FailureClass::{self, Auth, Budget, Crash, RateLimited};
-use grid_core::text;
+use grid_model::report::FailureClass::{self, Auth, Budget, Crash, RateLimited};
+use grid_model::text;
 
 const REASON_BYTES: usize = 1000;
 

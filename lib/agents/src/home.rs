@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use grid_core::Env;
+use grid_sys::Env;
 
 /// The folder that `variable` names, or else `usual` in the home folder.
 pub(crate) fn folder(env: &Env, variable: &str, usual: &str) -> Option<PathBuf> {

@@ -18,9 +18,11 @@ mod tests;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use grid_core::record::{FailureClass, Usage};
-use grid_core::settings::AgentKind;
-use grid_core::{AttemptId, Code, Env, Job, Station, template, text};
+use grid_model::report::{FailureClass, Usage};
+use grid_model::settings::AgentKind;
+use grid_model::{AttemptId, Code, Job, template};
+use grid_station::Station;
+use grid_sys::Env;
 
 pub use choice::Choice;
 pub use context::{Exchange, Memory};
@@ -158,5 +160,5 @@ fn prompt_template(station: &Station) -> Result<String> {
             .error(format!("{error:#}"))
             .hint("agent.prompt names a file, from the root checkout")
     };
-    Ok(text::read_file(&station.repository.root.join(file)).map_err(unreadable)?)
+    Ok(grid_sys::store::read_text(&station.repository.root.join(file)).map_err(unreadable)?)
 }

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use grid_core::Env;
-use grid_core::record::Usage;
+use grid_model::report::Usage;
+use grid_sys::Env;
 use serde::Deserialize;
 use serde_json::Value;
 

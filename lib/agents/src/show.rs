@@ -1,6 +1,6 @@
 //! The one form in which every agent's messages and tool calls are shown.
 
-use grid_core::text;
+use grid_model::text;
 use serde_json::Value;
 
 use crate::stream;

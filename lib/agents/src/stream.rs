@@ -2,8 +2,8 @@
 
 use std::io::Read;
 
-use grid_core::record::Usage;
-use grid_core::text;
+use grid_model::report::Usage;
+use grid_model::text;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 

@@ -3,7 +3,7 @@
 use std::io::IsTerminal;
 
 use anyhow::Result;
-use grid_core::text;
+use grid_model::text;
 use serde::Serialize;
 
 use crate::Tool;
@@ -33,7 +33,7 @@ impl Listing {
         self,
         tool: &Tool,
         headings: [&str; N],
-        rows: Vec<(grid_core::Job, [String; N])>,
+        rows: Vec<(grid_model::Job, [String; N])>,
     ) -> Result<()> {
         if self.is_table() {
             rows.iter()

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, Parser, value_parser};
-use grid_core::{Code, Invocation, text};
+use grid_model::{Code, text};
+use grid_station::Invocation;
 use serde::de::DeserializeOwned;
 
 use crate::Tool;
@@ -88,7 +89,7 @@ pub(crate) fn invocation() -> Invocation {
     Invocation {
         dir: ".".into(),
         env: std::env::vars_os().collect(),
-        exe: grid_core::program::own(),
+        exe: grid_sys::program::own(),
         ..Invocation::default()
     }
 }

@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-use grid_core::clock;
+use grid_model::time;
 
 use crate::Tool;
 
@@ -26,7 +26,7 @@ impl Tool {
                 let (mut pause, mut so_far) = (FIRST, Duration::ZERO);
                 while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
                     so_far += pause;
-                    self.say(&format!("{doing} ({} so far)", clock::roughly(so_far)));
+                    self.say(&format!("{doing} ({} so far)", time::roughly(so_far)));
                     pause = (so_far * 4).min(LONGEST_SILENCE);
                 }
             });

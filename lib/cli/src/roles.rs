@@ -8,9 +8,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use grid_core::{Invocation, Station, guard};
 use grid_git::{Repo, SWEEP_ROLE};
 use grid_runtime::{FORK_ROLE, KEEPER_ROLE, SHADOW_ROLE, SUPERVISOR_ROLE};
+use grid_station::{Invocation, Station, guard};
 
 use crate::{OUTLINE_ROLE, Outline, manual, options};
 

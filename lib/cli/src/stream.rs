@@ -6,7 +6,8 @@ use std::thread;
 
 use anyhow::{Result, bail};
 use grid_control::Detail;
-use grid_core::{Bead, Code, Job, Pipeline, Problem, Records, Station};
+use grid_model::{Bead, Code, Job, Problem, Records};
+use grid_station::{Pipeline, Station};
 
 use crate::Tool;
 

@@ -5,7 +5,9 @@ use std::process::ExitCode;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use anyhow::{Result, bail};
-use grid_core::{Code, Invocation, Job, Lock, Pipeline, Problem, Severity, Station, text};
+use grid_model::{Code, Job, Problem, Severity, text};
+use grid_station::{Invocation, Pipeline, Station};
+use grid_sys::Lock;
 use serde::Serialize;
 
 pub struct Tool {

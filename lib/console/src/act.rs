@@ -4,10 +4,11 @@
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
-use grid_core::os::{self, Tie};
-use grid_core::{AttemptId, BeadId, Code, Station};
 use grid_mailbox::{Approval, Decision, Operation, OperationId};
+use grid_model::{AttemptId, BeadId, Code};
 use grid_runtime::{Attempt, Halt, Reply};
+use grid_station::Station;
+use grid_sys::os::{self, Tie};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Fence {

@@ -2,10 +2,10 @@
 
 use grid_control::status::{Activity, Evidence, Execution};
 use grid_control::{Stage, Standing};
-use grid_core::pr::CheckState;
-use grid_core::record::{ExitOutcome, Pr, PrState, Usage, word};
-use grid_core::{AttemptId, BeadId};
 use grid_mailbox::{Approval, Decision, OperationId};
+use grid_model::pr::CheckState;
+use grid_model::report::{ExitOutcome, Pr, PrState, Usage, word};
+use grid_model::{AttemptId, BeadId};
 use grid_runtime::Mode;
 use jiff::Timestamp;
 
@@ -97,7 +97,7 @@ impl Card {
             bead: bead.into(),
             session,
             parent: None,
-            title: grid_core::text::one_line(grid_core::text::head(title, 500)),
+            title: grid_model::text::one_line(grid_model::text::head(title, 500)),
             seen: None,
             attempt: None,
             mode: Mode::LongLived,

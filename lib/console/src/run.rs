@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use grid_control::Task;
-use grid_core::os::Notifier;
-use grid_core::{Code, Problem, Station};
+use grid_model::{Code, Problem};
+use grid_station::Station;
+use grid_sys::os::Notifier;
 use jiff::ZonedDateTime;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};

@@ -4,9 +4,9 @@ use std::time::Instant;
 
 use grid_control::status::{Activity, Evidence, Execution};
 use grid_control::{Stage, Standing};
-use grid_core::record::{ExitOutcome, Usage};
-use grid_core::{AttemptId, Code, text};
 use grid_mailbox::{Approval, Call};
+use grid_model::report::{ExitOutcome, Usage};
+use grid_model::{AttemptId, Code, text};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use proptest::prelude::*;

@@ -1,9 +1,10 @@
 //! The questions of all sessions, as one list.
 
 use anyhow::Result;
-use grid_core::{BeadId, Code, Station};
 use grid_mailbox::{Approval, Decision, Operation};
+use grid_model::{BeadId, Code};
 use grid_runtime::{Attempt, Reply, Roster};
+use grid_station::Station;
 use serde::Serialize;
 
 /// An approval, and whose it is.

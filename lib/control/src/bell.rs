@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use grid_core::os::Watch;
-use grid_core::{Pipeline, Station, random_hex, store};
+use grid_station::{Pipeline, Station};
+use grid_sys::os::Watch;
+use grid_sys::{random_hex, store};
 
 fn dir(station: &Station) -> PathBuf {
     station.home.join("bell")

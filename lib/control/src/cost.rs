@@ -1,7 +1,7 @@
 //! What an attempt that never stated its cost is taken to have cost.
 
-use grid_core::record::{Exit, Usage};
-use grid_core::settings::{AgentKind, Settings};
+use grid_model::report::{Exit, Usage};
+use grid_model::settings::{AgentKind, Settings};
 
 /// What output and cached input cost, beside other input.
 const OUTPUT_WEIGHT: f64 = 5.0;

@@ -1,10 +1,11 @@
 //! Making a job of an id, from what the station and the ledger know.
 
 use anyhow::Result;
-use grid_core::record::{Exit, Session};
-use grid_core::{Bead, BeadId, Code, Job, Station};
 use grid_ledger::Ledger;
+use grid_model::report::{Exit, Session};
+use grid_model::{Bead, BeadId, Code, Job};
 use grid_runtime::Attempt;
+use grid_station::Station;
 
 /// How much a step needs to know of a bead.
 #[derive(Clone, Copy, PartialEq)]

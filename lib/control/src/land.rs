@@ -3,12 +3,13 @@
 use std::time::Instant;
 
 use anyhow::{Result, bail};
-use grid_core::pr::Report;
-use grid_core::record::{Exit, Land, LandOutcome, Pr, PrState};
-use grid_core::settings::Template;
-use grid_core::{Code, Job, Problem, Station, template, text};
 use grid_forge::{Forge, Found, Proposal};
 use grid_git::{Landing, Repo};
+use grid_model::pr::Report;
+use grid_model::report::{Exit, Land, LandOutcome, Pr, PrState};
+use grid_model::settings::Template;
+use grid_model::{Code, Job, Problem, template, text};
+use grid_station::Station;
 use grid_trajectory::{About, Effect, Entry, Kind, Trajectory};
 use serde_json::json;
 
@@ -27,10 +28,10 @@ const BODY_BYTES: usize = 65_000;
 pub fn land(station: &Station, job: &mut Job) -> Result<()> {
     let (place, mut land) = (station.place(&job.bead()?)?, Land::default());
     job.set(&land);
-    job.ensure_at(&place)?;
+    place.ensure_named_by(job)?;
     let repo = Repo::open(station, &place.substation)?;
     let mut landing = repo.landing(&place)?;
-    job.set_worktree(&place, landing.worktree())?;
+    place.set_worktree(job, landing.worktree())?;
     if let (None, Ok(attempt)) = (job.get::<Exit>()?, crate::attempt_of(station, job)) {
         crate::with_attempt(job, &attempt)?;
     }

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
-use grid_core::{AttemptId, Code, Lock, Problem, Station, store};
+use grid_model::{AttemptId, Code, Problem};
+use grid_station::Station;
+use grid_sys::{Lock, store};
 use grid_trajectory::{About, Entry, Kind, Trajectory};
 use serde_json::{Value, json};
 
@@ -28,7 +30,7 @@ pub(crate) fn post(station: &Station, event: &str, subject: &str, about: &About,
     let title = about
         .bead
         .as_ref()
-        .and_then(|bead| station.recall_part::<grid_core::Bead>(bead).ok()?)
+        .and_then(|bead| station.recall_part::<grid_model::Bead>(bead).ok()?)
         .map(|bead| bead.text("title").to_owned());
     let mut whole = json!({
         "event": event, "id": format!("{event}:{subject}"), "at": jiff::Timestamp::now(),

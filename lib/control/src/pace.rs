@@ -3,8 +3,9 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use grid_core::{BeadId, Code, Station};
+use grid_model::{BeadId, Code};
 use grid_runtime::Slots;
+use grid_station::Station;
 
 use crate::life::Claim;
 

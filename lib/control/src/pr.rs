@@ -5,11 +5,13 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::Result;
-use grid_core::pr::{CheckState, Mergeable};
-use grid_core::record::{Land, Pr, PrState};
-use grid_core::{BeadId, Code, Job, Place, Problem, Station, store};
 use grid_forge::Forge;
 use grid_git::Repo;
+use grid_model::pr::{CheckState, Mergeable};
+use grid_model::report::{Land, Pr, PrState};
+use grid_model::{BeadId, Code, Job, Problem};
+use grid_station::{Place, Station};
+use grid_sys::store;
 use grid_trajectory::{About, Entry, Kind, Trajectory};
 use serde::{Deserialize, Serialize};
 use serde_json::json;

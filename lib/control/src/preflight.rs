@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
-use grid_core::{Code, Job, Problem, Station, Substation};
 use grid_git::Repo;
+use grid_model::{Code, Job, Problem};
+use grid_station::{Station, Substation};
 
 use crate::life::{Claim, Claimant};
 

@@ -7,10 +7,10 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use grid_core::clock::{self, Moment};
-use grid_core::settings::Recovery;
-use grid_core::{AttemptId, BeadId};
+use grid_model::settings::Recovery;
+use grid_model::{AttemptId, BeadId, time};
 use grid_runtime::Attempt;
+use grid_sys::clock::Moment;
 use grid_trajectory::Trajectory;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -73,14 +73,14 @@ impl Beat {
     fn hear(&mut self, at: Timestamp, now: &Moment) {
         // A batch job outlives a restart of this host, and a child task begins on another.
         if self.looked.boot != now.boot {
-            let awake = now.awake.saturating_sub(clock::since(self.heard.at, now.at));
+            let awake = now.awake.saturating_sub(time::since(self.heard.at, now.at));
             self.heard = Moment { at: self.heard.at, awake, boot: now.boot.clone() };
             (self.looked, self.scan) = (self.heard.clone(), None);
         }
         let was_clock_set_back = self.heard.at > now.at;
         if was_clock_set_back || (self.heard.at < at && at <= now.at) {
             let awake =
-                self.looked.awake.saturating_add(clock::since(self.looked.at, at)).min(now.awake);
+                self.looked.awake.saturating_add(time::since(self.looked.at, at)).min(now.awake);
             self.heard =
                 if was_clock_set_back { now.clone() } else { Moment { at, awake, ..now.clone() } };
             (self.looked, self.scan) = (now.clone(), None);
@@ -122,7 +122,7 @@ fn scan(top: &Path, now: &Moment, recent: Duration, most: u32) -> (Timestamp, Sc
         let changed =
             Timestamp::new(about.ctime(), about.ctime_nsec() as i32).unwrap_or(Timestamp::MIN);
         latest = latest.max(if changed <= Timestamp::now() { changed } else { Timestamp::MIN });
-        if clock::since(latest, now.at) < recent {
+        if time::since(latest, now.at) < recent {
             break;
         }
         for entry in about

@@ -4,10 +4,11 @@ use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
 use anyhow::Result;
-use grid_core::record::{Land, LandOutcome, Pr, PrState};
-use grid_core::{Bead, BeadId, Problem, Station};
 use grid_git::Repo;
 use grid_ledger::Ledger;
+use grid_model::report::{Land, LandOutcome, Pr, PrState};
+use grid_model::{Bead, BeadId, Problem};
+use grid_station::Station;
 
 use crate::life::Claim;
 use crate::reap::merged_heads;

@@ -5,11 +5,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
 use anyhow::Result;
-use grid_core::process::Identity;
-use grid_core::record::{Land, LandOutcome, PrState, Reap, ReapOutcome};
-use grid_core::{AttemptId, Bead, Code, Job, Lock, Place, Problem, Station};
 use grid_git::{GateName, Reaped, Reaping, Repo};
 use grid_ledger::Ledger;
+use grid_model::report::{Land, LandOutcome, PrState, Reap, ReapOutcome};
+use grid_model::{AttemptId, Bead, Code, Job, Problem};
+use grid_station::{Place, Station};
+use grid_sys::Lock;
+use grid_sys::process::Identity;
 use grid_trajectory::{About, Effect, Entry, Trajectory};
 use serde_json::json;
 
@@ -75,7 +77,7 @@ pub fn reap(
 ) -> (Vec<Option<Problem>>, BTreeSet<String>) {
     let place_of = |job: &Job| -> Result<Place> {
         let place = station.place(&job.bead()?)?;
-        job.ensure_at(&place)?;
+        place.ensure_named_by(job)?;
         Ok(place)
     };
     let placed: Vec<_> =
@@ -189,7 +191,7 @@ pub fn reapable(station: &Station, caller: &Path) -> Result<Vec<(Place, Option<&
     {
         places.extend(grid_git::vanished(station, substation)?);
     }
-    let caller = grid_core::resolved(caller);
+    let caller = grid_station::resolved(caller);
     let reason = |place: &Place| -> Result<_> {
         if caller.starts_with(&place.path) {
             return Ok(Some("this command runs in it"));

@@ -7,9 +7,11 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use grid_core::record::JobError;
-use grid_core::settings::Recovery;
-use grid_core::{BeadId, Code, Station, clock, store};
+use grid_model::report::JobError;
+use grid_model::settings::Recovery;
+use grid_model::{BeadId, Code, time};
+use grid_station::Station;
+use grid_sys::store;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -55,7 +57,7 @@ impl Retry {
         let is_excused =
             [Code::Killed, Code::ForgeRateLimited].iter().any(|code| code.name() == error.code);
         let (tries, excused) = if is_excused { (tries, excused + 1) } else { (tries + 1, 0) };
-        let wait = clock::doubling(
+        let wait = time::doubling(
             rules.retry_wait.0,
             if is_excused { excused.min(LONGEST_AFTER_EXCUSED) } else { tries.min(LONGEST_AFTER) },
         );

@@ -2,9 +2,10 @@
 
 use anyhow::{Result, bail};
 use grid_agents::Choice;
-use grid_core::record::Usage;
-use grid_core::{Code, Job, Station};
+use grid_model::report::Usage;
+use grid_model::{Code, Job};
 use grid_runtime::{Allowance, Attempt, Request};
+use grid_station::Station;
 use serde_json::json;
 
 use crate::life::Claim;

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use grid_core::{Code, Job, Problem, Run, Station};
+use grid_model::{Code, Job, Problem};
+use grid_station::Station;
+use grid_sys::Run;
 
 pub(crate) const GIVE_BACK: &str = "grid-beadw release --unstarted --reason=abandoned";
 /// The tools have deadlines of their own for all that they run.
@@ -30,11 +32,11 @@ pub(crate) fn run(station: &Station, line: &str, mut job: Job) -> Job {
 /// Decides at that very gate, and at no later one of its bead.
 pub fn decide_gate(
     station: &Station,
-    gate: &grid_core::BeadId,
+    gate: &grid_model::BeadId,
     retries: bool,
 ) -> Result<(), Problem> {
     let line = format!("grid-beadw gate {}", if retries { "--retry" } else { "--give-up" });
-    run(station, &line, Job::new(&grid_core::Bead::named(gate.as_str())))
+    run(station, &line, Job::new(&grid_model::Bead::named(gate.as_str())))
         .error()
         .map_or(Ok(()), |error| Err(error.into()))
 }

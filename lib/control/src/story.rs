@@ -1,7 +1,7 @@
 //! Records as a person reads them.
 
-use grid_core::record::Usage;
-use grid_core::{clock, text};
+use grid_model::report::Usage;
+use grid_model::{text, time};
 use grid_trajectory::Record;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
@@ -35,7 +35,7 @@ fn sentence(record: &Record) -> Option<String> {
             .unwrap_or_default()
     };
     let took = payload["duration_ms"].as_u64().map(std::time::Duration::from_millis);
-    let took = took.map(|time| format!(" after {}", clock::roughly(time))).unwrap_or_default();
+    let took = took.map(|time| format!(" after {}", time::roughly(time))).unwrap_or_default();
     let short = |name| text::head(field(name), 10);
     Some(match (&*record.kind, field("effect"), field("outcome")) {
         // The records around these say the same.

@@ -4,12 +4,14 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use grid_core::process::{self, Identity, Mark, TOKEN_VARIABLE};
-use grid_core::record::{Exit, Session};
-use grid_core::settings::AgentKind;
-use grid_core::{Bead, BeadId, Code, Job, Lock, Problem, Station, derived_name, store, text};
 use grid_mailbox::{Operation, OperationId};
+use grid_model::report::{Exit, Session};
+use grid_model::settings::AgentKind;
+use grid_model::{Bead, BeadId, Code, Job, Problem, derived_name, text};
 use grid_runtime::{Attempt, Closure, Halt, Interest, Reply, Roster};
+use grid_station::Station;
+use grid_sys::process::{self, Identity, Mark, TOKEN_VARIABLE};
+use grid_sys::{Lock, store};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

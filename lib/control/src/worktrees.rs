@@ -1,9 +1,10 @@
 //! Adding, listing and restoring worktrees, as jobs.
 
 use anyhow::Result;
-use grid_core::{Bead, Code, Job, Place, Problem, Station, text};
 use grid_git::{Overview, Repo, SalvageEntry};
+use grid_model::{Bead, Code, Job, Problem, text};
 use grid_runtime::provisioned;
+use grid_station::{Place, Station};
 use grid_trajectory::{About, Entry, Kind, Topic, Trajectory};
 use serde_json::{Value, json};
 
@@ -12,11 +13,11 @@ use crate::reap::{by_substation, merged_heads};
 pub fn add_worktree(station: &Station, job: &mut Job) -> Result<()> {
     let bead = job.bead()?;
     let place = station.place(&bead)?;
-    job.ensure_at(&place)?;
+    place.ensure_named_by(job)?;
     let step = place.begin_step(station)?;
     let worktree = grid_git::add(station, &place, &step)?;
     Trajectory::of(station).tell([provisioned(&About::job(job), &worktree)]);
-    job.set_worktree(&place, worktree)?;
+    place.set_worktree(job, worktree)?;
     // Later steps may be given the id alone, and no ledger need know it.
     if bead.0.len() > 1 {
         station.remember(&place.bead, |known| known.copy::<Bead>(job))?;

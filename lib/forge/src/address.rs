@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use grid_core::Env;
+use grid_sys::Env;
 
 /// A repository on some host, as a remote's URL names it.
 #[derive(Debug, PartialEq)]

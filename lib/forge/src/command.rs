@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use grid_core::pr::{Pr, PrState, Report};
-use grid_core::{Code, Run, Station, text};
+use grid_model::pr::{Pr, PrState, Report};
+use grid_model::{Code, text};
+use grid_station::Station;
+use grid_sys::Run;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};

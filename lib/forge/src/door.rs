@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use grid_core::pr::{Pr, PrState, Report};
-use grid_core::{Station, text};
+use grid_model::pr::{Pr, PrState, Report};
+use grid_model::text;
+use grid_station::Station;
 
 use crate::{Forge, Found, Proposal, last_of_each, limit};
 

@@ -11,9 +11,10 @@ mod logs;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use grid_core::record::Pr;
-use grid_core::settings::ForgeKind;
-use grid_core::{Code, Station};
+use grid_model::Code;
+use grid_model::report::Pr;
+use grid_model::settings::ForgeKind;
+use grid_station::Station;
 
 use address::Address;
 pub use limit::limited_until;

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use grid_core::{Code, Lock, Problem, Station, clock, store};
+use grid_model::{Code, Problem, time};
+use grid_station::Station;
+use grid_sys::{Lock, store};
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
 use serde::{Deserialize, Serialize};
@@ -45,13 +47,13 @@ impl Limited {
         let header = |name| Some(headers.get(name)?.to_str().ok()?.trim());
         let retry = header("retry-after").and_then(|after| match after.parse() {
             Ok(seconds) => Some(Duration::from_secs(seconds)),
-            Err(_) => Some(clock::since(now, DateTimeParser::new().parse_timestamp(after).ok()?)),
+            Err(_) => Some(time::since(now, DateTimeParser::new().parse_timestamp(after).ok()?)),
         });
         // Every reply of GitHub names the reset of the hourly quota, whichever limit was met.
         let reset = header("x-ratelimit-reset")
             .filter(|_| header("x-ratelimit-remaining").is_none_or(|left| left == "0"))
             .and_then(|second| Timestamp::from_second(second.parse().ok()?).ok());
-        Self { wait: retry.max(reset.map(|reset| clock::since(now, reset))) }
+        Self { wait: retry.max(reset.map(|reset| time::since(now, reset))) }
     }
 }
 
@@ -68,7 +70,7 @@ impl Note {
         // Calls that were under way together have met the same limit.
         let strikes = strikes.saturating_add((until <= now).into());
         let given = limited.wait.filter(|wait| !wait.is_zero());
-        let wait = given.unwrap_or_else(|| clock::doubling(FIRST_WAIT, strikes)).min(LONGEST_WAIT);
+        let wait = given.unwrap_or_else(|| time::doubling(FIRST_WAIT, strikes)).min(LONGEST_WAIT);
         Ok(Self { until: until.max(now.checked_add(wait)?), strikes })
     }
 

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use grid_core::{Code, Problem, Station, clock, store, text};
+use grid_model::{Code, Problem, text, time};
+use grid_station::Station;
+use grid_sys::store;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -35,7 +37,7 @@ pub(crate) fn tail(
     let name = text::digest(run.as_bytes()).ok()?;
     let (path, now) = (station.home.join(format!("cache/checks/{name}.json")), Timestamp::now());
     if let Some(Kept { asked_at, tail }) = store::read_cache(&path)
-        && (tail.is_some() || clock::since(asked_at, now) < RETRY_AFTER)
+        && (tail.is_some() || time::since(asked_at, now) < RETRY_AFTER)
     {
         return tail;
     }

@@ -6,8 +6,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use grid_core::guard::Script;
-use grid_core::store;
+use grid_station::guard::Script;
+use grid_sys::store;
 use serde::{Deserialize, Serialize};
 
 use crate::files;

@@ -5,7 +5,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use grid_core::{Code, Output, Run, Station};
+use grid_model::Code;
+use grid_station::Station;
+use grid_sys::{Output, Run};
 
 use crate::stale;
 

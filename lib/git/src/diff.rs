@@ -5,7 +5,7 @@ use std::io::Read;
 use std::time::Duration;
 
 use anyhow::Result;
-use grid_core::Place;
+use grid_station::Place;
 
 use crate::call::Git;
 use crate::repo::local;

@@ -6,7 +6,8 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use grid_core::{store, text};
+use grid_model::text;
+use grid_sys::store;
 
 /// Visits `top` and all below it on the same filesystem, each folder before what it holds. `visit`
 /// says whether to enter a folder.

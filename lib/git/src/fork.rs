@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use grid_core::{Place, Repository};
+use grid_station::{Place, Repository};
 
 use crate::Repo;
 use crate::repo::local;

@@ -4,7 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use grid_core::{Code, store};
+use grid_model::Code;
+use grid_sys::store;
 
 use crate::call::{Git, fields, path_of};
 

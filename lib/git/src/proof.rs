@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::Result;
-use grid_core::{Code, Place, Problem};
+use grid_model::{Code, Problem};
+use grid_station::Place;
 
 use crate::Repo;
 use crate::call::{fields, path_of};

@@ -6,7 +6,9 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use grid_core::{Code, Lock, Output, Station, Substation, store};
+use grid_model::Code;
+use grid_station::{Station, Substation};
+use grid_sys::{Lock, Output, store};
 
 use crate::call::Git;
 use crate::config::Config;

@@ -4,8 +4,10 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use grid_core::pr::{Mergeable, Pr, PrState, Report};
-use grid_core::{Code, Lock, Place};
+use grid_model::Code;
+use grid_model::pr::{Mergeable, Pr, PrState, Report};
+use grid_station::Place;
+use grid_sys::Lock;
 
 use crate::call::fields;
 use crate::repo::local;

@@ -6,7 +6,9 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use grid_core::{Code, Place, Problem, store, text};
+use grid_model::{Code, Problem, text};
+use grid_station::Place;
+use grid_sys::store;
 use serde::{Deserialize, Serialize};
 
 use crate::{Base, Repo};

@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use grid_core::process::Identity;
-use grid_core::{Place, Repository, os, store};
+use grid_station::{Place, Repository};
+use grid_sys::process::Identity;
+use grid_sys::{os, store};
 
 /// Editors that use a git library hold locks too, for much less than this.
 const YOUNG: Duration = Duration::from_secs(1);

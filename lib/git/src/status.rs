@@ -5,7 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use grid_core::{Code, Repository, store, text};
+use grid_model::{Code, text};
+use grid_station::Repository;
+use grid_sys::store;
 use tempfile::TempDir;
 
 use crate::Repo;

@@ -5,8 +5,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use grid_core::record::Worktree;
-use grid_core::{Code, Place, Problem, Repository, store, text};
+use grid_model::report::Worktree;
+use grid_model::{Code, Problem, text};
+use grid_station::{Place, Repository};
+use grid_sys::store;
 use serde::{Deserialize, Serialize};
 
 use crate::Repo;
@@ -191,7 +193,7 @@ pub fn noted_worktree(place: &Place) -> Option<Worktree> {
 
 impl Marker {
     pub(crate) fn new(place: &Place) -> Result<Self> {
-        let id = grid_core::random_hex()?[..12].into();
+        let id = grid_sys::random_hex()?[..12].into();
         Ok(Self { bead: place.bead.to_string(), id, ..Self::default() })
     }
 
@@ -220,7 +222,7 @@ fn registered_path(admin: &Path) -> Result<Option<PathBuf>> {
         .as_deref()
         .and_then(Path::parent)
         .filter(|_| dot_git.as_ref().is_some_and(|path| path.ends_with(".git")))
-        .map(grid_core::resolved))
+        .map(grid_station::resolved))
 }
 
 pub(crate) fn lock_reason(admin: &Path) -> Result<Option<String>> {

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail};
-use grid_core::{Code, Output, Problem, store};
+use grid_model::{Code, Problem};
+use grid_sys::{Output, store};
 use serde::{Deserialize, Serialize};
 
 use crate::Repo;
@@ -96,13 +97,13 @@ impl Repo<'_> {
 
     fn memo(&self, name: &str) -> PathBuf {
         let key = format!("{:?} {:?}", self.substation.remote, self.substation.base);
-        let key = grid_core::text::digest(key.as_bytes()).unwrap_or_default();
-        self.state().join(format!("remote/{name}-{}.json", grid_core::text::head(&key, 8)))
+        let key = grid_model::text::digest(key.as_bytes()).unwrap_or_default();
+        self.state().join(format!("remote/{name}-{}.json", grid_model::text::head(&key, 8)))
     }
 
     /// The URL may hold a token, so only its digest is kept.
     fn url_digest(&self) -> Result<String> {
-        Ok(grid_core::text::digest(format!("{} {}", self.remote()?, self.url()?).as_bytes())?)
+        Ok(grid_model::text::digest(format!("{} {}", self.remote()?, self.url()?).as_bytes())?)
     }
 
     fn asked_since(&self, name: &str, since: SystemTime) -> Result<Option<String>> {

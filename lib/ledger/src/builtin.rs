@@ -6,8 +6,8 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use grid_core::database::{Database, Schema};
-use grid_core::{Bead, Code, text};
+use grid_model::{Bead, Code, text};
+use grid_station::database::{Database, Schema};
 use rusqlite::{Connection, Params};
 use serde_json::Value;
 

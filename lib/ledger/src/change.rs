@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use grid_core::{Bead, BeadId};
+use grid_model::{Bead, BeadId};
 use serde_json::{Value, json};
 
 /// A bead that is to be made. Empty fields are left out.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
-use grid_core::{Bead, BeadId, Code, Problem};
+use grid_model::{Bead, BeadId, Code, Problem};
 use jiff::Timestamp;
 
 use crate::{ACTOR, Change, Ledger, OWN_TYPES};

@@ -6,7 +6,9 @@ use std::io::{BufWriter, Write};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Result, bail};
-use grid_core::{Bead, BeadId, Code, Lock, Problem, Station, store};
+use grid_model::{Bead, BeadId, Code, Problem};
+use grid_station::Station;
+use grid_sys::{Lock, store};
 
 use crate::bd::Bd;
 use crate::builtin::Builtin;

@@ -1,7 +1,7 @@
 //! Gate beads: each parks a session until a person decides.
 
 use anyhow::Result;
-use grid_core::{Bead, BeadId, text};
+use grid_model::{Bead, BeadId, text};
 
 use crate::{Change, Draft, Ledger};
 

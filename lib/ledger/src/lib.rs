@@ -14,7 +14,7 @@ mod state;
 use std::path::Path;
 
 use anyhow::Result;
-use grid_core::Bead;
+use grid_model::Bead;
 
 pub use change::{Change, Draft};
 pub use door::Ledger;

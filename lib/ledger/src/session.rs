@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
-use grid_core::record::{Exit, ExitOutcome, Land, Pr, Reap, Session, Worktree, word};
-use grid_core::{Bead, BeadId, Code, Job, Problem, text};
+use grid_model::report::{Exit, ExitOutcome, Land, Pr, Reap, Session, Worktree, word};
+use grid_model::{Bead, BeadId, Code, Job, Problem, text};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::state::{self, CLOSE, CREATE};

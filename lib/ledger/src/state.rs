@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::str::FromStr;
 
-use grid_core::{Code, Problem};
+use grid_model::{Code, Problem};
 
 /// A command of the state table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,7 +1,7 @@
 //! The result of a request.
 
-use grid_core::record::word;
-use grid_core::{Code, Problem, text};
+use grid_model::report::word;
+use grid_model::{Code, Problem, text};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -132,7 +132,7 @@ mod tests {
         fn a_result_fits_with_its_framing_and_says_what_it_lost(text in "[a\u{1}é\"]{0,3000}", list in 0usize..600, limit in 1024usize..4000) {
             let dir = tempfile::tempdir().unwrap();
             let answer = Answer::done().with("text", &text).with("list", vec![1; list]).fitted(limit);
-            grid_core::store::write_cache(&dir.path().join("r"), &answer).unwrap();
+            grid_sys::store::write_cache(&dir.path().join("r"), &answer).unwrap();
             prop_assert!(dir.path().join("r").metadata().unwrap().len() as usize <= limit);
             let lost = |key: &str| answer.more.get("omitted").and_then(|all| all[key].as_u64()).unwrap_or(0) as usize;
             prop_assert!(text.starts_with(answer.text("text")) && answer.text("text").len() + lost("text") == text.len());

@@ -5,8 +5,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use grid_core::os::Watch;
-use grid_core::store;
+use grid_sys::os::Watch;
+use grid_sys::store;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -59,9 +59,9 @@ pub struct Approval {
     pub generation: u64,
     #[serde(flatten)]
     pub call: Call,
-    #[schemars(with = "grid_core::Moment")]
+    #[schemars(with = "grid_model::Moment")]
     pub asked_at: Timestamp,
-    #[schemars(with = "grid_core::Moment")]
+    #[schemars(with = "grid_model::Moment")]
     pub deadline: Timestamp,
 }
 

@@ -7,7 +7,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
 
 use anyhow::Result;
-use grid_core::store;
+use grid_sys::store;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use grid_core::{Code, Problem, derived_name, text};
+use grid_model::{Code, Problem, derived_name, text};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -49,7 +49,7 @@ impl TryFrom<String> for OperationId {
     }
 }
 
-grid_core::schema!(OperationId, {
+grid_model::schema!(OperationId, {
     "type": "string", "pattern": "^[A-Za-z0-9][-_.:A-Za-z0-9]*$", "maxLength": ID_BYTES
 });
 

@@ -8,9 +8,9 @@
 use grid_control::dispatch::Planned;
 use grid_control::status::{Execution, Publication};
 use grid_control::{Hold, Standing};
-use grid_core::record::{self, Exit, Gates, JobError, Land, Pr, Reap, Usage};
-use grid_core::settings::{AgentKind, ProviderKind};
-use grid_core::{Bead, BeadId, Moment};
+use grid_model::report::{self, Exit, Gates, JobError, Land, Pr, Reap, Usage};
+use grid_model::settings::{AgentKind, ProviderKind};
+use grid_model::{Bead, BeadId, Moment};
 use grid_runtime::{Liveness, Mode, Parent};
 use schemars::JsonSchema;
 
@@ -50,7 +50,7 @@ pub(crate) struct Job {
 #[schemars(transform = crate::optional_but(&["path", "branch", "base", "base_sha"]))]
 struct Worktree {
     #[serde(flatten)]
-    record: record::Worktree,
+    record: report::Worktree,
     head: Option<String>,
     /// Null when no branch is checked out.
     checked_out: Option<String>,
@@ -65,7 +65,7 @@ struct Worktree {
 #[schemars(transform = crate::optional_but(&["id"]))]
 struct Session {
     #[serde(flatten)]
-    record: record::Session,
+    record: report::Session,
     provider: ProviderKind,
     /// Null until the agent has started, as `pgid` and `supervisor_pid` are.
     pid: Option<u32>,

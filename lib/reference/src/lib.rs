@@ -51,7 +51,7 @@ fn optional_but(required: &[&str]) -> impl Fn(&mut Schema) {
 /// The `v` of every record and file.
 enum Version {}
 
-grid_core::schema!(Version, { "const": 1 });
+grid_model::schema!(Version, { "const": 1 });
 
 #[cfg(test)]
 mod tests {

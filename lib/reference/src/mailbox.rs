@@ -7,10 +7,10 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use grid_core::record::{FailureClass, Usage};
-use grid_core::settings::Ruling;
-use grid_core::{BeadId, Moment};
 use grid_mailbox::{Call, Decision, OperationId, Outcome, State};
+use grid_model::report::{FailureClass, Usage};
+use grid_model::settings::Ruling;
+use grid_model::{BeadId, Moment};
 use schemars::JsonSchema;
 
 use crate::Version;

@@ -1,7 +1,7 @@
 //! Which of the docs make up grid(7) and grid.toml(5).
 
 use anyhow::{Context, Result};
-use grid_core::program::TOOLS;
+use grid_sys::program::TOOLS;
 use roff::{Roff, roman};
 
 use crate::markdown;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use grid_core::settings::Settings;
+use grid_model::settings::Settings;
 use schemars::Schema;
 use schemars::generate::SchemaSettings;
 use serde_json::Value;

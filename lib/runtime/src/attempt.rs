@@ -5,12 +5,14 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use grid_core::clock::Moment;
-use grid_core::process::{Identity, Mark};
-use grid_core::record::{Exit, Session, Usage, word};
-use grid_core::settings::AgentKind;
-use grid_core::{AttemptId, BeadId, Lock, Pipeline, Station, store};
 use grid_mailbox::Mailbox;
+use grid_model::report::{Exit, Session, Usage, word};
+use grid_model::settings::AgentKind;
+use grid_model::{AttemptId, BeadId};
+use grid_station::{Pipeline, Station};
+use grid_sys::clock::Moment;
+use grid_sys::process::{Identity, Mark};
+use grid_sys::{Lock, store};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 

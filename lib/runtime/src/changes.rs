@@ -1,8 +1,8 @@
 //! Observing a session's operations: a snapshot, and then each change with its cursor.
 
 use anyhow::{Result, bail};
-use grid_core::Code;
 use grid_mailbox::{Follower, OperationId};
+use grid_model::Code;
 use serde_json::{Value, json};
 
 use crate::client::SAFETY_NET;

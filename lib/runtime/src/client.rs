@@ -5,8 +5,10 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use grid_core::{Code, Env, Problem, Station};
 use grid_mailbox::{Answer, Approval, Open, Operation, OperationId, Outcome, State, Ticket};
+use grid_model::{Code, Problem};
+use grid_station::Station;
+use grid_sys::Env;
 use serde_json::{Value, json};
 
 use crate::{Attempt, Liveness, provider};
@@ -227,7 +229,7 @@ impl Pending<'_> {
                             "{} has no owner, and {} is still {}",
                             attempt.session(),
                             self.id,
-                            grid_core::record::word(open.state)
+                            grid_model::report::word(open.state)
                         ))
                         .hint(format!(
                             "it is saved: `grid-spawn start{} {}` goes on from there, and a stop cancels it",

@@ -4,9 +4,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, bail};
-use grid_core::settings::AgentKind;
-use grid_core::{AttemptId, BeadId, Code, Station, derived_name, store};
 use grid_mailbox::Context;
+use grid_model::settings::AgentKind;
+use grid_model::{AttemptId, BeadId, Code, derived_name};
+use grid_station::Station;
+use grid_sys::store;
 use serde::{Deserialize, Serialize};
 
 use crate::Attempt;

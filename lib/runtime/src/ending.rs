@@ -6,11 +6,13 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use grid_core::clock::Moment;
-use grid_core::process::{self, Identity};
-use grid_core::record::{EndedBy, Eviction, Exit, ExitOutcome};
-use grid_core::{Bead, Code, Lock, Occupancy, Station, store};
 use grid_mailbox::{Answer, Desk, Operation, OperationId};
+use grid_model::report::{EndedBy, Eviction, Exit, ExitOutcome};
+use grid_model::{Bead, Code};
+use grid_station::{Occupancy, Station};
+use grid_sys::clock::Moment;
+use grid_sys::process::{self, Identity};
+use grid_sys::{Lock, store};
 use grid_trajectory::Trajectory;
 use serde::{Deserialize, Serialize};
 

@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use grid_core::process::{self, Identity};
-use grid_core::record::{Exit, ExitOutcome, Session, word};
-use grid_core::settings::{AgentKind, Period};
-use grid_core::{
-    Bead, BeadId, Invocation, Job, Lock, Place, Problem, Repository, Station, derived_name, text,
-};
 use grid_git::Repo;
 use grid_mailbox::{Answer, Fork, Open, Operation, OperationId, Outcome, State};
+use grid_model::report::{Exit, ExitOutcome, Session, word};
+use grid_model::settings::{AgentKind, Period};
+use grid_model::{Bead, BeadId, Job, Problem, derived_name, text};
+use grid_station::{Invocation, Place, Repository, Station};
+use grid_sys::Lock;
+use grid_sys::process::{self, Identity};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

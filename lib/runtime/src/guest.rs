@@ -9,10 +9,12 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use grid_agents::Choice;
 use grid_agents::hooks::HookCall;
-use grid_core::process::Identity;
-use grid_core::record::{Exit, word};
-use grid_core::settings::{AgentKind, ProviderKind};
-use grid_core::{Bead, BeadId, Job, Lock, Station, derived_name};
+use grid_model::report::{Exit, word};
+use grid_model::settings::{AgentKind, ProviderKind};
+use grid_model::{Bead, BeadId, Job, derived_name};
+use grid_station::Station;
+use grid_sys::Lock;
+use grid_sys::process::Identity;
 use serde::{Deserialize, Serialize};
 
 use crate::planner::{Origin, Planner};
@@ -58,7 +60,7 @@ impl Guest {
 /// A shadow's whole life.
 pub fn shadow(process: &str) -> Result<()> {
     let process: Identity = serde_json::from_str(process)?;
-    grid_core::os::shed_code_pages();
+    grid_sys::os::shed_code_pages();
     while process.is_alive()? {
         std::thread::sleep(PAUSE);
     }
@@ -96,7 +98,7 @@ impl Visit {
     }
 
     pub(crate) fn admit(&self, station: &Station, dir: &Path) -> Result<Attempt> {
-        grid_core::host::ensure_owner(&station.home)?;
+        grid_station::host::ensure_owner(&station.home)?;
         let place = station.substation(PREFIX)?.place(self.id("h")?);
         let _step = Lock::take(&place.step_lock())?;
         if let Some(owned) = self.owned(station)? {

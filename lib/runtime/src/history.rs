@@ -1,15 +1,15 @@
 //! Taking what supervisors wrote to plain files into the trajectory.
 
 use anyhow::Result;
-use grid_core::record::{Exit, ExitOutcome, Worktree};
-use grid_core::{BeadId, clock};
+use grid_model::report::{Exit, ExitOutcome, Worktree};
+use grid_model::{BeadId, time};
 use grid_trajectory::{About, Effect, Entry, Kind, Topic};
 use serde_json::json;
 
 use crate::{Attempt, Halt};
 
 pub fn session_started(bead: &BeadId, session: &BeadId, title: &str) -> Entry {
-    let payload = json!({ "title": grid_core::text::head(title, 500) });
+    let payload = json!({ "title": grid_model::text::head(title, 500) });
     Entry::new(Kind::SessionStarted, session, &About::session(bead, session), payload)
 }
 
@@ -69,7 +69,7 @@ impl Attempt {
         let entry = |kind, payload| Entry::new(kind, plan.attempt, &about, payload);
         let Exit { outcome, class, code, signal, ended_by, reason, output_head, .. } = exit;
         let lasted =
-            exit.ended_at.filter(|_| !exit.inferred).map(|at| clock::since(self.started_at(), at));
+            exit.ended_at.filter(|_| !exit.inferred).map(|at| time::since(self.started_at(), at));
         let mut payload = json!({
             "outcome": outcome, "class": class, "code": code, "signal": signal, "reason": reason,
             "epoch": plan.epoch, "duration_ms": lasted.map(|time| time.as_millis() as u64),

@@ -5,9 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Result, bail};
 use grid_agents::hooks::HookCall;
-use grid_core::settings::AgentKind;
-use grid_core::{Code, Invocation, Problem, Station, derived_name, text};
 use grid_mailbox::{Hook, Operation, Stage};
+use grid_model::settings::AgentKind;
+use grid_model::{Code, Problem, derived_name, text};
+use grid_station::{Invocation, Station};
 use serde_json::Value;
 use signal_hook::consts::{SIGINT, SIGTERM};
 

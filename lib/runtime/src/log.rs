@@ -9,7 +9,8 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use grid_core::{store, text};
+use grid_model::text;
+use grid_sys::store;
 use jiff::Timestamp;
 
 /// Longer lines are cut, so that an endless one cannot fill the memory.

@@ -4,10 +4,11 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use grid_core::os::Watch;
-use grid_core::process::TOKEN_VARIABLE;
-use grid_core::record::Exit;
-use grid_core::{AttemptId, BeadId, Station, text};
+use grid_model::report::Exit;
+use grid_model::{AttemptId, BeadId, text};
+use grid_station::Station;
+use grid_sys::os::Watch;
+use grid_sys::process::TOKEN_VARIABLE;
 use jiff::Timestamp;
 use serde::Serialize;
 

@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use grid_core::clock::Moment;
-use grid_core::process::Identity;
-use grid_core::record::Usage;
-use grid_core::settings::{AgentKind, Approvals, ProviderKind, Task};
-use grid_core::{AttemptId, BeadId, Pipeline};
+use grid_model::report::Usage;
+use grid_model::settings::{AgentKind, Approvals, ProviderKind, Task};
+use grid_model::{AttemptId, BeadId};
+use grid_station::Pipeline;
+use grid_sys::clock::Moment;
+use grid_sys::process::Identity;
 use serde::{Deserialize, Serialize};
 
 use crate::guest::Guest;

@@ -8,14 +8,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use grid_agents::hooks::{self, Setup};
 use grid_agents::{Choice, Launch};
-use grid_core::clock::Moment;
-use grid_core::process::{Identity, TOKEN_VARIABLE};
-use grid_core::record::{Exit, JobError, Session, Usage};
-use grid_core::settings::{AgentKind, ProviderKind};
-use grid_core::{
-    AttemptId, BeadId, Code, Env, Job, Pipeline, Place, Problem, Repository, Station, random_hex,
-    store,
-};
+use grid_model::report::{Exit, JobError, Session, Usage};
+use grid_model::settings::{AgentKind, ProviderKind};
+use grid_model::{AttemptId, BeadId, Code, Job, Problem};
+use grid_station::{Pipeline, Place, Repository, Station};
+use grid_sys::clock::Moment;
+use grid_sys::process::{Identity, TOKEN_VARIABLE};
+use grid_sys::{Env, random_hex, store};
 use grid_trajectory::{About, Effect, Trajectory};
 
 use crate::attempt::{FAMILY, PLAN, PROMPT, REFUSED, session_dir};
@@ -183,7 +182,7 @@ impl Planner<'_> {
         let mut plan = Plan {
             session: session.clone(),
             bead: place.bead.clone(),
-            title: grid_core::text::head(job.bead()?.text("title"), 500).into(),
+            title: grid_model::text::head(job.bead()?.text("title"), 500).into(),
             attempt,
             epoch,
             began: Moment::now()?,
@@ -255,7 +254,7 @@ impl Planner<'_> {
         let (common, mailbox) =
             (&place.substation.repository.common, session_dir(station, session));
         let admin = Repository::git_dir_of(&place.path)?
-            .map(|dir| grid_core::resolved(&dir))
+            .map(|dir| grid_station::resolved(&dir))
             .unwrap_or_default();
         let writable: Vec<_> = [common, &admin]
             .into_iter()

@@ -1,9 +1,10 @@
 //! Looking at an attempt's lock, processes and mailbox as they are now. Nothing is changed.
 
 use anyhow::Result;
-use grid_core::os::State;
-use grid_core::process::Identity;
-use grid_core::{Code, Station};
+use grid_model::Code;
+use grid_station::Station;
+use grid_sys::os::State;
+use grid_sys::process::Identity;
 use grid_trajectory::{Entry, Kind, Trajectory};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -21,7 +22,7 @@ pub struct Progress {
     pub is_finished: bool,
     /// When input was last accepted, after the prompt.
     pub input_at: Option<Timestamp>,
-    pub usage: Option<grid_core::record::Usage>,
+    pub usage: Option<grid_model::report::Usage>,
     /// Whether a live agent has answered its greeting.
     pub is_ready: bool,
     /// Whether a live agent has a prompt, or is still getting ready for one.

@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use grid_agents::Choice;
-use grid_core::os::Watch;
-use grid_core::record::{Usage, word};
-use grid_core::settings::{AgentKind, ProviderKind};
-use grid_core::{Bead, BeadId, Code, Job, Station, derived_name};
+use grid_model::report::{Usage, word};
+use grid_model::settings::{AgentKind, ProviderKind};
+use grid_model::{Bead, BeadId, Code, Job, derived_name};
+use grid_station::Station;
+use grid_sys::os::Watch;
 
 use crate::client::SAFETY_NET;
 use crate::planner::{Origin, Planner};

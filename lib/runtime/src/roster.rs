@@ -7,8 +7,10 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use grid_core::{BeadId, Lock, Station, store};
 use grid_mailbox::{Desk, Input, Mailbox, OperationId, Terms};
+use grid_model::BeadId;
+use grid_station::Station;
+use grid_sys::{Lock, store};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 

@@ -4,8 +4,9 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use grid_core::process::{Mark, TOKEN_VARIABLE};
-use grid_core::{Code, Env, Lock, Problem, store};
+use grid_model::{Code, Problem};
+use grid_sys::process::{Mark, TOKEN_VARIABLE};
+use grid_sys::{Env, Lock, store};
 
 use crate::Attempt;
 use crate::attempt::TOKEN;

@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use grid_core::os::Watch;
-use grid_core::process::Mark;
-use grid_core::{Code, Lock, Problem, Station, store};
+use grid_model::{Code, Problem};
+use grid_station::Station;
+use grid_sys::os::Watch;
+use grid_sys::process::Mark;
+use grid_sys::{Lock, store};
 
 use crate::attempt::PROGRESS;
 use crate::{Attempt, Liveness, Progress};

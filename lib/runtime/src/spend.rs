@@ -6,9 +6,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use grid_core::record::{Cap, Usage};
-use grid_core::settings::Settings;
-use grid_core::{AttemptId, Station, store};
+use grid_model::AttemptId;
+use grid_model::report::{Cap, Usage};
+use grid_model::settings::Settings;
+use grid_station::Station;
+use grid_sys::store;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 

@@ -4,9 +4,11 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use grid_agents::Choice;
-use grid_core::record::{Exit, Land, Pr, PrState, Reap, Session, Usage};
-use grid_core::settings::{AgentKind, ProviderKind};
-use grid_core::{BeadId, Code, Env, Job, Place, Problem, Station, text};
+use grid_model::report::{Exit, Land, Pr, PrState, Reap, Session, Usage};
+use grid_model::settings::{AgentKind, ProviderKind};
+use grid_model::{BeadId, Code, Job, Problem, text};
+use grid_station::{Place, Station};
+use grid_sys::Env;
 
 use crate::plan::Mode;
 use crate::planner::{Origin, Planner};
@@ -115,7 +117,7 @@ pub(crate) fn start_as(
     if !request.waits_for_slot && slots.free()? == 0 {
         bail!(slots.none_free());
     }
-    job.set_worktree(&place, grid_git::add(station, &place, &step)?)?;
+    place.set_worktree(job, grid_git::add(station, &place, &step)?)?;
     grid_git::clear_stale_locks(&place)?;
     if request.catches_up {
         grid_git::Repo::open(station, &place.substation)?.catch_up(&place, &step)?;

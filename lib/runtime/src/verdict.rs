@@ -4,8 +4,8 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 use grid_agents::Report;
-use grid_core::record::{Cap, Exit, ExitOutcome, FailureClass, word};
-use grid_core::{BeadId, Code, Problem, text};
+use grid_model::report::{Cap, Exit, ExitOutcome, FailureClass, word};
+use grid_model::{BeadId, Code, Problem, text};
 use jiff::Timestamp;
 
 const REASON_BYTES: usize = 1000;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use grid_control::status::{self, Evidence};
-use grid_core::record::word;
+use grid_model::report::word;
 use grid_transcripts::{Homes, Registry, Turn};
 use jiff::Timestamp;
 use serde::Serialize;

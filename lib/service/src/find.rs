@@ -2,8 +2,8 @@
 
 use anyhow::{Result, bail};
 use grid_control::Detail;
-use grid_core::record::Session;
-use grid_core::{BeadId, Code, text};
+use grid_model::report::Session;
+use grid_model::{BeadId, Code, text};
 use grid_runtime::Attempt;
 use grid_transcripts::{Locator, Query};
 

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use grid_control::status::{Activity, Evidence, Execution, Observer};
-use grid_core::record::{Exit, Session};
-use grid_core::{AttemptId, BeadId, Problem, Station};
+use grid_model::report::{Exit, Session};
+use grid_model::{AttemptId, BeadId, Problem};
 use grid_runtime::{Attempt, Roster};
+use grid_station::Station;
 use grid_trajectory::Trajectory;
 use grid_transcripts::Harness;
 use serde::Serialize;

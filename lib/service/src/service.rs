@@ -6,8 +6,9 @@ use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use grid_core::os::Notifier;
-use grid_core::{Code, Problem, Station};
+use grid_model::{Code, Problem};
+use grid_station::Station;
+use grid_sys::os::Notifier;
 use grid_transcripts::{
     Catalog, Descriptor, Follower, Harness, Homes, Locator, Page, Query, Session, View,
 };

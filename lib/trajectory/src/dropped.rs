@@ -7,7 +7,9 @@ use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
-use grid_core::{Problem, Station, store};
+use grid_model::Problem;
+use grid_station::Station;
+use grid_sys::store;
 
 static UNREPORTED: Mutex<Option<(usize, Problem)>> = Mutex::new(None);
 

@@ -4,7 +4,7 @@
 //! looks at the outside world acknowledges it with what they found.
 
 use anyhow::Result;
-use grid_core::Problem;
+use grid_model::Problem;
 use serde_json::{Value, json};
 
 use crate::{About, Entry, Kind, Record, Topic, Trajectory};

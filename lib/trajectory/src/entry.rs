@@ -1,6 +1,6 @@
 //! Records, before and after they are stored.
 
-use grid_core::{AttemptId, BeadId};
+use grid_model::{AttemptId, BeadId};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -94,8 +94,8 @@ impl About {
     }
 
     /// The job's bead, and its session and attempt if it names them.
-    pub fn job(job: &grid_core::Job) -> Self {
-        let session = job.get::<grid_core::record::Session>().ok().flatten();
+    pub fn job(job: &grid_model::Job) -> Self {
+        let session = job.get::<grid_model::report::Session>().ok().flatten();
         let attempt = session.as_ref().and_then(|session| session.attempt_id);
         Self { bead: job.id().ok(), session: session.map(|session| session.id), attempt }
     }

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use grid_core::Code;
-use grid_core::os::Watch;
-use grid_core::record::word;
+use grid_model::Code;
+use grid_model::report::word;
+use grid_sys::os::Watch;
 use jiff::Timestamp;
 use rusqlite::types::Value as Sql;
 use rusqlite::{Connection, Params, Row, params_from_iter};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use grid_core::record::Usage;
+use grid_model::report::Usage;
 use rusqlite::Connection;
 use serde::Serialize;
 

@@ -6,9 +6,10 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use anyhow::Result;
-use grid_core::database::{Database, Schema};
-use grid_core::record::word;
-use grid_core::{Bead, Code, Station};
+use grid_model::report::word;
+use grid_model::{Bead, Code};
+use grid_station::Station;
+use grid_station::database::{Database, Schema};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 use serde::Serialize;
@@ -80,7 +81,7 @@ impl<'a> Trajectory<'a> {
         let entries: Vec<_> = entries.into_iter().collect();
         match self.append(&entries) {
             // The station's own host takes a child task's records from its files.
-            Err(error) if grid_core::Problem::of(&error).code != grid_core::Code::OtherHost => {
+            Err(error) if grid_model::Problem::of(&error).code != grid_model::Code::OtherHost => {
                 dropped::count(self.station, entries.len(), &error)
             }
             _ => {}

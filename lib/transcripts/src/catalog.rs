@@ -57,7 +57,7 @@ fn walk(dir: &Path, depth: usize, enter: &mut dyn FnMut(&Path), found: &mut Vec<
 
 /// Whether a link leads to no folder, or to one that is walked anyway.
 fn leads_up(link: &Path, dir: &Path) -> bool {
-    let (target, dir) = (grid_core::resolved(link), grid_core::resolved(dir));
+    let (target, dir) = (grid_station::resolved(link), grid_station::resolved(dir));
     !target.is_dir() || target.starts_with(&dir) || dir.starts_with(&target)
 }
 

@@ -4,7 +4,7 @@ use std::io;
 use std::ops::ControlFlow;
 use std::path::Path;
 
-use grid_core::text;
+use grid_model::text;
 use jiff::Timestamp;
 use serde::Serialize;
 

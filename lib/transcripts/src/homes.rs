@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use grid_core::settings::AgentKind;
-use grid_core::{Code, Env, Problem, text};
+use grid_model::settings::AgentKind;
+use grid_model::{Code, Problem, text};
+use grid_sys::Env;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -35,7 +35,7 @@ impl Stamp {
 
 /// Opens a plain file. A pipe or a device of that name could make a reader wait for ever.
 pub(crate) fn open(path: &Path) -> io::Result<(File, Stamp)> {
-    let file = OpenOptions::new().read(true).custom_flags(grid_core::os::NO_WAIT).open(path)?;
+    let file = OpenOptions::new().read(true).custom_flags(grid_sys::os::NO_WAIT).open(path)?;
     let about = file.metadata()?;
     if !about.is_file() {
         return Err(io::Error::new(ErrorKind::InvalidInput, "it is not a plain file"));

@@ -1,6 +1,6 @@
 //! One message, whichever agent wrote it.
 
-use grid_core::record::Usage;
+use grid_model::report::Usage;
 use serde::{Serialize, Serializer};
 use serde_json::json;
 

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use grid_core::{BeadId, Code, Repository, resolved};
+use grid_model::{BeadId, Code};
+use grid_station::{Repository, resolved};
 use serde::de::{Deserializer, Error};
 use serde::{Deserialize, Serialize};
 

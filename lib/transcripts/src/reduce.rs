@@ -4,7 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use grid_core::{AttemptId, Code, store, text};
+use grid_model::{AttemptId, Code, text};
+use grid_sys::store;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -215,7 +216,7 @@ fn prompt(session: &Session, source: Harness, sidecar: &Path) -> String {
         let line = message.meta("sidecar_line").map(|line| format!(" (sidecar line {line})"));
         prompt += &format!(
             "\n## {}{}\n",
-            grid_core::record::word(message.role),
+            grid_model::report::word(message.role),
             line.unwrap_or_default()
         );
         prompt.extend(message.texts().flat_map(|text| [text, "\n"]));

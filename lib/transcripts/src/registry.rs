@@ -5,8 +5,8 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use grid_core::process::Identity;
-use grid_core::{os, store, text};
+use grid_sys::process::Identity;
+use grid_sys::{os, store};
 use serde::{Deserialize, Serialize};
 
 use crate::{Harness, Homes};
@@ -62,7 +62,7 @@ fn of_claude(dir: &Path) -> HashMap<String, Sighting> {
     let sight = |name: String| {
         let path =
             Some(dir.join(&name)).filter(|path| name.ends_with(".json") && path.is_file())?;
-        let read = || serde_json::from_str::<Entry>(&text::read_file(&path).ok()?).ok();
+        let read = || serde_json::from_str::<Entry>(&store::read_text(&path).ok()?).ok();
         // It is rewritten in place, so a reader can meet it empty.
         let entry = read().or_else(read)?;
         let process = Identity::of(entry.pid).ok()??;
@@ -89,7 +89,7 @@ fn of_codex(dir: &Path) -> HashMap<String, Sighting> {
     if store::names(dir).unwrap_or_default().is_empty() {
         return HashMap::new();
     }
-    let (dir, source) = (grid_core::resolved(dir), "codex_writer_lock");
+    let (dir, source) = (grid_station::resolved(dir), "codex_writer_lock");
     let sighting = Sighting { turn: Turn::Unknown, source, native_state: None, version: None };
     let locks = os::files_open_in("codex").into_iter().filter(|file| file.parent() == Some(&dir));
     locks.filter_map(|lock| Some((lock.file_stem()?.to_str()?.into(), sighting.clone()))).collect()

@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use grid_core::record::Usage;
-use grid_core::{BeadId, text};
+use grid_model::BeadId;
+use grid_model::report::Usage;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -198,6 +198,6 @@ fn adopt(
 /// Claude Code notes it in a file beside the subagent's.
 fn spawning_call(path: &Path) -> Option<String> {
     let note = Some(path.with_extension("meta.json")).filter(|note| note.is_file())?;
-    let note: Value = serde_json::from_str(&text::read_file(&note).ok()?).ok()?;
+    let note: Value = serde_json::from_str(&grid_sys::store::read_text(&note).ok()?).ok()?;
     note["toolUseId"].as_str().map(String::from)
 }

@@ -8,7 +8,7 @@ use std::ops::{ControlFlow, Range};
 use std::thread;
 
 use anyhow::{Context, Result};
-use grid_core::record::Usage;
+use grid_model::report::Usage;
 
 use crate::format::{Facts, Format, Row};
 use crate::lines::{self, Line, Stamp};

@@ -1,7 +1,7 @@
 //! Any stretch of a conversation, with a summary of the whole.
 
 use anyhow::{Result, bail};
-use grid_core::Code;
+use grid_model::Code;
 use serde::{Deserialize, Serialize};
 
 use crate::outline::Slot;

@@ -1,9 +1,9 @@
 use std::collections::BTreeSet;
 
-use grid_core::Code;
-use grid_core::pr::CheckState::{Failed, Neutral, Passed, Pending};
-use grid_core::pr::Verdict::{Approved, ChangesRequested};
-use grid_core::pr::{Mergeable, PrState, Report};
+use grid_model::Code;
+use grid_model::pr::CheckState::{Failed, Neutral, Passed, Pending};
+use grid_model::pr::Verdict::{Approved, ChangesRequested};
+use grid_model::pr::{Mergeable, PrState, Report};
 use jiff::Timestamp;
 
 use super::{ask, land, let_the_wait_pass, noted, report, wait_range, with_forge};

@@ -1,7 +1,7 @@
 use std::net::TcpListener;
 
-use grid_core::Code;
-use grid_core::pr::{CheckState, Mergeable, Verdict};
+use grid_model::Code;
+use grid_model::pr::{CheckState, Mergeable, Verdict};
 use grid_test_servers::Gitea;
 use serde_json::{Value, json};
 

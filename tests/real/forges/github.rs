@@ -1,5 +1,5 @@
-use grid_core::Code;
-use grid_core::pr::CheckState;
+use grid_model::Code;
+use grid_model::pr::CheckState;
 use grid_test_servers::{CheckRun, Limit};
 use jiff::Timestamp;
 

@@ -4,8 +4,8 @@ mod contract;
 mod gitea;
 mod github;
 
-use grid_core::Problem;
-use grid_core::pr::{Pr, Report};
+use grid_model::Problem;
+use grid_model::pr::{Pr, Report};
 
 use crate::support::Station;
 

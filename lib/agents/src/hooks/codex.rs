@@ -7,9 +7,10 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use grid_core::os::{self, Tie};
-use grid_core::process::{self, Identity};
-use grid_core::{Code, derived_name, store};
+use grid_model::{Code, derived_name};
+use grid_sys::os::{self, Tie};
+use grid_sys::process::{self, Identity};
+use grid_sys::store;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

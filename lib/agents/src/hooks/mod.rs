@@ -6,7 +6,8 @@ mod splice;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use grid_core::{Code, Env, derived_name, store, text};
+use grid_model::{Code, derived_name, text};
+use grid_sys::{Env, store};
 use serde_json::{Value, json};
 
 use crate::claude::Claude;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use anyhow::Result;
-use grid_core::Code;
+use grid_model::Code;
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use grid_core::AttemptId;
+use grid_model::AttemptId;
 use serde_json::{Value, json};
 
 use super::{Heard, Protocol, Said, ToolCall};

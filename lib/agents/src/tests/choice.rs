@@ -1,5 +1,5 @@
-use grid_core::settings::AgentKind::{Claude, Codex, Command, Pi};
-use grid_core::{Bead, Problem};
+use grid_model::settings::AgentKind::{Claude, Codex, Command, Pi};
+use grid_model::{Bead, Problem};
 use serde_json::{Value, json};
 
 use crate::Choice;

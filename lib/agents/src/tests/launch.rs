@@ -1,8 +1,9 @@
 use std::path::Path;
 
-use grid_core::record::word;
-use grid_core::settings::AgentKind::{self, Claude, Codex, Command, Pi};
-use grid_core::{AttemptId, Env};
+use grid_model::AttemptId;
+use grid_model::report::word;
+use grid_model::settings::AgentKind::{self, Claude, Codex, Command, Pi};
+use grid_sys::Env;
 
 use crate::{Choice, Launch, agent};
 

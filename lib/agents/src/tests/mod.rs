@@ -8,8 +8,8 @@ mod show;
 
 use std::path::Path;
 
-use grid_core::record::word;
-use grid_core::settings::AgentKind;
+use grid_model::report::word;
+use grid_model::settings::AgentKind;
 
 const NAMED: [AgentKind; 3] = [AgentKind::Claude, AgentKind::Codex, AgentKind::Pi];
 

@@ -1,6 +1,6 @@
-use grid_core::record::FailureClass::{self, Auth, Budget, Crash, Denied, RateLimited};
-use grid_core::record::Usage;
-use grid_core::settings::AgentKind::{self, Claude, Codex, Command, Pi};
+use grid_model::report::FailureClass::{self, Auth, Budget, Crash, Denied, RateLimited};
+use grid_model::report::Usage;
+use grid_model::settings::AgentKind::{self, Claude, Codex, Command, Pi};
 use serde_json::{Value, json};
 
 use super::{NAMED, recorded};

@@ -1,4 +1,4 @@
-use grid_core::settings::AgentKind::{self, Claude, Codex, Command, Pi};
+use grid_model::settings::AgentKind::{self, Claude, Codex, Command, Pi};
 use serde_json::json;
 
 use super::{NAMED, recorded};

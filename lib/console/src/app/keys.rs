@@ -2,8 +2,8 @@
 
 use std::time::Instant;
 
-use grid_core::BeadId;
 use grid_mailbox::OperationId;
+use grid_model::BeadId;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::style::Style;
 
@@ -86,7 +86,7 @@ impl App {
                 }
             }
             Some(Modal::Search(words)) => {
-                words.push_str(&grid_core::text::one_line(grid_core::text::head(text, 500)))
+                words.push_str(&grid_model::text::one_line(grid_model::text::head(text, 500)))
             }
             _ => self.warn("There is nowhere to paste: m writes a message, and t a new task."),
         }

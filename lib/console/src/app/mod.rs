@@ -5,8 +5,8 @@ mod keys;
 use std::collections::HashMap;
 use std::time::Instant;
 
-use grid_core::{BeadId, Code, Problem};
 use grid_mailbox::OperationId;
+use grid_model::{BeadId, Code, Problem};
 
 use crate::act::Act;
 use crate::card::{self, Board, Card, Section};
@@ -146,7 +146,7 @@ impl App {
                 Ok(known)
             }
             _ if card.has_control()
-                || card.outcome == Some(grid_core::record::ExitOutcome::Succeeded) =>
+                || card.outcome == Some(grid_model::report::ExitOutcome::Succeeded) =>
             {
                 Err("reading its history")
             }

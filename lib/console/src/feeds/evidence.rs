@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use grid_control::status::{Activity, Observer, Overview, Row};
-use grid_core::record::{Exit, Pr};
-use grid_core::settings::AgentKind;
-use grid_core::{Problem, Station, text};
 use grid_mailbox::{Operation, State};
+use grid_model::report::{Exit, Pr};
+use grid_model::settings::AgentKind;
+use grid_model::{Problem, text};
+use grid_station::Station;
 
 use super::{Looking, Update};
 use crate::card::{Board, Card, Pull};

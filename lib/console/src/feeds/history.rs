@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use grid_control::Teller;
-use grid_core::os::Notifier;
-use grid_core::{Bead, Problem, Station, text};
 use grid_git::Repo;
+use grid_model::{Bead, Problem, text};
 use grid_runtime::{Attempt, Tail};
+use grid_station::Station;
+use grid_sys::os::Notifier;
 use grid_trajectory::{Filter, Trajectory};
 use grid_transcripts::{Change, Follower, Harness, Locator, View};
 use ratatui::style::Style;

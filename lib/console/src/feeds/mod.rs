@@ -4,7 +4,7 @@ pub(crate) mod evidence;
 pub(crate) mod history;
 pub(crate) mod pieces;
 
-use grid_core::{AttemptId, BeadId};
+use grid_model::{AttemptId, BeadId};
 
 use crate::card::Board;
 use crate::widgets::pager::Piece;

@@ -1,6 +1,6 @@
 //! Messages and diffs as the pieces that a pager shows.
 
-use grid_core::text;
+use grid_model::text;
 use grid_transcripts::{Message, Role};
 use ratatui::style::Style;
 use serde_json::Value;

@@ -5,8 +5,8 @@ mod session;
 
 use std::time::{Duration, Instant};
 
-use grid_core::clock;
-use grid_core::record::Usage;
+use grid_model::report::Usage;
+use grid_model::time;
 use jiff::ZonedDateTime;
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
@@ -202,10 +202,10 @@ fn state(app: &App, card: &Card) -> (String, Style) {
 
 /// It changes no more often than the clock does.
 fn age(card: &Card, now: &ZonedDateTime) -> String {
-    match card.started_at.map(|at| clock::since(at, now.timestamp())) {
+    match card.started_at.map(|at| time::since(at, now.timestamp())) {
         None => String::new(),
         Some(age) if age < Duration::from_secs(60) => "<1m".into(),
-        Some(age) => clock::roughly(age).split(' ').next().unwrap_or("").into(),
+        Some(age) => time::roughly(age).split(' ').next().unwrap_or("").into(),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Writing a message of several lines, with earlier ones at hand.
 
-use grid_core::text;
+use grid_model::text;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::style::Style;
 use ratatui_textarea::{TextArea, WrapMode};

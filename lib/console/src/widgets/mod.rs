@@ -4,7 +4,7 @@ pub(crate) mod editor;
 pub(crate) mod markdown;
 pub(crate) mod pager;
 
-use grid_core::text;
+use grid_model::text;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 

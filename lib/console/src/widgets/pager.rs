@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::VecDeque;
 
-use grid_core::text;
+use grid_model::text;
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 

@@ -4,7 +4,9 @@ use std::collections::HashMap;
 
 use anyhow::{Result, bail};
 use grid_agents::Choice;
-use grid_core::{Bead, BeadId, Code, Job, Output, Problem, Station};
+use grid_model::{Bead, BeadId, Code, Job, Problem};
+use grid_station::Station;
+use grid_sys::Output;
 use serde_json::json;
 
 use super::plan::Candidate;

@@ -6,7 +6,7 @@ use std::thread::Scope;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use grid_core::{Code, Problem, clock};
+use grid_model::{Code, Problem, time};
 
 use super::backlog::{self, Backlog};
 use super::crew::{Knowledge, Outlook};
@@ -183,7 +183,7 @@ impl<'a> Chores<'a> {
     }
 
     fn poll_pause(&self) -> Duration {
-        clock::doubling(FIRST_POLL, self.quiet_polls)
+        time::doubling(FIRST_POLL, self.quiet_polls)
             .min(self.context.station().settings.review.poll.0)
     }
 
@@ -223,7 +223,7 @@ impl<'a> Chores<'a> {
             (true, false, !is_first);
         if until != Until::Interrupted || was_killed {
             self.reading.due = Instant::now()
-                + clock::doubling(settings.recovery.retry_wait.0, self.failed_readings);
+                + time::doubling(settings.recovery.retry_wait.0, self.failed_readings);
         }
     }
 

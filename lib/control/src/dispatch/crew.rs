@@ -6,8 +6,8 @@ use std::thread::Scope;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use grid_core::record::word;
-use grid_core::{Bead, BeadId, Code, Job, Problem, clock};
+use grid_model::report::word;
+use grid_model::{Bead, BeadId, Code, Job, Problem, time};
 use jiff::Timestamp;
 
 use super::backlog::Backlog;
@@ -129,7 +129,7 @@ impl<'a> Crew<'a> {
                     continue;
                 }
                 _ if std::mem::replace(&mut last_verdict, verdict) == verdict => continue,
-                Verdict::Until(at) => clock::since(snapshot.now, at),
+                Verdict::Until(at) => time::since(snapshot.now, at),
                 Verdict::NoSlot | Verdict::NoTurn => SLOT_PAUSE,
                 // Only a dispatcher that runs on waits for these.
                 Verdict::Paused(_) | Verdict::TooManyPrs => {
@@ -168,7 +168,7 @@ impl<'a> Crew<'a> {
         pause
             .until
             .into_iter()
-            .for_each(|until| outlook.wake_in(clock::since(Timestamp::now(), until)));
+            .for_each(|until| outlook.wake_in(time::since(Timestamp::now(), until)));
     }
 
     fn hire<'scope>(&mut self, scope: &'scope Scope<'scope, 'a>, need: Need, job: Job) {

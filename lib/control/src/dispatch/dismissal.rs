@@ -3,8 +3,8 @@
 use std::time::Instant;
 
 use anyhow::Result;
-use grid_core::record::JobError;
-use grid_core::{BeadId, Code, Job, Problem, clock};
+use grid_model::report::JobError;
+use grid_model::{BeadId, Code, Job, Problem, time};
 use grid_trajectory::About;
 use jiff::Timestamp;
 use serde_json::json;
@@ -47,11 +47,11 @@ impl Crew<'_> {
         let is_restart = matches!(next, Some(Task::Restart(_)));
         match (&course, job.error()) {
             (Some(Course::Restart { at, reason }), _) if is_restart && next != Some(task) => {
-                let wait = clock::since(Timestamp::now(), *at);
+                let wait = time::since(Timestamp::now(), *at);
                 let when = if wait.is_zero() {
                     String::new()
                 } else {
-                    format!("; it restarts in {}", clock::roughly(wait))
+                    format!("; it restarts in {}", time::roughly(wait))
                 };
                 self.say(&id, &format!("{reason}{when}"));
                 self.retries.clear(station, &id);
@@ -64,7 +64,7 @@ impl Crew<'_> {
             (..) if has_code(&job, &[Code::Paused]) && (is_restart || course.is_none()) => {
                 let (settings, met) = (&station.settings, self.lull.0 + 1);
                 let wait =
-                    clock::doubling(SLOT_PAUSE, met).min(settings.budget.pause.0.max(SLOT_PAUSE));
+                    time::doubling(SLOT_PAUSE, met).min(settings.budget.pause.0.max(SLOT_PAUSE));
                 self.lull = (met, Timestamp::now().saturating_add(wait).ok());
             }
             // Its pull request was reopened, and has work to be landed.
@@ -83,7 +83,7 @@ impl Crew<'_> {
             }
             (None, _) if task == Task::GiveBack || has_code(&job, &[Code::NotOurClaim]) => {}
             (None, Some(error)) if task == Task::Begin => self.set_aside(&id, &job, error),
-            (None, _) if job.get::<grid_core::record::Exit>().is_ok_and(|exit| exit.is_some()) => {
+            (None, _) if job.get::<grid_model::report::Exit>().is_ok_and(|exit| exit.is_some()) => {
                 self.rest(&id, &job)
             }
             (None, _) => {}
@@ -115,7 +115,7 @@ impl Crew<'_> {
                 &format!(
                     "{}; trying again in {}",
                     error.message,
-                    clock::roughly(clock::since(Timestamp::now(), at))
+                    time::roughly(time::since(Timestamp::now(), at))
                 ),
             ),
             None if is_claimed => self.finish(id, &job),

@@ -3,9 +3,10 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
-use grid_core::record::word;
-use grid_core::{Bead, Job, Station};
 use grid_ledger::Ledger;
+use grid_model::report::word;
+use grid_model::{Bead, Job};
+use grid_station::Station;
 use serde::Serialize;
 
 use super::backlog;
@@ -98,7 +99,7 @@ pub fn dry_run(station: &Station) -> Result<Vec<(Job, Planned)>> {
             (Some(problem), _) => problem.message.replace(&format!("{id} is not ready: "), ""),
             (_, Some(remark)) => remark.to_string(),
             _ if blockers.is_empty() => "the ledger does not list it as ready".into(),
-            _ => format!("it comes after {}", grid_core::text::some_of(&blockers)),
+            _ => format!("it comes after {}", grid_model::text::some_of(&blockers)),
         };
         plans.push((id.clone(), wait(reason)));
     }

@@ -20,7 +20,9 @@ use std::thread::{self, Scope};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use grid_core::{BeadId, Code, Job, Lock, Problem, Severity, Station};
+use grid_model::{BeadId, Code, Job, Problem, Severity};
+use grid_station::Station;
+use grid_sys::Lock;
 use grid_trajectory::Trajectory;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;

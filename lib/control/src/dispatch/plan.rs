@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use grid_core::BeadId;
-use grid_core::settings::AgentKind;
+use grid_model::BeadId;
+use grid_model::settings::AgentKind;
 use jiff::Timestamp;
 
 use crate::Pause;

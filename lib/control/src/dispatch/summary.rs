@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use grid_core::record::{Land, LandOutcome, Pr, PrState};
-use grid_core::{BeadId, Job, Severity};
+use grid_model::report::{Land, LandOutcome, Pr, PrState};
+use grid_model::{BeadId, Job, Severity};
 
 use super::plan::Phase;
 use crate::{Hold, Standing};

@@ -3,9 +3,10 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
-use grid_core::record::{ExitOutcome, Land, Pr};
-use grid_core::{Bead, BeadId, Problem, Station};
+use grid_model::report::{ExitOutcome, Land, Pr};
+use grid_model::{Bead, BeadId, Problem};
 use grid_runtime::{Attempt, Liveness, Mode, Slots};
+use grid_station::Station;
 use jiff::Timestamp;
 
 use super::plan::{Candidate, Need, Snapshot, Task, fairly};

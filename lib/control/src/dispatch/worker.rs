@@ -5,8 +5,8 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use grid_core::record::{JobError, Land, LandOutcome, Pr, PrState, Reap, Session};
-use grid_core::{BeadId, Code, Job, Problem, text};
+use grid_model::report::{JobError, Land, LandOutcome, Pr, PrState, Reap, Session};
+use grid_model::{BeadId, Code, Job, Problem, text};
 use grid_runtime::Roster;
 use jiff::Timestamp;
 

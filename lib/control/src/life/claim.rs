@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use grid_core::record::{JobError, Pr};
-use grid_core::{Bead, BeadId, Lock, Occupancy, Pipeline, Place, Station, store};
+use grid_model::report::{JobError, Pr};
+use grid_model::{Bead, BeadId};
 use grid_runtime::{Attempt, Roster};
+use grid_station::{Occupancy, Pipeline, Place, Station};
+use grid_sys::{Lock, store};
 use grid_trajectory::About;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};

@@ -1,10 +1,11 @@
 //! Making and ending this station's claims.
 
 use anyhow::{Result, bail};
-use grid_core::record::{Exit, Land, Pr, Reap, Session};
-use grid_core::{Bead, BeadId, Code, Job, Pipeline, Station};
 use grid_ledger::Ledger;
+use grid_model::report::{Exit, Land, Pr, Reap, Session};
+use grid_model::{Bead, BeadId, Code, Job};
 use grid_runtime::{Attempt, Roster, session_started};
+use grid_station::{Pipeline, Station};
 use grid_trajectory::{About, Effect, Trajectory};
 use serde_json::json;
 
@@ -63,7 +64,7 @@ pub fn claim(station: &Station, job: &mut Job, by: Claimant) -> Result<()> {
     });
     let bead = claimed.inspect_err(|error| {
         if has_begun {
-            trajectory.tell([claiming.failed(&grid_core::Problem::of(error))]);
+            trajectory.tell([claiming.failed(&grid_model::Problem::of(error))]);
             // If even this fails, the note stays, and the claim goes when its lease runs out.
             let _ = give_back(
                 station,

@@ -1,7 +1,7 @@
 //! What has been decided about a claimed bead.
 
-use grid_core::Code;
-use grid_core::record::JobError;
+use grid_model::Code;
+use grid_model::report::JobError;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 

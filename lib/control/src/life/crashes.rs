@@ -1,8 +1,8 @@
 //! From how a session's attempts ended to a restart or a quarantine. Values in, a value out.
 
-use grid_core::record::{Cap, Exit, ExitOutcome, FailureClass};
-use grid_core::settings::Recovery;
-use grid_core::{clock, text};
+use grid_model::report::{Cap, Exit, ExitOutcome, FailureClass};
+use grid_model::settings::Recovery;
+use grid_model::{text, time};
 use signal_hook::consts::{SIGHUP, SIGTERM};
 
 use super::{Course, Hold};
@@ -61,7 +61,7 @@ pub(super) fn crashes<'a>(ends: &'a [End], forgiven: u32, rules: &Recovery) -> V
     let counts = |end: &&End| {
         end.epoch > forgiven
             && !end.is_success()
-            && clock::since(at(end), latest) <= rules.crash_window.0
+            && time::since(at(end), latest) <= rules.crash_window.0
     };
     ends.iter().rev().take_while(counts).filter(|end| end.is_crash()).collect()
 }
@@ -90,7 +90,7 @@ pub(super) fn after_failure(end: &End, count: u32, rules: &Recovery) -> Course {
             until: Some(later(rules.quarantine.0)),
         },
         _ => Course::Restart {
-            at: later(clock::doubling(rules.backoff.0, count)),
+            at: later(time::doubling(rules.backoff.0, count)),
             reason: format!("crash {count} of {}: {reason}", rules.crashes.0),
         },
     }
@@ -150,7 +150,7 @@ pub(super) mod tests {
             let end = ends.last().unwrap();
             let found = match after_failure(end, crashes(&ends, 0, &rules).len() as u32, &rules) {
                 Course::Restart { at, .. } => {
-                    format!("restart in {}", clock::since(end.exit.ended_at.unwrap(), at).as_secs())
+                    format!("restart in {}", time::since(end.exit.ended_at.unwrap(), at).as_secs())
                 }
                 other => format!("{:?}", other.held_for().unwrap()),
             };

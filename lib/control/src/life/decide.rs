@@ -1,9 +1,8 @@
 //! From all that is known of a claimed bead to what happens next. Values in, a value out.
 
-use grid_core::Code;
-use grid_core::record::{JobError, Land, LandOutcome, Pr, Usage};
-use grid_core::settings::Settings;
-use grid_core::text;
+use grid_model::report::{JobError, Land, LandOutcome, Pr, Usage};
+use grid_model::settings::Settings;
+use grid_model::{Code, text};
 use grid_runtime::Allowance;
 use jiff::Timestamp;
 

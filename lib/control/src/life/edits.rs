@@ -1,8 +1,9 @@
 //! What people and scripts do to beads, and what follows for the station's claims.
 
 use anyhow::{Result, bail};
-use grid_core::{Bead, BeadId, Code, Job, Station};
 use grid_ledger::{Change, Draft, Ledger, MERGED, Transition};
+use grid_model::{Bead, BeadId, Code, Job};
+use grid_station::Station;
 use grid_trajectory::About;
 
 use super::claims::{close_gate, close_held, effect, end, hold};

@@ -1,10 +1,11 @@
 //! Gates: opening one for whatever needs a person, closing it with its cause, and their decisions.
 
 use anyhow::{Result, bail};
-use grid_core::record::word;
-use grid_core::{Bead, BeadId, Code, Job, Station};
 use grid_ledger::Ledger;
+use grid_model::report::word;
+use grid_model::{Bead, BeadId, Code, Job};
 use grid_runtime::Attempt;
+use grid_station::Station;
 use grid_trajectory::{About, Entry, Kind, Trajectory};
 use serde_json::json;
 

@@ -1,8 +1,8 @@
 //! What the state of its pull request means for a claim. Values in, a value out.
 
-use grid_core::Code;
-use grid_core::pr::{Pr, PrState, Report};
-use grid_core::settings::Settings;
+use grid_model::Code;
+use grid_model::pr::{Pr, PrState, Report};
+use grid_model::settings::Settings;
 use jiff::{SignedDuration, Timestamp};
 
 use super::round::findings;

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
-use grid_core::pr::{CheckState, Comment, Mergeable, Report, Verdict};
-use grid_core::record::word;
-use grid_core::text;
+use grid_model::pr::{CheckState, Comment, Mergeable, Report, Verdict};
+use grid_model::report::word;
+use grid_model::text;
 use serde::{Deserialize, Serialize};
 
 /// Of one cause's evidence.

@@ -1,8 +1,9 @@
 //! The end of a session, in the station.
 
 use anyhow::Result;
-use grid_core::{Bead, BeadId, Occupancy, Station};
+use grid_model::{Bead, BeadId};
 use grid_runtime::{Attempt, Closure, Liveness, Roster, session_started};
+use grid_station::{Occupancy, Station};
 use grid_trajectory::{About, Entry, Kind, Topic, Trajectory};
 use jiff::Timestamp;
 use serde_json::json;

@@ -1,9 +1,10 @@
 //! Where a session stands in its bead's life, and what a person can do next.
 
 use anyhow::Result;
-use grid_core::record::{Exit, ExitOutcome};
-use grid_core::{BeadId, Station};
+use grid_model::BeadId;
+use grid_model::report::{Exit, ExitOutcome};
 use grid_runtime::{Attempt, Liveness, Roster};
+use grid_station::Station;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -33,7 +34,7 @@ pub struct Standing {
     pub gate: Option<BeadId>,
     pub reason: Option<String>,
     /// When it restarts.
-    #[schemars(with = "Option<grid_core::Moment>")]
+    #[schemars(with = "Option<grid_model::Moment>")]
     pub at: Option<Timestamp>,
     /// The command that takes it further.
     pub next: Option<String>,

@@ -1,11 +1,12 @@
 //! `grid-beadw session`: deciding what follows from a job, and telling the ledger.
 
 use anyhow::Result;
-use grid_core::clock::Moment;
-use grid_core::record::{JobError, Session};
-use grid_core::{Bead, BeadId, Code, Job, Station, text};
 use grid_ledger::{Ledger, MERGED};
+use grid_model::report::{JobError, Session};
+use grid_model::{Bead, BeadId, Code, Job, text};
 use grid_runtime::{Attempt, Closure, Liveness, Roster};
+use grid_station::Station;
+use grid_sys::clock::Moment;
 use jiff::Timestamp;
 
 use super::claims::{self, Release};

@@ -1,8 +1,8 @@
 //! A decision as the trajectory and the session bead tell it.
 
 use anyhow::Result;
-use grid_core::Station;
 use grid_runtime::Attempt;
+use grid_station::Station;
 use grid_trajectory::{About, Entry, Kind, Trajectory};
 use serde_json::json;
 
@@ -103,7 +103,7 @@ pub(super) fn metadata(
         ("crash_reason", crashes.first().map_or("", |end| end.reason()).into()),
         ("quarantine_cycle", unless_zero(claim.quarantines)),
         ("quarantined_until", until.map(|until| format!("{until:.0}")).unwrap_or_default()),
-        ("output_head", grid_core::text::inert(head.unwrap_or(""))),
+        ("output_head", grid_model::text::inert(head.unwrap_or(""))),
         ("rounds", unless_zero(claim.rounds)),
         ("gate", claim.gate.as_ref().map(ToString::to_string).unwrap_or_default()),
     ])

@@ -6,10 +6,11 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use grid_core::record::{Exit, word};
-use grid_core::settings::AgentKind;
-use grid_core::{Station, os, store};
+use grid_model::report::{Exit, word};
+use grid_model::settings::AgentKind;
 use grid_runtime::{Allowance, Attempt};
+use grid_station::Station;
+use grid_sys::{os, store};
 use grid_trajectory::{About, Entry, Kind, Trajectory};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};

@@ -3,10 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use grid_core::record::{Exit, ExitOutcome, FailureClass, word};
-use grid_core::settings::AgentKind;
-use grid_core::{BeadId, Lock, Station, clock, store, text};
+use grid_model::report::{Exit, ExitOutcome, FailureClass, word};
+use grid_model::settings::AgentKind;
+use grid_model::{BeadId, text, time};
 use grid_runtime::Attempt;
+use grid_station::Station;
+use grid_sys::{Lock, store};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -124,7 +126,7 @@ pub(super) fn note(station: &Station, attempt: &Attempt, exit: &Exit) -> Result<
     let (since, failures) =
         same.map_or((ended_at, 1), |noted| (noted.pause.since, noted.failures + 1));
     let until =
-        ended_at.saturating_add(clock::doubling(station.settings.budget.pause.0, failures)).ok();
+        ended_at.saturating_add(time::doubling(station.settings.budget.pause.0, failures)).ok();
     let reason = text::one_line(exit.reason.as_deref().unwrap_or(&word(cause)));
     let pause = Pause { cause, agent: Some(agent), reason, since, until };
     pause.announce(station);

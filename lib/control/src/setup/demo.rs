@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
-use grid_core::{Code, Env};
+use grid_model::Code;
+use grid_sys::Env;
 
 const SETTINGS: &str = r#"[[substation]]
 name = "demo"

@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use grid_agents::Choice;
-use grid_core::record::word;
-use grid_core::settings::AgentKind;
-use grid_core::{Bead, Code, Problem, Run, Station, Substation};
 use grid_git::Repo;
 use grid_ledger::Ledger;
+use grid_model::report::word;
+use grid_model::settings::AgentKind;
+use grid_model::{Bead, Code, Problem};
+use grid_station::{Station, Substation};
+use grid_sys::Run;
 use serde::Serialize;
 
 use crate::{Pause, PauseCause};
@@ -58,7 +60,7 @@ pub fn doctor(station: &Station) -> Vec<Check> {
 
 fn tools(station: &Station) -> Result<String> {
     let version = env!("CARGO_PKG_VERSION");
-    for tool in grid_core::program::TOOLS {
+    for tool in grid_sys::program::TOOLS {
         let found =
             station.sibling(tool, PATIENCE).arg("--version").checked(Code::ProgramMissing)?.text();
         if !found.ends_with(version) {
@@ -103,8 +105,8 @@ fn agent(station: &Station) -> Result<String> {
     let bead = Bead::named("doctor");
     let (choice, place) = (Choice::of(&station.settings.agent, &bead)?, station.place(&bead)?);
     let program = grid_runtime::check_agent(station, &place, &choice)?;
-    let mut job = grid_core::Job::new(&bead);
-    job.set(&grid_core::record::Worktree::default());
+    let mut job = grid_model::Job::new(&bead);
+    job.set(&grid_model::report::Worktree::default());
     grid_agents::prompt(station, &job)?;
     if choice.kind == AgentKind::Command {
         return Ok(format!("the command {}", program.display()));
@@ -130,8 +132,8 @@ fn agent(station: &Station) -> Result<String> {
         .args(&choice.command[1..])
         .arg("--version")
         .checked(Code::AgentMissing)?;
-    let version = grid_core::text::one_line(&(output.text() + " " + &output.stderr));
-    Ok(format!("{} {}{billing}", word(choice.kind), grid_core::text::head(&version, 60)))
+    let version = grid_model::text::one_line(&(output.text() + " " + &output.stderr));
+    Ok(format!("{} {}{billing}", word(choice.kind), grid_model::text::head(&version, 60)))
 }
 
 fn provider(station: &Station) -> Result<String> {
@@ -148,7 +150,7 @@ fn substation(station: &Station, substation: &Substation, is_one_of_many: bool) 
     };
     let remote =
         repo.ensure_room_for_branches().and_then(|()| repo.register_root()).map(|(base, tip)| {
-            format!("{}/{} at {}", base.remote, base.branch, grid_core::text::head(&tip, 12))
+            format!("{}/{} at {}", base.remote, base.branch, grid_model::text::head(&tip, 12))
         });
     let forge = grid_forge::choose(station, &repo.urls().unwrap_or_default());
     let forge = forge.and_then(|forge| {

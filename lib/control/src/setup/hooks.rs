@@ -5,8 +5,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use grid_agents::hooks::PROGRAM;
-use grid_core::settings::AgentKind;
-use grid_core::{Code, Invocation, Station, resolved, store};
+use grid_model::Code;
+use grid_model::settings::AgentKind;
+use grid_station::{Invocation, Station, resolved};
+use grid_sys::store;
 use serde::Serialize;
 
 #[derive(Serialize)]

@@ -4,10 +4,12 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use grid_core::record::word;
-use grid_core::settings::{self, AgentKind, LedgerKind, Settings};
-use grid_core::{Code, Station, store, text};
 use grid_ledger::Ledger;
+use grid_model::report::word;
+use grid_model::settings::{self, AgentKind, LedgerKind, Settings};
+use grid_model::{Code, text};
+use grid_station::Station;
+use grid_sys::store;
 use humantime::format_duration;
 use toml::Value;
 
@@ -93,7 +95,7 @@ fn checked(source: &str) -> Result<Settings> {
 
 /// Replaces the file by rename, and keeps its mode and any link to it.
 fn write(root: &Path, source: &str) -> Result<()> {
-    let path = grid_core::resolved(&root.join(settings::FILE_NAME));
+    let path = grid_station::resolved(&root.join(settings::FILE_NAME));
     let draft = path.with_extension(format!("toml.{}", std::process::id()));
     let write = || {
         fs::write(&draft, source)?;
@@ -111,8 +113,9 @@ pub fn add_substation(
     base: Option<&str>,
 ) -> Result<()> {
     let home = &station.repository.root;
-    let root =
-        root.map(|root| grid_core::Repository::around(root).map(|found| found.root)).transpose()?;
+    let root = root
+        .map(|root| grid_station::Repository::around(root).map(|found| found.root))
+        .transpose()?;
     if station.settings.substation.iter().any(|one| *one.name == *name) {
         let known = station.substation(name)?;
         if root.is_some_and(|root| root != known.repository.root)
@@ -128,7 +131,7 @@ pub fn add_substation(
     }
     let path = home.join(settings::FILE_NAME);
     let mut source =
-        if store::exists(&path)? { text::read_file(&path)? + "\n" } else { String::new() };
+        if store::exists(&path)? { store::read_text(&path)? + "\n" } else { String::new() };
     // A neighbour is named from here, so that the two can be moved together.
     let relative = |root: &Path| match (
         root.strip_prefix(home),

@@ -1,7 +1,8 @@
 //! The next command, for whatever will not go on by itself.
 
 use anyhow::Result;
-use grid_core::{BeadId, Station, text};
+use grid_model::{BeadId, text};
+use grid_station::Station;
 use jiff::Timestamp;
 
 use super::{Activity, Evidence, Execution, Note, Overview};

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use grid_core::clock;
-use grid_core::os::State;
+use grid_model::time;
 use grid_runtime::{JobState, Mode, Probe};
+use grid_sys::os::State;
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -123,7 +123,7 @@ pub(super) fn view(signs: &Signs) -> Execution {
 
 fn activity(probe: &Probe, signs: &Signs) -> (Activity, &'static str) {
     let is_recent =
-        |at: Option<Timestamp>| at.is_some_and(|at| clock::since(at, signs.now) < RECENT);
+        |at: Option<Timestamp>| at.is_some_and(|at| time::since(at, signs.now) < RECENT);
     let is_stirring = is_recent(probe.output_at) || is_recent(probe.progress.input_at);
     // A live agent within a turn is like one that has no other.
     let mode = if probe.progress.is_in_turn == Some(true) { Mode::OneTurn } else { probe.mode };
@@ -165,7 +165,7 @@ fn activity(probe: &Probe, signs: &Signs) -> (Activity, &'static str) {
 
 #[cfg(test)]
 mod tests {
-    use grid_core::record::word;
+    use grid_model::report::word;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 

@@ -7,9 +7,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
-use grid_core::os::Watch;
-use grid_core::record::Session;
-use grid_core::{AttemptId, BeadId, Station};
+use grid_model::report::Session;
+use grid_model::{AttemptId, BeadId};
+use grid_station::Station;
+use grid_sys::os::Watch;
 use serde::Serialize;
 use serde_json::{Value, json};
 

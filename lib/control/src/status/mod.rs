@@ -8,9 +8,10 @@ mod follow;
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
-use grid_core::record::{Exit, Session, Usage};
-use grid_core::{Bead, BeadId, Job, Problem, Station};
+use grid_model::report::{Exit, Session, Usage};
+use grid_model::{Bead, BeadId, Job, Problem};
 use grid_runtime::{Attempt, Mode, Roster};
+use grid_station::Station;
 use grid_trajectory::{Topic, Trajectory};
 use jiff::Timestamp;
 use serde::Serialize;

@@ -1,11 +1,12 @@
 //! What is owed to attempts: their records, their settlement and their liveness.
 
 use anyhow::{Context, Result};
-use grid_core::clock::{self, Moment};
-use grid_core::{Bead, BeadId, Lock, store};
 use grid_git::Repo;
 use grid_mailbox::Approval;
+use grid_model::{Bead, BeadId, time};
 use grid_runtime::{Attempt, Liveness, Roster};
+use grid_sys::clock::Moment;
+use grid_sys::{Lock, store};
 use grid_trajectory::{Entry, Kind, Record, Topic};
 use serde_json::json;
 
@@ -49,7 +50,7 @@ fn announce_questions(pass: &mut Pass, attempt: &Attempt) -> Result<()> {
     for Approval { id, generation, call, asked_at, deadline } in attempt.approvals()? {
         let (name, about) = (format!("{}:{generation}", attempt.session()), attempt.about());
         if pass.trajectory.find(Kind::ApprovalAsked, &name)?.is_none() {
-            let subject = grid_core::text::head(&call.subject, 1000);
+            let subject = grid_model::text::head(&call.subject, 1000);
             let payload = json!({ "id": id, "generation": generation, "tool": call.tool, "subject": subject, "deadline": deadline });
             crate::notify::post(pass.station, "approval", &name, &about, payload.clone());
             pass.trajectory
@@ -71,7 +72,7 @@ fn finish_unclaimed(pass: &Pass, bead: &BeadId, session: &BeadId) -> Result<bool
     }
     let place = station.place(&Bead::named(bead.as_str()))?;
     let is_over = || -> Result<bool> {
-        let current = station.recall_part::<grid_core::record::Session>(bead)?;
+        let current = station.recall_part::<grid_model::report::Session>(bead)?;
         let is_current = current.is_some_and(|current| current.id == *session);
         Ok(!is_current || !store::exists(&place.path)? || Attempt::count(station, session)? == 0)
     };
@@ -128,7 +129,7 @@ pub(super) fn listen(pass: &mut Pass) -> Result<()> {
             cost.ms += scan.took.as_micros() as f64 / 1e3;
             cost.cut_short += u32::from(!scan.is_complete);
         }
-        let (id, silence) = (attempt.id(), clock::roughly(beat.silence(&now)));
+        let (id, silence) = (attempt.id(), time::roughly(beat.silence(&now)));
         let crossing = |kind| {
             let payload = json!({ "last_activity": beat.heard.at, "scanned_entries": beat.scan.or(scan).map(|scan| scan.entries) });
             Entry::new(kind, format!("{id}:{}", beat.heard.at), &attempt.about(), payload)

@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
-use grid_core::record::{Land, LandOutcome};
-use grid_core::{Bead, BeadId, Problem, Station, clock};
 use grid_ledger::Ledger;
+use grid_model::report::{Land, LandOutcome};
+use grid_model::{Bead, BeadId, Problem, time};
 use grid_runtime::{Attempt, Halt, Liveness, Roster};
+use grid_station::Station;
 use jiff::Timestamp;
 
 use super::Pass;
@@ -31,7 +32,7 @@ fn write(station: &Station, command: &str, bead: &BeadId, session: &BeadId) -> R
     )?;
     match steps::run(station, command, job).error() {
         // Someone else has got on with it meanwhile.
-        Some(error) if error.severity() == grid_core::Severity::Refusal => Ok(()),
+        Some(error) if error.severity() == grid_model::Severity::Refusal => Ok(()),
         Some(error) => {
             Err(Problem { message: format!("{bead}: {}", error.message), ..error.into() }.into())
         }
@@ -54,7 +55,7 @@ pub(super) fn heal(pass: &mut Pass) -> Result<()> {
         // Until the grace is over, a real terminal may still come.
         let may_come = is_alive || latest.is_none() && closure.is_found;
         if may_come
-            && clock::since(closure.at, Timestamp::now()) < station.settings.recovery.heal_grace.0
+            && time::since(closure.at, Timestamp::now()) < station.settings.recovery.heal_grace.0
         {
             return Ok(false);
         }
@@ -159,7 +160,7 @@ pub(super) fn release(pass: &mut Pass) -> Result<()> {
     let released =
         pass.each(claims.iter().filter(|claim| !claim.has_attempt()), |pass, claim| {
             let station = pass.station;
-            if clock::since(claim.claimed_at, Timestamp::now()) < station.settings.dispatch.lease.0
+            if time::since(claim.claimed_at, Timestamp::now()) < station.settings.dispatch.lease.0
                 || claim.by == Claimant::Dispatcher && dispatch::is_running(station)?
                 || claim.is_in_pipeline(station)?
                 || claim.is_attended(station)?

@@ -10,7 +10,9 @@ mod worktrees;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use grid_core::{Lock, Problem, Station};
+use grid_model::Problem;
+use grid_station::Station;
+use grid_sys::Lock;
 use grid_trajectory::{About, Entry, Kind, Topic, Trajectory};
 use serde::Serialize;
 use serde_json::json;
@@ -75,7 +77,7 @@ impl Pass<'_> {
             match act(self, row) {
                 Ok(is_changed) => self.changed += u32::from(is_changed),
                 // Each further row would wait for the same program in vain.
-                Err(error) if Problem::of(&error).code == grid_core::Code::TimedOut => {
+                Err(error) if Problem::of(&error).code == grid_model::Code::TimedOut => {
                     return Err(error);
                 }
                 Err(error) => failure = failure.and(Err(error)),

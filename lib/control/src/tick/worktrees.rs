@@ -1,8 +1,10 @@
 //! The records of removals whose remover was killed, or was not grid.
 
 use anyhow::{Context, Result};
-use grid_core::process::Identity;
-use grid_core::{Bead, Lock, Place, Station, store};
+use grid_model::Bead;
+use grid_station::{Place, Station};
+use grid_sys::process::Identity;
+use grid_sys::{Lock, store};
 use grid_trajectory::{Record, Topic};
 use serde_json::json;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use grid_core::{Code, Problem, text};
+use grid_model::{Code, Problem, text};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::Value;

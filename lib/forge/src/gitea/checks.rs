@@ -1,7 +1,7 @@
 //! A commit's statuses on Gitea, and the logs of those that Gitea Actions made.
 
 use anyhow::{Context, Result};
-use grid_core::pr::{Check, CheckState};
+use grid_model::pr::{Check, CheckState};
 use serde::Deserialize;
 
 use super::Gitea;

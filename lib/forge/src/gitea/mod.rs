@@ -11,8 +11,9 @@ use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use grid_core::pr::{Pr, PrState, Report};
-use grid_core::{Code, Station};
+use grid_model::Code;
+use grid_model::pr::{Pr, PrState, Report};
+use grid_station::Station;
 use serde::Deserialize;
 use serde_json::json;
 

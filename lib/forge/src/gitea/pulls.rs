@@ -1,8 +1,8 @@
 //! Finding pull requests on Gitea, whose lists cannot be narrowed to a branch or to numbers.
 
 use anyhow::Result;
-use grid_core::Code;
-use grid_core::pr::{Mergeable, Pr, PrState};
+use grid_model::Code;
+use grid_model::pr::{Mergeable, Pr, PrState};
 use serde::Deserialize;
 
 use super::api::unless;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use grid_core::pr::{Comment, Review, Thread, Verdict};
+use grid_model::pr::{Comment, Review, Thread, Verdict};
 use serde::Deserialize;
 
 use super::pulls::Pull;

@@ -2,8 +2,9 @@
 
 use anyhow::{Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use grid_core::settings::Land;
-use grid_core::{Code, Env};
+use grid_model::Code;
+use grid_model::settings::Land;
+use grid_sys::Env;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use crate::address::{Address, without_login};

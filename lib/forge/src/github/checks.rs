@@ -1,6 +1,6 @@
 //! GitHub's two kinds of check: commit statuses, and the check runs of apps such as Actions.
 
-use grid_core::pr::{Check, CheckState};
+use grid_model::pr::{Check, CheckState};
 use serde::Deserialize;
 
 use super::Github;

@@ -1,7 +1,8 @@
 //! Running gh, and telling a lost login and a rate limit from its other failures.
 
 use anyhow::Result;
-use grid_core::{Code, Output, Problem, Run};
+use grid_model::{Code, Problem};
+use grid_sys::{Output, Run};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::Value;

@@ -6,8 +6,9 @@ mod query;
 mod report;
 
 use anyhow::{Result, bail};
-use grid_core::record::{Pr, PrState};
-use grid_core::{Code, Station};
+use grid_model::Code;
+use grid_model::report::{Pr, PrState};
+use grid_station::Station;
 use serde::Deserialize;
 
 use crate::{Forge, Found, Proposal, at_most};

@@ -1,7 +1,7 @@
 //! From GitHub's nodes to reports.
 
 use anyhow::Result;
-use grid_core::pr::{Comment, Mergeable, Pr, PrState, Report, Review, Thread, Verdict};
+use grid_model::pr::{Comment, Mergeable, Pr, PrState, Report, Review, Thread, Verdict};
 use serde::Deserialize;
 
 use super::checks::{self, Context};

@@ -1,7 +1,7 @@
 //! Committing what an agent left.
 
 use anyhow::{Result, bail};
-use grid_core::{Code, Problem, text};
+use grid_model::{Code, Problem, text};
 
 use super::Landing;
 use crate::repo::local;

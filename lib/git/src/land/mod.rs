@@ -6,9 +6,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use grid_core::guard::Script;
-use grid_core::record::Worktree;
-use grid_core::{Code, Lock, Place, text};
+use grid_model::report::Worktree;
+use grid_model::{Code, text};
+use grid_station::Place;
+use grid_station::guard::Script;
+use grid_sys::Lock;
 
 use crate::shared::rewritten;
 use crate::tree::Tree;

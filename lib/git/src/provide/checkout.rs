@@ -6,7 +6,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use grid_core::{Code, Place, Repository, store};
+use grid_model::Code;
+use grid_station::{Place, Repository};
+use grid_sys::store;
 
 use super::Supplies;
 use super::spare::Taken;

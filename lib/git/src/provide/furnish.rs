@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use grid_core::guard::Script;
-use grid_core::{Code, store};
+use grid_model::Code;
+use grid_station::guard::Script;
+use grid_sys::store;
 
 use crate::call::{fields, path_of};
 use crate::files;
@@ -88,7 +89,7 @@ impl Tree<'_> {
         let (repo, top) = (self.repo, self.place.path.clone());
         // git would not read a file that an editor saved as UTF-16.
         let decoded = tempfile::NamedTempFile::new()?;
-        std::fs::write(&decoded, grid_core::text::read_file(&patterns)?)?;
+        std::fs::write(&decoded, grid_sys::store::read_text(&patterns)?)?;
         let mut named = repo
             .git()
             .verb("ls-files -z --others --ignored --exclude-from")

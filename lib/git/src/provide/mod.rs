@@ -9,8 +9,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use grid_core::record::Worktree;
-use grid_core::{Code, Lock, Place, Repository, Station};
+use grid_model::Code;
+use grid_model::report::Worktree;
+use grid_station::{Place, Repository, Station};
+use grid_sys::Lock;
 
 pub use root::{Freshness, RootReport};
 

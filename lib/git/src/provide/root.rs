@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use grid_core::{Problem, Station, Substation};
+use grid_model::Problem;
+use grid_station::{Station, Substation};
 use serde::Serialize;
 
 use crate::repo::local;
@@ -44,7 +45,7 @@ impl RootReport {
             .repository
             .root
             .join(configured.and_then(|one| one.root.clone()).unwrap_or_default());
-        let (root, freshness) = (grid_core::resolved(&root), Freshness::Unreadable);
+        let (root, freshness) = (grid_station::resolved(&root), Freshness::Unreadable);
         let mut report = Self {
             substation: name.into(),
             root,

@@ -9,7 +9,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use grid_core::{Lock, Place, random_hex, store, text};
+use grid_model::text;
+use grid_station::Place;
+use grid_sys::{Lock, random_hex, store};
 use serde::{Deserialize, Serialize};
 
 use crate::call::Git;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
-use grid_core::Problem;
+use grid_model::Problem;
 
 use super::MergedHeads;
 use super::history::{self, beyond};
@@ -233,7 +233,7 @@ impl Tree<'_> {
                     .filter(|(sha, _)| unpublished.contains(*sha));
                 found.extend(
                     commits
-                        .map(|(_, shown)| grid_core::text::head(shown, 80).to_owned())
+                        .map(|(_, shown)| grid_model::text::head(shown, 80).to_owned())
                         .filter(|shown| !found.contains(shown))
                         .collect::<Vec<_>>(),
                 );
@@ -243,7 +243,7 @@ impl Tree<'_> {
         for module in &local.modules {
             let (commits, has_unique) = repo.unpushed_in_module(module)?;
             found.extend(
-                commits.iter().map(|commit| in_module(module, grid_core::text::head(commit, 12))),
+                commits.iter().map(|commit| in_module(module, grid_model::text::head(commit, 12))),
             );
             seen.has_unique_modules |= has_unique;
         }
@@ -268,7 +268,7 @@ fn stashes(git: crate::call::Git) -> Result<Vec<Stash>> {
     match found.status.code() {
         Some(0) => {}
         Some(1) if found.stderr.is_empty() => return Ok(Vec::new()),
-        _ => anyhow::bail!(found.failure(grid_core::Code::GitFailed)),
+        _ => anyhow::bail!(found.failure(grid_model::Code::GitFailed)),
     }
     let mut rows = git
         .set("log.showSignature=false")

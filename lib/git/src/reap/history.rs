@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use grid_core::store;
+use grid_sys::store;
 
 use crate::Repo;
 use crate::call::Git;

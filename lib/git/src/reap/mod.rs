@@ -12,9 +12,11 @@ mod unique;
 mod verdict;
 
 use anyhow::{Result, bail};
-use grid_core::guard::Script;
-use grid_core::record::{Reap, ReapOutcome};
-use grid_core::{Code, Lock, Place, Problem};
+use grid_model::report::{Reap, ReapOutcome};
+use grid_model::{Code, Problem};
+use grid_station::Place;
+use grid_station::guard::Script;
+use grid_sys::Lock;
 use nix::sys::resource::{Resource, getrlimit};
 
 pub use overview::{Contents, Overview, disk_usage};

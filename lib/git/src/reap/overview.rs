@@ -1,8 +1,9 @@
 //! What a listing shows of each worktree.
 
 use anyhow::Result;
-use grid_core::record::{Gates, Worktree};
-use grid_core::{Place, Problem};
+use grid_model::Problem;
+use grid_model::report::{Gates, Worktree};
+use grid_station::Place;
 use serde::Serialize;
 
 use super::MergedHeads;

@@ -4,8 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use grid_core::record::Salvage;
-use grid_core::{Place, Station, Substation, store};
+use grid_model::report::Salvage;
+use grid_station::{Place, Station, Substation};
+use grid_sys::store;
 
 use super::history;
 use super::remove::{Removal, delete_registration};

@@ -6,8 +6,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use grid_core::record::Salvage;
-use grid_core::{Code, Place, random_hex, store};
+use grid_model::Code;
+use grid_model::report::Salvage;
+use grid_station::Place;
+use grid_sys::{random_hex, store};
 
 use super::gates::Inspection;
 use super::trash::trash;

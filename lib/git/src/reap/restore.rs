@@ -4,8 +4,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use grid_core::record::Worktree;
-use grid_core::{Code, store};
+use grid_model::Code;
+use grid_model::report::Worktree;
+use grid_sys::store;
 
 use super::SalvageEntry;
 use crate::provide::Supplies;

@@ -7,8 +7,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use grid_core::record::Salvage;
-use grid_core::{BeadId, Place, Repository, Station, random_hex, store};
+use grid_model::BeadId;
+use grid_model::report::Salvage;
+use grid_station::{Place, Repository, Station};
+use grid_sys::{random_hex, store};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 

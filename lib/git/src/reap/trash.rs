@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use grid_core::{Lock, Station, Substation, store};
+use grid_station::{Station, Substation};
+use grid_sys::{Lock, store};
 
 use super::salvage::expired;
 use crate::{Repo, files, parallel};

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use grid_core::record::Salvage;
+use grid_model::report::Salvage;
 
 use super::gates::Inspection;
 use super::salvage::Contents;

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::str::FromStr;
 
-use grid_core::record::{Gate, Gates};
-use grid_core::{BeadId, Code, Problem, text};
+use grid_model::report::{Gate, Gates};
+use grid_model::{BeadId, Code, Problem, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GateName {

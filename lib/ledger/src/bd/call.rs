@@ -6,7 +6,9 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use grid_core::{Code, Run, Station, store};
+use grid_model::Code;
+use grid_station::Station;
+use grid_sys::{Run, store};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

@@ -7,7 +7,7 @@ use std::io::Cursor;
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use grid_core::{Bead, Code, Problem, Records};
+use grid_model::{Bead, Code, Problem, Records};
 use serde_json::Value;
 
 pub(crate) use self::call::Bd;

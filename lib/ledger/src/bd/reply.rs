@@ -1,6 +1,6 @@
 //! The shapes in which bd's versions answer and complain.
 
-use grid_core::{Bead, Code, Problem, text};
+use grid_model::{Bead, Code, Problem, text};
 use serde_json::Value;
 
 const GUARD_MISMATCH_STATUS: i32 = 13;

@@ -3,8 +3,9 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use grid_core::settings::Ruling;
-use grid_core::{Code, derived_name, store, text};
+use grid_model::settings::Ruling;
+use grid_model::{Code, derived_name, text};
+use grid_sys::store;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 

@@ -6,7 +6,8 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use anyhow::Result;
-use grid_core::{Code, Problem, store, text};
+use grid_model::{Code, Problem, text};
+use grid_sys::store;
 use nix::fcntl::OFlag;
 
 use super::{Act, Desk, Guard, Input, acknowledgement, is_passing};

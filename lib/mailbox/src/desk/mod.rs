@@ -15,8 +15,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use grid_core::settings::{Approvals, Task};
-use grid_core::store;
+use grid_model::settings::{Approvals, Task};
+use grid_sys::store;
 use serde_json::{Value, json};
 
 use self::approvals::Question;

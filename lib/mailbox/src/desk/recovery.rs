@@ -1,6 +1,6 @@
 //! What becomes of open operations when the agent, or its owner, has gone.
 
-use grid_core::Code;
+use grid_model::Code;
 
 use super::{Act, Desk, Guard};
 use crate::{Answer, Open, Operation, Outcome, State};

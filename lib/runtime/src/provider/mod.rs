@@ -9,9 +9,11 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, bail};
-use grid_core::record::word;
-use grid_core::settings::{AgentKind, ProviderKind};
-use grid_core::{Code, Env, Problem, Station};
+use grid_model::report::word;
+use grid_model::settings::{AgentKind, ProviderKind};
+use grid_model::{Code, Problem};
+use grid_station::Station;
+use grid_sys::Env;
 use serde::Serialize;
 
 pub(crate) trait Provider {

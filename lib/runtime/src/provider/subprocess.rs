@@ -5,8 +5,9 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
-use grid_core::os::{self, Tie};
-use grid_core::{Env, Station};
+use grid_station::Station;
+use grid_sys::Env;
+use grid_sys::os::{self, Tie};
 
 use super::Provider;
 use crate::SUPERVISOR_ROLE;
@@ -23,7 +24,7 @@ impl Provider for Subprocess {
         command.arg(SUPERVISOR_ROLE).arg(staging).current_dir("/").env_clear().envs(env.iter());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
         os::isolate(&mut command, Tie::None);
-        let mut supervisor = grid_core::program::patiently(|| command.spawn())
+        let mut supervisor = grid_sys::program::patiently(|| command.spawn())
             .context("cannot start a supervisor")?;
         // It closes its stdout when the agent has started.
         supervisor

@@ -9,8 +9,10 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use grid_core::process::{self, Identity};
-use grid_core::{Code, Env, Run, Station, store};
+use grid_model::Code;
+use grid_station::Station;
+use grid_sys::process::{self, Identity};
+use grid_sys::{Env, Run, store};
 
 use super::Provider;
 use crate::SUPERVISOR_ROLE;

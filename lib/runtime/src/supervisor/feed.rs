@@ -5,8 +5,8 @@ use std::process::ChildStdin;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 
-use grid_core::Code;
 use grid_mailbox::{Answer, OperationId, Outcome};
+use grid_model::Code;
 
 use super::terminal::Terminal;
 use super::{Event, Supervisor};

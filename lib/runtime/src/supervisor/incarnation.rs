@@ -7,10 +7,10 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
-use grid_core::Code;
-use grid_core::custody::Custody;
-use grid_core::process::Identity;
-use grid_core::settings::AgentKind;
+use grid_model::Code;
+use grid_model::settings::AgentKind;
+use grid_sys::custody::Custody;
+use grid_sys::process::Identity;
 
 use super::feed::Feed;
 use super::pump::{Ear, Pumps};

@@ -18,12 +18,13 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use grid_core::custody::Change;
-use grid_core::process::{Identity, Mark};
-use grid_core::record::{Cap, Exit, ExitOutcome, FailureClass, JobError, Usage};
-use grid_core::settings::ProviderKind;
-use grid_core::{Code, Env, Lock, Problem, os, store};
 use grid_mailbox::{Answer, Desk, Mailbox, OperationId};
+use grid_model::report::{Cap, Exit, ExitOutcome, FailureClass, JobError, Usage};
+use grid_model::settings::ProviderKind;
+use grid_model::{Code, Problem};
+use grid_sys::custody::Change;
+use grid_sys::process::{Identity, Mark};
+use grid_sys::{Env, Lock, os, store};
 use nix::sys::signal::Signal;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
 use signal_hook::iterator::Signals;

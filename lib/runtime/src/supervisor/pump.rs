@@ -9,9 +9,9 @@ use std::thread;
 use std::time::Duration;
 
 use grid_agents::{Heard, Protocol, Reader, Report, Said};
-use grid_core::Env;
-use grid_core::settings::AgentKind;
 use grid_mailbox::Journal;
+use grid_model::settings::AgentKind;
+use grid_sys::Env;
 
 use super::pane::Pane;
 use super::terminal::Terminal;

@@ -4,11 +4,11 @@ use std::fs;
 use std::time::Instant;
 
 use grid_agents::{Heard, Said, ToolCall};
-use grid_core::Code;
-use grid_core::process::{self, Identity};
-use grid_core::record::FailureClass;
-use grid_core::settings::AgentKind;
 use grid_mailbox::{Act, Answer, Call, Input, Outcome, State, Terms};
+use grid_model::Code;
+use grid_model::report::FailureClass;
+use grid_model::settings::AgentKind;
+use grid_sys::process::{self, Identity};
 
 use super::incarnation::Incarnation;
 use super::watch::after;

@@ -13,7 +13,8 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
-use grid_core::{os, text};
+use grid_model::text;
+use grid_sys::os;
 use memchr::memmem;
 use nix::fcntl::{FcntlArg, OFlag, fcntl, open};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};

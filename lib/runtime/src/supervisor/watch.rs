@@ -3,8 +3,8 @@
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
-use grid_core::custody::Change;
-use grid_core::record::{Cap, EndedBy, Exit, FailureClass};
+use grid_model::report::{Cap, EndedBy, Exit, FailureClass};
+use grid_sys::custody::Change;
 use signal_hook::consts::{SIGINT, SIGQUIT, SIGWINCH};
 
 use super::incarnation::Incarnation;

@@ -1,6 +1,6 @@
 //! JSON-RPC's envelopes: a line becomes a request, and a reply or a fault becomes a line.
 
-use grid_core::{Code, Problem, text};
+use grid_model::{Code, Problem, text};
 use grid_transcripts::Harness;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;

@@ -11,7 +11,7 @@ use std::thread;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use grid_core::{Code, Problem, text};
+use grid_model::{Code, Problem, text};
 use serde::Serialize;
 
 use self::frame::{Caller, Fault};

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
-use grid_core::text;
+use grid_model::text;
 use serde::Serialize;
 
 use crate::lock;

@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use grid_control::{Question, questions};
-use grid_core::{Code, Station, clock};
 use grid_mailbox::Decision;
+use grid_model::{Code, time};
+use grid_station::Station;
 use grid_transcripts::Harness;
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -21,7 +22,7 @@ fn id_of(Question { approval, .. }: &Question) -> String {
     format!("{}.{}", approval.id, approval.generation)
 }
 
-fn not_pending() -> grid_core::Problem {
+fn not_pending() -> grid_model::Problem {
     Code::BadUsage.error("no such approval waits; it may have been answered or withdrawn")
 }
 
@@ -78,7 +79,7 @@ impl<'a> Service<'a> {
                 "subject": approval.call.subject, "tool": approval.call.tool, "input": approval.call.input,
                 "session_id": conversation, "runtime_id": conversation, "bead": question.bead_id,
                 "requested_at_ms": approval.asked_at.as_millisecond(),
-                "age_ms": clock::since(approval.asked_at, Timestamp::now()).as_millis() as u64,
+                "age_ms": time::since(approval.asked_at, Timestamp::now()).as_millis() as u64,
                 "options": [
                     { "id": "allow_once", "label": "Allow", "kind": "allow_once" },
                     { "id": "deny", "label": "Deny", "kind": "reject_once" },

@@ -7,9 +7,10 @@ use std::collections::{BTreeMap, VecDeque};
 use std::thread;
 
 use anyhow::{Result, bail};
-use grid_core::{Code, Station, text};
 use grid_mailbox::Operation;
+use grid_model::{Code, text};
 use grid_runtime::{Attempt, Halt, Liveness, Roster};
+use grid_station::Station;
 use serde_json::{Value, json};
 
 pub(crate) use self::open::{How, capabilities};

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use grid_core::settings::Ruling;
-use grid_core::{Code, Station, text};
+use grid_model::settings::Ruling;
+use grid_model::{Code, text};
 use grid_runtime::{Attempt, Liveness, Residence, Roster};
+use grid_station::Station;
 use grid_transcripts::{Harness, Query, Registry, View};
 use serde_json::{Value, json};
 

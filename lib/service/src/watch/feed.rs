@@ -5,11 +5,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use grid_core::Problem;
-use grid_core::os::Notice;
-use grid_core::record::Exit;
 use grid_mailbox::Follower;
+use grid_model::Problem;
+use grid_model::report::Exit;
 use grid_runtime::{Attempt, Tail};
+use grid_sys::os::Notice;
 use serde_json::{Value, json};
 
 use super::Emit;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use grid_core::os::Notice;
+use grid_sys::os::Notice;
 use grid_transcripts::{Change, Follower};
 
 use super::Emit;
@@ -26,7 +26,7 @@ pub(crate) struct Follow {
 impl Follow {
     pub(crate) fn new(service: &Service, follower: Follower, initial: Change) -> (Self, Followed) {
         let (key, real) =
-            (Key::of(follower.locator()), grid_core::resolved(follower.locator().path()));
+            (Key::of(follower.locator()), grid_station::resolved(follower.locator().path()));
         let mut follow = Self { follower, key, real, sequence: 0, state: None, has_more: false };
         let initial = follow.number(service, initial);
         (follow, initial)

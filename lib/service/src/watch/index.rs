@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use grid_core::Code;
-use grid_core::os::Notice;
+use grid_model::Code;
+use grid_sys::os::Notice;
 use grid_transcripts::{Catalog, Descriptor, Page, Query};
 use serde_json::json;
 

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use grid_core::Code;
+use grid_model::Code;
 use grid_transcripts::Homes;
 
 pub(crate) use self::feed::Feed;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use grid_core::record::Usage;
+use grid_model::report::Usage;
 use serde::Deserialize;
 
 use super::blocks::{self, Blocks, Str};

@@ -1,6 +1,6 @@
 //! Codex: a log of what the model saw, with events that repeat it for the screen.
 
-use grid_core::record::Usage;
+use grid_model::report::Usage;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};

@@ -9,7 +9,7 @@ use std::borrow::Cow;
 use std::hash::{DefaultHasher, Hasher};
 use std::path::Path;
 
-use grid_core::record::Usage;
+use grid_model::report::Usage;
 use serde::Deserialize;
 
 use self::blocks::Str;

@@ -1,6 +1,6 @@
 //! Pi: a header, and then a tree of entries.
 
-use grid_core::record::Usage;
+use grid_model::report::Usage;
 use serde::Deserialize;
 
 use super::blocks::{self, Blocks, Str};

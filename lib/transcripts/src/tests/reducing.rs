@@ -1,6 +1,6 @@
 //! A reduction is smaller, and loses nothing.
 
-use grid_core::{Code, Problem};
+use grid_model::{Code, Problem};
 use proptest::prelude::*;
 
 use super::*;

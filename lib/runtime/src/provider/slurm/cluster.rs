@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
-use grid_core::{Code, Env, Lock, Problem, Run, Station, clock, derived_name, host, store};
+use grid_model::{Code, Problem, derived_name, time};
+use grid_station::{Station, host};
+use grid_sys::{Env, Lock, Run, store};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -65,10 +67,9 @@ pub(super) struct Listing {
 impl Listing {
     fn is_fresh(&self, most: Duration) -> bool {
         // Else each of many jobs would wait for a dead controller in turn.
-        let took = self.jobs.is_err().then(|| clock::since(self.asked, self.answered));
+        let took = self.jobs.is_err().then(|| time::since(self.asked, self.answered));
         let now = Timestamp::now();
-        self.answered <= now
-            && clock::since(self.answered, now) < most.max(took.unwrap_or_default())
+        self.answered <= now && time::since(self.answered, now) < most.max(took.unwrap_or_default())
     }
 }
 

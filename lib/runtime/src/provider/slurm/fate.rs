@@ -1,8 +1,8 @@
 //! From what a job left behind, and what Slurm says of it, to how the attempt ended.
 
 use anyhow::Result;
-use grid_core::record::{Eviction, Exit, ExitOutcome, FailureClass, JobError};
-use grid_core::text;
+use grid_model::report::{Eviction, Exit, ExitOutcome, FailureClass, JobError};
+use grid_model::text;
 
 use super::cluster::Listed;
 
@@ -102,7 +102,7 @@ pub(super) fn judge(traces: Traces, infer: impl FnOnce() -> Result<Exit>) -> Res
 
 #[cfg(test)]
 mod tests {
-    use grid_core::record::word;
+    use grid_model::report::word;
 
     use super::*;
 

@@ -5,8 +5,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use grid_core::record::{Eviction, Exit};
-use grid_core::{Code, Lock, clock, host, store};
+use grid_model::report::{Eviction, Exit};
+use grid_model::{Code, time};
+use grid_station::host;
+use grid_sys::{Lock, store};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -176,7 +178,7 @@ impl Job<'_> {
         let age = |name| self.attempt.dir.join(name).metadata().ok()?.modified().ok();
         let latest = [REPORT, REFUSED, HALT].into_iter().filter_map(age).max();
         let since =
-            latest.and_then(|at| at.try_into().ok()).map(|at| clock::since(at, Timestamp::now()));
+            latest.and_then(|at| at.try_into().ok()).map(|at| time::since(at, Timestamp::now()));
         since.map_or(Duration::MAX, |since| (since / 2).max(PAUSE)).min(self.cluster.poll)
     }
 

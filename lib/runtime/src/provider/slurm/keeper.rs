@@ -10,9 +10,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use grid_core::custody::Custody;
-use grid_core::process::{Identity, TOKEN_VARIABLE};
-use grid_core::{Env, Lock, host, os, store};
+use grid_station::host;
+use grid_sys::custody::Custody;
+use grid_sys::process::{Identity, TOKEN_VARIABLE};
+use grid_sys::{Env, Lock, os, store};
 use nix::sys::signal::Signal;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -40,7 +41,7 @@ pub fn keep(dir: &Path, env: &Env) -> Result<()> {
         return Ok(());
     }
 
-    let (custody, child) = grid_core::program::patiently(|| {
+    let (custody, child) = grid_sys::program::patiently(|| {
         let mut command = Command::new(&attempt.plan.exe);
         command.arg(SUPERVISOR_ROLE).arg(dir).stdin(Stdio::null()).stdout(Stdio::null());
         Custody::start(command, false)

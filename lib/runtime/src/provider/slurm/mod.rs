@@ -13,8 +13,10 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use grid_core::process::Mark;
-use grid_core::{Code, Env, Lock, Output, Problem, Station, host, settings, store};
+use grid_model::{Code, Problem, settings};
+use grid_station::{Station, host};
+use grid_sys::process::Mark;
+use grid_sys::{Env, Lock, Output, store};
 use jiff::Timestamp;
 
 pub(crate) use self::cluster::{Cluster, VARIABLES};

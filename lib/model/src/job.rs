@@ -1,0 +1,166 @@
+//! The one record that flows down the pipeline.
+
+use std::fmt;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+
+use crate::report::{JobError, Part, Session};
+use crate::{Bead, BeadId, Code, Problem};
+
+const VERSION: u64 = 1;
+
+/// A job record. Values are kept as they were written, so what a tool does not set passes through
+/// digit for digit.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Job(IndexMap<String, Box<RawValue>>);
+
+impl Job {
+    pub fn new(bead: &Bead) -> Self {
+        let mut job = Self(IndexMap::new());
+        job.set_key("v", &VERSION);
+        job.set(bead);
+        job
+    }
+
+    /// Reads one compact JSON object: a job, or a bare bead.
+    pub fn parse(json: &str) -> Result<Self, String> {
+        let mut job: Self = serde_json::from_str(json).map_err(|error| error.to_string())?;
+        if !job.0.contains_key(Bead::KEY) {
+            if !job.0.contains_key("id") {
+                return Err(match job.0.get("error") {
+                    Some(error) => format!("the input is an error, not a job: {error}"),
+                    None => "this object has neither a \"bead\" nor an \"id\"".into(),
+                });
+            }
+            let bead = RawValue::from_string(json.into()).map_err(|error| error.to_string())?;
+            job = Self(IndexMap::from([(Bead::KEY.into(), bead)]));
+        }
+        match job.0.get("v").map(|version| version.get()) {
+            None => drop(job.0.shift_insert(0, "v".into(), raw(&VERSION))),
+            Some(version) if version.parse() == Ok(VERSION) => {}
+            Some(version) => {
+                return Err(format!("\"v\" is {version}, and this grid reads {VERSION}"));
+            }
+        }
+        job.bead().map_err(|problem| problem.message)?;
+        Ok(job)
+    }
+
+    pub fn bead(&self) -> Result<Bead, Problem> {
+        self.get()?.ok_or_else(|| Code::BadInput.error("the job has no \"bead\""))
+    }
+
+    pub fn id(&self) -> Result<BeadId, Problem> {
+        self.bead()?.id()
+    }
+
+    /// The part, unless it is absent or null.
+    pub fn get<T: Part>(&self) -> Result<Option<T>, Problem> {
+        let Some(value) = self.0.get(T::KEY) else { return Ok(None) };
+        serde_json::from_str(value.get()).map_err(|error| {
+            Code::BadInput.error(format!("the job's {:?} cannot be read: {error}", T::KEY))
+        })
+    }
+
+    pub fn set<T: Part>(&mut self, part: &T) {
+        self.set_key(T::KEY, part);
+    }
+
+    /// Sets `session`, keeping the fields that it does not set.
+    pub fn set_session(&mut self, mut session: Session) {
+        let old = self.get::<Session>().ok().flatten().filter(|old| old.id == session.id);
+        for (key, value) in old.into_iter().flat_map(|old| old.more) {
+            session.more.entry(key).or_insert(value);
+        }
+        self.set(&session);
+    }
+
+    /// A key that only one tool knows, if it can be read.
+    pub fn key<T: serde::de::DeserializeOwned>(&self, key: &str) -> Option<T> {
+        serde_json::from_str(self.0.get(key)?.get()).ok()
+    }
+
+    /// Sets a key that only one tool knows.
+    pub fn set_key(&mut self, key: &str, value: &impl Serialize) {
+        self.0.insert(key.into(), raw(value));
+    }
+
+    pub fn remove_key(&mut self, key: &str) {
+        self.0.shift_remove(key);
+    }
+
+    pub fn remove<T: Part>(&mut self) {
+        self.remove_key(T::KEY);
+    }
+
+    /// Takes over the other job's value for a part, or its absence.
+    pub fn copy<T: Part>(&mut self, other: &Job) {
+        match other.0.get(T::KEY) {
+            Some(value) => drop(self.0.insert(T::KEY.into(), value.clone())),
+            None => self.remove::<T>(),
+        }
+    }
+
+    /// The error of an earlier step. One of any shape counts, since scripts write their own.
+    pub fn error(&self) -> Option<JobError> {
+        self.get().unwrap_or_else(|_| {
+            Some(JobError { message: self.0[JobError::KEY].get().into(), ..JobError::default() })
+        })
+    }
+
+    pub fn fail(&mut self, tool: &str, problem: Problem) {
+        let Problem { code, message, hint } = problem;
+        self.set(&JobError { tool: tool.into(), code: code.name().into(), message, hint });
+    }
+}
+
+/// Only a path that is not UTF-8 has no JSON form, and stations refuse those when they open.
+fn raw(value: &impl Serialize) -> Box<RawValue> {
+    to_raw_value(value).unwrap_or_default()
+}
+
+impl fmt::Display for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&serde_json::to_string(self).map_err(|_| fmt::Error)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn unknown_keys_pass_digit_for_digit() {
+        let line =
+            r#"{"v":1,"z":[1.10,123456789012345678901234567890,"\u00e9"],"bead":{"id":"a-1"}}"#;
+        assert_eq!(Job::parse(line).unwrap().to_string(), line);
+    }
+
+    #[test]
+    fn a_bare_bead_is_a_job() {
+        let job = Job::parse(r#"{"id":"a-1","title":"t"}"#).unwrap();
+        assert_eq!(job.to_string(), r#"{"v":1,"bead":{"id":"a-1","title":"t"}}"#);
+    }
+
+    #[test]
+    fn a_scripts_own_error_counts_and_null_does_not() {
+        let error =
+            |value| Job::parse(&format!(r#"{{"bead":{{}},"error":{value}}}"#)).unwrap().error();
+        assert_eq!(error(r#""boom""#).unwrap().message, r#""boom""#);
+        assert_eq!(error("null"), None);
+    }
+
+    #[test]
+    fn other_objects_are_named_for_what_they_are() {
+        for (json, says) in [
+            (r#"{"error":"no database"}"#, "no database"),
+            (r#"{"title":"t"}"#, "neither"),
+            (r#"{"v":2,"bead":{"id":"a-1"}}"#, "\"v\" is 2"),
+            (r#"{"bead":"a-1"}"#, "cannot be read"),
+        ] {
+            assert!(Job::parse(json).unwrap_err().contains(says), "{json}");
+        }
+    }
+}

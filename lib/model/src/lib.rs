@@ -1,0 +1,23 @@
+//! The values that all tools share: ids, beads, jobs, reports, errors and the settings' types.
+//!
+//! Nothing here touches the disk, the network or another process.
+
+mod bead;
+mod error;
+mod id;
+mod job;
+pub mod pr;
+pub mod report;
+mod schema;
+pub mod settings;
+mod stream;
+pub mod template;
+pub mod text;
+pub mod time;
+
+pub use bead::Bead;
+pub use error::{Code, Problem, Severity};
+pub use id::{AttemptId, BeadId, derived_name};
+pub use job::Job;
+pub use schema::Moment;
+pub use stream::Records;

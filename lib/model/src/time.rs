@@ -1,0 +1,27 @@
+//! Arithmetic on times. Nothing here reads a clock.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+/// How long ago that was by the calendar. A time in the future was just now.
+pub fn since(then: Timestamp, now: Timestamp) -> Duration {
+    now.duration_since(then).try_into().unwrap_or_default()
+}
+
+/// A length of time as people say it, in its two largest units.
+pub fn roughly(time: Duration) -> String {
+    match time.as_secs() {
+        0 => format!("{}ms", time.as_millis()),
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m {}s", seconds / 60, seconds % 60),
+        seconds @ ..86400 => format!("{}h {}m", seconds / 3600, seconds / 60 % 60),
+        seconds => format!("{}d {}h", seconds / 86400, seconds / 3600 % 24),
+    }
+}
+
+/// The wait after the given number of failures: `first`, and then twice as long each time.
+pub fn doubling(first: Duration, failures: u32) -> Duration {
+    const LONGEST: Duration = Duration::from_secs(3600);
+    first.saturating_mul(1 << failures.saturating_sub(1).min(20)).min(LONGEST.max(first))
+}

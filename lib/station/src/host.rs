@@ -1,0 +1,47 @@
+//! The one host that owns a station whose files other hosts can see.
+//!
+//! SQLite's WAL mode needs shared memory, and a pid means nothing on another host.
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use grid_model::Code;
+use grid_sys::store;
+use serde::{Deserialize, Serialize};
+
+const FILE: &str = "host.json";
+
+#[derive(Serialize, Deserialize)]
+struct Owner {
+    host: String,
+}
+
+pub fn name() -> String {
+    nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into()
+}
+
+/// Makes this host the owner of the station in `home`, unless it has one.
+pub fn claim(home: &Path) -> Result<()> {
+    if !store::exists(&home.join(FILE))? {
+        store::create(&home.join(FILE), &Owner { host: name() })?;
+    }
+    Ok(())
+}
+
+/// Refuses if another host owns the station in `home`.
+pub fn ensure_owner(home: &Path) -> Result<()> {
+    let path = home.join(FILE);
+    if let Some(Owner { host }) = store::read(&path)?
+        && host != name()
+    {
+        bail!(
+            Code::OtherHost
+                .error(format!("this station belongs to the host {host}, and this is {}", name()))
+                .hint(format!(
+                    "run grid there; if the station has moved, delete {}",
+                    path.display()
+                ))
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,140 @@
+//! The environment as a value, and the lists that decide what each child gets of it.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use nix::unistd::{AccessFlags, access};
+
+/// With any of these set, git would act on another repository than the one it is run in.
+const GIT_REDIRECTS: &str = "GIT_DIR GIT_WORK_TREE GIT_IMPLICIT_WORK_TREE GIT_COMMON_DIR \
+    GIT_INDEX_FILE GIT_PREFIX GIT_OBJECT_DIRECTORY GIT_ALTERNATE_OBJECT_DIRECTORIES GIT_CONFIG \
+    GIT_CONFIG_COUNT GIT_CONFIG_PARAMETERS GIT_GRAFT_FILE GIT_SHALLOW_FILE GIT_NO_REPLACE_OBJECTS \
+    GIT_REPLACE_REF_BASE GIT_NAMESPACE GIT_QUARANTINE_PATH GIT_LITERAL_PATHSPECS \
+    GIT_GLOB_PATHSPECS GIT_NOGLOB_PATHSPECS GIT_ICASE_PATHSPECS";
+
+const BASICS: &str = "PATH HOME USER LOGNAME SHELL TERM TMPDIR TZ LANG LC_* XDG_* \
+    HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy \
+    SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE \
+    GIT_SSL_CAINFO NIX_SSL_CERT_FILE \
+    CARGO_HOME RUSTUP_HOME GOPATH GOROOT GOMODCACHE GOCACHE JAVA_HOME GRADLE_USER_HOME \
+    ANDROID_HOME ANDROID_SDK_ROOT PUB_CACHE FLUTTER_ROOT NVM_DIR VOLTA_HOME PNPM_HOME BUN_INSTALL \
+    PYENV_ROOT RBENV_ROOT GEM_HOME GEM_PATH ASDF_DIR ASDF_DATA_DIR MISE_DATA_DIR DOTNET_ROOT \
+    SDKROOT DEVELOPER_DIR \
+    GIT_AUTHOR_NAME GIT_AUTHOR_EMAIL GIT_COMMITTER_NAME GIT_COMMITTER_EMAIL \
+    GIT_CONFIG_GLOBAL GIT_CONFIG_SYSTEM GIT_CONFIG_NOSYSTEM";
+
+const MODEL_CREDENTIALS: &str = "ANTHROPIC_* AZURE_* CEREBRAS_* COHERE_* DEEPSEEK_* FIREWORKS_* \
+    GEMINI_* GOOGLE_* GROQ_* MISTRAL_* OLLAMA_* OPENAI_* OPENROUTER_* TOGETHER_* VERTEX_* XAI_* \
+    AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY AWS_SESSION_TOKEN AWS_BEARER_TOKEN_BEDROCK AWS_PROFILE \
+    AWS_CONFIG_FILE AWS_SHARED_CREDENTIALS_FILE AWS_ROLE_ARN AWS_WEB_IDENTITY_TOKEN_FILE \
+    AWS_REGION AWS_DEFAULT_REGION AWS_ENDPOINT_URL AWS_ENDPOINT_URL_BEDROCK_RUNTIME AWS_CA_BUNDLE";
+
+/// Shorter values are placeholders, and hiding them would hide ordinary words.
+const SHORTEST_SECRET: usize = 12;
+
+/// Environment variables. The libraries read this, never the process's own.
+#[derive(Clone, Default)]
+pub struct Env(BTreeMap<OsString, OsString>);
+
+impl Env {
+    /// The variable's value, unless it is unset or empty.
+    pub fn get(&self, name: &str) -> Option<&OsStr> {
+        self.0.get(OsStr::new(name)).map(OsString::as_os_str).filter(|value| !value.is_empty())
+    }
+
+    pub fn set(&mut self, name: &str, value: impl AsRef<OsStr>) {
+        self.0.insert(name.into(), value.as_ref().into());
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
+        self.0.iter()
+    }
+
+    /// Adds the variables of `from` that have a value and match a name, or a `PREFIX*`.
+    pub fn pass<'a>(&mut self, from: &Env, patterns: impl IntoIterator<Item = &'a str>) {
+        let patterns: Vec<_> = patterns.into_iter().collect();
+        let wanted =
+            from.iter().filter(|(name, value)| !value.is_empty() && matches(name, &patterns));
+        self.0.extend(wanted.map(|(name, value)| (name.clone(), value.clone())));
+    }
+
+    /// Removes the variables that match a name, or a `PREFIX*`.
+    pub fn remove<'a>(&mut self, patterns: impl IntoIterator<Item = &'a str>) {
+        let patterns: Vec<_> = patterns.into_iter().collect();
+        self.0.retain(|name, _| !matches(name, &patterns));
+    }
+
+    /// What git, bd and gh get: everything, but for what would point git elsewhere.
+    pub fn for_tools(&self) -> Env {
+        let mut env = self.clone();
+        env.remove(GIT_REDIRECTS.split_whitespace());
+        env.set("GIT_TERMINAL_PROMPT", "0");
+        env.set("GCM_INTERACTIVE", "never");
+        env.set("GRID_NESTED", "1");
+        env
+    }
+
+    /// What any code that an agent wrote may see.
+    pub fn basics(&self) -> Env {
+        let mut env = Env::default();
+        env.pass(self, BASICS.split_whitespace());
+        env
+    }
+
+    /// Adds the keys and endpoints of model providers.
+    pub fn pass_model_credentials(&mut self, from: &Env) {
+        self.pass(from, MODEL_CREDENTIALS.split_whitespace());
+    }
+
+    /// The values that must not be written anywhere, going by their names or their form.
+    pub fn secrets(&self) -> Vec<String> {
+        let is_secret = |name: &str| {
+            !name.ends_with("_FILE")
+                && ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSPHRASE"]
+                    .iter()
+                    .any(|word| name.contains(word))
+        };
+        let secret = |(name, value): (&OsString, &OsString)| {
+            let (name, value) = (name.to_str()?, value.to_str()?);
+            // A proxy's URL may hold a password.
+            let login = value
+                .split_once("://")
+                .and_then(|(_, rest)| rest.split('/').next()?.rsplit_once('@'));
+            let password =
+                login.and_then(|(login, _)| login.split_once(':')).map(|(_, password)| password);
+            Some(value)
+                .filter(|_| is_secret(name) && !value.starts_with('/'))
+                .or(password)
+                .map(String::from)
+        };
+        self.iter().filter_map(secret).filter(|value| value.len() >= SHORTEST_SECRET).collect()
+    }
+
+    /// Finds a program as a shell in `dir` would, except that it never looks in a relative entry
+    /// of PATH: that would be a worktree, where an agent could leave its own `git`.
+    pub fn which(&self, program: impl AsRef<Path>, dir: &Path) -> Option<PathBuf> {
+        let program = program.as_ref();
+        let runs = |path: &PathBuf| path.is_file() && access(path, AccessFlags::X_OK).is_ok();
+        if program.components().count() > 1 {
+            return Some(dir.join(program)).filter(runs);
+        }
+        let path = self.get("PATH").unwrap_or(OsStr::new("/usr/bin:/bin"));
+        let dirs = std::env::split_paths(path).filter(|dir| dir.is_absolute());
+        dirs.map(|dir| dir.join(program)).find(runs)
+    }
+}
+
+fn matches(name: &OsStr, patterns: &[&str]) -> bool {
+    let name = name.as_encoded_bytes();
+    patterns.iter().any(|pattern| match pattern.strip_suffix('*') {
+        Some(prefix) => name.starts_with(prefix.as_bytes()),
+        None => name == pattern.as_bytes(),
+    })
+}
+
+impl<K: Into<OsString>, V: Into<OsString>> FromIterator<(K, V)> for Env {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
+        Self(pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
+    }
+}

@@ -1,0 +1,17 @@
+//! Processes, custody, locks and files, and all that differs between systems.
+
+pub mod clock;
+pub mod custody;
+mod env;
+mod lock;
+pub mod os;
+pub mod process;
+pub mod program;
+mod random;
+mod run;
+pub mod store;
+
+pub use env::Env;
+pub use lock::Lock;
+pub use random::random_hex;
+pub use run::{Output, Run};

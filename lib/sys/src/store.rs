@@ -1,0 +1,194 @@
+//! Small state files. Each appears whole, by rename, and carries the version of its format.
+
+use std::fs::{self, DirBuilder};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use grid_model::Code;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+
+const VERSION: u64 = 1;
+const MAX_TEXT_BYTES: u64 = 1 << 20;
+
+#[derive(Serialize)]
+struct Versioned<'a, T> {
+    v: u64,
+    #[serde(flatten)]
+    value: &'a T,
+}
+
+#[derive(Deserialize)]
+struct Header {
+    v: u64,
+}
+
+/// Makes a folder, and those above it, for this user alone.
+pub fn make_dir(dir: &Path) -> Result<()> {
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(dir);
+    made.with_context(|| format!("cannot make {}", dir.display()))
+}
+
+/// Turns "no such file" into `None`, and names the path in any other error.
+pub fn found<T>(result: io::Result<T>, path: &Path) -> Result<Option<T>> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        Err(error) => Err(error).with_context(|| format!("cannot use {}", path.display())),
+    }
+}
+
+/// Whether anything is at `path`, a dangling link included. Not being able to tell is an error.
+pub fn exists(path: &Path) -> Result<bool> {
+    Ok(found(path.symlink_metadata(), path)?.is_some())
+}
+
+/// The names in a folder, sorted, without those that start with a dot. No folder holds none.
+pub fn names(dir: &Path) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for entry in found(fs::read_dir(dir), dir)?.into_iter().flatten() {
+        let entry = entry.with_context(|| format!("cannot list {}", dir.display()))?;
+        names.extend(entry.file_name().into_string().ok().filter(|name| !name.starts_with('.')));
+    }
+    names.sort();
+    Ok(names)
+}
+
+/// Reads a state file, if there is one.
+pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let Some(bytes) = found(fs::read(path), path)? else { return Ok(None) };
+    let damaged = |error| damaged(path, error);
+    let Header { v } = serde_json::from_slice(&bytes).map_err(damaged)?;
+    if v > VERSION {
+        bail!(too_new(path, v));
+    }
+    Ok(Some(serde_json::from_slice(&bytes).map_err(damaged)?))
+}
+
+/// Reads a file that a person wrote, such as the settings or a template.
+pub fn read_text(path: &Path) -> Result<String> {
+    let mut text = String::new();
+    std::fs::File::open(path)
+        .and_then(|file| {
+            grid_model::text::decoded(file).take(MAX_TEXT_BYTES + 1).read_to_string(&mut text)
+        })
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    if text.len() as u64 > MAX_TEXT_BYTES {
+        bail!(Code::BadSettings.error(format!("{} is larger than 1 MiB", path.display())));
+    }
+    Ok(text)
+}
+
+pub fn damaged(path: &Path, how: impl std::fmt::Display) -> grid_model::Problem {
+    Code::StoreDamaged
+        .error(format!("{} is damaged: {how}", path.display()))
+        .hint("grid left it as it is; mend it or move it away")
+}
+
+/// The error for a store in a format from the future.
+pub fn too_new(path: &Path, version: u64) -> grid_model::Problem {
+    Code::StoreTooNew
+        .error(format!("{} was written by a newer grid (format {version})", path.display()))
+        .hint("upgrade grid; nothing was changed")
+}
+
+/// Replaces a state file. After a power cut it holds the old value or the new one.
+pub fn write(path: &Path, value: &impl Serialize) -> Result<()> {
+    write_bytes(path, &encode(value)?)
+}
+
+/// Like [`write`], for a file that brings its own format.
+pub fn write_bytes(path: &Path, bytes: &[u8]) -> Result<()> {
+    publish(path, bytes, |file| {
+        file.as_file().sync_data()?;
+        Ok(file.persist(path).map(drop)?)
+    })
+}
+
+/// Writes a state file unless it exists, and says whether it did.
+pub fn create(path: &Path, value: &impl Serialize) -> Result<bool> {
+    publish(path, &encode(value)?, |file| {
+        file.as_file().sync_data()?;
+        match file.persist_noclobber(path) {
+            Err(failed) if failed.error.kind() == ErrorKind::AlreadyExists => Ok(false),
+            result => Ok(result.map(|_| true)?),
+        }
+    })
+}
+
+/// Replaces a file that can be worked out again, without waiting for the disk.
+pub fn write_cache(path: &Path, value: &impl Serialize) -> Result<()> {
+    write_private(path, &encode(value)?)
+}
+
+/// Like [`write_cache`], for a file that brings its own format. Only this user can read it.
+pub fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
+    publish(path, bytes, |file| Ok(file.persist(path).map(drop)?))
+}
+
+/// Reads what [`write_cache`] wrote. A cache that cannot be read is no cache.
+pub fn read_cache<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    read(path).ok().flatten()
+}
+
+pub fn remove(path: &Path) -> Result<()> {
+    found(fs::remove_file(path), path).map(drop)
+}
+
+/// Moves a file or folder, making the folder that it goes into.
+pub fn rename(from: &Path, to: &Path) -> Result<()> {
+    fs::create_dir_all(to.parent().unwrap_or(to))
+        .and_then(|()| fs::rename(from, to))
+        .with_context(|| format!("cannot move {} to {}", from.display(), to.display()))
+}
+
+fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
+    let mut bytes = serde_json::to_vec(&Versioned { v: VERSION, value })?;
+    bytes.push(b'\n');
+    Ok(bytes)
+}
+
+fn publish<T>(
+    path: &Path,
+    bytes: &[u8],
+    finish: impl FnOnce(NamedTempFile) -> io::Result<T>,
+) -> Result<T> {
+    let dir = path.parent().unwrap_or(path);
+    make_dir(dir)?;
+    NamedTempFile::new_in(dir)
+        .and_then(|mut file| file.write_all(bytes).and_then(|()| finish(file)))
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use grid_model::Problem;
+
+    #[test]
+    fn a_damaged_or_newer_file_is_an_error_and_not_an_absence() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("state.json");
+        assert_eq!(read::<Value>(&path).unwrap(), None);
+        for (bytes, code) in [("{\"v\":1,", Code::StoreDamaged), ("{\"v\":2}", Code::StoreTooNew)] {
+            fs::write(&path, bytes).unwrap();
+            assert_eq!(Problem::of(&read::<Value>(&path).unwrap_err()).code, code);
+        }
+    }
+
+    #[test]
+    fn create_keeps_the_first_value() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("new/state.json");
+        assert!(create(&path, &json!({"n": 1})).unwrap());
+        assert!(!create(&path, &json!({"n": 2})).unwrap());
+        assert_eq!(read::<Value>(&path).unwrap(), Some(json!({"v": 1, "n": 1})));
+    }
+}
