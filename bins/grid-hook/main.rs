@@ -56,7 +56,12 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
         Args::Install(agents) => return edit(tool, agents, true),
         Args::Uninstall(agents) => return edit(tool, agents, false),
     };
-    match grid_runtime::answer_hook(kind, tool.read_text(MAX_CALL_BYTES), &tool.invocation) {
+    match grid_runtime::answer_hook(
+        kind,
+        tool.read_text(MAX_CALL_BYTES),
+        &tool.invocation,
+        grid_control::note_session,
+    ) {
         Ok(answer) => answer.map_or(Ok(()), |answer| tool.print(&answer)),
         // To an agent, any status of 2 is a denial.
         Err(error) => Err(grid_model::Code::StepFailed.error(format!("{error:#}")).into()),

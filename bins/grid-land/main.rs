@@ -27,7 +27,7 @@ struct Args {
 }
 
 fn main() -> ExitCode {
-    grid_cli::main(run)
+    grid_cli::main_with_roles(&[grid_cli::Role::GUARD], run)
 }
 
 fn run(args: Args, tool: &Tool) -> Result<()> {

@@ -3,11 +3,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use grid_cli::{Listing, Targets, Tool};
+use grid_cli::{Listing, Role, Targets, Tool};
 use grid_control::{Detail, ReapOptions};
 use grid_git::GateName;
 use grid_model::Job;
 use grid_model::report::{Reap, word};
+use grid_station::{Invocation, Station};
 
 /// Remove the worktrees that are safe to remove
 ///
@@ -46,7 +47,18 @@ struct Args {
 }
 
 fn main() -> ExitCode {
-    grid_cli::main(run)
+    let sweep = Role { flag: grid_git::SWEEP_ROLE, play: empty_trash };
+    grid_cli::main_with_roles(&[Role::GUARD, sweep], run)
+}
+
+/// Empties a substation's trash. The arguments are its name, and then the overrides of settings.
+fn empty_trash(arguments: &[std::ffi::OsString]) -> Result<u8> {
+    let mut words = arguments.iter().map(|word| word.to_string_lossy().into_owned());
+    let substation = words.next().unwrap_or_default();
+    let station =
+        Station::open(Invocation { overrides: words.collect(), ..grid_cli::invocation() })?;
+    grid_git::Repo::open(&station, &station.substation(&substation)?)?.sweep()?;
+    Ok(0)
 }
 
 fn run(args: Args, tool: &Tool) -> Result<()> {

@@ -5,10 +5,11 @@ use anyhow::Result;
 use grid_cli::{Jobs, Step, Tool};
 use grid_control::{Detail, Preflight, attempt_of, with_attempt};
 use grid_model::{BeadId, Job};
-use grid_runtime::{Attempt, Halt, Liveness, Request};
+use grid_runtime::{Attempt, Halt, Liveness, StartRequest};
 use grid_station::Station;
 
 mod args;
+mod roles;
 mod show;
 
 use args::{Args, Selection, Start};
@@ -19,7 +20,7 @@ const WAITING: &str = "waiting for its agent";
 const MAX_TEXT_BYTES: usize = 2 << 20;
 
 fn main() -> ExitCode {
-    grid_cli::main(run)
+    grid_cli::main_with_roles(&roles::ROLES, run)
 }
 
 fn run(args: Args, tool: &Tool) -> Result<()> {
@@ -90,14 +91,14 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
 }
 
 fn launch(tool: &Tool, station: &Station, start: Start, waits: bool) -> Result<()> {
-    let request = Request {
+    let request = StartRequest {
         command: &start.command,
         is_long_lived: start.long_lived,
         is_interactive: start.interactive,
         waits_for_slot: waits,
         after: start.after,
         prompt: start.no_prompt.then_some(""),
-        ..Request::default()
+        ..StartRequest::default()
     };
     let (step, preflight) = (
         Step::side_by_side(if waits { station.settings.dispatch.jobs.0 } else { 1 }).doing(WAITING),

@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 
 use anyhow::Result;
 use grid_cli::{Jobs, Listing, Tool};
-use grid_model::report::{Exit, word};
+use grid_model::report::{Exit, SessionState, word};
 use grid_model::{Bead, BeadId, Job, Problem, text};
 use grid_runtime::{Attempt, Liveness};
 use grid_station::Station;
@@ -59,14 +59,13 @@ pub(crate) fn list(
 
 fn row(station: &Station, id: &BeadId) -> Result<Option<(Liveness, Job, [String; 6])>> {
     let Some(attempt) = Attempt::latest(station, id)? else { return Ok(None) };
-    let (liveness, last_activity) =
-        (attempt.liveness()?, format!("{:.3}", attempt.last_activity()?));
+    let liveness = attempt.liveness()?;
+    let active_at = attempt.last_activity()?;
+    let last_activity = format!("{active_at:.3}");
     let (mut bead, mut session) = (Bead::named(attempt.bead().as_str()), attempt.record());
     bead.set("title", attempt.title());
-    session.more.extend([
-        ("state".into(), word(liveness).into()),
-        ("last_activity".into(), last_activity.clone().into()),
-    ]);
+    session.state = Some(SessionState::Attempt(liveness));
+    session.last_activity = Some(active_at);
     let mut job = Job::new(&bead);
     job.set(&session);
     let exit = if liveness == Liveness::Ended { Some(attempt.conclude()?) } else { None };

@@ -3,9 +3,9 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use grid_cli::Tool;
 use grid_control::{Detail, attempt_of, job_for, with_attempt};
-use grid_mailbox::{Decision, Fork, Operation, OperationId, State};
+use grid_mailbox::{Decision, Fork, Operation, OperationId, OperationState};
 use grid_model::{Code, Problem};
-use grid_runtime::{Attempt, Interest, Pending, Reply};
+use grid_runtime::{Attempt, ObserveOptions, PendingRequest, Reply};
 use grid_station::Station;
 
 mod approvals;
@@ -63,7 +63,7 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
                 let fork =
                     Fork { label: label.clone(), text: text.clone(), context, agent_session };
                 let pending = attempt.request(Some(operation.clone()), Operation::Fork(fork))?;
-                match pending.until(|open| open.state >= State::Prepared)? {
+                match pending.until(|open| open.state >= OperationState::Prepared)? {
                     Reply::Open(_) if wait => {
                         lend(station, attempt, &operation).and_then(|_lent| pending.result())
                     }
@@ -74,7 +74,7 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
         Args::Observe { id, target, after, follow } => {
             let (attempt, interest) = (
                 session(station, id)?,
-                Interest { operation: target.id(), after, follows: follow },
+                ObserveOptions { operation: target.id(), after, follows: follow },
             );
             if follow && interest.operation.is_none() && is_own(station, &attempt)? {
                 bail!(
@@ -116,7 +116,7 @@ fn lend<'a>(
     station: &Station,
     attempt: &'a Attempt,
     target: &OperationId,
-) -> Result<Option<Pending<'a>>> {
+) -> Result<Option<PendingRequest<'a>>> {
     let wait = || attempt.request(None, Operation::Await { target: target.clone() });
     is_own(station, attempt)?.then(wait).transpose()
 }
@@ -143,7 +143,7 @@ fn report(tool: &Tool, station: &Station, attempt: &Attempt, reply: Result<Reply
     if let Some(problem) =
         reply.map_or_else(|error| Some(Problem::of(&error)), |reply| reply.problem())
     {
-        tool.fail(&mut job, attempt.hinted(problem));
+        tool.fail(&mut job, attempt.with_hint(problem));
     }
     tool.emit(&job)
 }

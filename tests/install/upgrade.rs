@@ -81,3 +81,19 @@ fn a_step_waits_while_its_program_is_missing_or_half_written() {
         assert_eq!(dispatcher.wait().exits(0).job()["land"]["outcome"], "landed", "{begin}");
     }
 }
+
+#[test]
+fn a_role_that_an_older_process_asks_of_any_tool_reaches_the_tool_that_plays_it() {
+    let station = installed(Station::plain());
+    for (role, says) in [
+        ("supervisor", "a supervisor takes"),
+        ("job", "a keeper takes"),
+        ("fork", "runner takes"),
+        ("shadow", "a shadow takes"),
+        ("guard", "the guard takes"),
+    ] {
+        let asked = format!(r#"{BARE}; ! bare "$BIN/grid-hook" --internal-{role}"#);
+        station.ok(&asked).says(says);
+    }
+    station.ok(&format!(r#"{BARE}; bare "$BIN/grid-hook" --internal-sweep app"#));
+}

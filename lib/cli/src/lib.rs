@@ -17,15 +17,24 @@ use anyhow::Result;
 use clap::Parser;
 
 pub use listing::Listing;
-pub use options::{Targets, parse_word};
+pub use options::{Targets, invocation, parse_word};
 pub use outline::{OUTLINE_ROLE, Outline};
+pub use roles::Role;
 pub use stream::{Jobs, Step};
 pub use tool::Tool;
 
 /// Parses the command line, calls `run`, and turns all that happened into an exit status.
 pub fn main<Args: Parser>(run: impl FnOnce(Args, &Tool) -> Result<()>) -> ExitCode {
+    main_with_roles(&[], run)
+}
+
+/// Like [`main`], for a tool that also plays inner roles.
+pub fn main_with_roles<Args: Parser>(
+    roles: &[Role],
+    run: impl FnOnce(Args, &Tool) -> Result<()>,
+) -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().collect();
-    if let Some(status) = roles::play::<Args>(&arguments) {
+    if let Some(status) = roles::play::<Args>(roles, &arguments) {
         return status;
     }
     let (args, tool) = match options::parse::<Args>(arguments) {

@@ -85,7 +85,8 @@ pub(crate) fn refuse<Args: Parser>(error: &clap::Error) -> ExitCode {
 }
 
 /// What the process itself says, before any option.
-pub(crate) fn invocation() -> Invocation {
+/// The folder, environment and program of this process, before any option is applied.
+pub fn invocation() -> Invocation {
     Invocation {
         dir: ".".into(),
         env: std::env::vars_os().collect(),

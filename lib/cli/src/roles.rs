@@ -1,51 +1,67 @@
-//! The inner roles that any tool can take. A tool starts itself again to play one, so the two halves
-//! are always of one version.
+//! Inner roles: work that a tool does in a process of its own, started with a hidden first argument.
+//!
+//! A tool links only the roles that it opts into.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::Write;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail};
 use clap::Parser;
-use grid_git::{Repo, SWEEP_ROLE};
-use grid_runtime::{FORK_ROLE, KEEPER_ROLE, SHADOW_ROLE, SUPERVISOR_ROLE};
-use grid_station::{Invocation, Station, guard};
+use grid_station::guard;
+use grid_sys::program;
 
 use crate::{OUTLINE_ROLE, Outline, manual, options};
 
 const MANUAL_ROLE: &str = "--internal-man";
 
-pub(crate) fn play<Args: Parser>(arguments: &[OsString]) -> Option<ExitCode> {
-    let [_, role, rest @ ..] = arguments else { return None };
-    let played = match (role.to_str()?, rest) {
-        (guard::ROLE, [log, script]) => guard::serve(Path::new(log), script),
-        (SUPERVISOR_ROLE, [folder]) => {
-            grid_runtime::supervise(Path::new(folder), &std::env::vars_os().collect()).map(|()| 0)
-        }
-        (KEEPER_ROLE, [folder]) => {
-            grid_runtime::keep(Path::new(folder), &std::env::vars_os().collect()).map(|()| 0)
-        }
-        (FORK_ROLE, [parent, id, handover]) => {
-            let id = id.to_str()?.parse().ok()?;
-            grid_runtime::run_child(
-                Path::new(parent),
-                &id,
-                handover.to_str()?,
-                options::invocation(),
-            )
-            .map(|()| 0)
-        }
-        (SHADOW_ROLE, [process]) => grid_runtime::shadow(process.to_str()?).map(|()| 0),
-        (SWEEP_ROLE, [substation, overrides @ ..]) => {
-            sweep(&substation.to_string_lossy(), overrides).map(|()| 0)
-        }
-        (MANUAL_ROLE, []) => std::io::stdout()
-            .write_all(manual::page(options::command::<Args>()).as_bytes())
-            .map(|()| 0)
-            .map_err(Into::into),
-        (OUTLINE_ROLE, []) => Outline::of(&options::command::<Args>()).print().map(|()| 0),
-        _ => return None,
+/// The tool that is sure to play each role.
+///
+/// A process that was started before an upgrade may ask any tool for any of these roles, so a tool
+/// that does not play one passes it on. For the same reason, these flags must never change.
+const PLAYERS: [(&str, &str); 6] = [
+    ("--internal-supervisor", "grid-spawn"),
+    ("--internal-job", "grid-spawn"),
+    ("--internal-fork", "grid-spawn"),
+    ("--internal-shadow", "grid-spawn"),
+    ("--internal-guard", "grid-land"),
+    ("--internal-sweep", "grid-reap"),
+];
+
+/// A role that a tool can opt into with [`main_with_roles`](crate::main_with_roles).
+pub struct Role {
+    /// The first argument that selects the role.
+    pub flag: &'static str,
+    /// Takes the arguments after the flag, and returns the exit status.
+    pub play: fn(&[OsString]) -> Result<u8>,
+}
+
+impl Role {
+    /// For the tools that run set-up, tear-down or verify.
+    pub const GUARD: Self = Self { flag: guard::ROLE, play: play_guard };
+}
+
+fn play_guard(arguments: &[OsString]) -> Result<u8> {
+    let [log, script] = arguments else { bail!("the guard takes a log file and a script") };
+    guard::serve(Path::new(log), script)
+}
+
+/// Plays the role that the command line selects, if it selects one.
+pub(crate) fn play<Args: Parser>(roles: &[Role], arguments: &[OsString]) -> Option<ExitCode> {
+    let [_, flag, rest @ ..] = arguments else { return None };
+    let played = if let Some(role) = roles.iter().find(|role| flag == role.flag) {
+        (role.play)(rest)
+    } else if let Some((_, tool)) = PLAYERS.iter().find(|(known, _)| flag == known) {
+        pass_on(tool, flag, rest)
+    } else if flag == MANUAL_ROLE && rest.is_empty() {
+        let page = manual::page(options::command::<Args>());
+        std::io::stdout().write_all(page.as_bytes()).map(|()| 0).map_err(Into::into)
+    } else if flag == OUTLINE_ROLE && rest.is_empty() {
+        Outline::of(&options::command::<Args>()).print().map(|()| 0)
+    } else {
+        return None;
     };
     Some(ExitCode::from(played.unwrap_or_else(|error| {
         let _ = writeln!(std::io::stderr(), "{error:#}");
@@ -53,9 +69,13 @@ pub(crate) fn play<Args: Parser>(arguments: &[OsString]) -> Option<ExitCode> {
     })))
 }
 
-fn sweep(substation: &str, overrides: &[OsString]) -> Result<()> {
-    let overrides =
-        overrides.iter().map(|assignment| assignment.to_string_lossy().into()).collect();
-    let station = Station::open(Invocation { overrides, ..options::invocation() })?;
-    Repo::open(&station, &station.substation(substation)?)?.sweep()
+/// Replaces this process with another tool in the same role. Returns only if that fails.
+fn pass_on(tool: &str, flag: &OsStr, arguments: &[OsString]) -> Result<u8> {
+    let invocation = options::invocation();
+    let player = program::sibling(&invocation.exe, tool, &invocation.env);
+    if player == invocation.exe {
+        bail!("{tool} does not play the role {}", flag.display());
+    }
+    program::patiently(|| Err(Command::new(&player).arg(flag).args(arguments).exec()))
+        .with_context(|| format!("cannot run {}", player.display()))
 }

@@ -41,7 +41,7 @@ pub use preflight::Preflight;
 pub use ready::{Readiness, ready};
 pub use reap::{ReapOptions, reap, reapable, sweep};
 pub use retries::grant_retries;
-pub use spawn::start;
+pub use spawn::{note_session, start};
 pub use steps::decide_gate;
 pub use story::Teller;
 pub use task::Task;

@@ -2,17 +2,19 @@
 
 use anyhow::{Result, bail};
 use grid_agents::Choice;
-use grid_model::report::Usage;
-use grid_model::{Code, Job};
-use grid_runtime::{Allowance, Attempt, Request};
+use grid_model::report::{Session, Usage};
+use grid_model::{Allowance, BeadId, Code, Job};
+use grid_runtime::{Attempt, StartRequest};
 use grid_station::Station;
 use serde_json::json;
 
 use crate::life::Claim;
 use crate::pause::{PauseCause, pauses};
 
-pub fn start(station: &Station, job: &mut Job, request: Request) -> Result<Attempt> {
-    let (id, session) = (job.id()?, station.session_of(job)?.map(|session| session.id));
+pub fn start(station: &Station, job: &mut Job, request: StartRequest) -> Result<Attempt> {
+    let id = job.id()?;
+    let known = station.session_of(job)?;
+    let session = known.as_ref().map(|session| session.id.clone());
     let claim = Claim::of(station, &id)?.filter(|claim| Some(&claim.session) == session.as_ref());
     let mut spent = Usage::default();
     for attempt in
@@ -22,9 +24,10 @@ pub fn start(station: &Station, job: &mut Job, request: Request) -> Result<Attem
             let estimate = attempt
                 .exit()?
                 .and_then(|exit| crate::cost::estimate(attempt.agent(), &exit, &station.settings));
-            spent = spent
-                + attempt.used()?.unwrap_or_default()
-                + Usage { cost_usd: estimate, ..Usage::default() };
+            for usage in attempt.usages()? {
+                spent = spent + usage;
+            }
+            spent = spent + Usage { cost_usd: estimate, ..Usage::default() };
         }
     }
     // A command that is given by hand is no agent of the station's, and costs it nothing.
@@ -41,11 +44,29 @@ pub fn start(station: &Station, job: &mut Job, request: Request) -> Result<Attem
         );
     }
     let has_landed = claim.as_ref().is_some_and(|claim| claim.landed.is_some());
+    if let Some(known) = &known {
+        job.set(known);
+    }
     grid_runtime::start(
         station,
         job,
-        Request { spent, catches_up: has_landed || round.is_some(), ..request },
+        StartRequest { spent, catches_up: has_landed || round.is_some(), ..request },
+        note_session_alone,
     )
+}
+
+/// Lets the id of a bead that is in no ledger stand for that bead and for this session.
+pub fn note_session(station: &Station, job: &Job, session: &BeadId) -> Result<()> {
+    let bead = job.bead()?;
+    station.remember(&job.id()?, |known| known.set(&bead))?;
+    note_session_alone(station, job, session)
+}
+
+fn note_session_alone(station: &Station, job: &Job, session: &BeadId) -> Result<()> {
+    station.remember(&job.id()?, |known| {
+        known.set(&Session::named(session.clone()));
+        grid_runtime::forget_results(known);
+    })
 }
 
 fn ensure_allowed(station: &Station, job: &Job, is_claimed: bool, spent: Usage) -> Result<()> {

@@ -8,7 +8,7 @@ use grid_mailbox::{Operation, OperationId};
 use grid_model::report::{Exit, Session};
 use grid_model::settings::AgentKind;
 use grid_model::{Bead, BeadId, Code, Job, Problem, derived_name, text};
-use grid_runtime::{Attempt, Closure, Halt, Interest, Reply, Roster};
+use grid_runtime::{Attempt, Closure, Halt, ObserveOptions, Reply, Roster};
 use grid_station::Station;
 use grid_sys::process::{self, Identity, Mark, TOKEN_VARIABLE};
 use grid_sys::{Lock, store};
@@ -228,9 +228,12 @@ impl Task {
         let is_its = |event: &Value| {
             event["operation"].is_null() || event["operation"] == self.operation.as_str()
         };
-        attempt.observe(&Interest { operation: None, after: Some(0), follows: true }, |event| {
-            if is_its(&event) { each(event) } else { Ok(()) }
-        })?;
+        attempt.observe(
+            &ObserveOptions { operation: None, after: Some(0), follows: true },
+            |event| {
+                if is_its(&event) { each(event) } else { Ok(()) }
+            },
+        )?;
         let exit: Exit = attempt.wait(station)?;
         crate::note_exit(station, attempt, &exit)?;
         each(

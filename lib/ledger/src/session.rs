@@ -124,7 +124,7 @@ fn story(bead: &Bead, job: &Job) -> Result<BTreeMap<String, String>, Problem> {
     };
     let shown = |number: Option<i32>| number.map(|number| number.to_string()).unwrap_or_default();
 
-    if let Some(Session { attempt_id: Some(attempt), epoch, more, .. }) = job.get()? {
+    if let Some(Session { attempt_id: Some(attempt), epoch, started_at, .. }) = job.get()? {
         let (attempt, epoch, exit) = (attempt.to_string(), epoch.unwrap_or(1), job.get::<Exit>()?);
         let is_new = bead.meta("attempt_id") != attempt;
         let was_over = !is_new && !bead.meta("exit_outcome").is_empty();
@@ -143,7 +143,7 @@ fn story(bead: &Bead, job: &Job) -> Result<BTreeMap<String, String>, Problem> {
             tell("attempt_id", &attempt);
             tell("runtime_epoch", &epoch.to_string());
             if bead.meta("started_at").is_empty() {
-                tell("started_at", more.get("started_at").and_then(|at| at.as_str()).unwrap_or(""));
+                tell("started_at", &started_at.map(|at| format!("{at:.3}")).unwrap_or_default());
             }
             tell("exit_outcome", &exit.as_ref().map(|exit| word(exit.outcome)).unwrap_or_default());
             let exit = exit.unwrap_or_default();

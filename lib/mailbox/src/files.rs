@@ -25,7 +25,7 @@ pub(crate) const APPROVALS: &str = "approvals";
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(rename_all = "snake_case")]
-pub enum State {
+pub enum OperationState {
     Queued,
     /// It is being handed over, or a child is being prepared.
     Starting,
@@ -39,7 +39,7 @@ pub enum State {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Open {
     pub operation: OperationId,
-    pub state: State,
+    pub state: OperationState,
     /// The journal's cursor just before it was claimed. It orders the operations too.
     pub after: u64,
     /// Whether an agent that has ended since had begun on it.

@@ -121,7 +121,7 @@ impl Journal {
 }
 
 /// A client's end.
-pub struct Follower {
+pub struct JournalReader {
     segments: Segments,
     /// Of the last event that it has given.
     pub cursor: u64,
@@ -130,9 +130,9 @@ pub struct Follower {
 
 impl Mailbox {
     /// Follows the journal from a cursor, or else from its present end.
-    pub fn follow(&self, after: Option<u64>) -> Result<Follower> {
+    pub fn follow(&self, after: Option<u64>) -> Result<JournalReader> {
         let segments = Segments(self.dir.join(EVENTS));
-        Ok(Follower {
+        Ok(JournalReader {
             cursor: after.map_or_else(|| segments.cursor(), Ok)?,
             segments,
             reading: None,
@@ -158,7 +158,7 @@ impl Mailbox {
     }
 }
 
-impl Follower {
+impl JournalReader {
     /// Gives each event that has come since. Where output has been dropped, an event says so.
     /// `each` says whether to go on.
     pub fn read(&mut self, mut each: impl FnMut(Value) -> Result<bool>) -> Result<()> {
@@ -211,7 +211,7 @@ impl Follower {
 mod tests {
     use super::*;
 
-    fn read(follower: &mut Follower) -> Vec<Value> {
+    fn read(follower: &mut JournalReader) -> Vec<Value> {
         let mut events = Vec::new();
         follower
             .read(|event| {

@@ -69,12 +69,11 @@ impl Job {
     }
 
     /// Sets `session`, keeping the fields that it does not set.
-    pub fn set_session(&mut self, mut session: Session) {
-        let old = self.get::<Session>().ok().flatten().filter(|old| old.id == session.id);
-        for (key, value) in old.into_iter().flat_map(|old| old.more) {
-            session.more.entry(key).or_insert(value);
+    pub fn set_session(&mut self, session: Session) {
+        match self.get::<Session>() {
+            Ok(Some(older)) if older.id == session.id => self.set(&session.or(older)),
+            _ => self.set(&session),
         }
-        self.set(&session);
     }
 
     /// A key that only one tool knows, if it can be read.

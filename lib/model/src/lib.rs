@@ -3,12 +3,14 @@
 //! Nothing here touches the disk, the network or another process.
 
 mod bead;
+mod budget;
 mod error;
 mod id;
 mod job;
 pub mod pr;
 pub mod report;
 mod schema;
+mod session;
 pub mod settings;
 mod stream;
 pub mod template;
@@ -16,6 +18,7 @@ pub mod text;
 pub mod time;
 
 pub use bead::Bead;
+pub use budget::Allowance;
 pub use error::{Code, Problem, Severity};
 pub use id::{AttemptId, BeadId, derived_name};
 pub use job::Job;

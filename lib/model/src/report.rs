@@ -9,7 +9,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub use crate::pr::{Pr, PrState};
-use crate::{AttemptId, Bead, BeadId, Code, Severity};
+pub use crate::session::{
+    Liveness, Mode, Nullable, Parent, Session, SessionBeadState, SessionState,
+};
+use crate::{Bead, Code, Severity};
 
 /// A value that lives under one key of the job record.
 pub trait Part: Serialize + DeserializeOwned {
@@ -43,24 +46,6 @@ pub struct Worktree {
     pub id: String,
     #[serde(flatten)]
     pub more: Map<String, Value>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Session {
-    pub id: BeadId,
-    /// Absent until an attempt starts.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub attempt_id: Option<AttemptId>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub epoch: Option<u32>,
-    #[serde(flatten)]
-    pub more: Map<String, Value>,
-}
-
-impl Session {
-    pub fn named(id: BeadId) -> Self {
-        Self { id, attempt_id: None, epoch: None, more: Map::new() }
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

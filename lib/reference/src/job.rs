@@ -8,10 +8,8 @@
 use grid_control::dispatch::Planned;
 use grid_control::status::{Execution, Publication};
 use grid_control::{Hold, Standing};
-use grid_model::report::{self, Exit, Gates, JobError, Land, Pr, Reap, Usage};
-use grid_model::settings::{AgentKind, ProviderKind};
-use grid_model::{Bead, BeadId, Moment};
-use grid_runtime::{Liveness, Mode, Parent};
+use grid_model::report::{self, Exit, Gates, JobError, Land, Pr, Reap, Session, Usage};
+use grid_model::{Bead, BeadId};
 use schemars::JsonSchema;
 
 use crate::{Version, mailbox};
@@ -58,53 +56,6 @@ struct Worktree {
     behind: Option<u64>,
     gates: Gates,
     bytes: u64,
-}
-
-/// It has only an `id` until an attempt starts.
-#[derive(JsonSchema)]
-#[schemars(transform = crate::optional_but(&["id"]))]
-struct Session {
-    #[serde(flatten)]
-    record: report::Session,
-    provider: ProviderKind,
-    /// Null until the agent has started, as `pgid` and `supervisor_pid` are.
-    pid: Option<u32>,
-    pgid: Option<u32>,
-    supervisor_pid: Option<u32>,
-    /// The host on which a batch job runs.
-    host: Option<String>,
-    /// The batch system's id for the job.
-    job_id: Option<u64>,
-    agent: AgentKind,
-    mode: Mode,
-    slot: Option<u32>,
-    /// Whether the agent went on with an earlier conversation.
-    resumed: bool,
-    started_at: Moment,
-    parent: Parent,
-    /// Why the agent runs without grid's hooks.
-    no_hooks: String,
-    state: SessionState,
-    last_activity: Moment,
-}
-
-#[derive(JsonSchema)]
-#[serde(untagged)]
-enum SessionState {
-    /// From `grid-spawn list`.
-    Attempt(Liveness),
-    /// From `grid-status`.
-    Bead(BeadState),
-}
-
-#[derive(JsonSchema)]
-#[serde(rename_all = "snake_case")]
-enum BeadState {
-    StartPending,
-    Active,
-    Asleep,
-    Quarantined,
-    Closed,
 }
 
 /// Why the agent was sent back to its work.

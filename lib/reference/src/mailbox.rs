@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use grid_mailbox::{Call, Decision, OperationId, Outcome, State};
+use grid_mailbox::{Call, Decision, OperationId, OperationState, Outcome};
 use grid_model::report::{FailureClass, Usage};
 use grid_model::settings::Ruling;
 use grid_model::{BeadId, Moment};
@@ -75,7 +75,7 @@ struct Child {
 pub(crate) struct Progress {
     operation: OperationId,
     op: String,
-    state: State,
+    state: OperationState,
     after: u64,
     child: Option<Child>,
 }
@@ -97,7 +97,7 @@ pub(crate) struct Event {
 enum Happening {
     State {
         op: String,
-        state: State,
+        state: OperationState,
         child: Option<Child>,
     },
     Result {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use grid_mailbox::Mailbox;
-use grid_model::report::{Exit, Session, Usage, word};
+use grid_model::report::{Exit, Liveness, Mode, Nullable, Parent, Session, Usage};
 use grid_model::settings::AgentKind;
 use grid_model::{AttemptId, BeadId};
 use grid_station::{Pipeline, Station};
@@ -14,11 +14,10 @@ use grid_sys::clock::Moment;
 use grid_sys::process::{Identity, Mark};
 use grid_sys::{Lock, store};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use crate::Progress;
-use crate::plan::{Mode, Parent, Plan};
-use crate::provider::slurm::JobState;
+use crate::plan::Plan;
+use crate::provider::slurm::BatchJobState;
 
 pub(crate) const PLAN: &str = "plan.json";
 pub(crate) const PROMPT: &str = "prompt.md";
@@ -42,27 +41,6 @@ pub(crate) struct Started {
     pub(crate) host: Option<Identity>,
     pub(crate) slot: Option<usize>,
     pub(crate) is_resumed: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, schemars::JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Liveness {
-    /// Its batch job has not started the agent yet.
-    Queued,
-    /// Its supervisor holds the lock, or Slurm lists its job.
-    Running,
-    /// Its supervisor is gone, and some of its processes are not.
-    Orphaned,
-    /// Nothing can be said of its batch job just now.
-    Unverifiable,
-    Ended,
-}
-
-impl Liveness {
-    /// Whether a supervisor is there, may be, or is still to come.
-    pub fn may_have_owner(self) -> bool {
-        !matches!(self, Self::Orphaned | Self::Ended)
-    }
 }
 
 /// One process incarnation of a session.
@@ -183,11 +161,15 @@ impl Attempt {
         Mailbox::of(self.session_dir())
     }
 
-    /// What it has used so far, where the agent tells. One that is no child answers for its children too.
-    pub fn used(&self) -> Result<Option<Usage>> {
-        let own = self.exit()?.map_or_else(|| self.progress().usage, |exit| exit.usage);
-        let children = crate::spend::of_others(&self.dir.join(FAMILY), self.id())?;
-        Ok(own.into_iter().chain(children).reduce(|one, other| one + other))
+    /// What the attempt has used so far, if its agent tells, and then what each of its children has.
+    pub fn usages(&self) -> Result<Vec<Usage>> {
+        let own = match self.exit()? {
+            Some(exit) => exit.usage,
+            None => self.progress().usage,
+        };
+        let mut usages = Vec::from_iter(own);
+        usages.extend(crate::spend::of_others(&self.dir.join(FAMILY), self.id())?);
+        Ok(usages)
     }
 
     pub fn pipeline(&self) -> Option<Pipeline> {
@@ -255,11 +237,13 @@ impl Attempt {
     pub fn liveness(&self) -> Result<Liveness> {
         if let Some(job) = self.job() {
             return Ok(match job.state()? {
-                JobState::Queued(_) => Liveness::Queued,
-                JobState::Running | JobState::Suspended | JobState::Ending => Liveness::Running,
-                JobState::Orphaned => Liveness::Orphaned,
-                JobState::Stranded | JobState::Unknown(_) => Liveness::Unverifiable,
-                JobState::Over => Liveness::Ended,
+                BatchJobState::Queued(_) => Liveness::Queued,
+                BatchJobState::Running | BatchJobState::Suspended | BatchJobState::Ending => {
+                    Liveness::Running
+                }
+                BatchJobState::Orphaned => Liveness::Orphaned,
+                BatchJobState::Stranded | BatchJobState::Unknown(_) => Liveness::Unverifiable,
+                BatchJobState::Over => Liveness::Ended,
             });
         }
         // An exit is recorded only when every process is known to be gone.
@@ -274,31 +258,33 @@ impl Attempt {
 
     /// The job's `session`.
     pub fn record(&self) -> Session {
-        let (plan, started) = (&self.plan, self.started());
-        let guest = plan.guest.as_ref().map(|guest| guest.process.pid);
-        let pid = started.as_ref().map(|started| started.pid).filter(|_| guest.is_none());
-        let more = json!({
-            "provider": plan.provider,
-            "pid": pid.or(guest),
-            "pgid": pid,
-            "supervisor_pid": started.as_ref().map(|started| started.supervisor.pid),
-            "agent": plan.agent,
-            "mode": word(plan.mode),
-            "slot": started.as_ref().and_then(|started| started.slot),
-            "resumed": started.is_some_and(|started| started.is_resumed),
-            "started_at": format!("{:.3}", plan.began.at),
-        });
-        let mut more = more.as_object().cloned().unwrap_or_default();
-        if let Some(job) = self.job() {
-            more.extend([("job_id".into(), json!(job.id())), ("host".into(), json!(job.host()))]);
-        }
-        more.extend(plan.parent.as_ref().map(|parent| ("parent".into(), json!(parent))));
-        more.extend(plan.unhooked.as_ref().map(|why| ("no_hooks".into(), json!(why))));
-        Session {
-            id: plan.session.clone(),
+        let plan = &self.plan;
+        let started = self.started();
+        let started = started.as_ref();
+        let mut session = Session {
             attempt_id: Some(plan.attempt),
             epoch: Some(plan.epoch),
-            more,
+            provider: Some(plan.provider),
+            pid: started.map(|started| started.pid).into(),
+            pgid: started.map(|started| started.pid).into(),
+            supervisor_pid: started.map(|started| started.supervisor.pid).into(),
+            agent: Some(plan.agent),
+            mode: Some(plan.mode),
+            slot: started.and_then(|started| started.slot).into(),
+            resumed: Some(started.is_some_and(|started| started.is_resumed)),
+            started_at: Some(plan.began.at),
+            parent: plan.parent.clone(),
+            no_hooks: plan.unhooked.clone(),
+            ..Session::named(plan.session.clone())
+        };
+        if let Some(guest) = &plan.guest {
+            session.pid = Nullable::Value(guest.process.pid);
+            session.pgid = Nullable::Null;
         }
+        if let Some(job) = self.job() {
+            session.job_id = job.id().into();
+            session.host = job.host().into();
+        }
+        session
     }
 }

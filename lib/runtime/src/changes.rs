@@ -1,7 +1,7 @@
 //! Observing a session's operations: a snapshot, and then each change with its cursor.
 
 use anyhow::{Result, bail};
-use grid_mailbox::{Follower, OperationId};
+use grid_mailbox::{JournalReader, OperationId};
 use grid_model::Code;
 use serde_json::{Value, json};
 
@@ -10,7 +10,7 @@ use crate::{Attempt, Reply};
 
 /// What to observe.
 #[derive(Clone, Default)]
-pub struct Interest {
+pub struct ObserveOptions {
     /// Only this operation.
     pub operation: Option<OperationId>,
     /// Go on from this cursor, with no snapshot.
@@ -19,7 +19,7 @@ pub struct Interest {
     pub follows: bool,
 }
 
-impl Interest {
+impl ObserveOptions {
     fn takes(&self, event: &Value) -> bool {
         self.operation
             .as_ref()
@@ -35,7 +35,7 @@ impl Attempt {
     /// Gives each line, and then how the operation stands.
     pub fn observe(
         &self,
-        interest: &Interest,
+        interest: &ObserveOptions,
         mut each: impl FnMut(Value) -> Result<()>,
     ) -> Result<Option<Reply>> {
         let (mailbox, mut watch) = (self.mailbox(), None);
@@ -93,9 +93,9 @@ impl Attempt {
     /// Leaves the follower where the snapshot ends.
     fn snapshot(
         &self,
-        interest: &Interest,
+        interest: &ObserveOptions,
         reply: Option<Reply>,
-        follower: &mut Follower,
+        follower: &mut JournalReader,
         is_over: bool,
     ) -> Result<Value> {
         let (mut output, mut is_whole, mut approvals) = (String::new(), true, self.approvals()?);

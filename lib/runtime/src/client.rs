@@ -5,7 +5,9 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use grid_mailbox::{Answer, Approval, Open, Operation, OperationId, Outcome, State, Ticket};
+use grid_mailbox::{
+    Answer, Approval, Open, Operation, OperationId, OperationState, Outcome, Ticket,
+};
 use grid_model::{Code, Problem};
 use grid_station::Station;
 use grid_sys::Env;
@@ -47,7 +49,7 @@ impl Reply {
 }
 
 /// A request that is on its way. Dropping that of a hook or a wait withdraws it.
-pub struct Pending<'a> {
+pub struct PendingRequest<'a> {
     attempt: &'a Attempt,
     pub id: OperationId,
     body: Operation,
@@ -94,7 +96,7 @@ impl Attempt {
     }
 
     /// Posts a request. Without an id, it is an operation of its own.
-    pub fn request(&self, id: Option<OperationId>, body: Operation) -> Result<Pending<'_>> {
+    pub fn request(&self, id: Option<OperationId>, body: Operation) -> Result<PendingRequest<'_>> {
         self.request_named(OperationId::generate(), id, body)
     }
 
@@ -103,7 +105,7 @@ impl Attempt {
         name: OperationId,
         id: Option<OperationId>,
         body: Operation,
-    ) -> Result<Pending<'_>> {
+    ) -> Result<PendingRequest<'_>> {
         let (mailbox, own) = (self.mailbox(), id.clone().unwrap_or(name.clone()));
         let ticket = match mailbox.result(&own)? {
             Some(_) => None,
@@ -113,7 +115,7 @@ impl Attempt {
             None if mailbox.open(&own)?.is_some() => None,
             None => bail!(self.ended()),
         };
-        Ok(Pending { attempt: self, id: own, body, ticket, posted: Instant::now() })
+        Ok(PendingRequest { attempt: self, id: own, body, ticket, posted: Instant::now() })
     }
 
     /// How an operation stands, if the session knows it.
@@ -136,7 +138,7 @@ impl Attempt {
         let pending = self.request(None, Operation::Submit { text: text.into() })?;
         self.see_done(
             pending,
-            if self.plan.is_live() { Some(State::Queued) } else { None },
+            if self.plan.is_live() { Some(OperationState::Queued) } else { None },
             patience,
         )
     }
@@ -151,7 +153,12 @@ impl Attempt {
         )
     }
 
-    fn see_done(&self, pending: Pending, enough: Option<State>, patience: Duration) -> Result<()> {
+    fn see_done(
+        &self,
+        pending: PendingRequest,
+        enough: Option<OperationState>,
+        patience: Duration,
+    ) -> Result<()> {
         let is_enough = |open: &Open| enough.is_some_and(|state| open.state >= state);
         match pending.until(|open| is_enough(open) || pending.posted.elapsed() >= patience)? {
             Reply::Open(open) if !is_enough(&open) => bail!(
@@ -162,12 +169,12 @@ impl Attempt {
                     ))
                     .hint("it stays queued, so do not send it again")
             ),
-            reply => reply.problem().map_or(Ok(()), |problem| Err(self.hinted(problem).into())),
+            reply => reply.problem().map_or(Ok(()), |problem| Err(self.with_hint(problem).into())),
         }
     }
 
     /// Adds what to do about a refusal.
-    pub fn hinted(&self, problem: Problem) -> Problem {
+    pub fn with_hint(&self, problem: Problem) -> Problem {
         match problem.code {
             Code::SessionOneTurn => problem.hint("start a session with --long-lived or --interactive to send it text"),
             Code::Unsupported => problem.hint(format!("`grid-spawn capabilities` says what each agent can do, and `grid-spawn stop {}` ends this one", self.bead())),
@@ -184,7 +191,7 @@ impl Attempt {
     }
 }
 
-impl Pending<'_> {
+impl PendingRequest<'_> {
     fn look(&self) -> Result<Option<Reply>> {
         let reply = self.attempt.operation(&self.id)?;
         let is_ours = match &reply {

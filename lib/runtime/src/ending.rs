@@ -6,7 +6,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use grid_mailbox::{Answer, Desk, Operation, OperationId};
+use grid_mailbox::{Answer, MailboxServer, Operation, OperationId};
 use grid_model::report::{EndedBy, Eviction, Exit, ExitOutcome};
 use grid_model::{Bead, Code};
 use grid_station::{Occupancy, Station};
@@ -153,7 +153,7 @@ impl Attempt {
             return Ok(());
         }
         let (mut desk, stopped) = (
-            Desk::new(self.mailbox(), supervisor::terms(&self.plan, &self.token()?))?,
+            MailboxServer::new(self.mailbox(), supervisor::terms(&self.plan, &self.token()?))?,
             Answer::cancelled("the session was stopped"),
         );
         desk.recover();

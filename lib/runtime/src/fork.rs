@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use grid_git::Repo;
-use grid_mailbox::{Answer, Fork, Open, Operation, OperationId, Outcome, State};
+use grid_mailbox::{Answer, Fork, Open, Operation, OperationId, OperationState, Outcome};
 use grid_model::report::{Exit, ExitOutcome, Session, word};
 use grid_model::settings::{AgentKind, Period};
 use grid_model::{Bead, BeadId, Job, Problem, derived_name, text};
@@ -16,9 +16,9 @@ use grid_sys::process::{self, Identity};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::planner::Origin;
+use crate::planner::{NoteSession, Origin};
 use crate::start::start_as;
-use crate::{Attempt, Halt, Request, Roster, context, problem_of};
+use crate::{Attempt, Halt, Roster, StartRequest, context, problem_of};
 
 /// The first argument with which any tool becomes a runner.
 pub const FORK_ROLE: &str = "--internal-fork";
@@ -41,7 +41,7 @@ pub(crate) struct Handover {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Word {
-    Reached { state: State, child: Value },
+    Reached { state: OperationState, child: Value },
     Ended(Answer),
 }
 
@@ -55,6 +55,7 @@ struct Child {
     fork: Fork,
     place: Place,
     session: BeadId,
+    note_session: NoteSession,
 }
 
 /// A runner's whole life. `handover` is the JSON that its supervisor gave it.
@@ -63,27 +64,28 @@ pub fn run_child(
     id: &OperationId,
     handover: &str,
     invocation: Invocation,
+    note_session: NoteSession,
 ) -> Result<()> {
     let parent = Attempt::at(parent.into())?.context("the parent has no plan")?;
     let Some(Open { body: Operation::Fork(fork), state, .. }) = parent.mailbox().open(id)? else {
         anyhow::bail!("{id} is no open fork")
     };
     let Handover { leftovers, heard } = serde_json::from_str(handover)?;
-    let child = Child::of(parent, fork, invocation);
+    let child = Child::of(parent, fork, invocation, note_session);
     let unknown = |error| Answer::unknown(Problem::of(&error).message);
     let failed = |error: &anyhow::Error| {
         let Problem { code, message, hint } = Problem::of(error);
         Answer::trouble(Outcome::Failed, code, message).with("hint", hint)
     };
     tell(&Word::Ended(match (child, state) {
-        (Ok(child), State::Cancelling) => child.drain(leftovers).unwrap_or_else(unknown),
+        (Ok(child), OperationState::Cancelling) => child.drain(leftovers).unwrap_or_else(unknown),
         (Ok(child), _) => match child.start(&heard) {
             Ok(attempt) => attempt
                 .wait(&child.station)
                 .map_or_else(unknown, |exit| child.result(&attempt, &exit)),
             Err(error) => failed(&error),
         },
-        (Err(error), State::Starting) => failed(&error),
+        (Err(error), OperationState::Starting) => failed(&error),
         (Err(error), _) => unknown(error),
     }))
 }
@@ -109,7 +111,12 @@ impl Attempt {
 }
 
 impl Child {
-    fn of(parent: Attempt, fork: Fork, invocation: Invocation) -> Result<Self> {
+    fn of(
+        parent: Attempt,
+        fork: Fork,
+        invocation: Invocation,
+        note_session: NoteSession,
+    ) -> Result<Self> {
         let variable = |name| invocation.env.get(name).unwrap_or_default();
         let overrides = serde_json::from_slice(variable(OVERRIDES_VARIABLE).as_encoded_bytes())?;
         let mut station = Station::open_from_any_host(Invocation {
@@ -134,11 +141,18 @@ impl Child {
         let id = |tag| {
             format!("{}-{tag}{}", substation.name, parent.child_name(&fork.label)).parse::<BeadId>()
         };
-        Ok(Self { place: substation.place(id("t")?), session: id("s")?, station, parent, fork })
+        Ok(Self {
+            place: substation.place(id("t")?),
+            session: id("s")?,
+            station,
+            parent,
+            fork,
+            note_session,
+        })
     }
 
     fn start(&self, heard: &[String]) -> Result<Attempt> {
-        let Self { station, parent, fork, place, session } = self;
+        let Self { station, parent, fork, place, session, .. } = self;
         let latest = Attempt::latest(station, session)?;
         let known =
             parent.mailbox().open(&OperationId::of_fork(&fork.label)?)?.and_then(|open| open.child);
@@ -152,12 +166,12 @@ impl Child {
                 json!({ "label": fork.label, "bead": place.bead, "session": session, "branch": place.branch, "worktree": place.path, "start": start, "context": context, "left_out": left_out })
             }
         };
-        tell(&Word::Reached { state: State::Prepared, child: child.clone() })?;
+        tell(&Word::Reached { state: OperationState::Prepared, child: child.clone() })?;
         let attempt = match latest {
             Some(attempt) if !self.was_cut_off(&attempt)? => attempt,
             _ => self.launch()?,
         };
-        tell(&Word::Reached { state: State::Running, child })?;
+        tell(&Word::Reached { state: OperationState::Running, child })?;
         Ok(attempt)
     }
 
@@ -171,7 +185,7 @@ impl Child {
     }
 
     fn launch(&self) -> Result<Attempt> {
-        let Self { station, parent, fork, place, session } = self;
+        let Self { station, parent, fork, place, session, .. } = self;
         let (plan, mut bead) = (&parent.plan, Bead::named(place.bead.as_str()));
         let labels = [
             Some(format!("agent:{}", word(plan.agent))),
@@ -183,19 +197,18 @@ impl Child {
         );
         bead.set("description", &*fork.text);
         bead.set("labels", labels.into_iter().flatten().collect::<Vec<_>>());
-        station.remember(&place.bead, |known| known.set(&bead))?;
         let mut job = Job::new(&bead);
         job.set(&Session::named(session.clone()));
         let conversation = context::stage(station, plan.agent, session, &place.path)?;
         let moved = conversation.as_ref().map(|_| format!("You now work in {}, a copy of the earlier folder. Another agent works in that one, so leave it alone.\n\n", place.path.display()));
-        let request = Request {
+        let request = StartRequest {
             command: if plan.agent == AgentKind::Command { &plan.argv } else { &[] },
             waits_for_slot: true,
             prompt: Some(&format!("{}{}\n", moved.unwrap_or_default(), fork.text.trim_end())),
             conversation: conversation.as_deref(),
-            ..Request::default()
+            ..StartRequest::default()
         };
-        start_as(station, &mut job, request, Origin::Child(parent, &fork.label))
+        start_as(station, &mut job, request, Origin::Child(parent, &fork.label), self.note_session)
     }
 
     fn drain(&self, leftovers: Vec<Identity>) -> Result<Answer> {

@@ -17,8 +17,8 @@ use grid_sys::Lock;
 use grid_sys::process::Identity;
 use serde::{Deserialize, Serialize};
 
-use crate::planner::{Origin, Planner};
-use crate::{Attempt, Liveness, Mode, Request, Roster};
+use crate::planner::{NoteSession, Origin, Planner};
+use crate::{Attempt, Liveness, Mode, Roster, StartRequest};
 
 /// The first argument with which any tool becomes a shadow.
 pub const SHADOW_ROLE: &str = "--internal-shadow";
@@ -58,7 +58,7 @@ impl Guest {
 }
 
 /// A shadow's whole life.
-pub fn shadow(process: &str) -> Result<()> {
+pub fn run_shadow(process: &str) -> Result<()> {
     let process: Identity = serde_json::from_str(process)?;
     grid_sys::os::shed_code_pages();
     while process.is_alive()? {
@@ -97,7 +97,12 @@ impl Visit {
         Ok((latest.liveness()? == Liveness::Running).then_some(latest))
     }
 
-    pub(crate) fn admit(&self, station: &Station, dir: &Path) -> Result<Attempt> {
+    pub(crate) fn admit(
+        &self,
+        station: &Station,
+        dir: &Path,
+        note_session: NoteSession,
+    ) -> Result<Attempt> {
         grid_station::host::ensure_owner(&station.home)?;
         let place = station.substation(PREFIX)?.place(self.id("h")?);
         let _step = Lock::take(&place.step_lock())?;
@@ -106,7 +111,6 @@ impl Visit {
         }
         let mut bead = Bead::named(place.bead.as_str());
         bead.set("title", format!("{}, started by hand in {}", word(self.kind), dir.display()));
-        station.remember(&place.bead, |known| known.set(&bead))?;
         let planner = Planner {
             station,
             place: &place,
@@ -114,8 +118,9 @@ impl Visit {
             session: &self.id("s")?,
             mode: Mode::Guest,
             provider: ProviderKind::Subprocess,
-            request: Request { prompt: Some(""), ..Request::default() },
+            request: StartRequest { prompt: Some(""), ..StartRequest::default() },
             origin: Origin::Guest(&self.guest, dir),
+            note_session,
         };
         planner.launch(&mut Job::new(&bead))
     }

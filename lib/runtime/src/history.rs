@@ -33,11 +33,14 @@ impl Attempt {
         if exit.is_none() && started.is_none() && self.job().is_none() {
             return Ok(Vec::new());
         }
-        let mut payload = self.record().more;
-        payload.insert("epoch".into(), plan.epoch.into());
+        let mut payload = json!(self.record());
+        if let Some(fields) = payload.as_object_mut() {
+            fields.retain(|key, _| !["id", "attempt_id", "epoch"].contains(&key.as_str()));
+        }
+        payload["epoch"] = plan.epoch.into();
         let spawned =
             Effect::keyed("spawn", &about, plan.attempt).done(json!({})).at(plan.began.at);
-        let running = Entry::new(Kind::ProcessStarted, plan.attempt, &about, payload.into())
+        let running = Entry::new(Kind::ProcessStarted, plan.attempt, &about, payload)
             .closes(Topic::Held, self.bead())
             .at(self.started_at());
         let mut entries =

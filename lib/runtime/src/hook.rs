@@ -14,7 +14,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::guest::Visit;
 use crate::redact::Redactor;
-use crate::{Attempt, Reply, supervisor};
+use crate::{Attempt, NoteSession, Reply, supervisor};
 
 /// More of a tool's result than this is never recorded.
 const OUTPUT_BYTES: usize = 8 << 10;
@@ -24,6 +24,7 @@ pub fn answer_hook(
     kind: AgentKind,
     given: Result<String>,
     invocation: &Invocation,
+    note_session: NoteSession,
 ) -> Result<Option<Value>> {
     let Some(hooks) = grid_agents::agent(kind).hooks() else { return Ok(None) };
     let parse = |json: String| {
@@ -58,9 +59,10 @@ pub fn answer_hook(
             };
             let asked = call.and_then(|call| {
                 let visit = Visit::of(kind, &call)?;
-                let owned = visit
-                    .owned(&station)?
-                    .map_or_else(|| visit.admit(&station.clone().with_settings()?, &dir), Ok);
+                let owned = visit.owned(&station)?.map_or_else(
+                    || visit.admit(&station.clone().with_settings()?, &dir, note_session),
+                    Ok,
+                );
                 ask(&owned?, stage, call)
             });
             // With no rule to keep, a person's own agent is not held up.

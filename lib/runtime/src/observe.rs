@@ -22,7 +22,7 @@ const ACTIVITY_INTERVAL: Duration = Duration::from_secs(1);
 const PEEK_BYTES: u64 = 4 << 20;
 
 #[derive(Debug, Serialize)]
-pub struct Event {
+pub struct AttemptEvent {
     v: u8,
     /// `queued`, `started`, `output`, `exited` or `died`.
     event: &'static str,
@@ -212,9 +212,13 @@ impl Attempt {
     }
 
     /// Tells of the start, of output at most once a second, and of the end.
-    pub fn events(&self, follows: bool, mut each: impl FnMut(Event) -> Result<()>) -> Result<()> {
+    pub fn events(
+        &self,
+        follows: bool,
+        mut each: impl FnMut(AttemptEvent) -> Result<()>,
+    ) -> Result<()> {
         let plan = &self.plan;
-        let event = |event, at| Event {
+        let event = |event, at| AttemptEvent {
             v: 1,
             event,
             at,
@@ -242,7 +246,7 @@ impl Attempt {
                 log::extent(&self.dir)?.filter(|(bytes, _)| is_due && *bytes > told_bytes)
             {
                 (told_bytes, told_at) = (bytes, Some(Instant::now()));
-                each(Event { bytes: Some(bytes), ..event("output", at) })?;
+                each(AttemptEvent { bytes: Some(bytes), ..event("output", at) })?;
             } else if !is_due {
                 std::thread::sleep(SAFETY_NET / 10);
             }
@@ -259,6 +263,6 @@ impl Attempt {
             }
         };
         let (name, at) = (if exit.inferred { "died" } else { "exited" }, exit.ended_at);
-        each(Event { exit: Some(exit), ..event(name, at.unwrap_or(plan.began.at)) })
+        each(AttemptEvent { exit: Some(exit), ..event(name, at.unwrap_or(plan.began.at)) })
     }
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use grid_model::report::Usage;
+pub(crate) use grid_model::report::{Mode, Parent};
 use grid_model::settings::{AgentKind, Approvals, ProviderKind, Task};
 use grid_model::{AttemptId, BeadId};
 use grid_station::Pipeline;
@@ -59,16 +60,6 @@ pub(crate) struct Plan {
     pub(crate) cluster: Option<Cluster>,
 }
 
-/// The session that a child was forked from.
-#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
-pub struct Parent {
-    pub bead: BeadId,
-    pub session: BeadId,
-    pub label: String,
-    /// 1 for a child, and 2 for a grandchild.
-    pub depth: u32,
-}
-
 impl Plan {
     /// The kind of agent whose output it gives. A screen has no events.
     pub(crate) fn voice(&self) -> AgentKind {
@@ -93,19 +84,6 @@ impl Plan {
         let generations = self.task.depth.saturating_sub(self.depth());
         self.limits.stop_grace.saturating_add(Duration::from_secs(20)).saturating_mul(generations)
     }
-}
-
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
-)]
-#[serde(rename_all = "snake_case")]
-pub enum Mode {
-    #[default]
-    OneTurn,
-    LongLived,
-    Interactive,
-    /// It was started by hand, and grid only answers its hooks.
-    Guest,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -8,9 +8,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use grid_agents::hooks::{self, Setup};
 use grid_agents::{Choice, Launch};
-use grid_model::report::{Exit, JobError, Session, Usage};
+use grid_model::report::{Exit, JobError, Usage};
 use grid_model::settings::{AgentKind, ProviderKind};
-use grid_model::{AttemptId, BeadId, Code, Job, Problem};
+use grid_model::{Allowance, AttemptId, BeadId, Code, Job, Problem};
 use grid_station::{Pipeline, Place, Repository, Station};
 use grid_sys::clock::Moment;
 use grid_sys::process::{Identity, TOKEN_VARIABLE};
@@ -22,15 +22,19 @@ use crate::fork::{FORK_VARIABLE, OVERRIDES_VARIABLE};
 use crate::guest::Guest;
 use crate::plan::{Limits, Mode, Parent, Plan, Resume};
 use crate::provider::slurm::{self, Cluster};
-use crate::spend::{self, Allowance, Caps};
-use crate::start::forget_results;
+use crate::spend::{self, Caps};
 use crate::{
-    Attempt, Request, Residence, Roster, Slots, agent_env, provider, provisioned, session_started,
+    Attempt, ResidentRequest, Roster, Slots, StartRequest, agent_env, provider, provisioned,
+    session_started,
 };
 
 /// The log holds back output that could be the start of a secret. With a random first letter, an
 /// unfinished line would lose its last one now and then.
 const TOKEN_START: &str = "Zq";
+
+/// Called before an attempt is launched, with the job and the session's id, so that the bead's id
+/// can stand for the session.
+pub type NoteSession = fn(&Station, &Job, &BeadId) -> Result<()>;
 
 /// Where an attempt comes from.
 #[derive(Clone, Copy)]
@@ -40,7 +44,7 @@ pub(crate) enum Origin<'a> {
     Child(&'a Attempt, &'a str),
     /// With the folder that it works in.
     Guest(&'a Guest, &'a std::path::Path),
-    Resident(Residence<'a>),
+    Resident(ResidentRequest<'a>),
 }
 
 impl Origin<'_> {
@@ -58,8 +62,9 @@ pub(crate) struct Planner<'a> {
     pub(crate) session: &'a BeadId,
     pub(crate) mode: Mode,
     pub(crate) provider: ProviderKind,
-    pub(crate) request: Request<'a>,
+    pub(crate) request: StartRequest<'a>,
     pub(crate) origin: Origin<'a>,
+    pub(crate) note_session: NoteSession,
 }
 
 impl Planner<'_> {
@@ -100,7 +105,7 @@ impl Planner<'_> {
             thread::scope(|scope| {
                 let written = scope.spawn(|| store::write(&staging.join(PLAN), &plan));
                 scope.spawn(|| trajectory.tell(records));
-                self.remember()?;
+                (self.note_session)(self.station, job, self.session)?;
                 let prompt = self.request.prompt.map_or_else(
                     || grid_agents::prompt(self.station, job),
                     |text| Ok(text.into()),
@@ -108,7 +113,13 @@ impl Planner<'_> {
                 written.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
                 fs::write(staging.join(PROMPT), prompt).context("cannot write the prompt")
             })?;
-            provider::of(self.provider).launch(self.station, &staging, &numbered, env)?;
+            provider::of(self.provider).launch(
+                self.station,
+                &plan.exe,
+                &staging,
+                &numbered,
+                env,
+            )?;
             if let Some(JobError { code, message, hint, .. }) = store::read(&staging.join(REFUSED))?
             {
                 bail!(Problem {
@@ -129,17 +140,9 @@ impl Planner<'_> {
         })
     }
 
-    /// Lets the bead's id stand for this session.
-    fn remember(&self) -> Result<()> {
-        self.station.remember(&self.place.bead, |known| {
-            known.set(&Session::named(self.session.clone()));
-            forget_results(known);
-        })
-    }
-
     /// Gives the plan, and the environment of its supervisor.
     fn plan(&self, job: &Job) -> Result<(Plan, Env)> {
-        let Self { station, place, choice, session, mode, provider, request, origin } = *self;
+        let Self { station, place, choice, session, mode, provider, request, origin, .. } = *self;
         let (last, settings) = (Attempt::latest(station, session)?, &station.settings);
         if let Some(last) = &last {
             if *last.bead() != place.bead {
@@ -207,7 +210,7 @@ impl Planner<'_> {
                 log_bytes: settings.spawn.log_size.as_u64(),
             },
             model: choice.model.clone(),
-            exe: station.exe.clone(),
+            exe: grid_sys::program::sibling(&station.exe, "grid-spawn", &station.env),
             task: settings.task.clone(),
             approvals: settings.approvals.clone(),
             unhooked: None,
@@ -223,7 +226,7 @@ impl Planner<'_> {
         };
         match origin {
             Origin::Guest(guest, folder) => {
-                (plan.argv, plan.guest) = (guest.shadow(&station.exe)?, Some(guest.clone()));
+                (plan.argv, plan.guest) = (guest.shadow(&plan.exe)?, Some(guest.clone()));
                 (plan.worktree, plan.limits.timeout) = (folder.into(), Duration::MAX);
             }
             Origin::Resident(residence) => {

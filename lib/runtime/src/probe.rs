@@ -12,7 +12,7 @@ use serde_json::json;
 
 use crate::attempt::TOKEN;
 use crate::plan::Mode;
-use crate::{Attempt, JobState};
+use crate::{Attempt, BatchJobState};
 
 /// What a supervisor has heard and been given. It writes this down whenever it changes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -41,7 +41,7 @@ pub struct Probe {
     pub is_locked: bool,
     pub has_exit: bool,
     /// How its batch job stands. Then it has no process that this host could look at.
-    pub job: Option<JobState>,
+    pub job: Option<BatchJobState>,
     pub supervisor: Option<State>,
     pub agent: Option<State>,
     /// All of its processes, where the two above do not tell enough.
@@ -87,7 +87,7 @@ impl Attempt {
     pub fn adopt(&self, station: &Station) -> Result<()> {
         let payload = match self.job() {
             // Whoever waits for a job asks Slurm again and again, so there is nothing to take on trust.
-            Some(job) if job.state()? != JobState::Running => return Ok(()),
+            Some(job) if job.state()? != BatchJobState::Running => return Ok(()),
             Some(job) => json!({ "job_id": job.id(), "proof": "Slurm lists a job of its name" }),
             None if !self.is_supervised()? || self.exit()?.is_some() => return Ok(()),
             None => {
@@ -123,6 +123,6 @@ impl Attempt {
     /// Whether its batch job is kept from working, or may be, so that silence says nothing.
     pub fn is_held_up(&self) -> Result<bool> {
         let state = self.job().map(|job| job.state()).transpose()?;
-        Ok(state.is_some_and(|state| state != JobState::Running))
+        Ok(state.is_some_and(|state| state != BatchJobState::Running))
     }
 }

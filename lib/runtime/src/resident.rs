@@ -14,13 +14,13 @@ use grid_station::Station;
 use grid_sys::os::Watch;
 
 use crate::client::SAFETY_NET;
-use crate::planner::{Origin, Planner};
-use crate::{Attempt, Mode, Request, Slots, check_agent, new_session_id};
+use crate::planner::{NoteSession, Origin, Planner};
+use crate::{Attempt, Mode, Slots, StartRequest, check_agent, new_session_id};
 
 const PREFIX: &str = "runtime";
 
 #[derive(Clone, Copy)]
-pub struct Residence<'a> {
+pub struct ResidentRequest<'a> {
     pub agent: AgentKind,
     /// Instead of the one in the settings.
     pub model: Option<&'a str>,
@@ -30,7 +30,11 @@ pub struct Residence<'a> {
 }
 
 /// Starts an agent that waits for its first prompt. Its supervisor stops it once this process is gone.
-pub fn reside(station: &Station, residence: Residence) -> Result<Attempt> {
+pub fn start_resident(
+    station: &Station,
+    residence: ResidentRequest,
+    note_session: NoteSession,
+) -> Result<Attempt> {
     let id = match residence.conversation {
         // The bead's lock then keeps a second agent from the conversation.
         Some((id, _)) => format!("{PREFIX}-r{}", derived_name(&[id], 8)).parse()?,
@@ -49,7 +53,6 @@ pub fn reside(station: &Station, residence: Residence) -> Result<Attempt> {
     if slots.free()? == 0 {
         bail!(slots.none_free());
     }
-    station.remember(&place.bead, |known| known.set(&bead))?;
     let planner = Planner {
         station,
         place: &place,
@@ -57,8 +60,9 @@ pub fn reside(station: &Station, residence: Residence) -> Result<Attempt> {
         session: &new_session_id(PREFIX)?,
         mode: Mode::LongLived,
         provider: ProviderKind::Subprocess,
-        request: Request { prompt: Some(""), ..Request::default() },
+        request: StartRequest { prompt: Some(""), ..StartRequest::default() },
         origin: Origin::Resident(residence),
+        note_session,
     };
     planner.launch(&mut Job::new(&bead))
 }

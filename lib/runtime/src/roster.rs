@@ -7,7 +7,7 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use grid_mailbox::{Desk, Input, Mailbox, OperationId, Terms};
+use grid_mailbox::{Input, Mailbox, MailboxServer, OperationId, Terms};
 use grid_model::BeadId;
 use grid_station::Station;
 use grid_sys::{Lock, store};
@@ -26,7 +26,7 @@ pub struct Closure {
     pub is_found: bool,
 }
 
-/// A session's place in the station.
+/// The station's list of open sessions, and its notes of how sessions were closed.
 #[derive(Clone, Copy)]
 pub struct Roster<'a>(pub &'a Station);
 
@@ -60,7 +60,7 @@ impl Roster<'_> {
         }
     }
 
-    pub fn strike(self, session: &BeadId) -> Result<()> {
+    pub fn remove(self, session: &BeadId) -> Result<()> {
         store::remove(&self.link(session))
     }
 
@@ -100,7 +100,7 @@ impl Roster<'_> {
             limits,
             rules,
         };
-        let mut desk = Desk::new(Mailbox::of(&dir), terms)?;
+        let mut desk = MailboxServer::new(Mailbox::of(&dir), terms)?;
         desk.open_with(id, text)?;
         if closes { desk.close_after_queue() } else { Ok(()) }
     }

@@ -6,9 +6,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use grid_model::AttemptId;
 use grid_model::report::{Cap, Usage};
-use grid_model::settings::Settings;
+use grid_model::{Allowance, AttemptId};
 use grid_station::Station;
 use grid_sys::store;
 use jiff::Timestamp;
@@ -17,34 +16,6 @@ use serde::{Deserialize, Serialize};
 use crate::plan::Plan;
 
 const DAY: i64 = 86400;
-
-/// An amount of both kinds. Whichever runs out first binds.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Allowance {
-    pub usd: f64,
-    pub tokens: u64,
-}
-
-impl Allowance {
-    pub fn of_bead(Settings { budget, .. }: &Settings) -> Self {
-        Self { usd: budget.bead_usd.0, tokens: budget.bead_tokens.0.into() }
-    }
-
-    pub fn of_day(Settings { budget, .. }: &Settings) -> Self {
-        Self { usd: budget.day_usd.0, tokens: budget.day_tokens.0.into() }
-    }
-
-    pub fn less(self, used: Usage) -> Self {
-        Self {
-            usd: self.usd - used.cost_usd.unwrap_or(0.0),
-            tokens: self.tokens.saturating_sub(used.tokens()),
-        }
-    }
-
-    pub fn is_spent(self) -> bool {
-        self.usd <= 0.0 || self.tokens == 0
-    }
-}
 
 /// Days are those of UTC, so that every process agrees on them.
 fn day_dir(spend: &Path, at: Timestamp) -> PathBuf {
@@ -72,20 +43,24 @@ impl crate::Attempt {
 }
 
 fn total(day: &Path) -> Result<Usage> {
-    Ok(sum(day, |_| true)?.unwrap_or_default())
+    Ok(sum(read_all(day, |_| true)?))
 }
 
-/// What the other attempts of a family have used.
-pub(crate) fn of_others(family: &Path, own: AttemptId) -> Result<Option<Usage>> {
-    sum(family, |name| name != format!("{own}.json"))
+/// What each of the other attempts of a family has used.
+pub(crate) fn of_others(family: &Path, own: AttemptId) -> Result<Vec<Usage>> {
+    read_all(family, |name| name != format!("{own}.json"))
 }
 
-fn sum(dir: &Path, counts: impl Fn(&str) -> bool) -> Result<Option<Usage>> {
-    let mut sum = None::<Usage>;
-    for name in store::names(dir)?.iter().filter(|name| counts(name)) {
-        sum = Some(sum.unwrap_or_default() + store::read(&dir.join(name))?.unwrap_or_default());
+fn read_all(dir: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Usage>> {
+    let mut usages = Vec::new();
+    for name in store::names(dir)?.iter().filter(|name| is_wanted(name)) {
+        usages.push(store::read(&dir.join(name))?.unwrap_or_default());
     }
-    Ok(sum)
+    Ok(usages)
+}
+
+fn sum(usages: Vec<Usage>) -> Usage {
+    usages.into_iter().fold(Usage::default(), |sum, usage| sum + usage)
 }
 
 /// The caps on one attempt.
@@ -112,7 +87,7 @@ impl Caps {
 
     /// What the bead has left, once the other attempts of the family have had theirs.
     pub(crate) fn left_for(&self, attempt: AttemptId) -> Result<Allowance> {
-        Ok(self.bead.less(of_others(&self.family, attempt)?.unwrap_or_default()))
+        Ok(self.bead.less(sum(of_others(&self.family, attempt)?)))
     }
 }
 

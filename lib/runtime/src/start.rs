@@ -11,12 +11,12 @@ use grid_station::{Place, Station};
 use grid_sys::Env;
 
 use crate::plan::Mode;
-use crate::planner::{Origin, Planner};
+use crate::planner::{NoteSession, Origin, Planner};
 use crate::{Attempt, Liveness, Roster, Slots};
 
 /// How an attempt is to be started.
 #[derive(Clone, Copy, Default)]
-pub struct Request<'a> {
+pub struct StartRequest<'a> {
     /// A command to run instead of the agent in the settings.
     pub command: &'a [String],
     pub is_long_lived: bool,
@@ -65,15 +65,21 @@ pub fn check_agent(
 }
 
 /// Provides the worktree if need be, starts an attempt, and adds `worktree` and `session` to the job.
-pub fn start(station: &Station, job: &mut Job, request: Request) -> Result<Attempt> {
-    start_as(station, job, request, Origin::Own)
+pub fn start(
+    station: &Station,
+    job: &mut Job,
+    request: StartRequest,
+    note_session: NoteSession,
+) -> Result<Attempt> {
+    start_as(station, job, request, Origin::Own, note_session)
 }
 
 pub(crate) fn start_as(
     station: &Station,
     job: &mut Job,
-    request: Request,
+    request: StartRequest,
     origin: Origin,
+    note_session: NoteSession,
 ) -> Result<Attempt> {
     let bead = job.bead()?;
     let place = station.place(&bead)?;
@@ -133,6 +139,7 @@ pub(crate) fn start_as(
         provider,
         request,
         origin,
+        note_session,
     };
     loop {
         if request.waits_for_slot {
@@ -154,7 +161,7 @@ pub(crate) fn start_as(
 }
 
 /// Takes out what a new attempt outdates. Its pull request stays the same one.
-pub(crate) fn forget_results(job: &mut Job) {
+pub fn forget_results(job: &mut Job) {
     let open = job
         .get::<Pr>()
         .ok()
@@ -167,10 +174,10 @@ pub(crate) fn forget_results(job: &mut Job) {
     open.into_iter().for_each(|pr| job.set(&Pr { report: None, ..pr }));
 }
 
-/// The job's session; else the one that the bead last had; else a new one, in the station alone.
+/// The job's session, or else a new one, in the station alone.
 fn session_for(station: &Station, job: &Job, place: &Place, after: Option<u32>) -> Result<BeadId> {
     let (fresh, roster) = (|| Ok(new_session_id(&place.substation.name)?), Roster(station));
-    let Some(Session { id, .. }) = station.session_of(job)? else {
+    let Some(Session { id, .. }) = job.get()? else {
         return fresh();
     };
     roster.fence(&id)?;

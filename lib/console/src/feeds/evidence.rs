@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use grid_control::status::{Activity, Observer, Overview, Row};
-use grid_mailbox::{Operation, State};
+use grid_mailbox::{Operation, OperationState};
 use grid_model::report::{Exit, Pr};
 use grid_model::settings::AgentKind;
 use grid_model::{Problem, text};
@@ -41,10 +41,11 @@ fn card(row: Row) -> Result<Card> {
     for open in takes_input.then(|| attempt.mailbox().all_open().ok()).flatten().unwrap_or_default()
     {
         match (open.body, open.state) {
-            (Operation::Submit { text }, State::Queued) | (Operation::Steer { text }, _) => {
-                card.queued.push(text::head(&text, 400).into())
-            }
-            (Operation::Submit { .. }, State::Starting | State::Running) if card.has_turns() => {
+            (Operation::Submit { text }, OperationState::Queued)
+            | (Operation::Steer { text }, _) => card.queued.push(text::head(&text, 400).into()),
+            (Operation::Submit { .. }, OperationState::Starting | OperationState::Running)
+                if card.has_turns() =>
+            {
                 card.turn = Some(open.operation)
             }
             (Operation::Close, _) => card.is_closing = true,

@@ -114,9 +114,7 @@ impl Worker<'_> {
                 None => {
                     self.enter(Phase::Working);
                     let session = started.get::<Session>().ok().flatten();
-                    let is_queued = session.is_some_and(|session| {
-                        session.more.get("pid").is_some_and(|pid| pid.is_null())
-                    });
+                    let is_queued = session.is_some_and(|session| session.is_queued());
                     let what = if is_queued { "queued" } else { "started" };
                     self.say(&format!(
                         "agent {what}; `grid-spawn logs --follow {}` shows it",

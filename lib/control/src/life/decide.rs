@@ -1,9 +1,9 @@
 //! From all that is known of a claimed bead to what happens next. Values in, a value out.
 
+use grid_model::Allowance;
 use grid_model::report::{JobError, Land, LandOutcome, Pr, Usage};
 use grid_model::settings::Settings;
 use grid_model::{Code, text};
-use grid_runtime::Allowance;
 use jiff::Timestamp;
 
 use super::crashes::{End, after_failure, crashes};

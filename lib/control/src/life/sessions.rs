@@ -76,5 +76,5 @@ pub(crate) fn finish_with(
         entries.extend(crate::worktrees::held(&trajectory, &place, &about, &why));
     }
     trajectory.set_mark(&Beat::name(session), None::<&Beat>, &entries)?;
-    Roster(station).strike(session).map(|()| true)
+    Roster(station).remove(session).map(|()| true)
 }

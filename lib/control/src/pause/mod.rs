@@ -6,9 +6,10 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use grid_model::Allowance;
 use grid_model::report::{Exit, word};
 use grid_model::settings::AgentKind;
-use grid_runtime::{Allowance, Attempt};
+use grid_runtime::Attempt;
 use grid_station::Station;
 use grid_sys::{os, store};
 use grid_trajectory::{About, Entry, Kind, Trajectory};

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use grid_model::time;
-use grid_runtime::{JobState, Mode, Probe};
+use grid_runtime::{BatchJobState, Mode, Probe};
 use grid_sys::os::State;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -87,22 +87,24 @@ pub(super) fn view(signs: &Signs) -> Execution {
         return say(Evidence::Exited, at_rest, "all of its processes were seen to be gone");
     }
     match (&probe.job, probe.is_locked, probe.supervisor) {
-        (Some(JobState::Queued(why)), ..) => say(Evidence::Queued, Activity::Idle, why),
-        (Some(JobState::Running), ..) => owned(),
-        (Some(JobState::Suspended), ..) => {
+        (Some(BatchJobState::Queued(why)), ..) => say(Evidence::Queued, Activity::Idle, why),
+        (Some(BatchJobState::Running), ..) => owned(),
+        (Some(BatchJobState::Suspended), ..) => {
             say(Evidence::Live, Activity::Idle, "Slurm has suspended its job")
         }
-        (Some(JobState::Orphaned), ..) => orphaned(),
-        (Some(JobState::Ending), ..) => say(Evidence::Live, Activity::Idle, "its job is ending"),
-        (Some(JobState::Over), ..) => {
+        (Some(BatchJobState::Orphaned), ..) => orphaned(),
+        (Some(BatchJobState::Ending), ..) => {
+            say(Evidence::Live, Activity::Idle, "its job is ending")
+        }
+        (Some(BatchJobState::Over), ..) => {
             say(Evidence::Exited, at_rest, "Slurm has finished with its job")
         }
-        (Some(JobState::Stranded), ..) => say(
+        (Some(BatchJobState::Stranded), ..) => say(
             Evidence::Unverifiable,
             Activity::Unverifiable,
             "Slurm has given it up, but its node still holds its lock",
         ),
-        (Some(JobState::Unknown(why)), ..) => {
+        (Some(BatchJobState::Unknown(why)), ..) => {
             say(Evidence::Unverifiable, Activity::Unverifiable, why)
         }
         (_, false, _) if probe.processes.is_empty() => {

@@ -8,7 +8,7 @@ mod follow;
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
-use grid_model::report::{Exit, Session, Usage};
+use grid_model::report::{Exit, Session, SessionBeadState, SessionState, Usage};
 use grid_model::{Bead, BeadId, Job, Problem};
 use grid_runtime::{Attempt, Mode, Roster};
 use grid_station::Station;
@@ -226,10 +226,12 @@ impl<'a> Observer<'a> {
         advice::advise(station, &mut standing, &execution, claim.as_ref(), &bead, overview)?;
         let mut spend = Usage::default();
         for attempt in &attempts {
-            spend = spend + attempt.used()?.unwrap_or_default();
+            for usage in attempt.usages()? {
+                spend = spend + usage;
+            }
         }
         if let Some(mut record) = job.get::<Session>()? {
-            record.more.insert("state".into(), state(&standing, closed.is_some()).into());
+            record.state = Some(SessionState::Bead(state(&standing, closed.is_some())));
             job.set(&record);
         }
         let started_at = attempts.first().map(|attempt| attempt.began().at);
@@ -262,13 +264,13 @@ impl<'a> Observer<'a> {
 }
 
 /// The state that the session's bead has, once the ledger has been told.
-fn state(standing: &Standing, is_closed: bool) -> String {
+fn state(standing: &Standing, is_closed: bool) -> SessionBeadState {
     match standing.stage {
-        _ if is_closed => "closed".into(),
-        Stage::Claimed => "start_pending".into(),
-        Stage::Working => "active".into(),
-        _ if standing.cause == Some(Hold::Quarantine) => "quarantined".into(),
-        _ => "asleep".into(),
+        _ if is_closed => SessionBeadState::Closed,
+        Stage::Claimed => SessionBeadState::StartPending,
+        Stage::Working => SessionBeadState::Active,
+        _ if standing.cause == Some(Hold::Quarantine) => SessionBeadState::Quarantined,
+        _ => SessionBeadState::Asleep,
     }
 }
 

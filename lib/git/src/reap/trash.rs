@@ -9,7 +9,7 @@ use grid_sys::{Lock, store};
 use super::salvage::expired;
 use crate::{Repo, files, parallel};
 
-/// The first argument with which any tool empties the trash of the substation named next.
+/// The first argument with which `grid-reap` empties the trash of the substation named next.
 pub const SWEEP_ROLE: &str = "--internal-sweep";
 
 pub(super) fn trash(substation: &Substation) -> PathBuf {

@@ -9,7 +9,7 @@ use grid_sys::store;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Act, Desk, Guard};
+use super::{Act, Guard, MailboxServer};
 use crate::files::APPROVALS;
 use crate::{Answer, Approval, Call, Decision, Hook, Open, OperationId, Stage};
 
@@ -40,7 +40,7 @@ fn brief(call: &Call) -> Value {
     json!({ "call": call.call, "tool": call.tool, "subject": text::head(&call.subject, RECORDED_BYTES), "input": input })
 }
 
-impl Desk {
+impl MailboxServer {
     pub(super) fn hook(&mut self, open: Open, hook: &Hook) -> Result<()> {
         // A subagent's hooks, and those of an agent that this one runs, come here too.
         if self.conversation.0.is_none() || self.conversation.0 == hook.agent_session {

@@ -10,10 +10,10 @@ use grid_model::{Code, Problem, text};
 use grid_sys::store;
 use nix::fcntl::OFlag;
 
-use super::{Act, Desk, Guard, Input, acknowledgement, is_passing};
+use super::{Act, Guard, Input, MailboxServer, acknowledgement, is_passing};
 use crate::files::{REQUESTS, RESULTS};
 use crate::request::Request;
-use crate::{Answer, Open, Operation, OperationId, Outcome, State};
+use crate::{Answer, Open, Operation, OperationId, OperationState, Outcome};
 
 const MAX_REQUEST_BYTES: u64 = 16 << 20;
 
@@ -40,7 +40,7 @@ fn read(path: &Path) -> Result<(Request, File), Problem> {
     }
 }
 
-impl Desk {
+impl MailboxServer {
     /// Takes the requests that wait, in the order of their names. A bad one holds up no other.
     pub fn take_requests(&mut self) {
         let dir = self.mailbox.dir.join(REQUESTS);
@@ -134,7 +134,7 @@ impl Desk {
                 refuse(Code::Unsupported, "this agent has no turns to steer")
             }
             Operation::Steer { .. }
-                if self.turn().is_none_or(|turn| turn.state != State::Running) =>
+                if self.turn().is_none_or(|turn| turn.state != OperationState::Running) =>
             {
                 refuse(Code::NotPending, "no turn is under way")
             }
@@ -186,9 +186,9 @@ impl Desk {
             _ => false,
         };
         let state = match body {
-            Operation::Submit { .. } | Operation::Close => State::Queued,
-            Operation::Fork(_) => State::Starting,
-            _ => State::Running,
+            Operation::Submit { .. } | Operation::Close => OperationState::Queued,
+            Operation::Fork(_) => OperationState::Starting,
+            _ => OperationState::Running,
         };
         let after = self.journal().cursor;
         let open = Open {

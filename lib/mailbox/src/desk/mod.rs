@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 
 use self::approvals::Question;
 use crate::files::{OPERATIONS, RESULTS};
-use crate::{Answer, Journal, Mailbox, Open, Operation, OperationId, Outcome, State};
+use crate::{Answer, Journal, Mailbox, Open, Operation, OperationId, OperationState, Outcome};
 
 /// How often it looks at what makes no event: a client that has gone, or a disk that was full.
 const PATROL: Duration = Duration::from_millis(250);
@@ -52,7 +52,7 @@ pub struct Terms {
     pub rules: Approvals,
 }
 
-/// What the supervisor is to do. Those with an id end with [`Desk::settle`] or [`Desk::turn_ended`].
+/// What the supervisor is to do. Those with an id end with [`MailboxServer::settle`] or [`MailboxServer::turn_ended`].
 #[derive(Clone, Debug, PartialEq)]
 pub enum Act {
     Prompt(OperationId, String),
@@ -90,7 +90,7 @@ struct Entry {
     follows: Option<OperationId>,
 }
 
-pub struct Desk {
+pub struct MailboxServer {
     mailbox: Mailbox,
     journal: Arc<Mutex<Journal>>,
     terms: Terms,
@@ -114,7 +114,7 @@ pub struct Desk {
     off: Option<Guard>,
 }
 
-impl Desk {
+impl MailboxServer {
     /// Only the holder of the session's lock may have a desk, and only once every process of the
     /// earlier attempts is gone. It then calls [`recover`](Self::recover).
     pub fn new(mailbox: Mailbox, terms: Terms) -> Result<Self> {
@@ -198,7 +198,7 @@ impl Desk {
         self.entries.iter_mut().find(|entry| entry.open.operation == *id)
     }
 
-    pub fn state(&self, id: &OperationId) -> Option<State> {
+    pub fn state(&self, id: &OperationId) -> Option<OperationState> {
         self.entries.iter().find(|entry| entry.open.operation == *id).map(|entry| entry.open.state)
     }
 
@@ -231,7 +231,12 @@ impl Desk {
     }
 
     /// Moves an operation on. It never goes back.
-    pub fn reach(&mut self, id: &OperationId, state: State, child: Option<Value>) -> Result<()> {
+    pub fn reach(
+        &mut self,
+        id: &OperationId,
+        state: OperationState,
+        child: Option<Value>,
+    ) -> Result<()> {
         let Some(open) = self.entry(id).map(|entry| entry.open.clone()) else { return Ok(()) };
         if state <= open.state && child.is_none() {
             return Ok(());

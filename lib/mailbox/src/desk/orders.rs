@@ -7,10 +7,10 @@ use proptest::prelude::RngExt;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use serde_json::json;
 
-use super::{Act, Desk, Guard, Input, Terms};
+use super::{Act, Guard, Input, MailboxServer, Terms};
 use crate::{Answer, Call, Decision, Mailbox, Operation, OperationId, Outcome};
 
-impl Desk {
+impl MailboxServer {
     pub(super) fn guards(&self, guard: Guard) -> bool {
         self.off != Some(guard)
     }
@@ -18,7 +18,7 @@ impl Desk {
 
 struct World {
     mailbox: Mailbox,
-    desk: Desk,
+    desk: MailboxServer,
     epoch: u32,
     serial: u64,
     /// What the agent works on, and the question that it has open.
@@ -37,7 +37,7 @@ fn prompt_id(n: u32) -> OperationId {
     format!("p{n}").parse().unwrap()
 }
 
-fn desk(mailbox: &Mailbox, epoch: u32, input: Input, off: Option<Guard>) -> Desk {
+fn desk(mailbox: &Mailbox, epoch: u32, input: Input, off: Option<Guard>) -> MailboxServer {
     let (limits, rules) = Default::default();
     let terms = Terms {
         token: epoch.to_string(),
@@ -48,7 +48,7 @@ fn desk(mailbox: &Mailbox, epoch: u32, input: Input, off: Option<Guard>) -> Desk
         limits,
         rules,
     };
-    let mut desk = Desk { off, ..Desk::new(mailbox.clone(), terms).unwrap() };
+    let mut desk = MailboxServer { off, ..MailboxServer::new(mailbox.clone(), terms).unwrap() };
     desk.recover();
     desk.agent_is_ready();
     desk

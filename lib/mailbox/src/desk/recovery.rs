@@ -2,10 +2,10 @@
 
 use grid_model::Code;
 
-use super::{Act, Desk, Guard};
-use crate::{Answer, Open, Operation, Outcome, State};
+use super::{Act, Guard, MailboxServer};
+use crate::{Answer, Open, Operation, OperationState, Outcome};
 
-impl Desk {
+impl MailboxServer {
     /// Goes on from what an earlier owner left.
     pub fn recover(&mut self) {
         for approval in self.mailbox.approvals().unwrap_or_default() {
@@ -53,7 +53,7 @@ impl Desk {
         for open in self.opens() {
             let id = open.operation.clone();
             match (&open.body, open.state) {
-                (_, State::Queued)
+                (_, OperationState::Queued)
                 | (Operation::Fork(_) | Operation::Cancel { .. } | Operation::Stop, _) => {}
                 _ if open.is_effect && self.guards(Guard::Effect) => {
                     self.settle(
@@ -63,13 +63,13 @@ impl Desk {
                         ),
                     );
                 }
-                (Operation::Submit { .. }, State::Cancelling) => {
+                (Operation::Submit { .. }, OperationState::Cancelling) => {
                     self.settle(&id, Answer::cancelled("it was cancelled"))
                 }
                 (Operation::Submit { .. }, state) => {
                     let queued = Open {
-                        state: State::Queued,
-                        is_resumed: open.is_resumed || state == State::Running,
+                        state: OperationState::Queued,
+                        is_resumed: open.is_resumed || state == OperationState::Running,
                         ..open
                     };
                     let _ = self.keep(queued.clone());

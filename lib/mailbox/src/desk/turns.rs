@@ -2,15 +2,15 @@
 
 use std::time::Instant;
 
-use super::{Act, Desk, Guard, Input};
-use crate::{Answer, Open, Operation, OperationId, Outcome, State};
+use super::{Act, Guard, Input, MailboxServer};
+use crate::{Answer, Open, Operation, OperationId, OperationState, Outcome};
 
 const RESUMED: &str = "You were cut off while working on the following. Look at what is done already, and go on from there.";
 
-impl Desk {
+impl MailboxServer {
     /// The prompt that the agent has been given.
     pub fn turn(&self) -> Option<&Open> {
-        self.prompts().find(|open| open.state > State::Queued)
+        self.prompts().find(|open| open.state > OperationState::Queued)
     }
 
     fn prompts(&self) -> impl Iterator<Item = &Open> {
@@ -54,7 +54,7 @@ impl Desk {
         if let Some(open @ Open { body: Operation::Submit { text }, .. }) = self.next_prompt() {
             let text = if open.is_resumed { format!("{RESUMED}\n\n{text}") } else { text.clone() };
             let open = Open {
-                state: State::Starting,
+                state: OperationState::Starting,
                 is_effect: self.terms.input != Input::Turns,
                 ..open.clone()
             };
@@ -72,8 +72,8 @@ impl Desk {
     /// The agent has taken its prompt. Only now can it be interrupted.
     pub fn turn_began(&mut self) {
         match self.turn().map(|turn| (turn.operation.clone(), turn.state)) {
-            Some((_, State::Cancelling)) => self.acts.push(Act::EndTurn),
-            Some((id, _)) => drop(self.reach(&id, State::Running, None)),
+            Some((_, OperationState::Cancelling)) => self.acts.push(Act::EndTurn),
+            Some((id, _)) => drop(self.reach(&id, OperationState::Running, None)),
             None => {}
         }
     }
@@ -84,7 +84,7 @@ impl Desk {
         let Some((id, state)) = self.turn().map(|turn| (turn.operation.clone(), turn.state)) else {
             return;
         };
-        let is_cut = state == State::Cancelling && answer.outcome != Outcome::Done;
+        let is_cut = state == OperationState::Cancelling && answer.outcome != Outcome::Done;
         self.settle(&id, if is_cut { Answer::cancelled("it was cancelled") } else { answer });
     }
 
@@ -113,18 +113,20 @@ impl Desk {
             return Ok(());
         };
         match (body, state) {
-            (_, State::Cancelling) => {}
+            (_, OperationState::Cancelling) => {}
             (Operation::Fork(_), _) => {
-                self.reach(id, State::Cancelling, None)?;
+                self.reach(id, OperationState::Cancelling, None)?;
                 self.acts.push(Act::Child(id.clone()));
             }
-            (Operation::Submit { .. }, State::Starting | State::Running)
+            (Operation::Submit { .. }, OperationState::Starting | OperationState::Running)
                 if self.guards(Guard::Drain) =>
             {
-                self.reach(id, State::Cancelling, None)?;
+                self.reach(id, OperationState::Cancelling, None)?;
                 self.withdraw_all("its turn is being cancelled");
                 self.force_at = Instant::now().checked_add(self.terms.limits.cancel_grace.0);
-                self.acts.extend((state == State::Running && !is_effect).then_some(Act::EndTurn));
+                self.acts.extend(
+                    (state == OperationState::Running && !is_effect).then_some(Act::EndTurn),
+                );
             }
             _ => self.settle(id, Answer::cancelled("it was cancelled")),
         }

@@ -22,7 +22,14 @@ pub(crate) trait Provider {
 
     /// Starts a supervisor on the folder `staging`, with the agent's environment. Returns once the
     /// folder is named `numbered` and the agent runs or is queued, or once the supervisor has gone.
-    fn launch(&self, station: &Station, staging: &Path, numbered: &Path, env: Env) -> Result<()>;
+    fn launch(
+        &self,
+        station: &Station,
+        exe: &Path,
+        staging: &Path,
+        numbered: &Path,
+        env: Env,
+    ) -> Result<()>;
 
     /// Whether sessions have a screen.
     fn has_screen(&self) -> bool {

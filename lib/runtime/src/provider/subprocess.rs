@@ -19,8 +19,8 @@ impl Provider for Subprocess {
         Ok(())
     }
 
-    fn launch(&self, station: &Station, staging: &Path, _: &Path, env: Env) -> Result<()> {
-        let mut command = Command::new(&station.exe);
+    fn launch(&self, _: &Station, exe: &Path, staging: &Path, _: &Path, env: Env) -> Result<()> {
+        let mut command = Command::new(exe);
         command.arg(SUPERVISOR_ROLE).arg(staging).current_dir("/").env_clear().envs(env.iter());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
         os::isolate(&mut command, Tie::None);

@@ -41,14 +41,21 @@ impl Provider for Tmux {
             .map(drop)
     }
 
-    fn launch(&self, station: &Station, staging: &Path, numbered: &Path, env: Env) -> Result<()> {
+    fn launch(
+        &self,
+        station: &Station,
+        exe: &Path,
+        staging: &Path,
+        numbered: &Path,
+        env: Env,
+    ) -> Result<()> {
         // With more than one word for a command, tmux uses no shell.
         let run = Run::new(program(station)?, staging, env, PATIENCE).args(SERVER);
         let run = run
             .args("new-session -d -s grid -x 160 -y 50 -P -F".split(' '))
             .args(["#{pane_pid} #{pid}", "--"]);
         let created =
-            run.arg(&station.exe).arg(SUPERVISOR_ROLE).arg(staging).checked(Code::SupervisorFailed);
+            run.arg(exe).arg(SUPERVISOR_ROLE).arg(staging).checked(Code::SupervisorFailed);
         // A quick attempt ends its server before that has answered.
         if store::exists(&numbered.join(STARTED))? {
             return Ok(());

@@ -7,7 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
-use grid_mailbox::{Answer, OperationId, State};
+use grid_mailbox::{Answer, OperationId, OperationState};
 use grid_sys::Env;
 use grid_sys::process::Identity;
 use nix::sys::signal::Signal;
@@ -66,7 +66,7 @@ impl Supervisor {
         match self.children.runners.get_mut(id) {
             None => self.start_runner(id, Runner::default()),
             Some(Runner { process: Some(process), is_draining: false, leftovers, .. })
-                if self.desk.state(id) == Some(State::Cancelling) =>
+                if self.desk.state(id) == Some(OperationState::Cancelling) =>
             {
                 // Suspended, it starts nothing that the list would lack.
                 let _ = process.signal(Signal::SIGSTOP);
@@ -110,7 +110,7 @@ impl Supervisor {
             Ok(process) => {
                 let runner = Runner {
                     process,
-                    is_draining: state == State::Cancelling,
+                    is_draining: state == OperationState::Cancelling,
                     tries: earlier.tries + 1,
                     ..earlier
                 };

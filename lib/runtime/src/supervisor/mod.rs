@@ -18,7 +18,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use grid_mailbox::{Answer, Desk, Mailbox, OperationId};
+use grid_mailbox::{Answer, Mailbox, MailboxServer, OperationId};
 use grid_model::report::{Cap, Exit, ExitOutcome, FailureClass, JobError, Usage};
 use grid_model::settings::ProviderKind;
 use grid_model::{Code, Problem};
@@ -68,7 +68,7 @@ struct Supervisor {
     attempt: Attempt,
     env: Env,
     token: String,
-    desk: Desk,
+    desk: MailboxServer,
     children: Children,
     log: Arc<Mutex<log::Writer>>,
     events: (Sender<Event>, Receiver<Event>),
@@ -143,7 +143,7 @@ impl Supervisor {
         }
         let token =
             if is_job { seat::token_in(&env) } else { seat::offer_token(staging, plan, &env) }?;
-        let mut desk = Desk::new(Mailbox::of(&session_dir), serve::terms(plan, &token))?;
+        let mut desk = MailboxServer::new(Mailbox::of(&session_dir), serve::terms(plan, &token))?;
         desk.recover();
         let mut children = Children::default();
         children.env.pass(own_env, [OVERRIDES_VARIABLE].into_iter().chain(slurm::VARIABLES));

@@ -4,7 +4,7 @@ use std::fs;
 use std::time::Instant;
 
 use grid_agents::{Heard, Said, ToolCall};
-use grid_mailbox::{Act, Answer, Call, Input, Outcome, State, Terms};
+use grid_mailbox::{Act, Answer, Call, Input, OperationState, Outcome, Terms};
 use grid_model::Code;
 use grid_model::report::FailureClass;
 use grid_model::settings::AgentKind;
@@ -145,7 +145,7 @@ impl Supervisor {
                     None => Answer::done().with("text", text),
                 };
                 let is_cancelling =
-                    self.desk.turn().is_some_and(|turn| turn.state == State::Cancelling);
+                    self.desk.turn().is_some_and(|turn| turn.state == OperationState::Cancelling);
                 run.course.was_interrupted = is_cancelling && answer.outcome != Outcome::Done;
                 // An agent that is being ended breaks off its turn, which is then saved or cancelled.
                 if answer.outcome != Outcome::Done && run.course.is_being_ended() {

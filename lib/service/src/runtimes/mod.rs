@@ -181,7 +181,7 @@ fn tidy(station: &Station) -> Result<()> {
         let liveness = Attempt::latest(station, &session)
             .and_then(|latest| latest.map(|one| one.liveness()).transpose());
         if matches!(liveness, Ok(Some(Liveness::Ended))) {
-            Roster(station).strike(&session)?;
+            Roster(station).remove(&session)?;
         }
     }
     Ok(())

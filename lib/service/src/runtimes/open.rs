@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use grid_model::settings::Ruling;
 use grid_model::{Code, text};
-use grid_runtime::{Attempt, Liveness, Residence, Roster};
+use grid_runtime::{Attempt, Liveness, ResidentRequest, Roster};
 use grid_station::Station;
 use grid_transcripts::{Harness, Query, Registry, View};
 use serde_json::{Value, json};
@@ -82,7 +82,7 @@ impl<'a> Service<'a> {
             Harness::Codex => "app-server",
             Harness::Pi => "rpc",
         };
-        let endpoint = json!({ "kind": "local_process", "pid": attempt.record().more["pid"], "command": attempt.argv(), "protocol": protocol });
+        let endpoint = json!({ "kind": "local_process", "pid": attempt.record().pid, "command": attempt.argv(), "protocol": protocol });
         let handle = json!({ "harness": open.harness, "runtime_id": attempt.conversation(), "endpoint": endpoint, "bead": attempt.bead() });
         Ok((feed, json!({ "connection": name, "handle": handle })))
     }
@@ -136,13 +136,13 @@ impl<'a> Service<'a> {
         let conversation = earlier
             .as_ref()
             .map(|session| (&*session.session_id, session.usage.unwrap_or_default()));
-        let residence = Residence {
+        let residence = ResidentRequest {
             agent: open.harness.agent(),
             model: open.model.as_deref(),
             dir: &dir,
             conversation,
         };
-        Ok((station, grid_runtime::reside(&ruled, residence)?))
+        Ok((station, grid_runtime::start_resident(&ruled, residence, grid_control::note_session)?))
     }
 
     /// Two agents that write one transcript would spoil it.

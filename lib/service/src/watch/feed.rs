@@ -5,7 +5,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use grid_mailbox::Follower;
+use grid_mailbox::JournalReader;
 use grid_model::Problem;
 use grid_model::report::Exit;
 use grid_runtime::{Attempt, Tail};
@@ -23,7 +23,7 @@ pub(crate) struct Feed {
     attempt: Attempt,
     folders: [PathBuf; 2],
     lines: Tail,
-    journal: Follower,
+    journal: JournalReader,
     conversation: Option<String>,
     sequence: u64,
     has_more: bool,

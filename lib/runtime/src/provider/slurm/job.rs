@@ -53,7 +53,7 @@ struct Ended {
 
 /// How a batch job stands.
 #[derive(Clone, Debug, PartialEq)]
-pub enum JobState {
+pub enum BatchJobState {
     /// With what it waits for.
     Queued(String),
     Running,
@@ -108,31 +108,31 @@ impl Job<'_> {
         store::read_cache(&self.attempt.dir.join(TAKEN))
     }
 
-    pub(crate) fn state(self) -> Result<JobState> {
+    pub(crate) fn state(self) -> Result<BatchJobState> {
         Ok(self.look()?.0)
     }
 
     /// Whether a supervisor is still to come.
     pub(crate) fn is_to_come(self) -> Result<bool> {
         Ok(self.attempt.started().is_none()
-            && !matches!(self.state()?, JobState::Ending | JobState::Over))
+            && !matches!(self.state()?, BatchJobState::Ending | BatchJobState::Over))
     }
 
-    fn look(self) -> Result<(JobState, Option<Listed>)> {
+    fn look(self) -> Result<(BatchJobState, Option<Listed>)> {
         let dir = &self.attempt.dir;
         // Reading the folder makes an NFS client forget that a file was missing.
         let names = store::names(dir)?;
         let has = |name: &str| names.iter().any(|found| found == name);
         if has(EXIT) || names.is_empty() || self.attempt.is_copy() {
-            return Ok((JobState::Over, None));
+            return Ok((BatchJobState::Over, None));
         }
         if let Some(Ended { listed }) = store::read_cache(&dir.join(ENDED)) {
-            return Ok((JobState::Over, listed));
+            return Ok((BatchJobState::Over, listed));
         }
         let is_submitting = Lock::is_held(&dir.join(SUBMIT_LOCK))?;
         let submission = self.submission();
         if is_submitting && !has(TAKEN) && submission.as_ref().is_none_or(|one| one.id.is_none()) {
-            return Ok((JobState::Queued("it is being submitted".into()), None));
+            return Ok((BatchJobState::Queued("it is being submitted".into()), None));
         }
         let has_reported = has(REPORT) || has(REFUSED);
         let listing =
@@ -140,8 +140,8 @@ impl Job<'_> {
         let listed = match listing.jobs {
             Ok(mut jobs) => jobs.remove(&self.name()),
             // grid asked for this end and saw it, so Slurm has nothing to add.
-            Err(_) if has(HALT) && has_reported => return Ok((JobState::Over, None)),
-            Err(why) => return Ok((JobState::Unknown(why), None)),
+            Err(_) if has(HALT) && has_reported => return Ok((BatchJobState::Over, None)),
+            Err(why) => return Ok((BatchJobState::Unknown(why), None)),
         };
         // Only a listing from after its arrival can show that a job is gone.
         let is_too_early = submission.as_ref().is_some_and(|one| {
@@ -151,19 +151,19 @@ impl Job<'_> {
         });
         let is_gone = listed.as_ref().map_or(!is_too_early, Listed::has_ended);
         let state = match listed.as_ref().map_or("", |job| &job.state) {
-            _ if is_gone && !has_reported && self.is_at_work()? => JobState::Stranded,
-            _ if is_gone => JobState::Over,
-            "" if self.id().is_none() => {
-                JobState::Unknown("its submission was cut off, and may still reach Slurm".into())
-            }
-            "SUSPENDED" | "STOPPED" => JobState::Suspended,
-            state if has_reported || state == "COMPLETING" => JobState::Ending,
-            _ if has(ORPHANED) => JobState::Orphaned,
-            _ if has(STARTED) => JobState::Running,
-            _ => JobState::Queued(waits_for(listed.as_ref())),
+            _ if is_gone && !has_reported && self.is_at_work()? => BatchJobState::Stranded,
+            _ if is_gone => BatchJobState::Over,
+            "" if self.id().is_none() => BatchJobState::Unknown(
+                "its submission was cut off, and may still reach Slurm".into(),
+            ),
+            "SUSPENDED" | "STOPPED" => BatchJobState::Suspended,
+            state if has_reported || state == "COMPLETING" => BatchJobState::Ending,
+            _ if has(ORPHANED) => BatchJobState::Orphaned,
+            _ if has(STARTED) => BatchJobState::Running,
+            _ => BatchJobState::Queued(waits_for(listed.as_ref())),
         };
         // Else an outage, or Slurm's forgetting, could take back what has been seen.
-        if state == JobState::Over && has(TAKEN) {
+        if state == BatchJobState::Over && has(TAKEN) {
             let _ = store::write_cache(&dir.join(ENDED), &Ended { listed: listed.clone() });
         }
         Ok((state, listed))
@@ -198,7 +198,7 @@ impl Job<'_> {
         let listed = loop {
             attempt.ensure_numbered()?;
             match self.look()? {
-                (JobState::Over, listed) if self.fence()? => break listed,
+                (BatchJobState::Over, listed) if self.fence()? => break listed,
                 _ => thread::sleep(PAUSE),
             }
         };
@@ -246,14 +246,14 @@ impl Job<'_> {
         loop {
             let state = self.state()?;
             let is_due = match state {
-                JobState::Over => return Ok(()),
-                JobState::Stranded if began.elapsed() >= grace => bail!(
+                BatchJobState::Over => return Ok(()),
+                BatchJobState::Stranded if began.elapsed() >= grace => bail!(
                     Code::SlurmFailed
                         .error(format!("the node of the job {} does not answer, and still holds its locks", self.name()))
                         .hint(format!("once that node is known to be off, delete `lock` and `{KEEPER_LOCK}` in {}, and `lock` above it", self.attempt.dir.display()))
                 ),
-                JobState::Ending | JobState::Stranded => false,
-                JobState::Queued(_) | JobState::Suspended => true,
+                BatchJobState::Ending | BatchJobState::Stranded => false,
+                BatchJobState::Queued(_) | BatchJobState::Suspended => true,
                 _ => began.elapsed() >= grace,
             };
             // A submission that is under way arrives after the first `scancel`.

@@ -28,7 +28,7 @@ pub const KEEPER_ROLE: &str = "--internal-job";
 const PAUSE: Duration = Duration::from_millis(100);
 
 /// A keeper's whole life.
-pub fn keep(dir: &Path, env: &Env) -> Result<()> {
+pub fn run_keeper(dir: &Path, env: &Env) -> Result<()> {
     let mut signals = Signals::new([SIGTERM, SIGHUP, SIGINT, SIGQUIT])?;
     let attempt = Attempt::at(dir.into())?.context("the attempt has no plan")?;
     if env.get(TOKEN_VARIABLE) != Some(attempt.token()?.as_ref()) {

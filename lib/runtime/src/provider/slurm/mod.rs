@@ -21,10 +21,10 @@ use jiff::Timestamp;
 
 pub(crate) use self::cluster::{Cluster, VARIABLES};
 use self::cluster::{DOUBTS, problem};
-pub use self::job::JobState;
+pub use self::job::BatchJobState;
 pub(crate) use self::job::{Job, REPORT};
 use self::job::{KEEPER_LOCK, LOG, SUBMISSION, SUBMIT_LOCK, Submission};
-pub use self::keeper::{KEEPER_ROLE, keep};
+pub use self::keeper::{KEEPER_ROLE, run_keeper};
 use super::Provider;
 use crate::Attempt;
 use crate::attempt::{REFUSED, STARTED};
@@ -48,7 +48,14 @@ impl Provider for Slurm {
         Ok(Cluster::find(station)?.ask().map(drop).map_err(problem)?)
     }
 
-    fn launch(&self, station: &Station, staging: &Path, numbered: &Path, env: Env) -> Result<()> {
+    fn launch(
+        &self,
+        station: &Station,
+        exe: &Path,
+        staging: &Path,
+        numbered: &Path,
+        env: Env,
+    ) -> Result<()> {
         let options = options(&station.settings.slurm)?;
         let plan = Attempt::at(staging.into())?.context("the attempt has no plan")?.plan;
         let attempt = Attempt { dir: numbered.into(), plan };
@@ -67,7 +74,7 @@ impl Provider for Slurm {
             format!("--job-name={}", job.name()),
             format!("--output={}", literally(&numbered.join(LOG).to_string_lossy())),
         ]);
-        let sbatch = sbatch.arg(numbered.join("job.sh")).arg(&attempt.plan.exe);
+        let sbatch = sbatch.arg(numbered.join("job.sh")).arg(exe);
         match outcome(sbatch.arg(KEEPER_ROLE).arg(numbered).output()) {
             Ok(Ok(id)) => (submission.id, submission.at) = (Some(id), Timestamp::now()),
             // Only Slurm can say whether it has the job, and it is asked by the job's name.
@@ -107,7 +114,8 @@ fn reserve(attempt: &Attempt, staging: &Path, env: &Env) -> Result<Submission> {
 fn await_start(job: Job, staging: &Path, patience: Duration) -> Result<()> {
     let (began, dir) = (Instant::now(), &job.attempt.dir);
     while began.elapsed() < patience && !store::exists(&dir.join(STARTED))? {
-        let is_coming = matches!(job.state()?, JobState::Queued(_) | JobState::Unknown(_));
+        let is_coming =
+            matches!(job.state()?, BatchJobState::Queued(_) | BatchJobState::Unknown(_));
         if store::exists(&dir.join(REFUSED))? {
             Lock::await_release(&dir.join(KEEPER_LOCK))?;
             let _submitting = Lock::take(&dir.join(SUBMIT_LOCK))?;
