@@ -11,7 +11,10 @@ use serde_json::Value;
 use crate::home::{first_set, folder, key_before_login};
 use crate::hooks::Hooks;
 use crate::show::{self, items, string};
-use crate::{Agent, Launch, Memory, Protocol, Reader, Report, failure, live, stream};
+use crate::{
+    Agent, Failure, Launch, OutputReader, Protocol, RunReport, TranscriptFormat, failure, live,
+    stream,
+};
 
 /// Without these no bead can be done.
 const WORKING_TOOLS: [&str; 5] = ["Bash", "Edit", "MultiEdit", "NotebookEdit", "Write"];
@@ -54,19 +57,31 @@ impl Agent for Claude {
     }
 
     // Not `CLAUDE_*`: that would pass on the session of a Claude that happens to be running grid.
-    fn variables(&self) -> &'static str {
-        "CLAUDE_CONFIG_DIR CLAUDE_CODE_TMPDIR CLAUDE_CODE_MAX_RETRIES CLAUDE_CODE_OAUTH_TOKEN \
-         CLAUDE_CODE_CLIENT_CERT CLAUDE_CODE_CLIENT_KEY CLAUDE_CODE_CLIENT_KEY_PASSPHRASE \
-         CLAUDE_CODE_USE_BEDROCK CLAUDE_CODE_USE_VERTEX CLAUDE_CODE_USE_FOUNDRY CLOUD_ML_REGION \
-         CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC DISABLE_TELEMETRY DISABLE_ERROR_REPORTING \
-         DISABLE_AUTOUPDATER"
+    fn variables(&self) -> &'static [&'static str] {
+        &[
+            "CLAUDE_CONFIG_DIR",
+            "CLAUDE_CODE_TMPDIR",
+            "CLAUDE_CODE_MAX_RETRIES",
+            "CLAUDE_CODE_OAUTH_TOKEN",
+            "CLAUDE_CODE_CLIENT_CERT",
+            "CLAUDE_CODE_CLIENT_KEY",
+            "CLAUDE_CODE_CLIENT_KEY_PASSPHRASE",
+            "CLAUDE_CODE_USE_BEDROCK",
+            "CLAUDE_CODE_USE_VERTEX",
+            "CLAUDE_CODE_USE_FOUNDRY",
+            "CLOUD_ML_REGION",
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+            "DISABLE_TELEMETRY",
+            "DISABLE_ERROR_REPORTING",
+            "DISABLE_AUTOUPDATER",
+        ]
     }
 
     fn install_hint(&self) -> &'static str {
         "install Claude Code, or choose another agent in grid.toml"
     }
 
-    fn reader(&self, earlier: Usage) -> Box<dyn Reader> {
+    fn reader(&self, earlier: Usage) -> Box<dyn OutputReader> {
         Box::new(Stream { earlier, ..Stream::default() })
     }
 
@@ -91,7 +106,7 @@ impl Agent for Claude {
         Some(&Self)
     }
 
-    fn memory(&self) -> Option<&'static dyn Memory> {
+    fn transcript_format(&self) -> Option<&'static dyn TranscriptFormat> {
         Some(&Self)
     }
 
@@ -136,7 +151,7 @@ fn shown(event: &Value) -> Vec<String> {
         }
         ("result", _) => {
             let error = Outcome::deserialize(event).ok().and_then(|outcome| outcome.error());
-            error.iter().map(|(_, reason)| show::trouble(reason)).collect()
+            error.iter().map(|failure| show::trouble(&failure.reason)).collect()
         }
         _ => Vec::new(),
     }
@@ -228,14 +243,14 @@ impl Outcome {
         by_model.reduce(|sum, one| sum + one).unwrap_or(self.usage.usage())
     }
 
-    fn error(&self) -> Option<(FailureClass, String)> {
+    fn error(&self) -> Option<Failure> {
         if !self.is_error && !self.subtype.starts_with("error") {
             return None;
         }
         let said = self.result.as_ref().or(self.errors.first()).unwrap_or(&self.subtype);
-        let (class, reason) = failure::classify(self.api_error_status, said);
+        let Failure { class, reason } = failure::classify(self.api_error_status, said);
         let at_a_cap = self.subtype.starts_with("error_max_");
-        Some((if at_a_cap { FailureClass::Budget } else { class }, reason))
+        Some(Failure { class: if at_a_cap { FailureClass::Budget } else { class }, reason })
     }
 }
 
@@ -246,7 +261,7 @@ struct Stream {
     has_begun: bool,
     finished: bool,
     is_capped: bool,
-    failure: Option<(FailureClass, String)>,
+    failure: Option<Failure>,
     summary: Option<String>,
     /// The id of the latest call of each working tool.
     last_calls: BTreeMap<String, String>,
@@ -258,7 +273,7 @@ struct Stream {
     cost: Option<f64>,
 }
 
-impl Reader for Stream {
+impl OutputReader for Stream {
     fn line(&mut self, line: &str) {
         match stream::kind(line).as_deref() {
             Some("system") => stream::parse(line).map(|event| self.system(event)),
@@ -276,9 +291,9 @@ impl Reader for Stream {
         self.finished
     }
 
-    fn report(&self) -> Report {
+    fn report(&self) -> RunReport {
         let usage = Usage { cost_usd: self.cost, ..self.closed_turns + self.open_turn };
-        Report {
+        RunReport {
             failure: self.failure.clone(),
             is_capped: self.is_capped && self.failure.is_some(),
             cut_short: !self.finished,
@@ -334,12 +349,15 @@ impl Stream {
     }
 
     /// Claude exits 0 with its tools denied. A denial that it got past is no failure.
-    fn denial(&self, outcome: &Outcome) -> Option<(FailureClass, String)> {
+    fn denial(&self, outcome: &Outcome) -> Option<Failure> {
         let was_final = |denial: &&Denial| {
             self.last_calls.is_empty()
                 || self.last_calls.get(&denial.tool_name) == Some(&denial.tool_use_id)
         };
         let denial = outcome.permission_denials.iter().find(was_final)?;
-        Some((FailureClass::Denied, format!("it was denied the tool {}", denial.tool_name)))
+        Some(Failure {
+            class: FailureClass::Denied,
+            reason: format!("it was denied the tool {}", denial.tool_name),
+        })
     }
 }

@@ -12,7 +12,9 @@ use serde_json::Value;
 use crate::home::{find_file, first_set, folder, key_before_login};
 use crate::hooks::Hooks;
 use crate::show::{self, items, string};
-use crate::{Agent, Launch, Memory, Protocol, Reader, Report, failure, live, stream};
+use crate::{
+    Agent, Launch, OutputReader, Protocol, RunReport, TranscriptFormat, failure, live, stream,
+};
 
 /// A line with a count is short, and any longer one is passed over in pieces.
 const TRANSCRIPT_LINE_BYTES: u64 = 16 << 10;
@@ -53,18 +55,24 @@ impl Agent for Codex {
     }
 
     // Not `CODEX_*`: that would pass on the session of a Codex that happens to be running grid.
-    fn variables(&self) -> &'static str {
-        "CODEX_HOME CODEX_SQLITE_HOME CODEX_API_KEY CODEX_ACCESS_TOKEN CODEX_CA_CERTIFICATE"
+    fn variables(&self) -> &'static [&'static str] {
+        &[
+            "CODEX_HOME",
+            "CODEX_SQLITE_HOME",
+            "CODEX_API_KEY",
+            "CODEX_ACCESS_TOKEN",
+            "CODEX_CA_CERTIFICATE",
+        ]
     }
 
     fn install_hint(&self) -> &'static str {
         "install Codex (npm install -g @openai/codex), or choose another agent in grid.toml"
     }
 
-    fn reader(&self, earlier: Usage) -> Box<dyn Reader> {
+    fn reader(&self, earlier: Usage) -> Box<dyn OutputReader> {
         Box::new(Stream {
             earlier,
-            report: Report { cut_short: true, ..Report::default() },
+            report: RunReport { cut_short: true, ..RunReport::default() },
             transcript: None,
         })
     }
@@ -90,7 +98,7 @@ impl Agent for Codex {
         Some(&Self)
     }
 
-    fn memory(&self) -> Option<&'static dyn Memory> {
+    fn transcript_format(&self) -> Option<&'static dyn TranscriptFormat> {
         Some(&Self)
     }
 
@@ -178,11 +186,11 @@ impl Tokens {
 
 struct Stream {
     earlier: Usage,
-    report: Report,
+    report: RunReport,
     transcript: Option<BufReader<File>>,
 }
 
-impl Reader for Stream {
+impl OutputReader for Stream {
     fn line(&mut self, line: &str) {
         let translated = live::codex::as_exec_event(line, self.report.session.as_deref());
         let Some(event) =
@@ -215,7 +223,7 @@ impl Reader for Stream {
     }
 
     // Its output gives the tokens only when the turn has ended well.
-    fn consult(&mut self, env: &Env) {
+    fn read_transcript_usage(&mut self, env: &Env) {
         let open = || {
             Some(BufReader::new(
                 File::open(Codex.transcript(env, self.report.session.as_ref()?)?).ok()?,
@@ -247,9 +255,9 @@ impl Reader for Stream {
         !self.report.cut_short
     }
 
-    fn report(&self) -> Report {
+    fn report(&self) -> RunReport {
         let ended_well = self.is_finished() && self.report.failure.is_none();
-        Report {
+        RunReport {
             summary: self.report.summary.clone().filter(|_| ended_well),
             ..self.report.clone()
         }

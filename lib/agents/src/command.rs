@@ -7,7 +7,7 @@ use grid_model::report::Usage;
 use grid_model::text;
 use grid_sys::Env;
 
-use crate::{Agent, Launch, Reader, Report};
+use crate::{Agent, Launch, OutputReader, RunReport};
 
 const SUMMARY_LINES: usize = 20;
 const SUMMARY_LINE_BYTES: usize = 400;
@@ -19,15 +19,15 @@ impl Agent for Command {
         [&launch.choice.command[..], &launch.choice.args].concat()
     }
 
-    fn variables(&self) -> &'static str {
-        ""
+    fn variables(&self) -> &'static [&'static str] {
+        &[]
     }
 
     fn install_hint(&self) -> &'static str {
         "agent.command is a program and its arguments, like [\"sh\", \"agent.sh\"]"
     }
 
-    fn reader(&self, _: Usage) -> Box<dyn Reader> {
+    fn reader(&self, _: Usage) -> Box<dyn OutputReader> {
         Box::new(LastLines::default())
     }
 
@@ -47,7 +47,7 @@ impl Agent for Command {
 #[derive(Default)]
 struct LastLines(VecDeque<String>);
 
-impl Reader for LastLines {
+impl OutputReader for LastLines {
     fn line(&mut self, line: &str) {
         let mut kept = if self.0.len() < SUMMARY_LINES { None } else { self.0.pop_front() }
             .unwrap_or_default();
@@ -59,9 +59,9 @@ impl Reader for LastLines {
         false
     }
 
-    fn report(&self) -> Report {
+    fn report(&self) -> RunReport {
         let summary = text::inert(Vec::from(self.0.clone()).join("\n").trim());
         let summary = Some(summary).filter(|summary| !summary.is_empty());
-        Report { has_begun: true, summary, ..Report::default() }
+        RunReport { has_begun: true, summary, ..RunReport::default() }
     }
 }

@@ -38,7 +38,7 @@ pub struct Staging<'a> {
     dir: &'a Path,
 }
 
-pub trait Memory: Sync {
+pub trait TranscriptFormat: Sync {
     fn role<'a>(&self, row: &'a Value) -> Role<'a>;
 
     /// The file of the new conversation, and all its rows.
@@ -54,7 +54,7 @@ fn rows(transcript: &Path) -> Result<impl Iterator<Item = (usize, Value)>> {
     }))
 }
 
-impl dyn Memory {
+impl dyn TranscriptFormat {
     /// The exchanges of the branch in use. The last is cut before any call that has no result yet.
     pub fn exchanges(&self, transcript: &Path) -> Result<Vec<Exchange>> {
         let (mut parents, mut tip, mut messages) = (HashMap::new(), None, Vec::new());
@@ -128,7 +128,7 @@ fn header(staging: &Staging) -> Result<Value> {
     Ok(rows(staging.source)?.next().context("the transcript is empty")?.1)
 }
 
-impl Memory for Claude {
+impl TranscriptFormat for Claude {
     fn role<'a>(&self, row: &'a Value) -> Role<'a> {
         let (kind, content) = (string(&row["type"]), &row["message"]["content"]);
         let results = ids(content, "tool_result", "tool_use_id");
@@ -155,7 +155,7 @@ impl Memory for Claude {
     }
 }
 
-impl Memory for Codex {
+impl TranscriptFormat for Codex {
     fn role<'a>(&self, row: &'a Value) -> Role<'a> {
         let item = &row["payload"];
         // What Codex itself tells the model is told anew in the child's folder.
@@ -202,7 +202,7 @@ impl Memory for Codex {
     }
 }
 
-impl Memory for Pi {
+impl TranscriptFormat for Pi {
     fn role<'a>(&self, row: &'a Value) -> Role<'a> {
         let message = &row["message"];
         Role {
@@ -266,7 +266,7 @@ mod tests {
         };
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, rows.map(line).concat() + "{\"half").unwrap();
-        let exchanges = (&Claude as &dyn Memory).exchanges(file.path()).unwrap();
+        let exchanges = (&Claude as &dyn TranscriptFormat).exchanges(file.path()).unwrap();
         let numbers: Vec<Vec<_>> =
             exchanges.iter().map(|rows| rows.iter().map(|(number, _)| *number).collect()).collect();
         assert_eq!(numbers, [vec![1, 3, 4, 5, 6], vec![8]]);

@@ -28,8 +28,15 @@ const LIMITED: &[&str] = &[
     "at capacity",
 ];
 
+/// A failure that an agent reported in its output.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failure {
+    pub class: FailureClass,
+    pub reason: String,
+}
+
 /// The class and the reason. Without a `status`, one that the message names is used.
-pub(crate) fn classify(status: Option<u16>, message: &str) -> (FailureClass, String) {
+pub(crate) fn classify(status: Option<u16>, message: &str) -> Failure {
     let reason = text::head(message.trim(), REASON_BYTES);
     let said = reason.to_lowercase();
     let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
@@ -43,15 +50,15 @@ pub(crate) fn classify(status: Option<u16>, message: &str) -> (FailureClass, Str
         _ if mentions(NO_LOGIN) => Auth,
         _ => Crash,
     };
-    (class, reason.into())
+    Failure { class, reason: reason.into() }
 }
 
 /// The failure that the stderr of an agent tells of, if it is more than a crash.
 ///
 /// It is for a run whose report is `cut_short` and has not begun: Pi, given no key, says so only
 /// there.
-pub fn failure_at_start(stderr: &str) -> Option<(FailureClass, String)> {
-    stderr.lines().map(|line| classify(None, line)).find(|(class, _)| *class != Crash)
+pub fn failure_at_start(stderr: &str) -> Option<Failure> {
+    stderr.lines().map(|line| classify(None, line)).find(|failure| failure.class != Crash)
 }
 
 /// A status at the start of the message, or after the word "status". Other numbers are not one.

@@ -18,16 +18,16 @@ mod tests;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use grid_model::report::{FailureClass, Usage};
+use grid_model::report::Usage;
 use grid_model::settings::AgentKind;
 use grid_model::{AttemptId, Code, Job, template};
 use grid_station::Station;
 use grid_sys::Env;
 
 pub use choice::Choice;
-pub use context::{Exchange, Memory};
-pub use failure::failure_at_start;
-pub use live::{Heard, Protocol, Said, ToolCall};
+pub use context::{Exchange, TranscriptFormat};
+pub use failure::{Failure, failure_at_start};
+pub use live::{AgentCommand, AgentEvent, Protocol, ToolCall};
 pub use show::subject;
 
 const DEFAULT_PROMPT: &str = include_str!("prompt.md");
@@ -38,13 +38,13 @@ pub trait Agent: Sync {
     fn argv(&self, launch: &Launch) -> Vec<String>;
 
     /// The agent's own environment variables, passed on by exact name.
-    fn variables(&self) -> &'static str;
+    fn variables(&self) -> &'static [&'static str];
 
     /// What to do when the program is missing.
     fn install_hint(&self) -> &'static str;
 
     /// Follows a headless run. `earlier` is what its conversation had used before it was resumed.
-    fn reader(&self, earlier: Usage) -> Box<dyn Reader>;
+    fn reader(&self, earlier: Usage) -> Box<dyn OutputReader>;
 
     /// A line of headless output as a person would read it. Lines of no interest give nothing.
     fn show(&self, line: &str) -> Option<String>;
@@ -64,7 +64,7 @@ pub trait Agent: Sync {
         None
     }
 
-    fn memory(&self) -> Option<&'static dyn Memory> {
+    fn transcript_format(&self) -> Option<&'static dyn TranscriptFormat> {
         None
     }
 }
@@ -97,22 +97,22 @@ impl Launch<'_> {
 }
 
 /// Follows one attempt's stdout.
-pub trait Reader: Send {
+pub trait OutputReader: Send {
     fn line(&mut self, line: &str);
 
     /// Reads what the agent has used from its own files, where its output does not tell as it goes.
-    fn consult(&mut self, _env: &Env) {}
+    fn read_transcript_usage(&mut self, _env: &Env) {}
     /// Whether the agent has said its last word, whether or not it exits.
     fn is_finished(&self) -> bool;
 
-    fn report(&self) -> Report;
+    fn report(&self) -> RunReport;
 }
 
 /// What an agent's output says about its run. Its exit status is judged apart from this.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Report {
+pub struct RunReport {
     /// A failure that the agent told of.
-    pub failure: Option<(FailureClass, String)>,
+    pub failure: Option<Failure>,
     /// Whether that failure is a limit on this run, rather than on the account.
     pub is_capped: bool,
     /// Whether an agent that always ends with a result gave none.

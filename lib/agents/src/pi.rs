@@ -10,7 +10,9 @@ use serde_json::Value;
 use crate::home::{find_file, folder};
 use crate::hooks::Hooks;
 use crate::show::{self, items, string};
-use crate::{Agent, Launch, Memory, Protocol, Reader, Report, failure, live, stream};
+use crate::{
+    Agent, Launch, OutputReader, Protocol, RunReport, TranscriptFormat, failure, live, stream,
+};
 
 pub(crate) struct Pi;
 
@@ -34,10 +36,24 @@ impl Agent for Pi {
     }
 
     // Pi can also use GH_TOKEN, HF_TOKEN and CLOUDFLARE_API_KEY, but those open more than a model.
-    fn variables(&self) -> &'static str {
-        "PI_CODING_AGENT_DIR PI_CODING_AGENT_SESSION_DIR PI_PACKAGE_DIR PI_OFFLINE PI_TELEMETRY \
-         PI_SKIP_VERSION_CHECK PI_CACHE_RETENTION AI_GATEWAY_API_KEY KIMI_API_KEY MINIMAX_API_KEY \
-         MINIMAX_CN_API_KEY MOONSHOT_API_KEY OPENCODE_API_KEY XIAOMI_API_KEY ZAI_API_KEY"
+    fn variables(&self) -> &'static [&'static str] {
+        &[
+            "PI_CODING_AGENT_DIR",
+            "PI_CODING_AGENT_SESSION_DIR",
+            "PI_PACKAGE_DIR",
+            "PI_OFFLINE",
+            "PI_TELEMETRY",
+            "PI_SKIP_VERSION_CHECK",
+            "PI_CACHE_RETENTION",
+            "AI_GATEWAY_API_KEY",
+            "KIMI_API_KEY",
+            "MINIMAX_API_KEY",
+            "MINIMAX_CN_API_KEY",
+            "MOONSHOT_API_KEY",
+            "OPENCODE_API_KEY",
+            "XIAOMI_API_KEY",
+            "ZAI_API_KEY",
+        ]
     }
 
     fn install_hint(&self) -> &'static str {
@@ -45,7 +61,7 @@ impl Agent for Pi {
     }
 
     // Each message tells its own usage, so nothing earlier is in it.
-    fn reader(&self, _: Usage) -> Box<dyn Reader> {
+    fn reader(&self, _: Usage) -> Box<dyn OutputReader> {
         Box::new(Stream::default())
     }
 
@@ -73,7 +89,7 @@ impl Agent for Pi {
         Some(&Self)
     }
 
-    fn memory(&self) -> Option<&'static dyn Memory> {
+    fn transcript_format(&self) -> Option<&'static dyn TranscriptFormat> {
         Some(&Self)
     }
 
@@ -156,10 +172,10 @@ struct Stream {
     /// Whether `agent_end` came, and no retry or new turn after it.
     ended: bool,
     compacting: bool,
-    report: Report,
+    report: RunReport,
 }
 
-impl Reader for Stream {
+impl OutputReader for Stream {
     fn line(&mut self, line: &str) {
         match stream::kind(line).as_deref() {
             Some("session") => {
@@ -194,9 +210,9 @@ impl Reader for Stream {
         self.ended && !self.compacting
     }
 
-    fn report(&self) -> Report {
+    fn report(&self) -> RunReport {
         let summary = self.report.summary.clone().filter(|_| self.ended);
-        Report { cut_short: !self.ended, summary, ..self.report.clone() }
+        RunReport { cut_short: !self.ended, summary, ..self.report.clone() }
     }
 }
 

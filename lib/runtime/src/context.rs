@@ -86,7 +86,7 @@ pub(crate) fn pin(
         return Ok((count > 0).then_some(path));
     }
     let memory = grid_agents::agent(parent.agent())
-        .memory()
+        .transcript_format()
         .ok_or_else(|| Code::Unsupported.error("a command has no conversation to pass on"))?;
     let found = caught_up(station, parent, heard);
     let exchanges = found
@@ -136,7 +136,7 @@ pub(crate) fn stage(
 ) -> Result<Option<String>> {
     let path = manifest_path(station, child);
     let (Some(Manifest { source, agent_session, chunks }), Some(memory)) =
-        (store::read(&path)?, grid_agents::agent(kind).memory())
+        (store::read(&path)?, grid_agents::agent(kind).transcript_format())
     else {
         return Ok(None);
     };

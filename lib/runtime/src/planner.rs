@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use grid_agents::hooks::{self, Setup};
+use grid_agents::hooks::{self, HookSetup};
 use grid_agents::{Choice, Launch};
 use grid_model::report::{Exit, JobError, Usage};
 use grid_model::settings::{AgentKind, ProviderKind};
@@ -313,7 +313,7 @@ impl Planner<'_> {
         let program = program
             .ok_or_else(|| Code::ProgramMissing.error("grid-hook is not beside this tool"))?;
         let (program, cache) = (&program.to_string_lossy(), &station.home.join("cache"));
-        agent.arguments(&Setup {
+        agent.arguments(&HookSetup {
             choice,
             program,
             cache,

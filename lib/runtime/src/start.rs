@@ -42,7 +42,7 @@ pub fn new_session_id(substation: &str) -> Result<BeadId, Problem> {
 /// An agent's environment, but for what names its attempt and what the settings give.
 pub fn agent_env(station: &Station, place: &Place, kind: AgentKind) -> Env {
     let mut env = station.worktree_env(place);
-    env.pass(&station.env, grid_agents::agent(kind).variables().split_whitespace());
+    env.pass(&station.env, grid_agents::agent(kind).variables().iter().copied());
     env.pass_model_credentials(&station.env);
     env
 }

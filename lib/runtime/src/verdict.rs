@@ -3,7 +3,7 @@
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
-use grid_agents::Report;
+use grid_agents::RunReport;
 use grid_model::report::{Cap, Exit, ExitOutcome, FailureClass, word};
 use grid_model::{BeadId, Code, Problem, text};
 use jiff::Timestamp;
@@ -26,7 +26,7 @@ pub(crate) enum Cause {
     Interrupted,
 }
 
-pub(crate) fn judge(status: Option<ExitStatus>, cause: Option<Cause>, report: Report) -> Exit {
+pub(crate) fn judge(status: Option<ExitStatus>, cause: Option<Cause>, report: RunReport) -> Exit {
     let failed = |class, reason: &str| {
         (ExitOutcome::Failed, Some(class), Some(text::head(reason, REASON_BYTES).to_owned()))
     };
@@ -47,7 +47,7 @@ pub(crate) fn judge(status: Option<ExitStatus>, cause: Option<Cause>, report: Re
             failed(FailureClass::Budget, &format!("it reached the {}'s budget", word(cap)))
         }
         (Some(Cause::Deadline), ..) => failed(FailureClass::Timeout, "it ran past agent.timeout"),
-        (_, Some((class, reason)), _) => failed(*class, reason),
+        (_, Some(failure), _) => failed(failure.class, &failure.reason),
         (_, _, None) => {
             (ExitOutcome::Unknown, None, Some("its exit status could not be read".into()))
         }
@@ -66,7 +66,7 @@ pub(crate) fn judge(status: Option<ExitStatus>, cause: Option<Cause>, report: Re
 }
 
 /// What an agent's own output adds to its exit.
-pub(crate) fn told(report: Report) -> Exit {
+pub(crate) fn told(report: RunReport) -> Exit {
     Exit {
         ended_at: Some(Timestamp::now()),
         summary: report.summary,
@@ -106,9 +106,15 @@ mod tests {
     fn a_success_needs_a_clean_exit_and_a_clean_report() {
         let (clean, seven, killed) =
             (ExitStatus::from_raw(0), ExitStatus::from_raw(7 << 8), ExitStatus::from_raw(15));
-        let denied =
-            || Report { failure: Some((FailureClass::Denied, "no".into())), ..Report::default() };
-        let (fine, silent) = (Report::default, || Report { cut_short: true, ..Report::default() });
+        let denied = || RunReport {
+            failure: Some(grid_agents::Failure {
+                class: FailureClass::Denied,
+                reason: "no".into(),
+            }),
+            ..RunReport::default()
+        };
+        let (fine, silent) =
+            (RunReport::default, || RunReport { cut_short: true, ..RunReport::default() });
         let cases = [
             (clean, None, fine(), ExitOutcome::Succeeded, None),
             (seven, None, fine(), ExitOutcome::Failed, Some(FailureClass::Crash)),

@@ -14,7 +14,7 @@ use grid_sys::store;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Hooks, Setup, TIMEOUT_SECONDS, edit_json, session_command};
+use super::{HookSetup, Hooks, TIMEOUT_SECONDS, edit_json, session_command};
 use crate::codex::Codex;
 use crate::live::codex::{hello, request};
 use crate::show::items;
@@ -28,7 +28,7 @@ struct Trust {
 }
 
 impl Hooks for Codex {
-    fn arguments(&self, setup: &Setup) -> Result<Vec<String>> {
+    fn arguments(&self, setup: &HookSetup) -> Result<Vec<String>> {
         let commands = EVENTS.map(|event| json!(session_command(setup.program, "codex", event)));
         let hook = |(event, command)| {
             format!(

@@ -22,7 +22,7 @@ const EXTENSION: &str = include_str!("grid.ts");
 const EXTENSION_PROGRAM: &str = r#""grid-hook""#;
 
 /// What it takes to give one run its hooks.
-pub struct Setup<'a> {
+pub struct HookSetup<'a> {
     pub choice: &'a Choice,
     /// The path of grid-hook.
     pub program: &'a str,
@@ -36,7 +36,7 @@ pub struct Setup<'a> {
 
 pub trait Hooks: Sync {
     /// The arguments that give a run the hooks, with no change to the worktree or the user's settings.
-    fn arguments(&self, setup: &Setup) -> Result<Vec<String>>;
+    fn arguments(&self, setup: &HookSetup) -> Result<Vec<String>>;
 
     /// The file of a project that holds installed hooks.
     fn file(&self) -> &'static str;
@@ -157,7 +157,10 @@ fn edit_json(
 const CLAUDE_EVENTS: [&str; 3] = ["PreToolUse", "PostToolUse", "PostToolUseFailure"];
 
 impl Hooks for Claude {
-    fn arguments(&self, Setup { choice, program, is_needed, .. }: &Setup) -> Result<Vec<String>> {
+    fn arguments(
+        &self,
+        HookSetup { choice, program, is_needed, .. }: &HookSetup,
+    ) -> Result<Vec<String>> {
         let given = choice.command.iter().chain(&choice.args);
         if let Some(rival) =
             given.into_iter().find(|word| *word == "--bare" || word.starts_with("--settings"))
@@ -191,7 +194,7 @@ fn extension(program: &str) -> String {
 }
 
 impl Hooks for Pi {
-    fn arguments(&self, setup: &Setup) -> Result<Vec<String>> {
+    fn arguments(&self, setup: &HookSetup) -> Result<Vec<String>> {
         let source = extension(setup.program);
         let path = setup.cache.join(format!("grid-{}.ts", derived_name(&[&source], 12)));
         if std::fs::read_to_string(&path).ok().as_ref() != Some(&source) {

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use grid_model::AttemptId;
 use serde_json::{Value, json};
 
-use super::{Heard, Protocol, Said, ToolCall};
-use crate::Reader;
+use super::{AgentCommand, AgentEvent, Protocol, ToolCall};
+use crate::OutputReader;
 use crate::show::string;
 
 #[derive(Default)]
@@ -19,48 +19,48 @@ pub(crate) struct Talk {
     tells_of_inputs: bool,
 }
 
-fn input(text: &str) -> (String, Heard) {
+fn input(text: &str) -> (String, AgentEvent) {
     let uuid = AttemptId::generate().as_uuid();
     let line = json!({ "type": "user", "uuid": uuid, "message": { "role": "user", "content": text }, "parent_tool_use_id": null });
-    (uuid, Heard::Write(line))
+    (uuid, AgentEvent::Write(line))
 }
 
-fn control(id: &str, request: Value) -> Heard {
-    Heard::Write(json!({ "type": "control_request", "request_id": id, "request": request }))
+fn control(id: &str, request: Value) -> AgentEvent {
+    AgentEvent::Write(json!({ "type": "control_request", "request_id": id, "request": request }))
 }
 
-fn respond(response: Value) -> Heard {
-    Heard::Write(json!({ "type": "control_response", "response": response }))
+fn respond(response: Value) -> AgentEvent {
+    AgentEvent::Write(json!({ "type": "control_response", "response": response }))
 }
 
 impl Talk {
-    fn begin(&mut self) -> Vec<Heard> {
+    fn begin(&mut self) -> Vec<AgentEvent> {
         let is_new =
             self.turn.as_mut().is_some_and(|(_, has_begun)| !std::mem::replace(has_begun, true));
-        is_new.then_some(Heard::TurnBegan).into_iter().collect()
+        is_new.then_some(AgentEvent::TurnBegan).into_iter().collect()
     }
 }
 
 impl Protocol for Talk {
-    fn say(&mut self, said: Said) -> Vec<Heard> {
+    fn send(&mut self, said: AgentCommand) -> Vec<AgentEvent> {
         match said {
-            Said::Hello => vec![control("hello", json!({ "subtype": "initialize" }))],
-            Said::Prompt(text) => {
+            AgentCommand::Initialize => vec![control("hello", json!({ "subtype": "initialize" }))],
+            AgentCommand::Prompt(text) => {
                 let (uuid, line) = input(text);
                 self.turn = Some((uuid, false));
                 vec![line]
             }
-            Said::Steer { id, text } => {
+            AgentCommand::Steer { id, text } => {
                 let (uuid, line) = input(text);
                 self.steers.extend(self.tells_of_inputs.then(|| (uuid, id.into())));
                 let taken = (!self.tells_of_inputs)
-                    .then(|| Heard::Steered { id: id.into(), refusal: None });
+                    .then(|| AgentEvent::Steered { id: id.into(), refusal: None });
                 [line].into_iter().chain(taken).collect()
             }
-            Said::Interrupt => {
+            AgentCommand::Interrupt => {
                 vec![control("interrupt", json!({ "subtype": "interrupt", "cancel_queued": true }))]
             }
-            Said::Reply { request, denial } => {
+            AgentCommand::Reply { request, denial } => {
                 let verdict = denial.map_or(
                     json!({ "behavior": "allow" }),
                     |why| json!({ "behavior": "deny", "message": why }),
@@ -72,22 +72,24 @@ impl Protocol for Talk {
         }
     }
 
-    fn hear(&mut self, event: &Value, _: &dyn Reader) -> Vec<Heard> {
+    fn receive(&mut self, event: &Value, _: &dyn OutputReader) -> Vec<AgentEvent> {
         let (request, id) = (&event["request"], &event["request_id"]);
         match string(&event["type"]) {
-            "control_response" if event["response"]["request_id"] == "hello" => vec![Heard::Ready],
+            "control_response" if event["response"]["request_id"] == "hello" => {
+                vec![AgentEvent::Ready]
+            }
             "control_request" if request["subtype"] == "can_use_tool" => {
                 let call = ToolCall::new(
                     &request["tool_use_id"],
                     string(&request["tool_name"]),
                     &request["input"],
                 );
-                vec![Heard::Asks { request: id.clone(), call }]
+                vec![AgentEvent::ApprovalRequested { request: id.clone(), call }]
             }
             "control_request" => vec![respond(
                 json!({ "subtype": "error", "request_id": id, "error": "grid does not serve this" }),
             )],
-            "control_cancel_request" => vec![Heard::Withdraws(id.clone())],
+            "control_cancel_request" => vec![AgentEvent::ApprovalWithdrawn(id.clone())],
             "command_lifecycle" => {
                 self.tells_of_inputs = true;
                 let (uuid, state) = (string(&event["command_uuid"]), string(&event["state"]));
@@ -99,7 +101,7 @@ impl Protocol for Talk {
                             (state == "cancelled").then(|| "its turn was cancelled".into());
                         self.steers
                             .remove(uuid)
-                            .map(|id| Heard::Steered { id, refusal })
+                            .map(|id| AgentEvent::Steered { id, refusal })
                             .into_iter()
                             .collect()
                     }
@@ -113,7 +115,7 @@ impl Protocol for Talk {
                         .turn
                         .take_if(|(_, has_begun)| *has_begun || !self.tells_of_inputs)
                         .is_some();
-                let ended = Heard::TurnEnded {
+                let ended = AgentEvent::TurnEnded {
                     text: event["result"].as_str().map(String::from),
                     refusal: None,
                 };

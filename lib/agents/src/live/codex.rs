@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Heard, Protocol, Said, ToolCall};
+use super::{AgentCommand, AgentEvent, Protocol, ToolCall};
 use crate::show::{items, string};
-use crate::{Launch, Reader, stream};
+use crate::{Launch, OutputReader, stream};
 
 /// The server takes as settings what `exec` takes as options. JSON's strings and lists are TOML's too.
 pub(crate) fn argv(launch: &Launch) -> Vec<String> {
@@ -114,25 +114,28 @@ impl Talk {
         Self { resume: resume.map(String::from), ..Self::default() }
     }
 
-    fn response(&mut self, id: &str, message: &Value) -> Vec<Heard> {
+    fn response(&mut self, id: &str, message: &Value) -> Vec<AgentEvent> {
         match (id, message["error"]["message"].as_str().map(String::from)) {
-            ("hello" | "thread", Some(why)) => vec![Heard::Unready(why)],
+            ("hello" | "thread", Some(why)) => vec![AgentEvent::StartFailed(why)],
             // Naming the folder would make Codex write into the user's settings that it is trusted.
             ("hello", None) => {
                 let thread = match &self.resume {
                     Some(id) => request("thread", "thread/resume", json!({ "threadId": id })),
                     None => request("thread", "thread/start", json!({})),
                 };
-                vec![Heard::Write(json!({ "method": "initialized" })), Heard::Write(thread)]
+                vec![
+                    AgentEvent::Write(json!({ "method": "initialized" })),
+                    AgentEvent::Write(thread),
+                ]
             }
             ("thread", None) => {
                 self.thread = message["result"]["thread"]["id"].clone();
-                vec![Heard::Ready]
+                vec![AgentEvent::Ready]
             }
-            ("turn", refusal @ Some(_)) => vec![Heard::TurnEnded { text: None, refusal }],
+            ("turn", refusal @ Some(_)) => vec![AgentEvent::TurnEnded { text: None, refusal }],
             (_, refusal) => id
                 .strip_prefix("steer ")
-                .map(|id| Heard::Steered { id: id.into(), refusal })
+                .map(|id| AgentEvent::Steered { id: id.into(), refusal })
                 .into_iter()
                 .collect(),
         }
@@ -140,35 +143,35 @@ impl Talk {
 }
 
 impl Protocol for Talk {
-    fn say(&mut self, said: Said) -> Vec<Heard> {
+    fn send(&mut self, said: AgentCommand) -> Vec<AgentEvent> {
         let (thread, turn, input) =
             (&self.thread, &self.turn, |text| json!([{ "type": "text", "text": text }]));
-        vec![Heard::Write(match said {
-            Said::Hello => hello(),
-            Said::Prompt(text) => {
+        vec![AgentEvent::Write(match said {
+            AgentCommand::Initialize => hello(),
+            AgentCommand::Prompt(text) => {
                 request("turn", "turn/start", json!({ "threadId": thread, "input": input(text) }))
             }
-            Said::Steer { id, text } => request(
+            AgentCommand::Steer { id, text } => request(
                 &format!("steer {id}"),
                 "turn/steer",
                 json!({ "threadId": thread, "expectedTurnId": turn, "input": input(text) }),
             ),
-            Said::Interrupt => request(
+            AgentCommand::Interrupt => request(
                 "interrupt",
                 "turn/interrupt",
                 json!({ "threadId": thread, "turnId": turn }),
             ),
-            Said::Reply { request, denial } => {
+            AgentCommand::Reply { request, denial } => {
                 json!({ "id": request, "result": { "decision": if denial.is_some() { "decline" } else { "accept" } } })
             }
         })]
     }
 
-    fn hear(&mut self, message: &Value, _: &dyn Reader) -> Vec<Heard> {
+    fn receive(&mut self, message: &Value, _: &dyn OutputReader) -> Vec<AgentEvent> {
         let (id, params, item) = (&message["id"], &message["params"], &message["params"]["item"]);
         let asks = |tool, subject: &str| {
             let input = json!({ "command": params["command"], "cwd": params["cwd"], "reason": params["reason"] });
-            Heard::Asks {
+            AgentEvent::ApprovalRequested {
                 request: id.clone(),
                 call: ToolCall {
                     subject: subject.into(),
@@ -182,10 +185,10 @@ impl Protocol for Talk {
                 asks("Bash", unwrapped(string(&params["command"])))
             }
             "item/fileChange/requestApproval" => asks("apply_patch", &self.paths),
-            _ if !id.is_null() => Heard::Write(
+            _ if !id.is_null() => AgentEvent::Write(
                 json!({ "id": id, "error": { "code": -32601, "message": "grid does not serve this" } }),
             ),
-            "serverRequest/resolved" => Heard::Withdraws(params["requestId"].clone()),
+            "serverRequest/resolved" => AgentEvent::ApprovalWithdrawn(params["requestId"].clone()),
             "item/started" if item["type"] == "fileChange" => {
                 self.paths = items(&item["changes"])
                     .map(|change| string(&change["path"]))
@@ -196,13 +199,13 @@ impl Protocol for Talk {
             _ if params["threadId"] != self.thread => return Vec::new(),
             "turn/started" => {
                 (self.turn, self.text) = (params["turn"]["id"].clone(), Some(String::new()));
-                Heard::TurnBegan
+                AgentEvent::TurnBegan
             }
             "item/completed" if item["type"] == "agentMessage" => {
                 self.text = item["text"].as_str().map(String::from);
                 return Vec::new();
             }
-            "turn/completed" => Heard::TurnEnded { text: self.text.take(), refusal: None },
+            "turn/completed" => AgentEvent::TurnEnded { text: self.text.take(), refusal: None },
             _ => return Vec::new(),
         }]
     }

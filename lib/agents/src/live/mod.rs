@@ -6,18 +6,18 @@ pub(crate) mod pi;
 
 use serde_json::Value;
 
-use crate::{Reader, show};
+use crate::{OutputReader, show};
 
 /// What grid has to say. One prompt is under way at a time.
-pub enum Said<'a> {
-    Hello,
+pub enum AgentCommand<'a> {
+    Initialize,
     Prompt(&'a str),
-    /// `id` comes back with [`Heard::Steered`].
+    /// `id` comes back with [`AgentEvent::Steered`].
     Steer {
         id: &'a str,
         text: &'a str,
     },
-    /// Only after [`Heard::TurnBegan`].
+    /// Only after [`AgentEvent::TurnBegan`].
     Interrupt,
     Reply {
         request: &'a Value,
@@ -26,12 +26,12 @@ pub enum Said<'a> {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Heard {
+pub enum AgentEvent {
     /// A line that is to be written to the agent.
     Write(Value),
     Ready,
     /// It will not get ready, for this reason.
-    Unready(String),
+    StartFailed(String),
     TurnBegan,
     /// Whether it failed is in the reader's report, unless it was refused outright.
     TurnEnded {
@@ -42,11 +42,11 @@ pub enum Heard {
         id: String,
         refusal: Option<String>,
     },
-    Asks {
+    ApprovalRequested {
         request: Value,
         call: ToolCall,
     },
-    Withdraws(Value),
+    ApprovalWithdrawn(Value),
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -69,16 +69,16 @@ impl ToolCall {
 }
 
 pub trait Protocol: Send {
-    fn say(&mut self, said: Said) -> Vec<Heard>;
+    fn send(&mut self, said: AgentCommand) -> Vec<AgentEvent>;
 
     /// `reader` has had the line already.
-    fn hear(&mut self, event: &Value, reader: &dyn Reader) -> Vec<Heard>;
+    fn receive(&mut self, event: &Value, reader: &dyn OutputReader) -> Vec<AgentEvent>;
 }
 
 impl dyn Protocol {
-    pub fn line(&mut self, line: &str, reader: &dyn Reader) -> Vec<Heard> {
+    pub fn line(&mut self, line: &str, reader: &dyn OutputReader) -> Vec<AgentEvent> {
         crate::stream::parse::<Value>(line)
-            .map(|event| self.hear(&event, reader))
+            .map(|event| self.receive(&event, reader))
             .unwrap_or_default()
     }
 }

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Heard, Protocol, Said, ToolCall};
-use crate::Reader;
+use super::{AgentCommand, AgentEvent, Protocol, ToolCall};
+use crate::OutputReader;
 use crate::show::{items, string};
 
 #[derive(Default)]
@@ -16,44 +16,46 @@ pub(crate) struct Talk {
 }
 
 impl Protocol for Talk {
-    fn say(&mut self, said: Said) -> Vec<Heard> {
-        vec![Heard::Write(match said {
-            Said::Hello => json!({ "id": "hello", "type": "get_state" }),
-            Said::Prompt(text) => {
+    fn send(&mut self, said: AgentCommand) -> Vec<AgentEvent> {
+        vec![AgentEvent::Write(match said {
+            AgentCommand::Initialize => json!({ "id": "hello", "type": "get_state" }),
+            AgentCommand::Prompt(text) => {
                 (self.turn, self.text, self.is_command) =
                     (Some(false), None, text.starts_with('/'));
                 json!({ "id": "prompt", "type": "prompt", "message": text })
             }
-            Said::Steer { id, text } => json!({ "id": id, "type": "steer", "message": text }),
-            Said::Interrupt => json!({ "type": "abort" }),
-            Said::Reply { request, denial } => {
+            AgentCommand::Steer { id, text } => {
+                json!({ "id": id, "type": "steer", "message": text })
+            }
+            AgentCommand::Interrupt => json!({ "type": "abort" }),
+            AgentCommand::Reply { request, denial } => {
                 json!({ "type": "extension_ui_response", "id": request, "confirmed": denial.is_none() })
             }
         })]
     }
 
-    fn hear(&mut self, event: &Value, reader: &dyn Reader) -> Vec<Heard> {
+    fn receive(&mut self, event: &Value, reader: &dyn OutputReader) -> Vec<AgentEvent> {
         let (id, refusal) = (
             string(&event["id"]),
             (event["success"] == false).then(|| string(&event["error"]).to_owned()),
         );
         let heard =
             match (string(&event["type"]), string(&event["command"]), string(&event["method"])) {
-                ("response", "get_state", _) if id == "hello" => Heard::Ready,
+                ("response", "get_state", _) if id == "hello" => AgentEvent::Ready,
                 // A retry or a compaction is announced before this answer can come.
                 ("agent_end" | "compaction_end", ..) => {
-                    Heard::Write(json!({ "id": "over", "type": "get_state" }))
+                    AgentEvent::Write(json!({ "id": "over", "type": "get_state" }))
                 }
                 ("response", "get_state", _) if reader.is_finished() && self.turn == Some(true) => {
                     self.turn = None;
-                    Heard::TurnEnded { text: self.text.take(), refusal: None }
+                    AgentEvent::TurnEnded { text: self.text.take(), refusal: None }
                 }
                 ("response", "prompt", _) if refusal.is_some() => {
                     self.turn = None;
-                    Heard::TurnEnded { text: None, refusal }
+                    AgentEvent::TurnEnded { text: None, refusal }
                 }
                 ("response", "prompt", _) if self.is_command => {
-                    Heard::Write(json!({ "id": "command", "type": "get_state" }))
+                    AgentEvent::Write(json!({ "id": "command", "type": "get_state" }))
                 }
                 ("response", "get_state", _)
                     if id == "command"
@@ -61,12 +63,12 @@ impl Protocol for Talk {
                         && event["data"]["isStreaming"] == false =>
                 {
                     self.turn = None;
-                    Heard::TurnEnded { text: None, refusal: None }
+                    AgentEvent::TurnEnded { text: None, refusal: None }
                 }
-                ("response", "steer", _) => Heard::Steered { id: id.into(), refusal },
+                ("response", "steer", _) => AgentEvent::Steered { id: id.into(), refusal },
                 ("agent_start", ..) if self.turn == Some(false) => {
                     self.turn = Some(true);
-                    Heard::TurnBegan
+                    AgentEvent::TurnBegan
                 }
                 ("message_end", ..) if event["message"]["role"] == "assistant" => {
                     let texts: Vec<_> = items(&event["message"]["content"])
@@ -79,12 +81,12 @@ impl Protocol for Talk {
                 ("extension_ui_request", _, "confirm") => {
                     let question =
                         format!("{}: {}", string(&event["title"]), string(&event["message"]));
-                    Heard::Asks {
+                    AgentEvent::ApprovalRequested {
                         request: id.into(),
                         call: ToolCall::new(&event["id"], "confirm", &question.into()),
                     }
                 }
-                ("extension_ui_request", _, "select" | "input" | "editor") => Heard::Write(
+                ("extension_ui_request", _, "select" | "input" | "editor") => AgentEvent::Write(
                     json!({ "type": "extension_ui_response", "id": id, "cancelled": true }),
                 ),
                 _ => return Vec::new(),

@@ -4,20 +4,20 @@ use grid_model::settings::AgentKind::{self, Claude, Codex, Command, Pi};
 use serde_json::{Value, json};
 
 use super::{NAMED, recorded};
-use crate::{Report, agent, failure, failure_at_start};
+use crate::{Failure, RunReport, agent, failure, failure_at_start};
 
-fn resumed(kind: AgentKind, lines: &[impl ToString], earlier: Usage) -> Report {
+fn resumed(kind: AgentKind, lines: &[impl ToString], earlier: Usage) -> RunReport {
     let mut reader = agent(kind).reader(earlier);
     lines.iter().for_each(|line| reader.line(&line.to_string()));
     reader.report()
 }
 
-fn report(kind: AgentKind, lines: &[impl ToString]) -> Report {
+fn report(kind: AgentKind, lines: &[impl ToString]) -> RunReport {
     resumed(kind, lines, Usage::default())
 }
 
-fn class(report: &Report) -> Option<FailureClass> {
-    report.failure.as_ref().map(|(class, _)| *class)
+fn class(report: &RunReport) -> Option<FailureClass> {
+    report.failure.as_ref().map(|failure| failure.class)
 }
 
 fn usage(
@@ -33,12 +33,12 @@ fn usage(
 fn a_success_and_its_resume_each_count_their_own_usage() {
     for (kind, cost) in [(Claude, Some(0.0016)), (Codex, None), (Pi, Some(0.0012))] {
         let first = report(kind, &recorded(kind, "success"));
-        let expected = Report {
+        let expected = RunReport {
             has_begun: true,
             summary: Some("Added a.txt.".into()),
             session: Some(first.session.clone().unwrap()),
             usage: usage(200, 0, 40, cost),
-            ..Report::default()
+            ..RunReport::default()
         };
         let second = resumed(kind, &recorded(kind, "resume"), first.usage.unwrap());
         for mut report in [first, second] {
@@ -101,14 +101,17 @@ fn errors_are_classed_by_status_before_wording() {
         (None, "the prompt has 401 lines too many", Crash),
         (Some(500), "Internal server error", Crash),
     ] {
-        assert_eq!(failure::classify(status, message).0, expected, "{message}");
+        assert_eq!(failure::classify(status, message).class, expected, "{message}");
     }
 }
 
 #[test]
 fn a_missing_key_is_found_on_stderr() {
     let said = "No API key found for anthropic.";
-    assert_eq!(failure_at_start(&format!("a warning\n{said}\n")), Some((Auth, said.into())));
+    assert_eq!(
+        failure_at_start(&format!("a warning\n{said}\n")),
+        Some(Failure { class: Auth, reason: said.into() })
+    );
     assert_eq!(failure_at_start("No session found matching 'c1'"), None);
 }
 
@@ -215,5 +218,8 @@ fn a_denial_fails_claude_only_if_it_never_got_past_it() {
 fn a_commands_summary_is_the_end_of_its_output() {
     let report = report(Command, &Vec::from_iter(1..=30));
     let last_twenty = Vec::from_iter((11..=30).map(|line| line.to_string())).join("\n");
-    assert_eq!(report, Report { has_begun: true, summary: Some(last_twenty), ..Report::default() });
+    assert_eq!(
+        report,
+        RunReport { has_begun: true, summary: Some(last_twenty), ..RunReport::default() }
+    );
 }

@@ -84,7 +84,7 @@ fn abilities(kind: AgentKind) -> (String, Vec<&'static str>) {
         ("steer", has_turns),
         ("approvals", has_hooks),
         ("hooks", has_hooks),
-        ("context", agent.memory().is_some()),
+        ("context", agent.transcript_format().is_some()),
     ];
     (word(kind), all.into_iter().filter_map(|(name, can)| can.then_some(name)).collect())
 }

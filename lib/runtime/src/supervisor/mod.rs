@@ -57,7 +57,7 @@ enum Event {
     /// The agent has written events.
     Heard,
     /// A live agent has said this, with the failure that its events told of just then.
-    Told(Box<grid_agents::Heard>, Option<(FailureClass, String)>),
+    Told(Box<grid_agents::AgentEvent>, Option<grid_agents::Failure>),
     Delivered(OperationId, Answer),
     Child(OperationId, News),
     Mail,

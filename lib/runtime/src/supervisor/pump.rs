@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Duration;
 
-use grid_agents::{Heard, Protocol, Reader, Report, Said};
+use grid_agents::{AgentCommand, AgentEvent, OutputReader, Protocol, RunReport};
 use grid_mailbox::Journal;
 use grid_model::settings::AgentKind;
 use grid_sys::Env;
@@ -30,7 +30,7 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// What follows an agent's events.
 pub(super) struct Ear {
-    pub(super) reader: Box<dyn Reader>,
+    pub(super) reader: Box<dyn OutputReader>,
     pub(super) protocol: Option<Box<dyn Protocol>>,
 }
 
@@ -121,24 +121,24 @@ impl Pumps {
     }
 
     /// Whether the agent has said its last word, and all that its output tells so far.
-    pub(super) fn listen(&self, env: &Env) -> (bool, Report) {
+    pub(super) fn listen(&self, env: &Env) -> (bool, RunReport) {
         self.is_told.store(false, Ordering::SeqCst);
         let Some(mut ear) = self.ear.as_ref().map(|ear| lock(ear)) else {
             return Default::default();
         };
-        ear.reader.consult(env);
+        ear.reader.read_transcript_usage(env);
         (ear.reader.is_finished(), ear.reader.report())
     }
 
     /// What a live agent's protocol makes of something that grid has to say.
-    pub(super) fn say(&self, said: Said) -> Vec<Heard> {
+    pub(super) fn say(&self, said: AgentCommand) -> Vec<AgentEvent> {
         self.ear
             .as_ref()
-            .and_then(|ear| Some(lock(ear).protocol.as_mut()?.say(said)))
+            .and_then(|ear| Some(lock(ear).protocol.as_mut()?.send(said)))
             .unwrap_or_default()
     }
 
-    pub(super) fn finish(&self, env: &Env) -> Report {
+    pub(super) fn finish(&self, env: &Env) -> RunReport {
         let _ = self.running.recv_timeout(DRAIN);
         self.listen(env).1
     }

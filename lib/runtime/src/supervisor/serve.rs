@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::Instant;
 
-use grid_agents::{Heard, Said, ToolCall};
+use grid_agents::{AgentCommand, AgentEvent, Failure, ToolCall};
 use grid_mailbox::{Act, Answer, Call, Input, OperationState, Outcome, Terms};
 use grid_model::Code;
 use grid_model::report::FailureClass;
@@ -54,10 +54,10 @@ impl Supervisor {
                 .open_with(id, fs::read_to_string(self.attempt.dir.join(PROMPT))?.trim_end().into())
         };
         match open() {
-            Ok(()) => self.say(run, Said::Hello),
+            Ok(()) => self.say(run, AgentCommand::Initialize),
             Err(error) => self.hear(
                 run,
-                Heard::Unready(format!("its prompt cannot be queued: {error:#}")),
+                AgentEvent::StartFailed(format!("its prompt cannot be queued: {error:#}")),
                 None,
             ),
         }
@@ -86,9 +86,11 @@ impl Supervisor {
                     return self.resolve(&mut run.course, Cause::Capped(cap));
                 }
                 run.older = run.custody.offshoots().unwrap_or_default();
-                self.say(run, Said::Prompt(&text));
+                self.say(run, AgentCommand::Prompt(&text));
             }
-            Act::Steer(id, text) => self.say(run, Said::Steer { id: id.as_str(), text: &text }),
+            Act::Steer(id, text) => {
+                self.say(run, AgentCommand::Steer { id: id.as_str(), text: &text })
+            }
             Act::CtrlC(id) => {
                 let sent = run
                     .terminal
@@ -96,9 +98,9 @@ impl Supervisor {
                     .map_or_else(|| run.custody.interrupt(), |terminal| terminal.interrupt());
                 self.desk.settle(&id, feed::answer(sent));
             }
-            Act::EndTurn => self.say(run, Said::Interrupt),
+            Act::EndTurn => self.say(run, AgentCommand::Interrupt),
             Act::Reply { request, denial } => {
-                self.say(run, Said::Reply { request: &request, denial: denial.as_deref() })
+                self.say(run, AgentCommand::Reply { request: &request, denial: denial.as_deref() })
             }
             Act::Child(id) => self.tend_child(&id),
             Act::CloseInput => {
@@ -115,7 +117,7 @@ impl Supervisor {
         }
     }
 
-    fn say(&mut self, run: &mut Incarnation, said: Said) {
+    fn say(&mut self, run: &mut Incarnation, said: AgentCommand) {
         run.pumps.say(said).into_iter().for_each(|heard| self.hear(run, heard, None));
     }
 
@@ -123,25 +125,29 @@ impl Supervisor {
     pub(super) fn hear(
         &mut self,
         run: &mut Incarnation,
-        heard: Heard,
-        failure: Option<(FailureClass, String)>,
+        heard: AgentEvent,
+        failure: Option<Failure>,
     ) {
         match heard {
-            Heard::Write(line) => run.feed.push(None, line.to_string()),
-            Heard::Ready => {
+            AgentEvent::Write(line) => run.feed.push(None, line.to_string()),
+            AgentEvent::Ready => {
                 run.course.readiness = Some(Ok(()));
                 self.desk.agent_is_ready();
             }
-            Heard::Unready(why) => {
+            AgentEvent::StartFailed(why) => {
                 run.course.readiness = Some(Err(why));
                 self.resolve(&mut run.course, Cause::Lingered);
             }
-            Heard::TurnBegan => self.desk.turn_began(),
-            Heard::TurnEnded { text, refusal } => {
-                let failure = refusal.map(|why| (FailureClass::Crash, why)).or(failure);
-                let answer = match failure.filter(|(class, _)| *class != FailureClass::Denied) {
-                    Some((class, why)) => Answer::trouble(Outcome::Failed, Code::AgentFailed, why)
-                        .with("class", class),
+            AgentEvent::TurnBegan => self.desk.turn_began(),
+            AgentEvent::TurnEnded { text, refusal } => {
+                let failure = refusal
+                    .map(|reason| Failure { class: FailureClass::Crash, reason })
+                    .or(failure);
+                let answer = match failure.filter(|failure| failure.class != FailureClass::Denied) {
+                    Some(Failure { class, reason: why }) => {
+                        Answer::trouble(Outcome::Failed, Code::AgentFailed, why)
+                            .with("class", class)
+                    }
                     None => Answer::done().with("text", text),
                 };
                 let is_cancelling =
@@ -156,14 +162,16 @@ impl Supervisor {
                     self.desk.turn_ended(answer);
                 }
             }
-            Heard::Steered { id, refusal } => {
+            AgentEvent::Steered { id, refusal } => {
                 let answer = refusal.map_or(Answer::done(), |why| {
                     Answer::trouble(Outcome::Failed, Code::NotDelivered, why)
                 });
                 id.parse().into_iter().for_each(|id| self.desk.settle(&id, answer.clone()));
             }
-            Heard::Asks { request, call: asked } => self.desk.agent_asks(request, call(asked)),
-            Heard::Withdraws(request) => self.desk.agent_withdraws(request),
+            AgentEvent::ApprovalRequested { request, call: asked } => {
+                self.desk.agent_asks(request, call(asked))
+            }
+            AgentEvent::ApprovalWithdrawn(request) => self.desk.agent_withdraws(request),
         }
     }
 

@@ -189,10 +189,10 @@ impl Supervisor {
         let has_begun = report.has_begun || readiness == Some(Ok(()));
         if self.attempt.plan.is_live() {
             // A person was there to deny it, and the agent had its say afterwards.
-            report.failure.take_if(|(class, _)| *class == FailureClass::Denied);
+            report.failure.take_if(|failure| failure.class == FailureClass::Denied);
             report.failure = readiness
                 .and_then(Result::err)
-                .map(|why| (FailureClass::Crash, why))
+                .map(|reason| grid_agents::Failure { class: FailureClass::Crash, reason })
                 .or(report.failure);
             report.cut_short &= !is_closed;
             if is_closed && was_interrupted && cause.is_none_or(|cause| cause == Cause::Lingered) {
