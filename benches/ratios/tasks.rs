@@ -27,9 +27,9 @@ pub(crate) fn hook() {
         let answer = hook.output().unwrap().stdout;
         let (ours, began) = (began.elapsed(), Instant::now());
         for name in ["request", "result"] {
-            grid_sys::store::write_cache(
+            grid_sys::store::write_private(
                 &station.home.join(format!("floor/{name}-{round}")),
-                &given,
+                given.to_string().as_bytes(),
             )
             .unwrap();
         }

@@ -38,7 +38,18 @@ pub(crate) fn post(station: &Station, event: &str, subject: &str, about: &About,
     });
     whole[event] = more;
     HAS_POSTED.store(true, Ordering::Relaxed);
-    let _ = store::write(&outbox(station).join(format!("{}.json", AttemptId::generate())), &whole);
+    let _ = store::write(
+        &outbox(station).join(format!("{}.json", AttemptId::generate())),
+        &Notification(whole),
+    );
+}
+
+/// A file in the outbox.
+#[derive(serde::Serialize)]
+struct Notification(Value);
+
+impl grid_model::Versioned for Notification {
+    const VERSION: u64 = 1;
 }
 
 pub(crate) fn is_pending(station: &Station) -> bool {

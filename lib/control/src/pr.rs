@@ -32,6 +32,10 @@ struct Proof {
     pr: Pr,
 }
 
+impl grid_model::Versioned for Proof {
+    const VERSION: u64 = 1;
+}
+
 fn proof_path(station: &Station, bead: &BeadId) -> PathBuf {
     station.home.join(format!("cache/pr/{bead}.json"))
 }

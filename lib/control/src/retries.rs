@@ -35,6 +35,10 @@ pub(crate) struct Retry {
     pub(crate) is_set_aside: bool,
 }
 
+impl grid_model::Versioned for Retry {
+    const VERSION: u64 = 1;
+}
+
 fn path(station: &Station, bead: &BeadId) -> PathBuf {
     station.home.join(format!("retries/{bead}.json"))
 }

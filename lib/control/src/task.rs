@@ -31,6 +31,10 @@ pub struct Task {
     watcher: Option<Identity>,
 }
 
+impl grid_model::Versioned for Task {
+    const VERSION: u64 = 1;
+}
+
 fn path(station: &Station, key: [&str; 2]) -> PathBuf {
     station.home.join(format!("tasks/{}.json", derived_name(&key, 24)))
 }

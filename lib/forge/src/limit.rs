@@ -64,6 +64,10 @@ struct Note {
     strikes: u32,
 }
 
+impl grid_model::Versioned for Note {
+    const VERSION: u64 = 1;
+}
+
 impl Note {
     fn after(earlier: Option<Note>, limited: &Limited, now: Timestamp) -> Result<Self> {
         let (until, strikes) = earlier.map_or((now, 0), |note| (note.until, note.strikes));

@@ -22,6 +22,10 @@ struct Kept {
     tail: Option<String>,
 }
 
+impl grid_model::Versioned for Kept {
+    const VERSION: u64 = 1;
+}
+
 /// A check's `detail`: the start of what it says of itself, and then the end of its output.
 pub(crate) fn detail(summary: &str, output: &str) -> String {
     let parts = [text::head(summary, SUMMARY_BYTES), text::tail(output, TAIL_BYTES)];

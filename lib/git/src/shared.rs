@@ -21,6 +21,10 @@ struct Shared {
     pushes: Vec<Vec<String>>,
 }
 
+impl grid_model::Versioned for Shared {
+    const VERSION: u64 = 1;
+}
+
 impl Repo<'_> {
     fn shared_path(&self, place: &Place) -> PathBuf {
         self.state().join(format!("shared/{}.json", place.bead))

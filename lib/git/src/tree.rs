@@ -56,6 +56,10 @@ pub(crate) struct Marker {
     pub(crate) built_on: Option<String>,
 }
 
+impl grid_model::Versioned for Marker {
+    const VERSION: u64 = 1;
+}
+
 /// How a checkout's files were written, which decides whether they can serve again.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Origin {
@@ -64,6 +68,10 @@ pub(crate) struct Origin {
     pub(crate) recipe: String,
     /// A file that has changed since this moment is no longer as git wrote it.
     pub(crate) written_at: (i64, i64),
+}
+
+impl grid_model::Versioned for Origin {
+    const VERSION: u64 = 1;
 }
 
 pub(crate) struct Tree<'a> {

@@ -41,6 +41,10 @@ struct Asked {
     at: SystemTime,
 }
 
+impl grid_model::Versioned for Asked {
+    const VERSION: u64 = 1;
+}
+
 impl Repo<'_> {
     /// The remote that was set; else `origin`; else the only one.
     pub(crate) fn remote(&self) -> Result<&str> {

@@ -29,6 +29,10 @@ pub struct Answer {
     pub more: Map<String, Value>,
 }
 
+impl grid_model::Versioned for Answer {
+    const VERSION: u64 = 1;
+}
+
 impl From<Outcome> for Answer {
     fn from(outcome: Outcome) -> Self {
         Self { outcome, more: Map::new() }

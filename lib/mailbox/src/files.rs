@@ -51,6 +51,10 @@ pub struct Open {
     pub body: Operation,
 }
 
+impl grid_model::Versioned for Open {
+    const VERSION: u64 = 1;
+}
+
 /// A question that waits for a person.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Approval {
@@ -63,6 +67,10 @@ pub struct Approval {
     pub asked_at: Timestamp,
     #[schemars(with = "grid_model::Moment")]
     pub deadline: Timestamp,
+}
+
+impl grid_model::Versioned for Approval {
+    const VERSION: u64 = 1;
 }
 
 /// A request that has been posted. The owner takes its dropping as a withdrawal of a hook or a wait.
@@ -133,7 +141,7 @@ impl Mailbox {
         Ok(approvals)
     }
 
-    fn all<T: DeserializeOwned>(&self, folder: &str) -> Result<Vec<T>> {
+    fn all<T: DeserializeOwned + grid_model::Versioned>(&self, folder: &str) -> Result<Vec<T>> {
         let dir = self.dir.join(folder);
         store::names(&dir)?
             .iter()

@@ -7,19 +7,21 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use crate::report::{JobError, Part, Session};
-use crate::{Bead, BeadId, Code, Problem};
-
-const VERSION: u64 = 1;
+use crate::{Bead, BeadId, Code, Problem, Versioned};
 
 /// A job record. Values are kept as they were written, so what a tool does not set passes through
 /// digit for digit.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job(IndexMap<String, Box<RawValue>>);
 
+impl Versioned for Job {
+    const VERSION: u64 = 1;
+}
+
 impl Job {
     pub fn new(bead: &Bead) -> Self {
         let mut job = Self(IndexMap::new());
-        job.set_key("v", &VERSION);
+        job.set_key("v", &Self::VERSION);
         job.set(bead);
         job
     }
@@ -38,10 +40,10 @@ impl Job {
             job = Self(IndexMap::from([(Bead::KEY.into(), bead)]));
         }
         match job.0.get("v").map(|version| version.get()) {
-            None => drop(job.0.shift_insert(0, "v".into(), raw(&VERSION))),
-            Some(version) if version.parse() == Ok(VERSION) => {}
+            None => drop(job.0.shift_insert(0, "v".into(), raw(&Self::VERSION))),
+            Some(version) if version.parse() == Ok(Self::VERSION) => {}
             Some(version) => {
-                return Err(format!("\"v\" is {version}, and this grid reads {VERSION}"));
+                return Err(format!("\"v\" is {version}, and this grid reads {}", Self::VERSION));
             }
         }
         job.bead().map_err(|problem| problem.message)?;

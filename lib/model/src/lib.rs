@@ -16,6 +16,7 @@ mod stream;
 pub mod template;
 pub mod text;
 pub mod time;
+mod versioned;
 
 pub use bead::Bead;
 pub use budget::Allowance;
@@ -24,3 +25,4 @@ pub use id::{AttemptId, BeadId, derived_name};
 pub use job::Job;
 pub use schema::Moment;
 pub use stream::Records;
+pub use versioned::Versioned;

@@ -138,6 +138,10 @@ pub struct Exit {
     pub usage: Option<Usage>,
 }
 
+impl crate::Versioned for Exit {
+    const VERSION: u64 = 1;
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Usage {
@@ -147,6 +151,10 @@ pub struct Usage {
     pub output_tokens: u64,
     /// Absent where the agent reports no cost.
     pub cost_usd: Option<f64>,
+}
+
+impl crate::Versioned for Usage {
+    const VERSION: u64 = 1;
 }
 
 impl Usage {
@@ -273,6 +281,10 @@ pub struct JobError {
     pub code: String,
     pub message: String,
     pub hint: Option<String>,
+}
+
+impl crate::Versioned for JobError {
+    const VERSION: u64 = 1;
 }
 
 impl JobError {

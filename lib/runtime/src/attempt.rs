@@ -43,6 +43,10 @@ pub(crate) struct Started {
     pub(crate) is_resumed: bool,
 }
 
+impl grid_model::Versioned for Started {
+    const VERSION: u64 = 1;
+}
+
 /// One process incarnation of a session.
 #[derive(Clone)]
 pub struct Attempt {

@@ -27,6 +27,10 @@ struct Manifest {
     chunks: Vec<Chunk>,
 }
 
+impl grid_model::Versioned for Manifest {
+    const VERSION: u64 = 1;
+}
+
 #[derive(Serialize, Deserialize)]
 struct Source {
     session: BeadId,

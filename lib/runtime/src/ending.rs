@@ -36,6 +36,10 @@ pub enum Halt {
     },
 }
 
+impl grid_model::Versioned for Halt {
+    const VERSION: u64 = 1;
+}
+
 impl Attempt {
     pub fn halted(&self) -> Result<Option<Halt>> {
         store::read(&self.dir.join(HALT))

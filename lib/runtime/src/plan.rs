@@ -60,6 +60,10 @@ pub(crate) struct Plan {
     pub(crate) cluster: Option<Cluster>,
 }
 
+impl grid_model::Versioned for Plan {
+    const VERSION: u64 = 1;
+}
+
 impl Plan {
     /// The kind of agent whose output it gives. A screen has no events.
     pub(crate) fn voice(&self) -> AgentKind {

@@ -34,6 +34,10 @@ pub struct Progress {
     pub transcript: Option<std::path::PathBuf>,
 }
 
+impl grid_model::Versioned for Progress {
+    const VERSION: u64 = 1;
+}
+
 /// What can be seen of an attempt. A process that is not in the table has no state.
 #[derive(Clone, Debug, Default)]
 pub struct Probe {

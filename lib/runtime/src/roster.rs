@@ -26,6 +26,10 @@ pub struct Closure {
     pub is_found: bool,
 }
 
+impl grid_model::Versioned for Closure {
+    const VERSION: u64 = 1;
+}
+
 /// The station's list of open sessions, and its notes of how sessions were closed.
 #[derive(Clone, Copy)]
 pub struct Roster<'a>(pub &'a Station);

@@ -16,6 +16,10 @@ struct Owner {
     host: String,
 }
 
+impl grid_model::Versioned for Owner {
+    const VERSION: u64 = 1;
+}
+
 pub fn name() -> String {
     nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into()
 }

@@ -22,6 +22,10 @@ struct Link {
     root: PathBuf,
 }
 
+impl grid_model::Versioned for Link {
+    const VERSION: u64 = 1;
+}
+
 impl Repository {
     /// Finds the repository around `dir` from its files alone, so `GIT_DIR` cannot mislead it.
     pub fn around(dir: &Path) -> Result<Self> {

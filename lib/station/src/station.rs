@@ -68,6 +68,10 @@ struct Nameplate {
     id: String,
 }
 
+impl grid_model::Versioned for Nameplate {
+    const VERSION: u64 = 1;
+}
+
 impl Station {
     /// Refuses on a host that does not own the station.
     pub fn open(invocation: Invocation) -> Result<Self> {

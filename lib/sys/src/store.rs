@@ -6,16 +6,15 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use grid_model::Code;
+use grid_model::{Code, Versioned};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
-const VERSION: u64 = 1;
 const MAX_TEXT_BYTES: u64 = 1 << 20;
 
 #[derive(Serialize)]
-struct Versioned<'a, T> {
+struct WithVersion<'a, T> {
     v: u64,
     #[serde(flatten)]
     value: &'a T,
@@ -60,11 +59,11 @@ pub fn names(dir: &Path) -> Result<Vec<String>> {
 }
 
 /// Reads a state file, if there is one.
-pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+pub fn read<T: DeserializeOwned + Versioned>(path: &Path) -> Result<Option<T>> {
     let Some(bytes) = found(fs::read(path), path)? else { return Ok(None) };
     let damaged = |error| damaged(path, error);
     let Header { v } = serde_json::from_slice(&bytes).map_err(damaged)?;
-    if v > VERSION {
+    if v > T::VERSION {
         bail!(too_new(path, v));
     }
     Ok(Some(serde_json::from_slice(&bytes).map_err(damaged)?))
@@ -98,7 +97,7 @@ pub fn too_new(path: &Path, version: u64) -> grid_model::Problem {
 }
 
 /// Replaces a state file. After a power cut it holds the old value or the new one.
-pub fn write(path: &Path, value: &impl Serialize) -> Result<()> {
+pub fn write(path: &Path, value: &(impl Serialize + Versioned)) -> Result<()> {
     write_bytes(path, &encode(value)?)
 }
 
@@ -111,7 +110,7 @@ pub fn write_bytes(path: &Path, bytes: &[u8]) -> Result<()> {
 }
 
 /// Writes a state file unless it exists, and says whether it did.
-pub fn create(path: &Path, value: &impl Serialize) -> Result<bool> {
+pub fn create(path: &Path, value: &(impl Serialize + Versioned)) -> Result<bool> {
     publish(path, &encode(value)?, |file| {
         file.as_file().sync_data()?;
         match file.persist_noclobber(path) {
@@ -122,7 +121,7 @@ pub fn create(path: &Path, value: &impl Serialize) -> Result<bool> {
 }
 
 /// Replaces a file that can be worked out again, without waiting for the disk.
-pub fn write_cache(path: &Path, value: &impl Serialize) -> Result<()> {
+pub fn write_cache(path: &Path, value: &(impl Serialize + Versioned)) -> Result<()> {
     write_private(path, &encode(value)?)
 }
 
@@ -132,7 +131,7 @@ pub fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
 }
 
 /// Reads what [`write_cache`] wrote. A cache that cannot be read is no cache.
-pub fn read_cache<T: DeserializeOwned>(path: &Path) -> Option<T> {
+pub fn read_cache<T: DeserializeOwned + Versioned>(path: &Path) -> Option<T> {
     read(path).ok().flatten()
 }
 
@@ -147,8 +146,8 @@ pub fn rename(from: &Path, to: &Path) -> Result<()> {
         .with_context(|| format!("cannot move {} to {}", from.display(), to.display()))
 }
 
-fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
-    let mut bytes = serde_json::to_vec(&Versioned { v: VERSION, value })?;
+fn encode<T: Serialize + Versioned>(value: &T) -> Result<Vec<u8>> {
+    let mut bytes = serde_json::to_vec(&WithVersion { v: T::VERSION, value })?;
     bytes.push(b'\n');
     Ok(bytes)
 }
@@ -167,28 +166,48 @@ fn publish<T>(
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use grid_model::Problem;
 
     use super::*;
-    use grid_model::Problem;
+
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Counter<const V: u64> {
+        n: u32,
+    }
+
+    impl<const V: u64> Versioned for Counter<V> {
+        const VERSION: u64 = V;
+    }
 
     #[test]
     fn a_damaged_or_newer_file_is_an_error_and_not_an_absence() {
         let dir = tempfile::tempdir().unwrap();
         let path = dir.path().join("state.json");
-        assert_eq!(read::<Value>(&path).unwrap(), None);
+        assert_eq!(read::<Counter<1>>(&path).unwrap(), None);
         for (bytes, code) in [("{\"v\":1,", Code::StoreDamaged), ("{\"v\":2}", Code::StoreTooNew)] {
             fs::write(&path, bytes).unwrap();
-            assert_eq!(Problem::of(&read::<Value>(&path).unwrap_err()).code, code);
+            assert_eq!(Problem::of(&read::<Counter<1>>(&path).unwrap_err()).code, code);
         }
+    }
+
+    #[test]
+    fn each_type_writes_and_checks_its_own_version() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("state.json");
+        write(&path, &Counter::<2> { n: 7 }).unwrap();
+        assert_eq!(fs::read_to_string(&path).unwrap(), "{\"v\":2,\"n\":7}\n");
+        assert_eq!(read(&path).unwrap(), Some(Counter::<2> { n: 7 }));
+        assert_eq!(read(&path).unwrap(), Some(Counter::<3> { n: 7 }));
+        let error = read::<Counter<1>>(&path).unwrap_err();
+        assert_eq!(Problem::of(&error).code, Code::StoreTooNew);
     }
 
     #[test]
     fn create_keeps_the_first_value() {
         let dir = tempfile::tempdir().unwrap();
         let path = dir.path().join("new/state.json");
-        assert!(create(&path, &json!({"n": 1})).unwrap());
-        assert!(!create(&path, &json!({"n": 2})).unwrap());
-        assert_eq!(read::<Value>(&path).unwrap(), Some(json!({"v": 1, "n": 1})));
+        assert!(create(&path, &Counter::<1> { n: 1 }).unwrap());
+        assert!(!create(&path, &Counter::<1> { n: 2 }).unwrap());
+        assert_eq!(read(&path).unwrap(), Some(Counter::<1> { n: 1 }));
     }
 }

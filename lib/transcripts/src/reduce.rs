@@ -39,6 +39,10 @@ struct Log {
     reductions: Vec<Reduction>,
 }
 
+impl grid_model::Versioned for Log {
+    const VERSION: u64 = 1;
+}
+
 struct Bundle {
     reduced: PathBuf,
     sidecar: PathBuf,

@@ -27,6 +27,10 @@ struct Trust {
     argument: String,
 }
 
+impl grid_model::Versioned for Trust {
+    const VERSION: u64 = 1;
+}
+
 impl Hooks for Codex {
     fn arguments(&self, setup: &HookSetup) -> Result<Vec<String>> {
         let commands = EVENTS.map(|event| json!(session_command(setup.program, "codex", event)));

@@ -63,6 +63,10 @@ pub(crate) struct Claim {
     pub(crate) is_gate_pending: bool,
 }
 
+impl grid_model::Versioned for Claim {
+    const VERSION: u64 = 1;
+}
+
 impl Claim {
     pub(super) fn new(
         bead: BeadId,

@@ -43,6 +43,10 @@ pub struct Pause {
     pub until: Option<Timestamp>,
 }
 
+impl grid_model::Versioned for Pause {
+    const VERSION: u64 = 1;
+}
+
 impl Pause {
     pub(crate) fn binds(&self, agent: Option<AgentKind>) -> bool {
         self.agent.is_none() || self.agent == agent

@@ -27,6 +27,10 @@ struct Noted {
     failed_at: Timestamp,
 }
 
+impl grid_model::Versioned for Noted {
+    const VERSION: u64 = 1;
+}
+
 /// What an agent's attempts have shown since it was first turned away.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 struct Witness {
@@ -36,6 +40,10 @@ struct Witness {
     worked_at: Option<Timestamp>,
     /// When its last pause was ended by work. An earlier refusal begins no new one.
     cleared_at: Timestamp,
+}
+
+impl grid_model::Versioned for Witness {
+    const VERSION: u64 = 1;
 }
 
 /// The trouble that every other bead would meet too, if this exit tells of one.

@@ -37,6 +37,10 @@ struct Wanted {
     count: usize,
 }
 
+impl grid_model::Versioned for Wanted {
+    const VERSION: u64 = 1;
+}
+
 impl Repo<'_> {
     /// The substations of one repository share it.
     fn pool(&self) -> PathBuf {

@@ -54,6 +54,10 @@ pub struct SalvageEntry {
     pub(super) litter: Vec<String>,
 }
 
+impl grid_model::Versioned for SalvageEntry {
+    const VERSION: u64 = 1;
+}
+
 impl SalvageEntry {
     pub(super) fn reference(&self) -> String {
         format!("refs/grid/salvage/{}", self.id)

@@ -41,6 +41,10 @@ pub(super) struct Flags {
     names: BTreeSet<String>,
 }
 
+impl grid_model::Versioned for Flags {
+    const VERSION: u64 = 1;
+}
+
 impl Flags {
     pub(super) fn has(&self, name: &str) -> bool {
         self.names.contains(name)

@@ -64,6 +64,10 @@ pub(super) struct Listing {
     pub(super) jobs: Result<BTreeMap<String, Listed>, String>,
 }
 
+impl grid_model::Versioned for Listing {
+    const VERSION: u64 = 1;
+}
+
 impl Listing {
     fn is_fresh(&self, most: Duration) -> bool {
         // Else each of many jobs would wait for a dead controller in turn.

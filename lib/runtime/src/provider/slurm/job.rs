@@ -46,9 +46,17 @@ pub(super) struct Submission {
     pub(super) doubt: Option<String>,
 }
 
+impl grid_model::Versioned for Submission {
+    const VERSION: u64 = 1;
+}
+
 #[derive(Serialize, Deserialize)]
 struct Ended {
     listed: Option<Listed>,
+}
+
+impl grid_model::Versioned for Ended {
+    const VERSION: u64 = 1;
 }
 
 /// How a batch job stands.
@@ -278,6 +286,10 @@ impl Job<'_> {
 pub(super) struct Taken {
     pub(super) id: Option<u64>,
     pub(super) host: Option<String>,
+}
+
+impl grid_model::Versioned for Taken {
+    const VERSION: u64 = 1;
 }
 
 fn waits_for(listed: Option<&Listed>) -> String {
