@@ -60,7 +60,6 @@ impl Guest {
 /// A shadow's whole life.
 pub fn run_shadow(process: &str) -> Result<()> {
     let process: Identity = serde_json::from_str(process)?;
-    grid_sys::os::shed_code_pages();
     while process.is_alive()? {
         std::thread::sleep(PAUSE);
     }

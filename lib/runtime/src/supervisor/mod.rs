@@ -195,11 +195,7 @@ impl Supervisor {
                 match &watch {
                     Some(watch) => watch.wait(safety_net),
                     None if began.elapsed() < YOUTH => thread::sleep(YOUTH / 5),
-                    None => {
-                        watch = Some(mailbox.watch_requests());
-                        // Most of what is resident by now was needed only for the start.
-                        os::shed_code_pages();
-                    }
+                    None => watch = Some(mailbox.watch_requests()),
                 }
                 // A look that fails is made again at the next waking.
                 if mailbox.has_mail() {

@@ -77,14 +77,3 @@ pub fn report_discarded_input(master: BorrowedFd) -> io::Result<()> {
     let result = unsafe { libc::ioctl(master.as_raw_fd(), libc::TIOCPKT as _, &raw const on) };
     Ok(nix::errno::Errno::result(result).map(drop)?)
 }
-
-/// Unmaps the pages of code and constants that have been used so far, where the system can. Those
-/// that are needed again come back from the page cache.
-#[allow(unsafe_code)]
-pub fn shed_code_pages() {
-    for range in super::system::pristine_mappings() {
-        // SAFETY: the range is read-only and holds just what its file does, so it reads the same
-        // afterwards. grid unloads no library, so it cannot have become another mapping.
-        unsafe { libc::madvise(range.start as *mut _, range.len(), libc::MADV_DONTNEED) };
-    }
-}

@@ -3,7 +3,6 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -39,25 +38,6 @@ pub fn on_parents_end(_tell: impl FnOnce() + Send + 'static) {}
 pub(crate) fn adopt_orphans() -> io::Result<bool> {
     prctl::set_child_subreaper(true)?;
     Ok(true)
-}
-
-/// Our read-only mappings of files in which no page was ever changed, as the loader changes some.
-pub(super) fn pristine_mappings() -> Vec<Range<usize>> {
-    let (mut found, mut candidate) = (Vec::new(), None);
-    for line in fs::read_to_string("/proc/self/smaps").unwrap_or_default().lines() {
-        match line.split_whitespace().collect::<Vec<_>>()[..] {
-            [range, "r-xp" | "r--p", _, _, inode, ..] if inode != "0" => {
-                let address = |hex| usize::from_str_radix(hex, 16).ok();
-                candidate =
-                    range.split_once('-').and_then(|(from, to)| Some(address(from)?..address(to)?));
-            }
-            ["Anonymous:" | "Swap:", size, _] if size != "0" => candidate = None,
-            // The last line about each mapping.
-            ["VmFlags:", ..] => found.extend(candidate.take()),
-            _ => {}
-        }
-    }
-    found
 }
 
 pub(crate) fn boot_id() -> io::Result<String> {

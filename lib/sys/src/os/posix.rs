@@ -49,10 +49,6 @@ pub(crate) fn adopt_orphans() -> io::Result<bool> {
     Ok(false)
 }
 
-pub(super) fn pristine_mappings() -> Vec<std::ops::Range<usize>> {
-    Vec::new()
-}
-
 /// Start times are calendar times here, so they need no boot to be told apart.
 pub(crate) fn boot_id() -> io::Result<String> {
     Ok(String::new())

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, bail};
 use grid_station::host;
 use grid_sys::custody::Custody;
 use grid_sys::process::{Identity, TOKEN_VARIABLE};
-use grid_sys::{Env, Lock, os, store};
+use grid_sys::{Env, Lock, store};
 use nix::sys::signal::Signal;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -52,7 +52,6 @@ pub fn run_keeper(dir: &Path, env: &Env) -> Result<()> {
     let (reaper, signalled) = (custody.clone(), changes.clone());
     thread::spawn(move || reaper.reap(|change| drop(changes.send(Some(change)))));
     thread::spawn(move || signals.forever().for_each(|_| drop(signalled.send(None))));
-    os::shed_code_pages();
 
     // The first change is the supervisor's end, and the second that of the last process.
     let mut is_told = false;
