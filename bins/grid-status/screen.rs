@@ -90,15 +90,15 @@ fn describe(row: &Row) -> String {
             format!("{}, begun {age} ago", word(row.execution.activity))
         }
         (Stage::Closed, _) => "session closed".into(),
-        (Stage::InReview, _) => match row.job.get::<Pr>().ok().flatten().and_then(|pr| pr.url) {
-            Some(url) => url,
-            None => row
-                .job
-                .get::<Worktree>()
-                .ok()
-                .flatten()
-                .map_or(format!("grid/{}", bead.text("id")), |worktree| worktree.branch),
-        },
+        (Stage::InReview, _) => {
+            match row.job.get::<Pr>().ok().flatten().and_then(|pr| pr.url) {
+                Some(url) => url,
+                None => row.job.get::<Worktree>().ok().flatten().map_or(
+                    format!("{}{}", grid_model::BRANCH_PREFIX, bead.text("id")),
+                    |worktree| worktree.branch,
+                ),
+            }
+        }
         (stage, _) => {
             let wait = standing.at.map(|at| format!(" in {}", time::roughly(time::since(now, at))));
             format!("{}{}", word(stage), wait.unwrap_or_default())

@@ -8,6 +8,9 @@ use ulid::Ulid;
 
 use crate::{Code, Problem, text};
 
+/// What the name of every bead's branch starts with.
+pub const BRANCH_PREFIX: &str = "grid/";
+
 const MAX_LENGTH: usize = 128;
 
 /// The id of a bead or a session: safe as a file name, a branch name and a command argument.
@@ -24,6 +27,11 @@ impl BeadId {
 
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// The name of the branch that holds this bead's work.
+    pub fn branch(&self) -> String {
+        format!("{BRANCH_PREFIX}{self}")
     }
 
     /// Whether the id is `<prefix>-<something>`.
@@ -150,8 +158,8 @@ mod tests {
 
         #[test]
         fn git_takes_every_accepted_id_as_a_branch(id in "[aé1]([a.é_-]{0,4}|[ -~]{0,2})(\\.lock)?") {
-            if id.parse::<BeadId>().is_ok() {
-                let name = format!("refs/heads/grid/{id}");
+            if let Ok(id) = id.parse::<BeadId>() {
+                let name = format!("refs/heads/{}", id.branch());
                 duct::cmd!("git", "check-ref-format", name).run().unwrap();
             }
         }

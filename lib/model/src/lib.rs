@@ -21,7 +21,7 @@ mod versioned;
 pub use bead::Bead;
 pub use budget::Allowance;
 pub use error::{Code, Problem, Severity};
-pub use id::{AttemptId, BeadId, derived_name};
+pub use id::{AttemptId, BRANCH_PREFIX, BeadId, derived_name};
 pub use job::Job;
 pub use schema::Moment;
 pub use stream::Records;

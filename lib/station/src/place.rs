@@ -41,7 +41,7 @@ impl Substation {
 
     pub fn place(&self, bead: BeadId) -> Place {
         let path = self.worktrees.join(&self.name).join(bead.as_str());
-        Place { branch: format!("grid/{bead}"), bead, substation: self.clone(), path }
+        Place { branch: bead.branch(), bead, substation: self.clone(), path }
     }
 }
 
