@@ -39,7 +39,7 @@ pub(crate) fn append() {
         let append = |n: usize| {
             let entries = [entry(n / 20)];
             if durability == "FULL" {
-                trajectory.decide(&entries)
+                trajectory.append_durably(&entries)
             } else {
                 trajectory.append(&entries)
             }

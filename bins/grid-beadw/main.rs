@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use grid_cli::{Jobs, Step, Targets, Tool};
 use grid_control::{Claimant, Decision, Detail, Pace, Release};
 use grid_ledger::Ledger;
-use grid_model::{Bead, BeadId, Code, Job, Problem, Records, text};
+use grid_model::{Bead, BeadId, Code, Job, JsonObjects, Problem, text};
 use grid_station::Station;
 
 mod args;
@@ -149,7 +149,7 @@ fn import(tool: &Tool, ledger: &Ledger) -> Result<()> {
         {
             return Ok(None);
         }
-        Job::parse(&json).map_err(|why| Records::bad(line, why))?.bead().map(Some)
+        Job::parse(&json).map_err(|why| JsonObjects::bad_input(line, why))?.bead().map(Some)
     };
     let beads = tool.records()?.map_while(|record| {
         record.and_then(parse).map_err(|problem| malformed = Some(problem)).ok()

@@ -68,7 +68,7 @@ fn roots(store: Option<PathBuf>, tool: &Tool) -> Result<Roots> {
     let store = store.map(|store| dir.join(store)).or(state.map(|state| state.join("grid")));
     let apart = store
         .as_ref()
-        .map(|store| Station::apart(store.join("station"), tool.invocation.clone()))
+        .map(|store| Station::without_repository(store.join("station"), tool.invocation.clone()))
         .transpose()?;
     Ok(Roots { homes: Homes::of(env), store, station, apart })
 }

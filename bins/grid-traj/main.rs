@@ -68,12 +68,14 @@ fn show(tool: &Tool, trajectory: &Trajectory, log: Log) -> Result<()> {
     let Log { bead, session, kinds, since, until, after, follow, listing } = log;
     let [bead, session] = [bead, session].map(|id| id.map(|id| id.to_string()));
     let mut teller = grid_control::Teller::default();
-    trajectory.log(Filter { bead, session, kinds, since, until, after }, follow, |record| {
+    let filter = Filter { bead, session, kinds, since, until, after };
+    let print = |record: grid_trajectory::Record| {
         if !listing.is_table() {
             return tool.print(&record);
         }
         teller.tell(&record, true).map_or(Ok(()), |lines| tool.write(lines.as_bytes()))
-    })
+    };
+    if follow { trajectory.follow(filter, print) } else { trajectory.log(filter, print) }
 }
 
 fn note(tool: &Tool, station: &Station, note: Note) -> Result<()> {
@@ -88,7 +90,7 @@ fn note(tool: &Tool, station: &Station, note: Note) -> Result<()> {
     let about = job.transpose()?.map(|job| About::job(&job)).unwrap_or_default();
     let key = note.key.map_or_else(grid_sys::random_hex, Ok)?;
     let (subject, trajectory) = (format!("user:{key}"), Trajectory::of(station));
-    trajectory.decide(&[Entry::new(
+    trajectory.append_durably(&[Entry::new(
         Kind::Note,
         &subject,
         &about,

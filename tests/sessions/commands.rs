@@ -43,7 +43,7 @@ fn no_control_sequence_of_a_transcript_reaches_a_terminal() {
     {
         let shown = station.on_terminal(&format!("grid-sessions 2>&1 {words}"));
         assert!(
-            shown.contains("seen") && !shown.contains(grid_model::text::is_obeyed),
+            shown.contains("seen") && !shown.contains(grid_model::text::is_terminal_control),
             "{words}: {shown:?}"
         );
     }

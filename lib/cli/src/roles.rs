@@ -10,8 +10,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, bail};
 use clap::Parser;
-use grid_station::guard;
-use grid_sys::program;
+use grid_sys::{guard, program};
 
 use crate::{OUTLINE_ROLE, Outline, manual, options};
 
@@ -76,6 +75,6 @@ fn pass_on(tool: &str, flag: &OsStr, arguments: &[OsString]) -> Result<u8> {
     if player == invocation.exe {
         bail!("{tool} does not play the role {}", flag.display());
     }
-    program::patiently(|| Err(Command::new(&player).arg(flag).args(arguments).exec()))
+    program::retry_during_upgrade(|| Err(Command::new(&player).arg(flag).args(arguments).exec()))
         .with_context(|| format!("cannot run {}", player.display()))
 }

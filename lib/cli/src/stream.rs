@@ -6,7 +6,7 @@ use std::thread;
 
 use anyhow::{Result, bail};
 use grid_control::Detail;
-use grid_model::{Bead, Code, Job, Problem, Records};
+use grid_model::{Bead, Code, Job, JsonObjects, Problem};
 use grid_station::{Pipeline, Station};
 
 use crate::Tool;
@@ -16,7 +16,7 @@ const BATCH_BYTES: usize = 4 << 20;
 
 enum Source {
     Ids(std::vec::IntoIter<String>),
-    Stdin(Records),
+    Stdin(JsonObjects),
 }
 
 /// The jobs that a tool was given. Malformed input is the last item.
@@ -80,12 +80,12 @@ impl Tool {
     }
 
     /// The JSON objects on stdin. A terminal is not waited on.
-    pub fn records(&self) -> Result<Records> {
+    pub fn records(&self) -> Result<JsonObjects> {
         if io::stdin().is_terminal() {
             self.say_plainly(&self.usage.clone().render_help().to_string());
             bail!(Code::BadUsage.error("give bead ids, or pipe jobs in"));
         }
-        Ok(Records::new(io::stdin()))
+        Ok(JsonObjects::new(io::stdin()))
     }
 }
 
@@ -105,7 +105,7 @@ impl Iterator for Jobs<'_> {
             }
             Source::Stdin(records) => {
                 let parsed = records.next()?.and_then(|(line, json)| {
-                    Job::parse(&json).map_err(|why| Records::bad(line, why))
+                    Job::parse(&json).map_err(|why| JsonObjects::bad_input(line, why))
                 });
                 let Ok(mut job) = parsed else { return Some(parsed) };
                 let found = match job.id() {
@@ -189,7 +189,7 @@ impl Jobs<'_> {
             let (mut batch, mut bytes, mut end) = (Vec::<Job>::new(), 0, None);
             while end.is_none()
                 && (batch.is_empty()
-                    || batch.len() < most && bytes < BATCH_BYTES && self.has_more_at_hand())
+                    || batch.len() < most && bytes < BATCH_BYTES && self.has_buffered_object())
             {
                 match self.next() {
                     Some(Ok(job)) => {
@@ -215,10 +215,10 @@ impl Jobs<'_> {
         }
     }
 
-    fn has_more_at_hand(&self) -> bool {
+    fn has_buffered_object(&self) -> bool {
         match &self.source {
             Source::Ids(_) => true,
-            Source::Stdin(records) => records.has_more_at_hand(),
+            Source::Stdin(records) => records.has_buffered_object(),
         }
     }
 }

@@ -8,7 +8,7 @@ use grid_mailbox::{Approval, Decision, Operation, OperationId};
 use grid_model::{AttemptId, BeadId, Code};
 use grid_runtime::{Attempt, Halt, Reply};
 use grid_station::Station;
-use grid_sys::os::{self, Tie};
+use grid_sys::os::{self, Lifetime};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Fence {
@@ -176,7 +176,7 @@ fn browse(station: &Station, url: &str) -> Result<String> {
     let mut browser = Command::new(program);
     os::isolate(
         browser.arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()),
-        Tie::None,
+        Lifetime::Independent,
     );
     let mut child = browser.spawn()?;
     std::thread::spawn(move || child.wait());

@@ -123,7 +123,7 @@ impl Console<'_> {
             let (now, wishes) = (ZonedDateTime::now(), self.app.wishes());
             let _ = (wishes.0 != wished.0).then(|| looks.0.send(wishes.0.clone()));
             let _ = (wishes.1 != wished.1)
-                .then(|| reads.0.send(wishes.1.clone()).map(|()| notifier.ring()));
+                .then(|| reads.0.send(wishes.1.clone()).map(|()| notifier.wake()));
             wished = wishes;
             screen
                 .0

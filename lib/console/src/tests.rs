@@ -227,7 +227,7 @@ proptest! {
             press(&mut app, &key.to_string());
             app.paste(&said);
             let screen = drawn_at(&mut app, width, height);
-            prop_assert!(screen.buffer().content.iter().all(|cell| !cell.symbol().chars().any(text::is_obeyed)));
+            prop_assert!(screen.buffer().content.iter().all(|cell| !cell.symbol().chars().any(text::is_terminal_control)));
         }
         prop_assert!(crate::widgets::markdown::render(&said, 30).iter().all(|row| row.to_string().trim_end().chars().count() <= 30));
     }

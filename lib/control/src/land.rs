@@ -80,7 +80,12 @@ fn take_steps(
     }
     land.pushed = standing.is_pushed;
     let (trajectory, about) = (Trajectory::of(station), About::job(job));
-    trajectory.confirm("push", &about, Some(land.pushed), "the remote was asked for the branch");
+    trajectory.acknowledge(
+        "push",
+        &about,
+        land.pushed.into(),
+        "the remote was asked for the branch",
+    );
     let forge = grid_forge::choose(station, &repo.urls()?)?;
     let claim = Claim::of(station, &job.id()?)?;
     let look = || Proposals::of(repo, forge.as_deref(), &branch, claim.as_ref());
@@ -89,10 +94,10 @@ fn take_steps(
     // What was known of an earlier commit is not true of this one.
     job.remove::<Pr>();
     current.map(|found| &found.pr).or(known.ended.as_ref()).inspect(|pr| job.set(*pr));
-    trajectory.confirm(
+    trajectory.acknowledge(
         "pull_request",
         &about,
-        Some(current.is_some()),
+        current.is_some().into(),
         "the forge was asked for it",
     );
     // A pull request that has been merged or turned down at this very commit is not made again.
@@ -209,7 +214,7 @@ fn verify(
         _ => return verdict,
     };
     let payload = json!({ "outcome": outcome, "reason": reason, "head": head, "duration_ms": began.elapsed().as_millis() as u64 });
-    trajectory.tell([Entry::unique(Kind::Verdict, about, payload)]);
+    trajectory.append_best_effort([Entry::unique(Kind::Verdict, about, payload)]);
     verdict
 }
 

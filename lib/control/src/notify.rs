@@ -75,7 +75,7 @@ pub fn deliver(station: &Station) -> Vec<String> {
                     run.args(["-c", command]).stdin(std::fs::read(&path)?).checked(Code::StepFailed)
                 {
                     let text = Problem::of(&error).message;
-                    Trajectory::of(station).tell([Entry::unique(
+                    Trajectory::of(station).append_best_effort([Entry::unique(
                         Kind::Note,
                         &About::default(),
                         json!({ "text": text }),

@@ -194,8 +194,9 @@ fn note(station: &Station, job: &mut Job, pr: &Pr) -> Result<()> {
             &About::job(job),
             payload,
         );
-        Trajectory::of(station)
-            .tell((!failed.is_empty() || named(CheckState::Pending).is_empty()).then_some(entry));
+        Trajectory::of(station).append_best_effort(
+            (!failed.is_empty() || named(CheckState::Pending).is_empty()).then_some(entry),
+        );
     }
     station.remember(&id, |known| known.set(pr))
 }

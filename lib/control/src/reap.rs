@@ -92,7 +92,7 @@ pub fn reap(
         .collect();
     let intended = RefCell::new(HashMap::new());
     let intend = |places: &[&Place]| {
-        trajectory.tell(places.iter().map(|place| {
+        trajectory.append_best_effort(places.iter().map(|place| {
             // One that was never fully provisioned has had no record.
             let id = grid_git::noted_worktree(place)
                 .map_or_else(|| AttemptId::generate().to_string(), |worktree| worktree.id);
@@ -125,7 +125,7 @@ pub fn reap(
         job.set(&reaped.reap);
         problems.push(reaped.problem);
     }
-    trajectory.tell(entries);
+    trajectory.append_best_effort(entries);
     (problems, places.into_iter().map(|place| place.substation.name).collect())
 }
 

@@ -16,7 +16,7 @@ pub fn add_worktree(station: &Station, job: &mut Job) -> Result<()> {
     place.ensure_named_by(job)?;
     let step = place.begin_step(station)?;
     let worktree = grid_git::add(station, &place, &step)?;
-    Trajectory::of(station).tell([provisioned(&About::job(job), &worktree)]);
+    Trajectory::of(station).append_best_effort([provisioned(&About::job(job), &worktree)]);
     place.set_worktree(job, worktree)?;
     // Later steps may be given the id alone, and no ledger need know it.
     if bead.0.len() > 1 {
@@ -86,7 +86,7 @@ pub fn restore(station: &Station, name: &str) -> Result<Job> {
         .ok_or_else(missing)?;
     let worktree = Repo::open(station, &station.substation(&entry.substation)?)?.restore(&entry)?;
     let mut job = crate::job_for(station, &entry.bead, crate::Detail::Noted)?;
-    Trajectory::of(station).tell([provisioned(&About::job(&job), &worktree)]);
+    Trajectory::of(station).append_best_effort([provisioned(&About::job(&job), &worktree)]);
     job.set(&worktree);
     job.set_key("restored", &entry.id);
     Ok(job)

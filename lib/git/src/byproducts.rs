@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use grid_station::guard::Script;
+use grid_station::Script;
 use grid_sys::store;
 use serde::{Deserialize, Serialize};
 

@@ -63,9 +63,9 @@ pub struct Approval {
     pub generation: u64,
     #[serde(flatten)]
     pub call: Call,
-    #[schemars(with = "grid_model::Moment")]
+    #[schemars(with = "grid_model::TimestampSchema")]
     pub asked_at: Timestamp,
-    #[schemars(with = "grid_model::Moment")]
+    #[schemars(with = "grid_model::TimestampSchema")]
     pub deadline: Timestamp,
 }
 

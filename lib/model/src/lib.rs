@@ -23,6 +23,6 @@ pub use budget::Allowance;
 pub use error::{Code, Problem, Severity};
 pub use id::{AttemptId, BRANCH_PREFIX, BeadId, derived_name};
 pub use job::Job;
-pub use schema::Moment;
-pub use stream::Records;
+pub use schema::TimestampSchema;
+pub use stream::JsonObjects;
 pub use versioned::Versioned;

@@ -117,7 +117,7 @@ pub struct Exit {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ended_by: Option<EndedBy>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<crate::Moment>")]
+    #[schemars(with = "Option<crate::TimestampSchema>")]
     pub ended_at: Option<Timestamp>,
     /// Why the outcome is not a success.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -4,9 +4,12 @@
 #[macro_export]
 macro_rules! schema {
     ($type:ident, $schema:tt) => {
+        $crate::schema!($type as stringify!($type), $schema);
+    };
+    ($type:ident as $name:expr, $schema:tt) => {
         impl ::schemars::JsonSchema for $type {
             fn schema_name() -> ::std::borrow::Cow<'static, str> {
-                stringify!($type).into()
+                $name.into()
             }
 
             fn json_schema(_: &mut ::schemars::SchemaGenerator) -> ::schemars::Schema {
@@ -17,6 +20,7 @@ macro_rules! schema {
 }
 
 /// Stands for a `jiff::Timestamp` in a schema.
-pub enum Moment {}
+pub enum TimestampSchema {}
 
-schema!(Moment, { "type": "string", "format": "date-time" });
+// The published schemas know this definition as `Moment`.
+schema!(TimestampSchema as "Moment", { "type": "string", "format": "date-time" });

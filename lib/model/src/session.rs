@@ -44,7 +44,7 @@ pub struct Session {
     #[schemars(with = "bool")]
     pub resumed: Option<bool>,
     #[serde(default, skip_serializing_if = "Option::is_none", serialize_with = "to_millisecond")]
-    #[schemars(with = "crate::Moment")]
+    #[schemars(with = "crate::TimestampSchema")]
     pub started_at: Option<Timestamp>,
     /// The batch system's id for the job.
     #[serde(default, skip_serializing_if = "Nullable::is_absent")]
@@ -66,7 +66,7 @@ pub struct Session {
     pub state: Option<SessionState>,
     /// When the agent last wrote anything or used a tool, from `grid-spawn list`.
     #[serde(default, skip_serializing_if = "Option::is_none", serialize_with = "to_millisecond")]
-    #[schemars(with = "crate::Moment")]
+    #[schemars(with = "crate::TimestampSchema")]
     pub last_activity: Option<Timestamp>,
     /// The fields that grid does not know, which it passes on.
     #[serde(flatten)]

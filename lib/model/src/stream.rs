@@ -16,7 +16,7 @@ const BYTE_ORDER_MARK: [u8; 3] = [0xef, 0xbb, 0xbf];
 ///
 /// They may stand one to a line, pretty-printed, in arrays or in bd's envelope. The first error
 /// ends the stream.
-pub struct Records {
+pub struct JsonObjects {
     input: BufReader<Box<dyn Read + Send>>,
     line: usize,
     position: Position,
@@ -42,19 +42,19 @@ struct Envelope<'a> {
     data: Option<&'a RawValue>,
 }
 
-impl Records {
+impl JsonObjects {
     pub fn new(input: impl Read + Send + 'static) -> Self {
         let input = BufReader::with_capacity(1 << 16, Box::new(text::decoded(input)) as _);
         Self { input, line: 1, position: Position::Top, unwrapped: Vec::new() }
     }
 
     /// Whether the start of another record has already arrived.
-    pub fn has_more_at_hand(&self) -> bool {
+    pub fn has_buffered_object(&self) -> bool {
         !self.unwrapped.is_empty() || self.input.buffer().contains(&b'{')
     }
 
     /// The error for input that is wrong at `line`.
-    pub fn bad(line: usize, what: impl std::fmt::Display) -> Problem {
+    pub fn bad_input(line: usize, what: impl std::fmt::Display) -> Problem {
         Code::BadInput
             .error(format!("input line {line}: {what}"))
             .hint("input is JSON objects: one to a line, pretty-printed or in an array")
@@ -62,7 +62,7 @@ impl Records {
 
     fn buffer(&mut self) -> Result<&[u8], Problem> {
         let line = self.line;
-        self.input.fill_buf().map_err(|error| Self::bad(line, error))
+        self.input.fill_buf().map_err(|error| Self::bad_input(line, error))
     }
 
     fn read_next(&mut self) -> Result<Option<(usize, String)>, Problem> {
@@ -73,7 +73,9 @@ impl Records {
             }
             match (self.buffer()?.first().copied(), self.position) {
                 (None, Top) => return Ok(None),
-                (None, _) => return Err(Self::bad(self.line, "the input ends inside an array")),
+                (None, _) => {
+                    return Err(Self::bad_input(self.line, "the input ends inside an array"));
+                }
                 (Some(b'\n'), _) => self.line += 1,
                 (Some(b' ' | b'\t' | b'\r'), _) => {}
                 // Files joined with `cat` each bring their own mark.
@@ -92,7 +94,7 @@ impl Records {
                     let wanted = if position == AfterElement { "',' or ']'" } else { "an object" };
                     let rest = String::from_utf8_lossy(self.input.buffer());
                     let found = text::head(rest.lines().next().unwrap_or(""), 40);
-                    return Err(Self::bad(
+                    return Err(Self::bad_input(
                         self.line,
                         format!("expected {wanted}, found {found:?}"),
                     ));
@@ -123,15 +125,18 @@ impl Records {
         let lines_in = |bytes: &[u8]| bytes.iter().filter(|byte| **byte == b'\n').count();
         self.line += lines_in(&bytes);
         let json = std::str::from_utf8(&bytes).map_err(|error| {
-            Self::bad(first_line + lines_in(&bytes[..error.valid_up_to()]), "this is not UTF-8")
+            Self::bad_input(
+                first_line + lines_in(&bytes[..error.valid_up_to()]),
+                "this is not UTF-8",
+            )
         })?;
         let records = unwrap(json).map_err(|error| {
             let said = error.to_string();
             let what = said.split(" at line ").next().unwrap_or(&said);
             // A record that lacks its end is only noticed on a later line.
             match error.line().saturating_sub(1) {
-                0 => Self::bad(first_line, what),
-                later => Self::bad(
+                0 => Self::bad_input(first_line, what),
+                later => Self::bad_input(
                     first_line + later,
                     format!("{what}, in the record that starts on line {first_line}"),
                 ),
@@ -142,7 +147,7 @@ impl Records {
     }
 }
 
-impl Iterator for Records {
+impl Iterator for JsonObjects {
     type Item = Result<(usize, String), Problem>;
 
     fn next(&mut self) -> Option<Self::Item> {
@@ -226,7 +231,7 @@ mod tests {
 
     fn read(input: impl Into<Vec<u8>>) -> (Vec<String>, Option<String>) {
         let (mut records, mut error) = (Vec::new(), None);
-        for record in Records::new(Cursor::new(input.into())) {
+        for record in JsonObjects::new(Cursor::new(input.into())) {
             match record {
                 Ok((_, json)) => records.push(json),
                 Err(problem) => error = Some(problem.message),
@@ -275,7 +280,7 @@ mod tests {
         for (start, filler, says) in
             [("{\"a\":\"", b'x', "16 MiB"), ("{\"a\":", b'[', "100 levels")]
         {
-            let mut records = Records::new(Cursor::new(start).chain(std::io::repeat(filler)));
+            let mut records = JsonObjects::new(Cursor::new(start).chain(std::io::repeat(filler)));
             assert!(records.next().unwrap().unwrap_err().message.contains(says));
             assert!(records.next().is_none());
         }

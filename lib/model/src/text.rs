@@ -20,7 +20,7 @@ pub fn tail(text: &str, bytes: usize) -> &str {
 }
 
 /// Whether a terminal would act on the character, beyond breaking the line or tabbing.
-pub fn is_obeyed(c: char) -> bool {
+pub fn is_terminal_control(c: char) -> bool {
     let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     reorders || c.is_control() && !matches!(c, '\n' | '\t')
 }
@@ -29,7 +29,7 @@ pub fn is_obeyed(c: char) -> bool {
 pub fn inert(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.replace("\r\n", "\n").chars() {
-        if is_obeyed(c) {
+        if is_terminal_control(c) {
             shown.extend(c.escape_default());
         } else {
             shown.push(c);
@@ -46,7 +46,7 @@ pub fn inert_json(json: &[u8]) -> Cow<'_, [u8]> {
     for at in memchr::memchr3_iter(0x7f, 0xc2, 0xe2, json) {
         let start = json[at..json.len().min(at + 3)].utf8_chunks().next();
         if let Some(c) =
-            start.and_then(|start| start.valid().chars().next()).filter(|c| is_obeyed(*c))
+            start.and_then(|start| start.valid().chars().next()).filter(|c| is_terminal_control(*c))
         {
             safe.extend(&json[copied..at]);
             safe.extend(format!("\\u{:04x}", u32::from(c)).bytes());

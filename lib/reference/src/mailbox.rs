@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use grid_mailbox::{Call, Decision, OperationId, OperationState, Outcome};
 use grid_model::report::{FailureClass, Usage};
 use grid_model::settings::Ruling;
-use grid_model::{BeadId, Moment};
+use grid_model::{BeadId, TimestampSchema};
 use schemars::JsonSchema;
 
 use crate::Version;
@@ -86,7 +86,7 @@ pub(crate) struct Progress {
 pub(crate) struct Event {
     cursor: u64,
     /// Absent from `dropped`, as `operation` is.
-    at: Moment,
+    at: TimestampSchema,
     operation: Option<OperationId>,
     #[serde(flatten)]
     what: Happening,

@@ -185,7 +185,7 @@ impl Attempt {
     /// Concludes the attempt, and leaves its worktree fit for the next step.
     fn settle(&self, station: &Station) -> Result<Exit> {
         let exit = self.conclude()?;
-        Trajectory::of(station).tell(self.history()?);
+        Trajectory::of(station).append_best_effort(self.history()?);
         if let Some(host) =
             self.started().and_then(|started| started.host).filter(|_| !self.is_copy())
         {

@@ -72,11 +72,11 @@ impl Planner<'_> {
     pub(crate) fn launch(&self, job: &mut Job) -> Result<Attempt> {
         let (attempt, trajectory) = (self.hand_over(job)?, Trajectory::of(self.station));
         job.set_session(attempt.record());
-        trajectory.tell(attempt.history()?);
-        trajectory.confirm(
+        trajectory.append_best_effort(attempt.history()?);
+        trajectory.acknowledge(
             "spawn",
             &attempt.about(),
-            Some(false),
+            grid_trajectory::EffectOutcome::NotDone,
             "a later start got the attempt's number",
         );
         Ok(attempt)
@@ -104,7 +104,7 @@ impl Planner<'_> {
             // Two of these wait for the disk, which can serve them at once.
             thread::scope(|scope| {
                 let written = scope.spawn(|| store::write(&staging.join(PLAN), &plan));
-                scope.spawn(|| trajectory.tell(records));
+                scope.spawn(|| trajectory.append_best_effort(records));
                 (self.note_session)(self.station, job, self.session)?;
                 let prompt = self.request.prompt.map_or_else(
                     || grid_agents::prompt(self.station, job),
@@ -136,7 +136,7 @@ impl Planner<'_> {
         };
         launch().inspect_err(|error| {
             let _ = fs::remove_dir_all(&staging);
-            trajectory.tell([effect.failed(&Problem::of(error))]);
+            trajectory.append_best_effort([effect.failed(&Problem::of(error))]);
         })
     }
 

@@ -107,7 +107,7 @@ impl Attempt {
         let (trajectory, mut entries) = (Trajectory::of(station), self.history()?);
         let subject = format!("{}:{}", self.id(), trajectory.epoch()?);
         entries.push(Entry::new(Kind::AdoptProved, subject, &self.about(), payload));
-        trajectory.decide(&entries).map(drop)
+        trajectory.append_durably(&entries).map(drop)
     }
 
     fn ensure_just_ended(&self) -> Result<()> {

@@ -82,7 +82,7 @@ impl<'a> Service<'a> {
     pub fn execute<T>(&self, request: Request, answer: impl FnOnce(Result<Reply>) -> T) -> T {
         let mut held = None;
         let answered = answer(self.reply(request, &mut held));
-        held.inspect(|_| self.notifier.ring());
+        held.inspect(|_| self.notifier.wake());
         answered
     }
 

@@ -1,14 +1,15 @@
 //! Where a station's things lie, and loading its settings.
 
 pub mod database;
-pub mod guard;
 pub mod host;
 mod pipeline;
 mod place;
 mod repository;
+mod script;
 mod station;
 
 pub use pipeline::Pipeline;
 pub use place::{Occupancy, Place, Substation, resolved};
 pub use repository::Repository;
+pub use script::Script;
 pub use station::{Invocation, Station};

@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use grid_model::report::{Part, Session};
 use grid_model::settings::{self, LedgerKind, Settings};
 use grid_model::{Bead, BeadId, Code, Job};
-use grid_sys::os::{self, Tie};
+use grid_sys::os::{self, Lifetime};
 use grid_sys::{Env, Lock, Run, random_hex, store};
 use serde::{Deserialize, Serialize};
 
@@ -121,7 +121,7 @@ impl Station {
     }
 
     /// A station in no repository, whose settings and state are both in `home`.
-    pub fn apart(
+    pub fn without_repository(
         home: PathBuf,
         Invocation { overrides, env, exe, .. }: Invocation,
     ) -> Result<Self> {
@@ -194,7 +194,7 @@ impl Station {
         command.arg(role).arg(subject).args(&self.overrides).current_dir(&self.repository.root);
         command.env_clear().envs(self.env.iter()).env("GRID_HOME", &self.home);
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-        os::isolate(&mut command, Tie::None);
+        os::isolate(&mut command, Lifetime::Independent);
         command
     }
 

@@ -13,7 +13,7 @@ use nix::unistd::{Pid, getpgid, getsid};
 use rustix::io::Errno;
 use rustix::process::{WaitOptions, wait, waitpid};
 
-use crate::os::{self, Tie};
+use crate::os::{self, Lifetime};
 use crate::process::{self, Identity, TOKEN_VARIABLE};
 
 /// What happens to a command in custody, in this order.
@@ -34,12 +34,20 @@ pub struct Custody {
 
 impl Custody {
     /// Starts the command in a session of its own. The child is returned for its pipes alone.
-    pub fn start(mut command: Command, is_on_terminal: bool) -> io::Result<(Self, Child)> {
+    pub fn start(mut command: Command) -> io::Result<(Self, Child)> {
+        os::isolate(&mut command, Lifetime::Independent);
+        Self::spawn(command)
+    }
+
+    /// Like [`start`](Self::start), for a command whose stdin is to be its controlling terminal.
+    pub fn start_on_terminal(mut command: Command) -> io::Result<(Self, Child)> {
+        os::isolate(&mut command, Lifetime::Independent);
+        os::give_terminal(&mut command);
+        Self::spawn(command)
+    }
+
+    fn spawn(mut command: Command) -> io::Result<(Self, Child)> {
         let adopts = os::adopt_orphans()?;
-        os::isolate(&mut command, Tie::None);
-        if is_on_terminal {
-            os::give_terminal(&mut command);
-        }
         let given = command.get_envs().find(|(name, _)| *name == TOKEN_VARIABLE);
         // A guard's command inherits the guard's.
         let token = given
@@ -94,7 +102,7 @@ impl Custody {
     }
 
     /// The processes that have left the command's own session, as agents' tools do.
-    pub fn offshoots(&self) -> io::Result<Vec<Identity>> {
+    pub fn outside_session(&self) -> io::Result<Vec<Identity>> {
         let mut members = self.members()?;
         members.retain(|member| {
             getsid(Some(Pid::from_raw(member.pid as i32))) != Ok(Pid::from_raw(self.pid as i32))

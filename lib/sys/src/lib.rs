@@ -3,6 +3,7 @@
 pub mod clock;
 pub mod custody;
 mod env;
+pub mod guard;
 mod lock;
 pub mod os;
 pub mod process;

@@ -49,7 +49,7 @@ pub fn sibling(own: &Path, tool: &str, env: &Env) -> PathBuf {
 ///
 /// `tar` and `install` remove the old file, write the new one in its place, and may give it its
 /// mode last. Nothing has run when a start fails in one of those ways.
-pub fn patiently<T>(mut start: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+pub fn retry_during_upgrade<T>(mut start: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     let began = Instant::now();
     let may_pass = |error: &io::Error| {
         use ErrorKind::{ExecutableFileBusy, NotFound, PermissionDenied};
@@ -73,7 +73,8 @@ mod tests {
     fn each_stage_of_a_replacement_is_waited_out_and_no_other_error_is() {
         use nix::errno::Errno::{E2BIG, EACCES, ENOENT, ETXTBSY};
         let mut errors = [ENOENT, ETXTBSY, EACCES, E2BIG].into_iter();
-        let started = patiently(|| errors.next().map_or(Ok(()), |error| Err(error.into())));
+        let started =
+            retry_during_upgrade(|| errors.next().map_or(Ok(()), |error| Err(error.into())));
         assert_eq!(started.unwrap_err().kind(), ErrorKind::ArgumentListTooLong);
     }
 }

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail};
 use grid_model::{Code, Problem, text};
 use nix::sys::signal::Signal;
 
-use crate::os::{self, Tie};
+use crate::os::{self, Lifetime};
 use crate::{Env, process};
 
 /// Longer than the grace that a guard gives its own children, so that it can finish.
@@ -114,7 +114,7 @@ impl Run {
     }
 
     fn start<T>(&self, mut step: impl FnMut() -> io::Result<T>) -> io::Result<T> {
-        if self.is_ours { crate::program::patiently(step) } else { step() }
+        if self.is_ours { crate::program::retry_during_upgrade(step) } else { step() }
     }
 
     // Files stand in for pipes: a daemon that the command leaves behind, as ssh and Dolt do, would
@@ -127,7 +127,7 @@ impl Run {
             .stdout_file(stdout.try_clone()?)
             .stderr_file(stderr.try_clone()?)
             .before_spawn(|command| {
-                os::isolate(command, Tie::Parent);
+                os::isolate(command, Lifetime::EndsWithParent);
                 Ok(())
             })
             .unchecked();

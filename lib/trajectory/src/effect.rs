@@ -1,37 +1,45 @@
-//! Effects on the outside world: an intent before each, and an acknowledgement after it.
+//! Effects on the outside world, with an intent before each and an acknowledgement after it.
 //!
-//! An intent that stands alone marks an effect that may or may not have happened. Whoever next
-//! looks at the outside world acknowledges it with what they found.
+//! An intent with no acknowledgement marks an effect that may or may not have happened. The next
+//! tool that looks at the outside world acknowledges it with what it finds there.
 
 use anyhow::Result;
 use grid_model::Problem;
 use serde_json::{Value, json};
 
-use crate::{About, Entry, Kind, Record, Topic, Trajectory};
+use crate::entry::{About, Entry, Kind, Record, Topic};
+use crate::store::Trajectory;
 
 /// One try at an effect.
 pub struct Effect {
     name: &'static str,
     about: About,
-    /// What tells this try from others.
+    /// Tells this try from other tries at the same effect.
     subject: String,
 }
 
-fn slot(name: &str, about: &About) -> String {
-    format!("{} {name}", about.bead.as_ref().map_or("", |bead| bead.as_str()))
+/// What a later look at the outside world found of an effect whose step was cut short.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EffectOutcome {
+    Done,
+    NotDone,
+    Unknown,
 }
 
-fn ack(name: &str, subject: &str, about: &About, outcome: &str, more: Value) -> Entry {
-    let payload =
-        json!({ "effect": name, "intent": Kind::Intent.key(subject), "outcome": outcome });
-    Entry::new(Kind::Ack, subject, about, merged(payload, more))
-}
-
-fn merged(mut payload: Value, more: Value) -> Value {
-    if let (Some(payload), Value::Object(more)) = (payload.as_object_mut(), more) {
-        payload.extend(more);
+impl EffectOutcome {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Done => "done",
+            Self::NotDone => "not_done",
+            Self::Unknown => "unknown",
+        }
     }
-    payload
+}
+
+impl From<bool> for EffectOutcome {
+    fn from(is_done: bool) -> Self {
+        if is_done { Self::Done } else { Self::NotDone }
+    }
 }
 
 impl Effect {
@@ -44,44 +52,37 @@ impl Effect {
         Self { name, about: about.clone(), subject: format!("{name}:{key}") }
     }
 
+    /// The entry to append before the effect is tried.
     pub fn intent(&self, detail: Value) -> Entry {
-        let payload = merged(json!({ "effect": self.name }), detail);
+        let payload = merge_objects(json!({ "effect": self.name }), detail);
         Entry::new(Kind::Intent, &self.subject, &self.about, payload)
-            .opens(Topic::Effect, self.slot())
+            .opens(Topic::Effect, open_name(&self.about, self.name, &self.subject))
     }
 
+    /// The acknowledgement that the effect has happened.
     pub fn done(&self, detail: Value) -> Entry {
         ack(self.name, &self.subject, &self.about, "done", detail)
-            .closes(Topic::Effect, self.slot())
     }
 
+    /// The acknowledgement that the effect was tried and failed.
     pub fn failed(&self, problem: &Problem) -> Entry {
         let detail = json!({ "code": problem.code.name(), "reason": problem.message });
         ack(self.name, &self.subject, &self.about, "failed", detail)
-            .closes(Topic::Effect, self.slot())
-    }
-
-    fn slot(&self) -> String {
-        format!("{} {}", slot(self.name, &self.about), self.subject)
     }
 }
 
 impl Record {
-    /// The acknowledgement of this intent by someone who did not make it. `None` for `is_done` says
-    /// that they could not tell.
-    pub fn found(&self, is_done: Option<bool>, basis: &str) -> Entry {
-        let subject = self.idem_key.strip_prefix(&Kind::Intent.key("")).unwrap_or(&self.idem_key);
-        let (name, about) = (self.text("effect"), self.about());
-        let outcome =
-            is_done.map_or("unknown", |is_done| if is_done { "done" } else { "not_done" });
-        ack(name, subject, &about, outcome, json!({ "reason": basis }))
-            .inferred(basis)
-            .closes(Topic::Effect, format!("{} {subject}", slot(name, &about)))
+    /// The acknowledgement of this intent by a tool that did not write it.
+    pub fn acknowledgement(&self, outcome: EffectOutcome, basis: &str) -> Entry {
+        let key_prefix = Kind::Intent.key("");
+        let subject = self.idem_key.strip_prefix(&key_prefix).unwrap_or(&self.idem_key);
+        let detail = json!({ "reason": basis });
+        ack(self.text("effect"), subject, &self.about(), outcome.name(), detail).inferred(basis)
     }
 }
 
 impl Trajectory<'_> {
-    /// Does `act` between its intent and its acknowledgement, which holds what `describe` gives.
+    /// Runs `act` between its intent and its acknowledgement, which holds what `describe` returns.
     pub fn effect<T>(
         &self,
         effect: &Effect,
@@ -89,24 +90,59 @@ impl Trajectory<'_> {
         act: impl FnOnce() -> Result<T>,
         describe: impl FnOnce(&T) -> Value,
     ) -> Result<T> {
-        self.tell([effect.intent(detail)]);
+        self.append_best_effort([effect.intent(detail)]);
         let result = act();
-        self.tell([match &result {
+        let acknowledgement = match &result {
             Ok(value) => effect.done(describe(value)),
             Err(error) => effect.failed(&Problem::of(error)),
-        }]);
+        };
+        self.append_best_effort([acknowledgement]);
         result
     }
 
-    /// A bead's intents that have no acknowledgement: those of one effect, or with no name all.
-    pub fn unacknowledged(&self, name: &str, about: &About) -> Result<Vec<Record>> {
-        let end = if name.is_empty() { "" } else { " " };
-        self.open_under(Topic::Effect, &format!("{}{end}", slot(name, about)))
+    /// All of a bead's intents that have no acknowledgement.
+    pub fn unacknowledged(&self, about: &About) -> Result<Vec<Record>> {
+        self.open_with_prefix(Topic::Effect, &bead_prefix(about))
     }
 
-    /// Acknowledges what a killed step left of an effect, now that the outside world has been asked.
-    pub fn confirm(&self, name: &str, about: &About, is_done: Option<bool>, basis: &str) {
-        let intents = self.unacknowledged(name, about).unwrap_or_default();
-        self.tell(intents.iter().map(|intent| intent.found(is_done, basis)));
+    /// Acknowledges the intents that killed steps left for the effect `name`, after a look at the
+    /// outside world.
+    pub fn acknowledge(&self, name: &str, about: &About, outcome: EffectOutcome, basis: &str) {
+        let prefix = effect_prefix(about, name);
+        let intents = self.open_with_prefix(Topic::Effect, &prefix).unwrap_or_default();
+        self.append_best_effort(
+            intents.iter().map(|intent| intent.acknowledgement(outcome, basis)),
+        );
     }
+}
+
+/// The name under which an intent stays open: `<bead> <effect> <subject>`. The order lets a query
+/// by prefix find the intents of one bead, or of one of its effects.
+fn open_name(about: &About, effect: &str, subject: &str) -> String {
+    format!("{}{subject}", effect_prefix(about, effect))
+}
+
+fn effect_prefix(about: &About, effect: &str) -> String {
+    format!("{}{effect} ", bead_prefix(about))
+}
+
+fn bead_prefix(about: &About) -> String {
+    format!("{} ", about.bead.as_ref().map_or("", |bead| bead.as_str()))
+}
+
+/// An acknowledgement, which closes its intent.
+fn ack(effect: &str, subject: &str, about: &About, outcome: &str, detail: Value) -> Entry {
+    let payload =
+        json!({ "effect": effect, "intent": Kind::Intent.key(subject), "outcome": outcome });
+    Entry::new(Kind::Ack, subject, about, merge_objects(payload, detail))
+        .closes(Topic::Effect, open_name(about, effect, subject))
+}
+
+fn merge_objects(mut payload: Value, detail: Value) -> Value {
+    if let Some(payload) = payload.as_object_mut()
+        && let Value::Object(detail) = detail
+    {
+        payload.extend(detail);
+    }
+    payload
 }

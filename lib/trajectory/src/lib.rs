@@ -12,7 +12,7 @@ mod store;
 mod verify;
 
 pub use dropped::take_dropped;
-pub use effect::Effect;
+pub use effect::{Effect, EffectOutcome};
 pub use entry::{About, Entry, Kind, Provenance, Record, Topic};
 pub use query::Filter;
 pub use stats::{Span, Stats};

@@ -2,57 +2,170 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use grid_model::Code;
 use grid_model::report::word;
 use grid_sys::os::Watch;
 use jiff::Timestamp;
-use rusqlite::types::Value as Sql;
+use rusqlite::types::Value as SqlValue;
 use rusqlite::{Connection, Params, Row, params_from_iter};
 
-use crate::{Kind, Record, Topic, Trajectory};
+use crate::entry::{Kind, Record, Topic};
+use crate::store::Trajectory;
 
-/// A reader that is slow to take its records must not hold a snapshot, which would pin the log.
-const PAGE: usize = 256;
-/// A commit shows a moment after its write has woken a follower.
-const SAFETY_NET: Duration = Duration::from_millis(200);
+/// Records are read this many at a time. A slow reader would otherwise hold a snapshot, which keeps
+/// SQLite from emptying its write-ahead log.
+const PAGE_SIZE: usize = 256;
+/// A commit becomes visible a moment after its write has woken a follower, so a follower also polls.
+const FOLLOW_POLL: Duration = Duration::from_millis(200);
 
 /// Which records to read. Every field that is set must match.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
     pub bead: Option<String>,
     pub session: Option<String>,
-    /// Types, or their first words. Any of them matches.
+    /// Record types, or their first dotted words. A record must match one of them.
     pub kinds: Vec<String>,
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
-    /// Only records with a higher `seq`.
+    /// Only records with a higher `seq` match.
     pub after: i64,
 }
 
 impl Filter {
-    fn clause(&self) -> (String, Vec<Sql>) {
-        let text = |value: &Option<String>| value.clone().map(Sql::from);
-        let time = |at: Option<Timestamp>| at.map(|at| Sql::from(at.as_microsecond()));
-        let tests = [
-            ("seq > ?", Some(self.after.into())),
-            ("bead_id = ?", text(&self.bead)),
-            ("session_id = ?", text(&self.session)),
-            ("at >= ?", time(self.since)),
-            ("at < ?", time(self.until)),
-        ];
-        let (mut tests, mut values): (Vec<_>, Vec<_>) =
-            tests.into_iter().filter_map(|(test, value)| Some((test.to_owned(), value?))).unzip();
-        if !self.kinds.is_empty() {
-            let any = vec!["instr(type || '.', ?) = 1"; self.kinds.len()].join(" OR ");
-            tests.push(format!("({any})"));
-            values.extend(self.kinds.iter().map(|kind| Sql::from(format!("{kind}."))));
+    /// The SQL condition, and the values of its parameters.
+    fn to_sql(&self) -> (String, Vec<SqlValue>) {
+        let mut condition = String::from("seq > ?");
+        let mut values = vec![SqlValue::from(self.after)];
+        if let Some(bead) = &self.bead {
+            condition.push_str(" AND bead_id = ?");
+            values.push(bead.clone().into());
         }
-        (format!("WHERE {}", tests.join(" AND ")), values)
+        if let Some(session) = &self.session {
+            condition.push_str(" AND session_id = ?");
+            values.push(session.clone().into());
+        }
+        if let Some(since) = self.since {
+            condition.push_str(" AND at >= ?");
+            values.push(since.as_microsecond().into());
+        }
+        if let Some(until) = self.until {
+            condition.push_str(" AND at < ?");
+            values.push(until.as_microsecond().into());
+        }
+        if !self.kinds.is_empty() {
+            let any_kind = vec!["instr(type || '.', ?) = 1"; self.kinds.len()].join(" OR ");
+            condition.push_str(&format!(" AND ({any_kind})"));
+            values.extend(self.kinds.iter().map(|kind| SqlValue::from(format!("{kind}."))));
+        }
+        (condition, values)
     }
 }
 
-fn record(row: &Row) -> Result<Record> {
+/// The first records that match a filter, read from one snapshot.
+#[derive(Default)]
+struct Page {
+    records: Vec<Record>,
+    /// The `seq` of the snapshot's latest record, whether or not that one matches.
+    last_seq: i64,
+}
+
+impl Trajectory<'_> {
+    /// Passes the matching records to `each`, in order.
+    pub fn log(&self, filter: Filter, each: impl FnMut(Record) -> Result<()>) -> Result<()> {
+        self.read_pages(filter, None, each)
+    }
+
+    /// Like [`log`](Self::log), and then passes on each new record as it comes. Only an error ends it.
+    pub fn follow(&self, filter: Filter, each: impl FnMut(Record) -> Result<()>) -> Result<()> {
+        self.read_pages(filter, Some(Watch::new(&[&self.station.home])), each)
+    }
+
+    /// At the end of the trajectory, this waits on `watch` if there is one and otherwise returns.
+    fn read_pages(
+        &self,
+        mut filter: Filter,
+        watch: Option<Watch>,
+        mut each: impl FnMut(Record) -> Result<()>,
+    ) -> Result<()> {
+        // Beads have an index and sessions do not, and each session belongs to one bead.
+        if filter.bead.is_none()
+            && let Some(session) = &filter.session
+        {
+            filter.bead = self.find(Kind::SessionStarted, session)?.and_then(|start| start.bead_id);
+        }
+        let mut known_last_seq = 0;
+        loop {
+            let page = self.read_page(&filter)?;
+            if page.last_seq < known_last_seq {
+                bail!(
+                    Code::TrajectoryFailed
+                        .error("the trajectory was replaced while it was being read")
+                );
+            }
+            known_last_seq = page.last_seq;
+            let is_full = page.records.len() == PAGE_SIZE;
+            for record in page.records {
+                filter.after = record.seq;
+                each(record)?;
+            }
+            if is_full {
+                continue;
+            }
+            filter.after = filter.after.max(page.last_seq);
+            match &watch {
+                Some(watch) => watch.wait(FOLLOW_POLL),
+                None => return Ok(()),
+            }
+        }
+    }
+
+    fn read_page(&self, filter: &Filter) -> Result<Page> {
+        let (condition, values) = filter.to_sql();
+        let source = format!("records WHERE {condition} ORDER BY seq LIMIT {PAGE_SIZE}");
+        self.read(|db| {
+            let records = select(db, &source, params_from_iter(values))?;
+            Ok(Page { records, last_seq: last_seq(db)? })
+        })
+    }
+
+    /// The `seq` of the latest record.
+    pub fn cursor(&self) -> Result<i64> {
+        self.read(last_seq)
+    }
+
+    /// The one record of this kind and subject.
+    pub fn find(&self, kind: Kind, subject: impl std::fmt::Display) -> Result<Option<Record>> {
+        self.read(|db| Ok(select(db, "records WHERE idem_key = ?", [kind.key(subject)])?.pop()))
+    }
+
+    /// The records of a topic that nothing has closed yet, oldest first.
+    pub fn open(&self, topic: Topic) -> Result<Vec<Record>> {
+        self.open_with_prefix(topic, "")
+    }
+
+    /// The record that is open under this name.
+    pub fn opened(&self, topic: Topic, name: &str) -> Result<Option<Record>> {
+        let source = "open JOIN records USING (seq) WHERE topic = ? AND name = ?";
+        self.read(|db| Ok(select(db, source, (word(topic), name))?.pop()))
+    }
+
+    pub(crate) fn open_with_prefix(&self, topic: Topic, prefix: &str) -> Result<Vec<Record>> {
+        // 1114111 is the last code point, and a range can use the table's key. CROSS JOIN makes
+        // SQLite start from the small table.
+        let source = "open CROSS JOIN records USING (seq)
+            WHERE topic = ?1 AND name >= ?2 AND name < ?2 || char(1114111) ORDER BY open.seq";
+        self.read(|db| select(db, source, (word(topic), prefix)))
+    }
+}
+
+/// Runs a query for records. `source` is all that follows `FROM`.
+fn select(db: &Connection, source: &str, params: impl Params) -> Result<Vec<Record>> {
+    let mut statement = db.prepare_cached(&format!("SELECT records.* FROM {source}"))?;
+    statement.query_and_then(params, record_from_row)?.collect()
+}
+
+fn record_from_row(row: &Row) -> Result<Record> {
     Ok(Record {
         v: 1,
         seq: row.get(0)?,
@@ -72,74 +185,6 @@ fn record(row: &Row) -> Result<Record> {
     })
 }
 
-fn select(db: &Connection, rest: &str, params: impl Params) -> Result<Vec<Record>> {
-    let mut statement = db.prepare_cached(&format!("SELECT records.* FROM {rest}"))?;
-    statement.query_and_then(params, record)?.collect()
-}
-
 fn last_seq(db: &Connection) -> Result<i64> {
     Ok(db.query_row("SELECT coalesce(max(seq), 0) FROM records", [], |row| row.get(0))?)
-}
-
-impl Trajectory<'_> {
-    /// Gives the matching records in order and, when following, each later one as it comes.
-    pub fn log(
-        &self,
-        mut filter: Filter,
-        follows: bool,
-        mut each: impl FnMut(Record) -> Result<()>,
-    ) -> Result<()> {
-        // A session is of one bead, and beads have an index.
-        if let (None, Some(session)) = (&filter.bead, &filter.session) {
-            filter.bead = self.find(Kind::SessionStarted, session)?.and_then(|start| start.bead_id);
-        }
-        let mut seen_end = 0;
-        let watch = follows.then(|| Watch::new(&[&self.station.home]));
-        loop {
-            let (clause, values) = filter.clause();
-            let query = format!("records {clause} ORDER BY seq LIMIT {PAGE}");
-            let (page, end) =
-                self.read(|db| Ok((select(db, &query, params_from_iter(values))?, last_seq(db)?)))?;
-            if end < std::mem::replace(&mut seen_end, end) {
-                anyhow::bail!(
-                    Code::TrajectoryFailed
-                        .error("the trajectory was replaced while it was being read")
-                );
-            }
-            let more = page.last().filter(|_| page.len() == PAGE).map(|last| last.seq);
-            filter.after = more.unwrap_or(end.max(filter.after));
-            page.into_iter().try_for_each(&mut each)?;
-            match (more, &watch) {
-                (Some(_), _) => {}
-                (None, Some(watch)) => watch.wait(SAFETY_NET),
-                (None, None) => return Ok(()),
-            }
-        }
-    }
-
-    /// The `seq` of the latest record.
-    pub fn cursor(&self) -> Result<i64> {
-        self.read(last_seq)
-    }
-
-    pub fn find(&self, kind: Kind, subject: impl std::fmt::Display) -> Result<Option<Record>> {
-        self.read(|db| Ok(select(db, "records WHERE idem_key = ?", [kind.key(subject)])?.pop()))
-    }
-
-    /// The records of a topic that nothing has closed yet, oldest first.
-    pub fn open(&self, topic: Topic) -> Result<Vec<Record>> {
-        self.open_under(topic, "")
-    }
-
-    /// The open record of that name.
-    pub fn opened(&self, topic: Topic, name: &str) -> Result<Option<Record>> {
-        let query = "open JOIN records USING (seq) WHERE topic = ? AND name = ?";
-        self.read(|db| Ok(select(db, query, (word(topic), name))?.pop()))
-    }
-
-    pub(crate) fn open_under(&self, topic: Topic, prefix: &str) -> Result<Vec<Record>> {
-        let query = "open CROSS JOIN records USING (seq)
-            WHERE topic = ?1 AND name >= ?2 AND name < ?2 || char(1114111) ORDER BY open.seq";
-        self.read(|db| select(db, query, (word(topic), prefix)))
-    }
 }

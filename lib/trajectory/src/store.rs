@@ -77,7 +77,7 @@ impl<'a> Trajectory<'a> {
     }
 
     /// Appends records that tell of work. If that fails they are counted, and the work goes on.
-    pub fn tell(&self, entries: impl IntoIterator<Item = Entry>) {
+    pub fn append_best_effort(&self, entries: impl IntoIterator<Item = Entry>) {
         let entries: Vec<_> = entries.into_iter().collect();
         match self.append(&entries) {
             // The station's own host takes a child task's records from its files.
@@ -98,7 +98,7 @@ impl<'a> Trajectory<'a> {
     }
 
     /// Appends records that an act will rest on. They are on the disk when this returns.
-    pub fn decide(&self, entries: &[Entry]) -> Result<usize> {
+    pub fn append_durably(&self, entries: &[Entry]) -> Result<usize> {
         self.write("FULL", |db, station| self.insert_all(db, station, entries))
     }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use grid_model::{Code, derived_name};
-use grid_sys::os::{self, Tie};
+use grid_sys::os::{self, Lifetime};
 use grid_sys::process::{self, Identity};
 use grid_sys::store;
 use serde::{Deserialize, Serialize};
@@ -98,7 +98,7 @@ fn trust(listed: &Value, commands: &[Value]) -> Result<Trust> {
 fn list_hooks(mut server: Command) -> Result<Value> {
     os::isolate(
         server.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()),
-        Tie::Parent,
+        Lifetime::EndsWithParent,
     );
     let mut child = server.spawn().context("cannot run Codex")?;
     let (identity, (answer, answered)) = (Identity::of(child.id())?, mpsc::channel());

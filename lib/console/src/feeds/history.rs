@@ -157,7 +157,7 @@ impl<Tell: Fn(Update) -> bool> Reader<'_, Tell> {
             bead,
             ..Filter::default()
         };
-        trajectory.log(filter, false, |record| {
+        trajectory.log(filter, |record| {
             blocks.extend(
                 teller
                     .tell(&record, false)

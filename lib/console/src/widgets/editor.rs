@@ -63,7 +63,7 @@ impl Editor {
                 self.area.insert_newline();
             }
             KeyCode::Enter => return true,
-            KeyCode::Char(c) if text::is_obeyed(c) => {}
+            KeyCode::Char(c) if text::is_terminal_control(c) => {}
             code => {
                 self.area.input(key);
                 if matches!(code, KeyCode::Up | KeyCode::Down) && self.area.cursor() == before {

@@ -30,7 +30,12 @@ pub(super) fn effect<T>(
     write: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
     let trajectory = Trajectory::of(station);
-    trajectory.confirm(name, about, None, "its step was cut short, and is being done again");
+    trajectory.acknowledge(
+        name,
+        about,
+        grid_trajectory::EffectOutcome::Unknown,
+        "its step was cut short, and is being done again",
+    );
     trajectory.effect(&Effect::new(name, about), json!({ "reason": reason }), write, |_| json!({}))
 }
 
@@ -56,7 +61,7 @@ pub fn claim(station: &Station, job: &mut Job, by: Claimant) -> Result<()> {
         }
         has_begun = true;
         claim.save(station)?;
-        trajectory.tell([claiming.intent(json!({ "by": by }))]);
+        trajectory.append_best_effort([claiming.intent(json!({ "by": by }))]);
         station.remember(&id, |known| {
             *known = Job::new(bead);
             known.set(&Session::named(session.clone()));
@@ -64,7 +69,7 @@ pub fn claim(station: &Station, job: &mut Job, by: Claimant) -> Result<()> {
     });
     let bead = claimed.inspect_err(|error| {
         if has_begun {
-            trajectory.tell([claiming.failed(&grid_model::Problem::of(error))]);
+            trajectory.append_best_effort([claiming.failed(&grid_model::Problem::of(error))]);
             // If even this fails, the note stays, and the claim goes when its lease runs out.
             let _ = give_back(
                 station,
@@ -76,7 +81,10 @@ pub fn claim(station: &Station, job: &mut Job, by: Claimant) -> Result<()> {
             );
         }
     })?;
-    trajectory.tell([claiming.done(json!({})), session_started(&id, &session, bead.text("title"))]);
+    trajectory.append_best_effort([
+        claiming.done(json!({})),
+        session_started(&id, &session, bead.text("title")),
+    ]);
     job.set(&bead);
     job.set(&Session::named(session));
     job.remove::<Exit>();

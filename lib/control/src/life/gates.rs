@@ -71,7 +71,7 @@ pub(super) fn open(
         ledger.open_gate(gate, session, &word(cause), reason, &explained)
     })?;
     let payload = json!({ "gate_id": gate, "cause": cause, "reason": reason, "choices": choices });
-    Trajectory::of(station).tell([Entry::new(
+    Trajectory::of(station).append_best_effort([Entry::new(
         Kind::GateOpened,
         gate,
         &claim.about(),
@@ -110,7 +110,7 @@ pub(super) fn close(
     let was_opened = |gate: &&BeadId| {
         trajectory.find(Kind::GateOpened, gate).is_ok_and(|opened| opened.is_some())
     };
-    trajectory.tell(lost.filter(was_opened).map(|gate| {
+    trajectory.append_best_effort(lost.filter(was_opened).map(|gate| {
         Entry::new(
             Kind::GateClosed,
             gate,
@@ -139,7 +139,12 @@ fn close_one(
     ledger.close_gate(gate, why.name(), &more)?;
     let mut payload = json!({ "gate_id": gate, "cause": why.name() });
     more.into_iter().for_each(|(key, value)| payload[key] = value.into());
-    Trajectory::of(station).tell([Entry::new(Kind::GateClosed, gate, about, payload)]);
+    Trajectory::of(station).append_best_effort([Entry::new(
+        Kind::GateClosed,
+        gate,
+        about,
+        payload,
+    )]);
     Ok(())
 }
 

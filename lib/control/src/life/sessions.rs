@@ -58,10 +58,10 @@ pub(crate) fn finish_with(
     }
     let is_ours =
         |intent: &&grid_trajectory::Record| intent.session_id.as_deref() == Some(session.as_str());
-    let unanswered = trajectory.unacknowledged("", &about)?;
+    let unanswered = trajectory.unacknowledged(&about)?;
     entries.extend(unanswered.iter().filter(is_ours).map(|intent| {
-        intent.found(
-            None,
+        intent.acknowledgement(
+            grid_trajectory::EffectOutcome::Unknown,
             "its step was cut short, and the session ended before any step looked again",
         )
     }));

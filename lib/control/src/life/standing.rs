@@ -34,7 +34,7 @@ pub struct Standing {
     pub gate: Option<BeadId>,
     pub reason: Option<String>,
     /// When it restarts.
-    #[schemars(with = "Option<grid_model::Moment>")]
+    #[schemars(with = "Option<grid_model::TimestampSchema>")]
     pub at: Option<Timestamp>,
     /// The command that takes it further.
     pub next: Option<String>,

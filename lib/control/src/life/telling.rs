@@ -60,9 +60,9 @@ pub(super) fn record(
         ));
     }
     if ["restart", "quarantine"].contains(&decision) {
-        return trajectory.decide(&entries).map(drop);
+        return trajectory.append_durably(&entries).map(drop);
     }
-    trajectory.tell(entries);
+    trajectory.append_best_effort(entries);
     Ok(())
 }
 

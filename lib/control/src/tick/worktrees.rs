@@ -45,7 +45,7 @@ pub(super) fn backfill(pass: &mut Pass) -> Result<()> {
         };
         let mut entries = Vec::new();
         if !record.text("effect").is_empty() {
-            entries.push(record.found(Some(is_gone), basis));
+            entries.push(record.acknowledgement(is_gone.into(), basis));
         }
         if is_gone {
             entries.push(

@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 use grid_model::report::Worktree;
 use grid_model::{Code, text};
 use grid_station::Place;
-use grid_station::guard::Script;
+use grid_station::Script;
 use grid_sys::Lock;
 
 use crate::shared::rewritten;

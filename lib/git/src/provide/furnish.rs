@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use grid_model::Code;
-use grid_station::guard::Script;
+use grid_station::Script;
 use grid_sys::store;
 
 use crate::call::{fields, path_of};

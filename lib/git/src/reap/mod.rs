@@ -15,7 +15,7 @@ use anyhow::{Result, bail};
 use grid_model::report::{Reap, ReapOutcome};
 use grid_model::{Code, Problem};
 use grid_station::Place;
-use grid_station::guard::Script;
+use grid_station::Script;
 use grid_sys::Lock;
 use nix::sys::resource::{Resource, getrlimit};
 

@@ -7,7 +7,7 @@ use std::io::Cursor;
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use grid_model::{Bead, Code, Problem, Records};
+use grid_model::{Bead, Code, JsonObjects, Problem};
 use serde_json::Value;
 
 pub(crate) use self::call::Bd;
@@ -221,7 +221,7 @@ impl Store for Bd<'_> {
     }
 
     fn export(&self, each: &mut dyn FnMut(Bead) -> Result<()>) -> Result<()> {
-        for record in Records::new(Cursor::new(self.run(&["export", "--all"], None)?)) {
+        for record in JsonObjects::new(Cursor::new(self.run(&["export", "--all"], None)?)) {
             let garbled =
                 |problem: Problem| Code::LedgerFailed.error(format!("bd export: {problem}"));
             let bead: Bead = serde_json::from_str(&record.map_err(garbled)?.1)?;

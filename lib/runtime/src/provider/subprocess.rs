@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result};
 use grid_station::Station;
 use grid_sys::Env;
-use grid_sys::os::{self, Tie};
+use grid_sys::os::{self, Lifetime};
 
 use super::Provider;
 use crate::SUPERVISOR_ROLE;
@@ -23,8 +23,8 @@ impl Provider for Subprocess {
         let mut command = Command::new(exe);
         command.arg(SUPERVISOR_ROLE).arg(staging).current_dir("/").env_clear().envs(env.iter());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
-        os::isolate(&mut command, Tie::None);
-        let mut supervisor = grid_sys::program::patiently(|| command.spawn())
+        os::isolate(&mut command, Lifetime::Independent);
+        let mut supervisor = grid_sys::program::retry_during_upgrade(|| command.spawn())
             .context("cannot start a supervisor")?;
         // It closes its stdout when the agent has started.
         supervisor

@@ -138,7 +138,7 @@ impl Supervisor {
             .env(FORK_VARIABLE, "1");
         // With no step between fork and exec, std never waits for a child that custody may reap first.
         command.process_group(0).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
-        let mut child = grid_sys::program::patiently(|| command.spawn())
+        let mut child = grid_sys::program::retry_during_upgrade(|| command.spawn())
             .with_context(|| format!("cannot run {}", plan.exe.display()))?;
         let (process, id, events) = (Identity::of(child.id()), id.clone(), self.events.0.clone());
         std::thread::spawn(move || {

@@ -65,8 +65,9 @@ impl Supervisor {
             .transpose()?;
 
         self.mark(None)?;
-        let (custody, mut child) = Custody::start(command, terminal.is_some())
-            .map_err(|error| missing(&format!("cannot be run: {error}")))?;
+        let start = if terminal.is_some() { Custody::start_on_terminal } else { Custody::start };
+        let (custody, mut child) =
+            start(command).map_err(|error| missing(&format!("cannot be run: {error}")))?;
         let custody = Arc::new(custody);
         if let Err(error) = self.announce(child.id(), resume.is_some()) {
             custody.end(Duration::ZERO)?;

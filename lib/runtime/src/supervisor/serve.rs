@@ -85,7 +85,7 @@ impl Supervisor {
                 if let Some(cap) = self.meter.reached(&self.attempt.plan) {
                     return self.resolve(&mut run.course, Cause::Capped(cap));
                 }
-                run.older = run.custody.offshoots().unwrap_or_default();
+                run.older = run.custody.outside_session().unwrap_or_default();
                 self.say(run, AgentCommand::Prompt(&text));
             }
             Act::Steer(id, text) => {
@@ -179,7 +179,7 @@ impl Supervisor {
     fn end_turns_processes(&self, run: &Incarnation) -> std::io::Result<()> {
         let mark = format!("{FORK_VARIABLE}=1");
         let find = || {
-            let (mut found, mut spared) = (run.custody.offshoots()?, Vec::<Identity>::new());
+            let (mut found, mut spared) = (run.custody.outside_session()?, Vec::<Identity>::new());
             for root in
                 found.iter().filter(|one| run.older.contains(one) || one.has_variable(&mark))
             {

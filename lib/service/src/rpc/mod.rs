@@ -86,7 +86,7 @@ pub fn serve(service: &Service, input: impl Read + Send + 'static, write: Sink) 
         scope.spawn(|| server.notify());
         let taken = server.take_requests(lines);
         server.is_over.store(true, Ordering::SeqCst);
-        service.notifier.ring();
+        service.notifier.wake();
         taken
     });
     server.outlet.finish().and(taken)

@@ -11,17 +11,17 @@ use nix::unistd::{Pid, setsid};
 
 /// What becomes of a child when the thread that started it ends.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Tie {
+pub enum Lifetime {
     /// It gets SIGTERM, where the system can do that.
-    Parent,
+    EndsWithParent,
     /// It goes on.
-    None,
+    Independent,
 }
 
 /// Gives the child a session and a process group of its own, and so no terminal to prompt on. Of
 /// our descriptors it gets only the three that the command names.
 #[allow(unsafe_code)]
-pub fn isolate(command: &mut Command, tie: Tie) {
+pub fn isolate(command: &mut Command, tie: Lifetime) {
     let parent = Pid::this();
     // SAFETY: between fork and exec the closure makes only system calls that are async-signal-safe,
     // and allocates nothing. The dispositions that it sets are the default, which runs no code.
@@ -36,7 +36,7 @@ pub fn isolate(command: &mut Command, tie: Tie) {
             }
             SigSet::empty().thread_set_mask()?;
             withhold_descriptors();
-            if tie == Tie::Parent {
+            if tie == Lifetime::EndsWithParent {
                 super::system::end_with(parent)?;
             }
             Ok(())

@@ -12,7 +12,7 @@ mod notifier;
 mod system;
 
 pub(crate) use isolate::give_terminal;
-pub use isolate::{Tie, isolate, report_discarded_input};
+pub use isolate::{Lifetime, isolate, report_discarded_input};
 pub use notifier::{Notice, Notifier};
 pub use system::{Watch, activities, files_open_in, on_parents_end};
 pub(crate) use system::{

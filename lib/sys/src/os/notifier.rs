@@ -64,7 +64,7 @@ impl Notifier {
     }
 
     /// Ends the present [`wait`](Self::wait), or else the next.
-    pub fn ring(&self) {
+    pub fn wake(&self) {
         let _ = (&self.bell.0).write(&[0]);
     }
 

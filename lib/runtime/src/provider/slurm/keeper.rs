@@ -41,10 +41,10 @@ pub fn run_keeper(dir: &Path, env: &Env) -> Result<()> {
         return Ok(());
     }
 
-    let (custody, child) = grid_sys::program::patiently(|| {
+    let (custody, child) = grid_sys::program::retry_during_upgrade(|| {
         let mut command = Command::new(&attempt.plan.exe);
         command.arg(SUPERVISOR_ROLE).arg(dir).stdin(Stdio::null()).stdout(Stdio::null());
-        Custody::start(command, false)
+        Custody::start(command)
     })?;
     let (custody, supervisor) = (Arc::new(custody), Identity::of(child.id())?);
     // A signal is told as no change.
