@@ -15,6 +15,8 @@ POSIX_TESTS := supervision:: tasks:: sessions::subscriptions sessions::runtimes 
 	worktrees::landing front_door:: install:: --skip tmux --skip on_slurm
 
 .PHONY: build demo test test-real test-posix test-install check-macos chaos lint bench reference picture install uninstall dist
+# The targets share target/debug, and test-posix puts other tools there.
+.NOTPARALLEL:
 
 build:
 	$(CARGO) build --locked --profile $(PROFILE)
@@ -34,9 +36,12 @@ test-real:
 	GRID_TEST_REAL="$(REAL)" scripts/offline.sh $(CARGO) test --locked --offline --workspace --test real
 
 # What touches processes, waits and notifications, with the code that systems other than Linux get.
+# That build takes the place of the tools in target/debug, so they are removed afterwards. The next
+# cargo command links the ordinary ones back, and compiles nothing for it.
 test-posix:
-	RUSTFLAGS='--cfg grid_posix' $(CARGO) test --locked --workspace --test tools --no-run --target-dir "$(TARGET)/posix"
-	RUSTFLAGS='--cfg grid_posix' scripts/offline.sh $(CARGO) test --locked --offline --workspace --test tools --target-dir "$(TARGET)/posix" -- $(POSIX_TESTS)
+	trap 'cd "$(TARGET)/debug" && rm -f $(TOOLS)' EXIT && \
+	$(CARGO) test --locked --workspace --features posix --test tools --no-run && \
+	scripts/offline.sh $(CARGO) test --locked --offline --workspace --features posix --test tools -- $(POSIX_TESTS)
 
 test-install:
 	$(CARGO) build --locked
@@ -51,10 +56,12 @@ chaos:
 	$(CARGO) test --locked --release --workspace --test real --no-run
 	GRID_TEST_REAL="$(REAL)" scripts/offline.sh $(CARGO) test --locked --offline --release --workspace --test real -- --ignored --nocapture chaos
 
+# The second clippy checks only grid-sys. It names grid too, and the test profile, so that the
+# dependencies have the features with which the first has already checked them.
 lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets --test real -- -D warnings
-	RUSTFLAGS='--cfg grid_posix' $(CARGO) clippy --locked --package grid-sys --target-dir "$(TARGET)/posix" -- -D warnings
+	$(CARGO) clippy --locked --package grid --package grid-sys --features posix --lib --profile test -- -D warnings
 	scripts/lint-scripts.sh "$(REAL)"
 
 # ONLY=add,gates runs some of the measurements.

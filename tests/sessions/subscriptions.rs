@@ -58,7 +58,7 @@ fn a_follower_gets_each_change_in_sequence_and_outlives_an_error() {
 }
 
 #[test]
-#[cfg_attr(grid_posix, ignore = "it is about notifications")]
+#[cfg_attr(feature = "posix", ignore = "it is about notifications")]
 fn the_end_of_one_subscription_leaves_another_its_notifications() {
     let station = Station::plain();
     let (mut client, mut conversation) =
@@ -114,7 +114,7 @@ fn an_index_tells_each_revision_even_of_a_home_that_is_not_there_yet() {
 }
 
 #[test]
-#[cfg_attr(grid_posix, ignore = "it is about notifications")]
+#[cfg_attr(feature = "posix", ignore = "it is about notifications")]
 fn an_index_reads_nothing_between_reconciliations() {
     let station = Station::plain();
     let mut conversation = Conversation::new(&station, "one", &["a"]);

@@ -100,7 +100,7 @@ fn stop_leaves_no_survivor(provider: &str) {
         (env -i HOME="$HOME" setsid sh -c 'echo $$ >"$HOME/orphan"; exec sleep 600' &)
         sh -c 'trap "" TERM; echo $$ >"$HOME/deaf"; exec sleep 600' & wait"#;
     // Where orphans are not adopted, one is known only by its environment.
-    let agent = &agent.replace("env -i", if cfg!(grid_posix) { "env" } else { "env -i" });
+    let agent = &agent.replace("env -i", if cfg!(feature = "posix") { "env" } else { "env -i" });
     let station = station(provider, agent).set_text("spawn.stop_grace", "100ms");
     station.ok("grid-spawn start app-1");
     let children = ["apart", "orphan", "deaf"].map(|name| station.await_line(name));

@@ -34,7 +34,7 @@ pub fn own() -> PathBuf {
     // Linux resolves the links, and marks the name of a file that has been replaced.
     match path.to_str().and_then(|path| path.strip_suffix(" (deleted)")) {
         Some(replaced) => replaced.into(),
-        None if cfg!(all(target_os = "linux", not(grid_posix))) => path,
+        None if cfg!(all(target_os = "linux", not(feature = "posix"))) => path,
         None => path.canonicalize().unwrap_or(path),
     }
 }

@@ -48,7 +48,7 @@ pub fn isolate(command: &mut Command, tie: Lifetime) {
 #[allow(unsafe_code)]
 fn withhold_descriptors() {
     // SAFETY: the call takes no pointer, and closes nothing until the next program starts.
-    #[cfg(all(target_os = "linux", not(grid_posix)))]
+    #[cfg(all(target_os = "linux", not(feature = "posix")))]
     if unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) } == 0
     {
         return;

@@ -1,14 +1,14 @@
 //! What differs between systems. `linux` and `posix` offer the same functions.
 //!
-//! Building with `--cfg grid_posix` picks the plain version on Linux too.
+//! The cargo feature `posix` picks the plain version on Linux too.
 
 use std::path::PathBuf;
 
 mod isolate;
 mod notifier;
 
-#[cfg_attr(all(target_os = "linux", not(grid_posix)), path = "linux.rs")]
-#[cfg_attr(any(not(target_os = "linux"), grid_posix), path = "posix.rs")]
+#[cfg_attr(all(target_os = "linux", not(feature = "posix")), path = "linux.rs")]
+#[cfg_attr(any(not(target_os = "linux"), feature = "posix"), path = "posix.rs")]
 mod system;
 
 pub(crate) use isolate::give_terminal;
