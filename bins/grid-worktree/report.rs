@@ -3,9 +3,9 @@
 use anyhow::Result;
 use bytesize::ByteSize;
 use grid_cli::{Listing, Tool};
-use grid_git::{Repo, RootReport};
+use grid_git::{Overview, RegisteredRoot, Repo, RootReport};
 use grid_model::Problem;
-use grid_model::report::{Gate, word};
+use grid_model::report::{Gate, Gates, word};
 use grid_station::{Station, Substation};
 use serde_json::{Value, json};
 
@@ -38,8 +38,8 @@ fn each_substation(
 
 pub(crate) fn register(tool: &Tool, station: &Station, only: Option<&str>) -> Result<()> {
     each_substation(tool, station, only, |repo| {
-        let (base, tip) = repo.register_root()?;
-        Ok(json!({ "remote": base.remote, "base": base.branch, "base_sha": tip }))
+        let RegisteredRoot { base, base_sha } = repo.register_root()?;
+        Ok(json!({ "remote": base.remote, "base": base.branch, "base_sha": base_sha }))
     })
 }
 
@@ -82,39 +82,52 @@ pub(crate) fn check(tool: &Tool, station: &Station, listing: Listing) -> Result<
 pub(crate) fn list(tool: &Tool, station: &Station, listing: Listing) -> Result<()> {
     let mut rows = Vec::new();
     for (mut job, overview) in grid_control::list_worktrees(station)? {
-        let mut cells: [String; 6] = Default::default();
-        cells[0] = job.id()?.to_string();
-        match overview {
+        let bead = job.id()?.to_string();
+        let cells = match overview {
             Ok(overview) => {
-                let (count, gates) = (
-                    |count: Option<u64>| count.map_or("?".into(), |count| count.to_string()),
-                    overview.gates,
-                );
-                let gates = [
-                    ("uncommitted", gates.uncommitted),
-                    ("unpushed", gates.unpushed),
-                    ("stashed", gates.stashed),
-                ];
-                let shut = gates.iter().filter(|(_, gate)| *gate != Gate::Clear);
-                let shut: Vec<_> = shut
-                    .map(|(name, gate)| {
-                        format!("{name}{}", if *gate == Gate::ProbeError { "?" } else { "" })
-                    })
-                    .collect();
-                cells[1] = overview.checked_out.clone().unwrap_or("(detached)".into());
-                (cells[2], cells[3], cells[4]) = (
-                    count(overview.ahead),
-                    count(overview.behind),
-                    ByteSize(overview.bytes).to_string(),
-                );
-                cells[5] = if shut.is_empty() { "clear".into() } else { shut.join(", ") };
                 job.set_key("worktree", &overview);
+                overview_cells(bead, &overview)
             }
-            Err(problem) => tool.fail(&mut job, problem),
-        }
+            Err(problem) => {
+                tool.fail(&mut job, problem);
+                let mut cells: [String; 6] = Default::default();
+                cells[0] = bead;
+                cells
+            }
+        };
         rows.push((job, cells));
     }
     listing.jobs(tool, ["BEAD", "BRANCH", "AHEAD", "BEHIND", "SIZE", "GATES"], rows)
+}
+
+fn overview_cells(bead: String, overview: &Overview) -> [String; 6] {
+    let count = |count: Option<u64>| count.map_or("?".into(), |count| count.to_string());
+    [
+        bead,
+        overview.checked_out.clone().unwrap_or("(detached)".into()),
+        count(overview.ahead),
+        count(overview.behind),
+        ByteSize(overview.bytes).to_string(),
+        gates_cell(overview.gates),
+    ]
+}
+
+/// Names the gates that would block a reap. A gate that could not be probed gets a question mark.
+fn gates_cell(gates: Gates) -> String {
+    let named = [
+        ("uncommitted", gates.uncommitted),
+        ("unpushed", gates.unpushed),
+        ("stashed", gates.stashed),
+    ];
+    let mut blocking = Vec::new();
+    for (name, gate) in named {
+        match gate {
+            Gate::Clear => {}
+            Gate::Present => blocking.push(name.to_owned()),
+            Gate::ProbeError => blocking.push(format!("{name}?")),
+        }
+    }
+    if blocking.is_empty() { "clear".into() } else { blocking.join(", ") }
 }
 
 pub(crate) fn salvage(tool: &Tool, station: &Station, listing: Listing) -> Result<()> {

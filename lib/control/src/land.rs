@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 use grid_forge::{Forge, Found, Proposal};
-use grid_git::{Landing, Repo};
+use grid_git::{Committed, Landing, ProposedBranch, Repo, Verification};
 use grid_model::pr::Report;
 use grid_model::report::{Exit, Land, LandOutcome, Pr, PrState};
 use grid_model::settings::Template;
@@ -69,14 +69,14 @@ fn take_steps(
     };
     let (title, body) =
         (render("land.title", &settings.title, TITLE)?, render("land.body", &settings.body, BODY)?);
-    let (mut head, committed) =
+    let Committed { mut head, is_new: committed } =
         landing.commit(|| render("land.commit_message", &settings.commit_message, MESSAGE))?;
     (land.head, land.committed) = (Some(head.clone()), committed);
 
-    let mut standing = landing.standing(&head)?;
+    let mut standing = landing.remote_branch(&head)?;
     if let Some(rejoined) = landing.rejoin(&standing)? {
         (land.head, standing, head) =
-            (Some(rejoined.clone()), landing.standing(&rejoined)?, rejoined);
+            (Some(rejoined.clone()), landing.remote_branch(&rejoined)?, rejoined);
     }
     land.pushed = standing.is_pushed;
     let (trajectory, about) = (Trajectory::of(station), About::job(job));
@@ -115,7 +115,7 @@ fn take_steps(
     land.verify_log = landing.verify_log();
     // Verifying takes long enough for people to act on a branch that they can see.
     if verify(&trajectory, &about, landing, &head)? && standing.is_published() {
-        (known, standing) = (look()?, landing.standing(&head)?);
+        (known, standing) = (look()?, landing.remote_branch(&head)?);
         land.pushed = standing.is_pushed;
         known.ensure_not_ended(job)?;
         landing.ensure_pushable(&standing)?;
@@ -172,9 +172,13 @@ impl Proposals {
         let found = forge.map(|forge| forge.find(branch)).transpose()?.unwrap_or_default();
         let own = match claim.and_then(|claim| Some((claim.proposed()?, claim.open_pr))) {
             None => None,
-            Some((head, _)) if forge.is_none() => {
-                repo.proposals(&repo.remote_now()?, &[(branch, Some(head))])?.pop().flatten()
-            }
+            Some((head, _)) if forge.is_none() => repo
+                .proposals(
+                    &repo.remote_now()?,
+                    &[ProposedBranch { name: branch, last_seen: Some(head) }],
+                )?
+                .pop()
+                .flatten(),
             Some((_, number)) => found.iter().find(|found| found.pr.number == number).map(|own| {
                 let (head, base) = (own.head.clone(), own.base.clone());
                 Pr { report: Some(Report { head, base, ..Report::default() }), ..own.pr.clone() }
@@ -208,6 +212,7 @@ fn verify(
     head: &str,
 ) -> Result<bool> {
     let (began, verdict) = (Instant::now(), landing.verify(head));
+    let verdict = verdict.map(|verification| verification == Verification::Passed);
     let (outcome, reason) = match verdict.as_ref().map_err(Problem::of) {
         Ok(true) => ("passed", None),
         Err(problem) if problem.code == Code::VerifyFailed => ("failed", Some(problem.message)),

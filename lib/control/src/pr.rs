@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use grid_forge::Forge;
-use grid_git::Repo;
+use grid_git::{ProposedBranch, Repo};
 use grid_model::pr::{CheckState, Mergeable};
 use grid_model::report::{Land, Pr, PrState};
 use grid_model::{BeadId, Code, Job, Problem};
@@ -153,7 +153,7 @@ fn from_git(station: &Station, repo: &Repo, asked: &[Asked]) -> Result<Vec<Optio
         let Asked { place, known, landed } = &asked[*at];
         let seen =
             known.as_ref().and_then(|known| known.report.as_ref()).map(|report| &*report.head);
-        (&*place.branch, seen.or(landed.as_deref()))
+        ProposedBranch { name: &place.branch, last_seen: seen.or(landed.as_deref()) }
     });
     let judged = if open.is_empty() {
         Vec::new()

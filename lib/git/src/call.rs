@@ -42,13 +42,13 @@ impl Git {
         Self { run: change(self.run), ..self }
     }
 
-    pub(crate) fn set(self, setting: &str) -> Self {
+    pub(crate) fn with_config(self, setting: &str) -> Self {
         self.args(["-c", setting])
     }
 
     /// For what runs under the repository's lock, where a hook that calls grid would wait for ever.
     pub(crate) fn without_hooks(self) -> Self {
-        self.set("core.hooksPath=/dev/null")
+        self.with_config("core.hooksPath=/dev/null")
     }
 
     /// For what only reads a worktree whose agent may be at work.
@@ -57,7 +57,7 @@ impl Git {
     }
 
     /// The command and its fixed options, separated by blanks.
-    pub(crate) fn verb(self, words: &str) -> Self {
+    pub(crate) fn subcommand(self, words: &str) -> Self {
         let name = format!("git {}", words.split(' ').next().unwrap_or(""));
         self.map(|run| run.named(name).args(words.split(' ')))
     }
@@ -79,7 +79,7 @@ impl Git {
     }
 
     /// Gives paths on stdin, each ended by a NUL.
-    pub(crate) fn paths(self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
+    pub(crate) fn stdin_paths(self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
         let ended =
             paths.into_iter().map(|path| [path.as_ref().as_os_str().as_bytes(), b"\0"].concat());
         self.stdin(ended.flatten().collect::<Vec<_>>())
@@ -128,12 +128,12 @@ impl Git {
     }
 
     /// The paths that a command with `-z` prints.
-    pub(crate) fn listed(self) -> Result<Vec<PathBuf>> {
+    pub(crate) fn path_list(self) -> Result<Vec<PathBuf>> {
         Ok(fields(&self.or_fail(Code::GitFailed)?.stdout).map(path_of).collect())
     }
 
     /// For commands whose exit status 1 means "no".
-    pub(crate) fn answer(self) -> Result<Option<Output>> {
+    pub(crate) fn optional_output(self) -> Result<Option<Output>> {
         let output = self.output()?;
         match output.status.code() {
             Some(0) => Ok(Some(output)),
@@ -142,8 +142,8 @@ impl Git {
         }
     }
 
-    pub(crate) fn maybe_text(self) -> Result<Option<String>> {
-        Ok(self.answer()?.map(|output| output.text()))
+    pub(crate) fn optional_text(self) -> Result<Option<String>> {
+        Ok(self.optional_output()?.map(|output| output.text()))
     }
 }
 

@@ -10,7 +10,7 @@ pub(crate) struct Config(Vec<(String, Option<String>)>);
 
 impl Config {
     pub(crate) fn read(git: Git) -> Result<Self> {
-        let listing = git.verb("config -z --list").text()?;
+        let listing = git.subcommand("config -z --list").text()?;
         let entry = |entry: &str| match entry.split_once('\n') {
             Some((key, value)) => (key.into(), Some(value.into())),
             None => (entry.into(), None),

@@ -8,7 +8,7 @@ use anyhow::Result;
 use grid_station::Place;
 
 use crate::call::Git;
-use crate::repo::local;
+use crate::repo::branch_ref;
 use crate::status::ScratchIndex;
 use crate::{Base, Repo};
 
@@ -20,25 +20,27 @@ impl Repo<'_> {
     pub fn diff(&self, place: &Place) -> Result<String> {
         let output = tempfile::NamedTempFile::new()?;
         let diff = |git: Git| {
-            let git = git.set("core.quotePath=false").set("core.bigFileThreshold=1m");
-            git.verb("diff --no-ext-diff --no-textconv --no-color --stat=76 --patch --output")
+            let git =
+                git.with_config("core.quotePath=false").with_config("core.bigFileThreshold=1m");
+            git.subcommand("diff --no-ext-diff --no-textconv --no-color --stat=76 --patch --output")
                 .arg(output.path())
         };
         let base_on = |branch| anyhow::Ok(Base { remote: self.remote()?.into(), branch });
         if !place.path.exists()
-            && let Some(pushed) = self.commit_of(&base_on(place.branch.clone())?.tracking())?
+            && let Some(pushed) = self.commit_of(&base_on(place.branch.clone())?.tracking_ref())?
         {
-            let range = format!("{}...{pushed}", self.base_within(Duration::MAX)?.tracking());
-            diff(self.wary_git(&place.substation.repository.root)).args([&range, "--"]).run()?;
+            let range = format!("{}...{pushed}", self.base_within(Duration::MAX)?.tracking_ref());
+            diff(self.strict_git(&place.substation.repository.root)).args([&range, "--"]).run()?;
         } else {
             let tree = self.ready_tree(place)?;
             let tip = self
-                .commit_of(&base_on(tree.marker.base.clone())?.tracking())?
-                .map(|tip| self.merge_base(&local(&place.branch), &tip))
+                .commit_of(&base_on(tree.marker.base.clone())?.tracking_ref())?
+                .map(|tip| self.merge_base(&branch_ref(&place.branch), &tip))
                 .transpose()?;
-            let git = self.wary_git(&place.path).set("core.safecrlf=false").amid_changes();
+            let git =
+                self.strict_git(&place.path).with_config("core.safecrlf=false").amid_changes();
             let scratch = ScratchIndex::of(git, &tree.admin)?;
-            scratch.git.clone().verb("add --all --intent-to-add").run()?;
+            scratch.git.clone().subcommand("add --all --intent-to-add").run()?;
             let from = tip.flatten().unwrap_or(tree.marker.base_sha.clone());
             diff(scratch.git.clone()).args([&from, "--"]).run()?;
         }

@@ -13,20 +13,20 @@ const GITLINK: u32 = 0o160000;
 const ASSUME_UNCHANGED: u16 = 0x8000;
 
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct Oddities {
+pub(crate) struct IndexFlags {
     pub(crate) assumed: Vec<PathBuf>,
     pub(crate) skipped: Vec<PathBuf>,
     pub(crate) gitlinks: Vec<PathBuf>,
 }
 
-impl Oddities {
+impl IndexFlags {
     pub(crate) fn of(git: Git, index: &Path, hash_bytes: usize) -> Result<Self> {
         let bytes = store::found(fs::read(index), index)?.unwrap_or_default();
         if is_plain(&bytes, hash_bytes).is_some() {
             return Ok(Self::default());
         }
         let mut found = Self::default();
-        let listing = git.verb("ls-files -z -v --stage").or_fail(Code::GitFailed)?.stdout;
+        let listing = git.subcommand("ls-files -z -v --stage").or_fail(Code::GitFailed)?.stdout;
         for row in fields(&listing) {
             let path = path_of(row.splitn(2, |byte| *byte == b'\t').nth(1).unwrap_or_default());
             let lists = [
@@ -49,9 +49,9 @@ impl Oddities {
         {
             if !paths.is_empty() {
                 git.clone()
-                    .verb("update-index")
+                    .subcommand("update-index")
                     .args([option, "-z", "--stdin"])
-                    .paths(paths)
+                    .stdin_paths(paths)
                     .run()?;
             }
         }

@@ -9,7 +9,7 @@ use grid_station::Place;
 
 use crate::Repo;
 use crate::call::{fields, path_of};
-use crate::repo::local;
+use crate::repo::branch_ref;
 
 /// How many of the base's latest commits are read, and how many of those are merged with.
 const SCANNED: &str = "--max-count=2000";
@@ -28,9 +28,9 @@ impl Repo<'_> {
         }
         let changed: HashSet<_> = self
             .git()
-            .verb("diff-tree -r -z --name-only --no-renames --ignore-submodules=none")
+            .subcommand("diff-tree -r -z --name-only --no-renames --ignore-submodules=none")
             .args([&fork, tip])
-            .listed()?
+            .path_list()?
             .into_iter()
             .collect();
         if changed.is_empty() || fork == base_tip {
@@ -38,14 +38,14 @@ impl Repo<'_> {
         }
         let commits = self
             .git()
-            .verb("rev-list --first-parent --reverse --parents")
+            .subcommand("rev-list --first-parent --reverse --parents")
             .args([SCANNED, base_tip, &format!("^{fork}")])
             .lines()?;
         let pairs =
             commits.iter().map(|line| line.split(' ').take(2).collect::<Vec<_>>().join(" ") + "\n");
         let log = self
             .git()
-            .verb("diff-tree --stdin -r -z --name-only --no-renames --ignore-submodules=none")
+            .subcommand("diff-tree --stdin -r -z --name-only --no-renames --ignore-submodules=none")
             .stdin(pairs.collect::<String>())
             .or_fail(Code::GitFailed)?
             .stdout;
@@ -78,8 +78,8 @@ impl Repo<'_> {
         let Some(fork) = self.merge_base(tip, base_tip)?.filter(|fork| fork != tip) else {
             return Ok(false);
         };
-        let diff = self.git().verb("diff-tree --quiet -r --ignore-submodules=none");
-        Ok(diff.args([&fork, tip]).answer()?.is_some())
+        let diff = self.git().subcommand("diff-tree --quiet -r --ignore-submodules=none");
+        Ok(diff.args([&fork, tip]).optional_output()?.is_some())
     }
 
     /// Whether picking `commit` onto `tip` would change nothing.
@@ -95,7 +95,7 @@ impl Repo<'_> {
     fn undoes_part_of(&self, commit: &str, fork: &str, tip: &str) -> Result<bool> {
         let earlier = self
             .git()
-            .verb("rev-list --first-parent --skip=1")
+            .subcommand("rev-list --first-parent --skip=1")
             .args([EARLIER, tip, &format!("^{fork}")])
             .lines()?;
         for taken in earlier.iter().filter(|_| commit != fork) {
@@ -112,7 +112,7 @@ impl Repo<'_> {
     }
 
     /// Whether the base lacks a commit's change now, as it does again after a revert.
-    pub(crate) fn is_lacking(&self, tip: &str, base_tip: &str) -> Result<bool> {
+    pub(crate) fn base_lacks_change(&self, tip: &str, base_tip: &str) -> Result<bool> {
         Ok(!self.is_merged(tip, base_tip)? || self.merge_changes(base_tip, tip)? == Some(true))
     }
 
@@ -126,10 +126,12 @@ impl Repo<'_> {
         let drivers = self.config.subsections("merge", "driver");
         let git = drivers
             .iter()
-            .fold(self.git(), |git, name| git.set(&format!("merge.{name}.driver=false")));
-        let merged =
-            git.verb("merge-tree --write-tree --no-messages").args([commit, tip]).maybe_text()?;
-        let before = || self.git().verb("rev-parse").arg(format!("{commit}^{{tree}}")).text();
+            .fold(self.git(), |git, name| git.with_config(&format!("merge.{name}.driver=false")));
+        let merged = git
+            .subcommand("merge-tree --write-tree --no-messages")
+            .args([commit, tip])
+            .optional_text()?;
+        let before = || self.git().subcommand("rev-parse").arg(format!("{commit}^{{tree}}")).text();
         merged.map(|merged| Ok(merged != before()?)).transpose()
     }
 
@@ -146,11 +148,11 @@ impl Repo<'_> {
         let base = match self.fetch(age) {
             // Where there is nowhere to land, only a branch here can hold work.
             Err(error) if [Code::NoRemote, Code::NoBase].contains(&Problem::of(&error).code) => {
-                return Ok(!self.tips([local(&place.branch)])?.is_empty());
+                return Ok(!self.tips([branch_ref(&place.branch)])?.is_empty());
             }
             fetched => fetched?,
         };
-        let tips = self.tips([local(&place.branch), base.mirror(&place.branch)])?;
+        let tips = self.tips([branch_ref(&place.branch), base.tracking_ref_of(&place.branch)])?;
         let mut heads: HashSet<_> = tips.into_values().map(|tip| tip.sha).collect();
         // A head that git has forgotten since has no ref left, and nothing to be merged from.
         heads.extend(landed.map(|head| self.commit_of(head)).transpose()?.flatten());

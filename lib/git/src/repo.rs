@@ -118,7 +118,7 @@ impl<'a> Repo<'a> {
     pub fn identity(&self) -> Result<String> {
         let mut identity = String::new();
         for role in ["GIT_COMMITTER_IDENT", "GIT_AUTHOR_IDENT"] {
-            let output = self.git().verb("var").arg(role).output()?;
+            let output = self.git().subcommand("var").arg(role).output()?;
             if !output.status.success() {
                 bail!(
                     Code::NoIdentity
@@ -137,8 +137,12 @@ impl<'a> Repo<'a> {
         refs: impl IntoIterator<Item = String>,
     ) -> Result<HashMap<String, Tip>> {
         let format = "--format=%(refname) %(objectname) %(worktreepath)%00";
-        let output =
-            self.git().verb("for-each-ref").arg(format).args(refs).or_fail(Code::GitFailed)?;
+        let output = self
+            .git()
+            .subcommand("for-each-ref")
+            .arg(format)
+            .args(refs)
+            .or_fail(Code::GitFailed)?;
         // git skips a broken ref with a warning, which would make it look absent.
         if output.stderr.contains("broken ref") {
             bail!(output.failure(Code::GitFailed));
@@ -155,18 +159,23 @@ impl<'a> Repo<'a> {
 
     pub(crate) fn commit_of(&self, name: &str) -> Result<Option<String>> {
         self.git()
-            .verb("rev-parse -q --verify --end-of-options")
+            .subcommand("rev-parse -q --verify --end-of-options")
             .arg(format!("{name}^{{commit}}"))
-            .maybe_text()
+            .optional_text()
     }
 
     pub(crate) fn is_ancestor(&self, older: &str, newer: &str) -> Result<bool> {
         Ok(older == newer
-            || self.git().verb("merge-base --is-ancestor").args([older, newer]).answer()?.is_some())
+            || self
+                .git()
+                .subcommand("merge-base --is-ancestor")
+                .args([older, newer])
+                .optional_output()?
+                .is_some())
     }
 
     pub(crate) fn merge_base(&self, one: &str, other: &str) -> Result<Option<String>> {
-        self.git().verb("merge-base").args([one, other]).maybe_text()
+        self.git().subcommand("merge-base").args([one, other]).optional_text()
     }
 
     /// Keeps the worktrees folder out of the root checkout's status, and lets tools that start in a
@@ -198,6 +207,6 @@ impl<'a> Repo<'a> {
     }
 }
 
-pub(crate) fn local(branch: &str) -> String {
+pub(crate) fn branch_ref(branch: &str) -> String {
     format!("refs/heads/{branch}")
 }

@@ -10,44 +10,51 @@ use grid_station::Place;
 use grid_sys::Lock;
 
 use crate::call::fields;
-use crate::repo::local;
-use crate::shared::rewritten;
+use crate::repo::branch_ref;
+use crate::shared::branch_rewritten;
 use crate::{Base, Repo};
 
 /// The remote's base and branches at one moment. Asking for it fetches nothing.
-pub struct Remote {
+pub struct RemoteSnapshot {
     base: Base,
     heads: std::collections::HashMap<String, String>,
 }
 
-impl Remote {
+/// A branch that may have been pushed for review.
+pub struct ProposedBranch<'a> {
+    pub name: &'a str,
+    /// The commit at which the branch was last seen, for the case that it has been deleted since.
+    pub last_seen: Option<&'a str>,
+}
+
+impl RemoteSnapshot {
     /// What is known of a branch stays true for as long as this stays the same.
     pub fn state_of(&self, branch: &str) -> String {
-        let tip = |name: &str| self.heads.get(&local(name)).map_or("gone", String::as_str);
+        let tip = |name: &str| self.heads.get(&branch_ref(name)).map_or("gone", String::as_str);
         format!("{} {}", tip(&self.base.branch), tip(branch))
     }
 }
 
 impl Repo<'_> {
-    pub fn remote_now(&self) -> Result<Remote> {
-        Ok(Remote { base: self.base()?, heads: self.remote_heads()? })
+    pub fn remote_now(&self) -> Result<RemoteSnapshot> {
+        Ok(RemoteSnapshot { base: self.base()?, heads: self.remote_heads()? })
     }
 
     /// How each branch stands against the base. With it comes the commit at which it was last seen,
     /// for the case that it has been deleted. Gives nothing for one that never was there.
     pub fn proposals(
         &self,
-        remote: &Remote,
-        branches: &[(&str, Option<&str>)],
+        remote: &RemoteSnapshot,
+        branches: &[ProposedBranch],
     ) -> Result<Vec<Option<Pr>>> {
-        let mirror = |name: &str| remote.base.mirror(name);
-        let names = || [mirror("grid/"), remote.base.tracking()];
+        let mirror = |name: &str| remote.base.tracking_ref_of(name);
+        let names = || [mirror("grid/"), remote.base.tracking_ref()];
         let mut tips = self.tips(names())?;
         let is_current = |name: &str| {
-            tips.get(&mirror(name)).map(|tip| &tip.sha) == remote.heads.get(&local(name))
+            tips.get(&mirror(name)).map(|tip| &tip.sha) == remote.heads.get(&branch_ref(name))
         };
         if !is_current(&remote.base.branch)
-            || !branches.iter().all(|(branch, _)| is_current(branch))
+            || !branches.iter().all(|branch| is_current(branch.name))
         {
             self.fetch(Duration::ZERO)?;
             tips = self.tips(names())?;
@@ -56,11 +63,11 @@ impl Repo<'_> {
         // Most branches simply go on from the base, and one call shows which.
         let ahead = self
             .git()
-            .verb("for-each-ref --format=%(objectname) --contains")
+            .subcommand("for-each-ref --format=%(objectname) --contains")
             .arg(&base_tip)
             .arg(mirror("grid/"));
         let ahead: HashSet<_> = ahead.lines()?.into_iter().filter(|tip| *tip != base_tip).collect();
-        let judge = |(branch, seen_at): &(&str, Option<&str>)| {
+        let judge = |ProposedBranch { name: branch, last_seen: seen_at }: &ProposedBranch| {
             let tip = tips.get(&mirror(branch)).map(|tip| tip.sha.clone());
             let Some(head) = tip.clone().or(seen_at.map(String::from)) else { return Ok(None) };
             let mut report = Report { head, base: remote.base.branch.clone(), ..Report::default() };
@@ -101,7 +108,7 @@ impl Repo<'_> {
     fn conflicts(&self, one: &str, other: &str) -> Result<Vec<String>> {
         let output = self
             .git()
-            .verb("merge-tree --write-tree --name-only --no-messages -z")
+            .subcommand("merge-tree --write-tree --name-only --no-messages -z")
             .args([one, other])
             .output()?;
         match output.status.code() {
@@ -125,35 +132,37 @@ impl<'a> Repo<'a> {
     pub fn catch_up(&'a self, place: &Place, _step: &Lock) -> Result<()> {
         let mut tree = self.ready_tree(place)?;
         let base = self.fetch_base(&tree.marker.base, Duration::ZERO)?;
-        let (mirror, status) = (base.mirror(&place.branch), tree.status()?);
+        let (mirror, status) = (base.tracking_ref_of(&place.branch), tree.status()?);
         let (Some(theirs), Some(ours)) = (self.commit_of(&mirror)?, &status.head) else {
             return Ok(());
         };
         let is_fit = || {
             status.branch.as_ref() == Some(&place.branch)
-                && tree.ensure_settled(Some(&status)).is_ok()
+                && tree.ensure_no_unfinished_operation(Some(&status)).is_ok()
         };
         let has_theirs = if let Some(shared) = self.forced_off(place, &base, ours, &theirs)? {
             // The reaper salvages what the reflog names.
-            let follow = tree.git().set("core.logAllRefUpdates=true").verb("reset -q --keep");
+            let follow =
+                tree.git().with_config("core.logAllRefUpdates=true").subcommand("reset -q --keep");
             let has_followed = is_fit()
                 && self.is_ancestor(ours, &shared)?
-                && tree.sort(&status)?.work.is_empty()
+                && tree.classify(&status)?.work.is_empty()
                 && follow.args([&theirs, "--"]).output()?.status.success();
             if !has_followed {
-                bail!(rewritten(place, &base, &shared));
+                bail!(branch_rewritten(place, &base, &shared));
             }
             true
         } else {
-            let merge =
-                tree.git().verb("merge -q --ff --no-edit --no-autostash --no-squash --commit");
+            let merge = tree
+                .git()
+                .subcommand("merge -q --ff --no-edit --no-autostash --no-squash --commit");
             self.is_ancestor(&theirs, ours)?
                 || is_fit()
                     && self.conflicts(ours, &theirs)?.is_empty()
                     && merge.arg(&mirror).output()?.status.success()
         };
         if has_theirs {
-            self.note_shared(place, &theirs)?;
+            self.record_shared_head(place, &theirs)?;
             tree.marker.built_on = Some(theirs);
             tree.save_marker()?;
         }

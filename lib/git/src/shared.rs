@@ -42,12 +42,12 @@ impl Repo<'_> {
     }
 
     /// Notes that the branch holds this commit both here and on the remote.
-    pub(crate) fn note_shared(&self, place: &Place, head: &str) -> Result<()> {
+    pub(crate) fn record_shared_head(&self, place: &Place, head: &str) -> Result<()> {
         self.change_shared(place, |shared| shared.head = Some(head.into()))
     }
 
     /// Notes that a landing has moved the remote's branch from one commit to another.
-    pub(crate) fn note_push(&self, place: &Place, from: Option<&str>, to: &str) -> Result<()> {
+    pub(crate) fn record_push(&self, place: &Place, from: Option<&str>, to: &str) -> Result<()> {
         self.change_shared(place, |shared| {
             shared.head = Some(to.into());
             let from = from.map(|from| format!("^{from}"));
@@ -68,7 +68,7 @@ impl Repo<'_> {
             return Ok(None);
         };
         let beyond = |tip: &str| {
-            self.commits(&[tip.into(), format!("^{theirs}"), format!("^{}", base.tracking())])
+            self.commits(&[tip.into(), format!("^{theirs}"), format!("^{}", base.tracking_ref())])
         };
         let dropped = beyond(&shared)?;
         if dropped.is_empty() || self.is_ancestor(ours, theirs)? {
@@ -86,7 +86,7 @@ impl Repo<'_> {
         ours: &str,
         theirs: &str,
     ) -> Result<bool> {
-        let not_base = format!("^{}", base.tracking());
+        let not_base = format!("^{}", base.tracking_ref());
         let mut others = self.commits(&[
             "--cherry-pick".into(),
             "--right-only".into(),
@@ -107,12 +107,16 @@ impl Repo<'_> {
 
     /// A commit that git has forgotten is in no branch, and counts for nothing.
     fn commits(&self, revisions: &[String]) -> Result<HashSet<String>> {
-        let list = self.git().verb("rev-list --ignore-missing").args(revisions).arg("--");
+        let list = self.git().subcommand("rev-list --ignore-missing").args(revisions).arg("--");
         Ok(list.lines()?.into_iter().collect())
     }
 }
 
-pub(crate) fn rewritten(Place { branch, path, .. }: &Place, base: &Base, shared: &str) -> Problem {
+pub(crate) fn branch_rewritten(
+    Place { branch, path, .. }: &Place,
+    base: &Base,
+    shared: &str,
+) -> Problem {
     let (remote, shared) = (&base.remote, text::head(shared, 12));
     Code::BranchRewritten
         .error(format!(

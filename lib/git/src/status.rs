@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use crate::Repo;
 use crate::call::{Git, fields, path_of};
-use crate::index::Oddities;
+use crate::index::IndexFlags;
 
 const DISTRUST: [&str; 6] = [
     "core.fsmonitor=false",
@@ -62,7 +62,7 @@ pub(crate) struct Status {
     pub(crate) entries: Vec<Entry>,
     /// The ignored folders.
     pub(crate) caches: Vec<PathBuf>,
-    pub(crate) oddities: Oddities,
+    pub(crate) index_flags: IndexFlags,
     /// The git directories of the submodules that are checked out, at any depth.
     pub(crate) modules: Vec<(PathBuf, PathBuf)>,
 }
@@ -88,13 +88,14 @@ impl ScratchIndex {
 
 impl Repo<'_> {
     /// git for looking at, or staging, the files in `top`.
-    pub(crate) fn wary_git(&self, top: &Path) -> Git {
-        let git = DISTRUST.into_iter().fold(self.git_at(top), Git::set);
+    pub(crate) fn strict_git(&self, top: &Path) -> Git {
+        let git = DISTRUST.into_iter().fold(self.git_at(top), Git::with_config);
         // Where the filesystem keeps no modes, every file looks executable.
         let keeps_modes =
             fs::metadata(top.join(".git")).is_ok_and(|file| file.permissions().mode() & 0o100 == 0);
-        let git = if top.join(".GIT").exists() { git } else { git.set("core.ignoreCase=false") };
-        if keeps_modes { git.set("core.fileMode=true") } else { git }
+        let git =
+            if top.join(".GIT").exists() { git } else { git.with_config("core.ignoreCase=false") };
+        if keeps_modes { git.with_config("core.fileMode=true") } else { git }
     }
 
     pub(crate) fn hash_bytes(&self) -> usize {
@@ -103,20 +104,21 @@ impl Repo<'_> {
 
     /// Takes no lock and writes nothing.
     pub(crate) fn status(&self, top: &Path, git_dir: &Path) -> Result<Status> {
-        let git = self.wary_git(top);
-        let mut oddities = Oddities::of(git.clone(), &git_dir.join("index"), self.hash_bytes())?;
-        if !oddities.skipped.is_empty() && is_sparse(git.clone())? {
-            oddities.skipped.retain(|path| top.join(path).symlink_metadata().is_ok());
+        let git = self.strict_git(top);
+        let mut index_flags =
+            IndexFlags::of(git.clone(), &git_dir.join("index"), self.hash_bytes())?;
+        if !index_flags.skipped.is_empty() && is_sparse(git.clone())? {
+            index_flags.skipped.retain(|path| top.join(path).symlink_metadata().is_ok());
         }
         let scratch =
-            oddities.has_flags().then(|| ScratchIndex::of(git.clone(), git_dir)).transpose()?;
+            index_flags.has_flags().then(|| ScratchIndex::of(git.clone(), git_dir)).transpose()?;
         let git = scratch.as_ref().map_or(git, |scratch| scratch.git.clone());
-        oddities.clear_flags(&git)?;
+        index_flags.clear_flags(&git)?;
         // Threads cost more than they save, since many worktrees are looked at side by side.
         let output = git
-            .set("core.preloadIndex=false")
+            .with_config("core.preloadIndex=false")
             .arg("--no-optional-locks")
-            .verb("status --porcelain=v2 -z --branch --no-ahead-behind --no-renames --untracked-files=all --ignored=matching --ignore-submodules=dirty")
+            .subcommand("status --porcelain=v2 -z --branch --no-ahead-behind --no-renames --untracked-files=all --ignored=matching --ignore-submodules=dirty")
             .or_fail(Code::GitFailed)?;
         // git exits 0 after it has skipped a folder that it could not read.
         let is_blind = |line: &&str| {
@@ -135,8 +137,8 @@ impl Repo<'_> {
                 text::one_line(warning)
             )));
         }
-        let mut status = Status { oddities, ..parse(&output.stdout) };
-        for link in status.oddities.gitlinks.clone() {
+        let mut status = Status { index_flags, ..parse(&output.stdout) };
+        for link in status.index_flags.gitlinks.clone() {
             self.add_submodule(&mut status, top, link)?;
         }
         Ok(status)
@@ -169,7 +171,8 @@ impl Repo<'_> {
 }
 
 fn is_sparse(git: Git) -> Result<bool> {
-    Ok(git.verb("config --bool core.sparseCheckout").maybe_text()?.as_deref() == Some("true"))
+    Ok(git.subcommand("config --bool core.sparseCheckout").optional_text()?.as_deref()
+        == Some("true"))
 }
 
 fn parse(listing: &[u8]) -> Status {
@@ -212,8 +215,8 @@ pub(crate) fn stage(git: &Git, entries: &[&Entry]) -> Result<()> {
     for (options, entries) in [("--force-remove", gone), ("--add --remove --replace", present)] {
         if !entries.is_empty() {
             git.clone()
-                .verb(&format!("update-index {options} -z --stdin"))
-                .paths(entries.iter().map(|entry| &entry.path))
+                .subcommand(&format!("update-index {options} -z --stdin"))
+                .stdin_paths(entries.iter().map(|entry| &entry.path))
                 .run()?;
         }
     }

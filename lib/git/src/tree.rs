@@ -12,8 +12,8 @@ use grid_sys::store;
 use serde::{Deserialize, Serialize};
 
 use crate::Repo;
-use crate::byproducts::Pending;
 use crate::call::Git;
+use crate::generated_files::Pending;
 use crate::status::{Kind, Status};
 use crate::upstream::current_branch;
 
@@ -48,7 +48,8 @@ pub(crate) struct Marker {
     /// The fingerprint of each file as provisioning left it.
     pub(crate) provided: BTreeMap<String, String>,
     /// The time and size of each file that verify, tear-down or a commit hook left.
-    pub(crate) litter: BTreeMap<String, String>,
+    #[serde(rename = "litter")]
+    pub(crate) generated_files: BTreeMap<String, String>,
     pub(crate) pending: Option<Pending>,
     /// The digest of the last commit and command that passed verification.
     pub(crate) verified: Option<String>,
@@ -129,7 +130,7 @@ impl<'a> Repo<'a> {
         }
         let git = self.git_at(path);
         if self.config.is_on("extensions.worktreeconfig")
-            && Path::new(&git.clone().verb("rev-parse --show-toplevel").text()?) != path
+            && Path::new(&git.clone().subcommand("rev-parse --show-toplevel").text()?) != path
         {
             bail!(refuse("is set up so that git acts on another folder"));
         }
@@ -255,8 +256,8 @@ impl Tree<'_> {
         self.repo.git_at(&self.place.path)
     }
 
-    pub(crate) fn wary_git(&self) -> Git {
-        self.repo.wary_git(&self.place.path)
+    pub(crate) fn strict_git(&self) -> Git {
+        self.repo.strict_git(&self.place.path)
     }
 
     pub(crate) fn status(&self) -> Result<Status> {
@@ -272,7 +273,7 @@ impl Tree<'_> {
     }
 
     /// Refuses while a git operation has been begun here and not finished.
-    pub(crate) fn ensure_settled(&self, status: Option<&Status>) -> Result<()> {
+    pub(crate) fn ensure_no_unfinished_operation(&self, status: Option<&Status>) -> Result<()> {
         let refuse = |what: &str| {
             Code::OperationUnfinished
                 .error(format!("{what} is unfinished in the worktree of {}", self.place.bead))
@@ -282,7 +283,13 @@ impl Tree<'_> {
         for (name, what) in OPERATIONS {
             let is_ref = in_reftable && name.ends_with("_HEAD");
             if store::exists(&self.admin.join(name))?
-                || is_ref && self.git().verb("rev-parse -q --verify").arg(name).answer()?.is_some()
+                || is_ref
+                    && self
+                        .git()
+                        .subcommand("rev-parse -q --verify")
+                        .arg(name)
+                        .optional_output()?
+                        .is_some()
             {
                 bail!(refuse(what));
             }

@@ -24,12 +24,12 @@ pub struct Base {
 
 impl Base {
     /// The local ref that mirrors one of the remote's branches.
-    pub(crate) fn mirror(&self, branch: &str) -> String {
+    pub(crate) fn tracking_ref_of(&self, branch: &str) -> String {
         format!("refs/remotes/{}/{branch}", self.remote)
     }
 
-    pub(crate) fn tracking(&self) -> String {
-        self.mirror(&self.branch)
+    pub(crate) fn tracking_ref(&self) -> String {
+        self.tracking_ref_of(&self.branch)
     }
 }
 
@@ -75,13 +75,13 @@ impl Repo<'_> {
     pub fn urls(&self) -> Result<Vec<String>> {
         let mut urls = vec![self.url()?.to_owned()];
         if !self.config.subsections("url", "insteadof").is_empty() {
-            urls.push(self.git().verb("ls-remote --get-url").arg(self.remote()?).text()?);
+            urls.push(self.git().subcommand("ls-remote --get-url").arg(self.remote()?).text()?);
         }
         Ok(urls)
     }
 
     /// git reads a relative path to a remote from where it runs, so from a worktree it needs help.
-    pub(crate) fn with_remote_anchored(&self, mut git: Git) -> Result<Git> {
+    pub(crate) fn with_absolute_remote(&self, mut git: Git) -> Result<Git> {
         let prefix = format!("remote.{}.", self.remote()?);
         let urls = self.config.under(&prefix).filter(|(key, _)| ["url", "pushurl"].contains(key));
         let paths = urls
@@ -144,7 +144,8 @@ impl Repo<'_> {
         if let Some(branch) = self.substation.base.clone() {
             return Ok(Base { remote, branch });
         }
-        let listing = ask(self.git().verb("ls-remote --symref").args([&remote, "HEAD"]))?.text();
+        let listing =
+            ask(self.git().subcommand("ls-remote --symref").args([&remote, "HEAD"]))?.text();
         let head = listing
             .lines()
             .find_map(|line| line.strip_prefix("ref: refs/heads/")?.strip_suffix("\tHEAD"));
@@ -210,11 +211,11 @@ impl Repo<'_> {
             return Ok(());
         }
         let specs = [&*base.branch, "grid/*"]
-            .map(|name| format!("+refs/heads/{name}:{}", base.mirror(name)));
+            .map(|name| format!("+refs/heads/{name}:{}", base.tracking_ref_of(name)));
         let fetch = self.fetcher().arg("--prune").arg(&base.remote).args(specs);
         match self.run_locked(fetch, &lock).and_then(answered) {
             Err(error) if error.to_string().contains("couldn't find remote ref") => {
-                bail!(self.no_base(base)?)
+                bail!(self.missing_base(base)?)
             }
             fetched => fetched.and_then(|_| self.note_asked("fetch", &base.branch, at)),
         }
@@ -222,12 +223,12 @@ impl Repo<'_> {
 
     /// A fetch that changes no ref but those that it is given.
     pub(crate) fn fetcher(&self) -> Git {
-        self.git().without_hooks().verb(
+        self.git().without_hooks().subcommand(
             "fetch -q --refmap= --no-tags --no-prune-tags --no-write-fetch-head --no-recurse-submodules --no-auto-maintenance",
         )
     }
 
-    pub(crate) fn no_base(&self, Base { remote, branch }: &Base) -> Result<Problem> {
+    pub(crate) fn missing_base(&self, Base { remote, branch }: &Base) -> Result<Problem> {
         Ok(if self.commit_of("HEAD")?.is_none() {
             Code::NoBase
                 .error(format!("{} has no commits yet", self.root().display()))
@@ -240,9 +241,9 @@ impl Repo<'_> {
     }
 
     pub(crate) fn base_tip(&self, base: &Base) -> Result<String> {
-        match self.commit_of(&base.tracking())? {
+        match self.commit_of(&base.tracking_ref())? {
             Some(tip) => Ok(tip),
-            None => bail!(self.no_base(base)?),
+            None => bail!(self.missing_base(base)?),
         }
     }
 
@@ -260,7 +261,7 @@ impl Repo<'_> {
             return Ok(Vec::new());
         }
         let mut shas = Vec::new();
-        for url in self.git().verb("remote get-url --push --all").arg(remote).lines()? {
+        for url in self.git().subcommand("remote get-url --push --all").arg(remote).lines()? {
             // The URL may hold a token, so it stays out of the arguments.
             let git = self
                 .git()
@@ -273,7 +274,7 @@ impl Repo<'_> {
 }
 
 fn heads(git: Git, remote: &str) -> Result<HashMap<String, String>> {
-    let listing = ask(git.verb("ls-remote --heads").arg(remote))?.text();
+    let listing = ask(git.subcommand("ls-remote --heads").arg(remote))?.text();
     let rows = listing.lines().filter_map(|line| line.split_once('\t'));
     Ok(rows.map(|(sha, name)| (name.into(), sha.into())).collect())
 }
@@ -292,7 +293,7 @@ fn answered(output: Output) -> Result<Output> {
 }
 
 pub(crate) fn current_branch(git: Git) -> Result<Option<String>> {
-    let name = git.verb("symbolic-ref -q HEAD").maybe_text()?;
+    let name = git.subcommand("symbolic-ref -q HEAD").optional_text()?;
     Ok(name.and_then(|name| name.strip_prefix("refs/heads/").map(String::from)))
 }
 

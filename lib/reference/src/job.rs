@@ -8,7 +8,8 @@
 use grid_control::dispatch::Planned;
 use grid_control::status::{Execution, Publication};
 use grid_control::{Hold, Standing};
-use grid_model::report::{self, Exit, Gates, JobError, Land, Pr, Reap, Session, Usage};
+use grid_git::Overview;
+use grid_model::report::{Exit, JobError, Land, Pr, Reap, Session, Usage};
 use grid_model::{Bead, BeadId};
 use schemars::JsonSchema;
 
@@ -20,7 +21,7 @@ use crate::{Version, mailbox};
 pub(crate) struct Job {
     v: Version,
     bead: Bead,
-    worktree: Worktree,
+    worktree: Overview,
     session: Session,
     exit: Exit,
     land: Land,
@@ -41,21 +42,6 @@ pub(crate) struct Job {
     /// Whether a person has said that the bead's change is in the base.
     merged_by_hand: bool,
     error: JobError,
-}
-
-/// The fields from `head` on come from `grid-worktree list`.
-#[derive(JsonSchema)]
-#[schemars(transform = crate::optional_but(&["path", "branch", "base", "base_sha"]))]
-struct Worktree {
-    #[serde(flatten)]
-    record: report::Worktree,
-    head: Option<String>,
-    /// Null when no branch is checked out.
-    checked_out: Option<String>,
-    ahead: Option<u64>,
-    behind: Option<u64>,
-    gates: Gates,
-    bytes: u64,
 }
 
 /// Why the agent was sent back to its work.

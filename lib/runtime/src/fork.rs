@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use grid_git::Repo;
+use grid_git::{ForkPoint, Repo};
 use grid_mailbox::{Answer, Fork, Open, Operation, OperationId, OperationState, Outcome};
 use grid_model::report::{Exit, ExitOutcome, Session, word};
 use grid_model::settings::{AgentKind, Period};
@@ -161,7 +161,7 @@ impl Child {
             Some(child) => child,
             None => {
                 let context = context::pin(station, parent, fork.context, heard, session)?;
-                let (start, left_out) =
+                let ForkPoint { commit: start, left_out } =
                     Repo::open(station, &place.substation)?.fork(parent.worktree(), place)?;
                 json!({ "label": fork.label, "bead": place.bead, "session": session, "branch": place.branch, "worktree": place.path, "start": start, "context": context, "left_out": left_out })
             }
@@ -232,7 +232,7 @@ impl Child {
     fn result(&self, attempt: &Attempt, exit: &Exit) -> Answer {
         let commit = || {
             let repo = Repo::open(&self.station, &self.place.substation)?;
-            anyhow::Ok(repo.landing(&self.place)?.commit(|| Ok(attempt.title().into()))?.0)
+            anyhow::Ok(repo.landing(&self.place)?.commit(|| Ok(attempt.title().into()))?.head)
         };
         let trouble = |outcome, Problem { code, message, hint }| {
             Answer::trouble(outcome, code, message).with("hint", hint)

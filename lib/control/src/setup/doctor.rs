@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use grid_agents::Choice;
-use grid_git::Repo;
+use grid_git::{RegisteredRoot, Repo};
 use grid_ledger::Ledger;
 use grid_model::report::word;
 use grid_model::settings::AgentKind;
@@ -148,10 +148,11 @@ fn substation(station: &Station, substation: &Substation, is_one_of_many: bool) 
         Ok(repo) => repo,
         Err(error) => return vec![check(name("repository"), Err(error))],
     };
-    let remote =
-        repo.ensure_room_for_branches().and_then(|()| repo.register_root()).map(|(base, tip)| {
+    let remote = repo.ensure_room_for_branches().and_then(|()| repo.register_root()).map(
+        |RegisteredRoot { base, base_sha: tip }| {
             format!("{}/{} at {}", base.remote, base.branch, grid_model::text::head(&tip, 12))
-        });
+        },
+    );
     let forge = grid_forge::choose(station, &repo.urls().unwrap_or_default());
     let forge = forge.and_then(|forge| {
         forge.map_or(

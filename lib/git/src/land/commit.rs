@@ -3,18 +3,26 @@
 use anyhow::{Result, bail};
 use grid_model::{Code, Problem, text};
 
-use super::Landing;
-use crate::repo::local;
+use super::landing::Landing;
+use crate::repo::branch_ref;
 use crate::status::{self, Entry, Kind, Status};
 
+/// The result of [`Landing::commit`].
+pub struct Committed {
+    /// The commit that holds all of the worktree's work.
+    pub head: String,
+    /// Whether that commit was made just now. It was not if nothing was left to commit.
+    pub is_new: bool,
+}
+
 impl Landing<'_> {
-    /// Commits all work on the bead's branch. Gives the head, and whether a commit was made.
-    pub fn commit(&mut self, message: impl FnOnce() -> Result<String>) -> Result<(String, bool)> {
-        self.tree.note_litter()?;
+    /// Commits all work on the bead's branch.
+    pub fn commit(&mut self, message: impl FnOnce() -> Result<String>) -> Result<Committed> {
+        self.tree.record_generated_files()?;
         let (tree, status) = (&self.tree, self.tree.status()?);
-        tree.ensure_settled(Some(&status))?;
+        tree.ensure_no_unfinished_operation(Some(&status))?;
         let (copies, work): (Vec<&Entry>, Vec<_>) = tree
-            .sort(&status)?
+            .classify(&status)?
             .work
             .into_iter()
             .partition(|entry| tree.marker.copies.contains(&entry.name()));
@@ -34,18 +42,18 @@ impl Landing<'_> {
         self.ensure_no_rewind(&status, &work)?;
         self.ensure_no_markers(&work)?;
         let head = self.return_to_branch(&status)?;
-        let git = tree.wary_git();
+        let git = tree.strict_git();
         if copies.iter().any(|entry| entry.is_staged()) {
             git.clone()
                 .arg("--literal-pathspecs")
-                .verb("reset -q --pathspec-from-file=- --pathspec-file-nul")
-                .paths(copies.iter().map(|entry| &entry.path))
+                .subcommand("reset -q --pathspec-from-file=- --pathspec-file-nul")
+                .stdin_paths(copies.iter().map(|entry| &entry.path))
                 .run()?;
         }
         if work.is_empty() {
-            return Ok((head, false));
+            return Ok(Committed { head, is_new: false });
         }
-        status.oddities.clear_flags(&git)?;
+        status.index_flags.clear_flags(&git)?;
         // A file that was taken out of the index and is now ignored must stay out.
         let is_dropped = |entry: &Entry| {
             status
@@ -60,16 +68,19 @@ impl Landing<'_> {
                 .filter(|entry| !entry.is_staged() || !is_dropped(entry))
                 .collect::<Vec<_>>(),
         )?;
-        if git.verb("diff-index --cached --quiet --ignore-submodules=none HEAD").answer()?.is_some()
+        if git
+            .subcommand("diff-index --cached --quiet --ignore-submodules=none HEAD")
+            .optional_output()?
+            .is_some()
         {
-            return Ok((head, false));
+            return Ok(Committed { head, is_new: false });
         }
         tree.repo.identity()?;
         // The default clean-up can be set to drop lines that start with `#`.
         let made = tree
             .git()
-            .set("maintenance.auto=false")
-            .verb("commit -q --cleanup=whitespace --file=-")
+            .with_config("maintenance.auto=false")
+            .subcommand("commit -q --cleanup=whitespace --file=-")
             .stdin(message()?)
             .or_fail(Code::CommitFailed);
         tree.repo.ensure_still_not_bare("a commit hook")?;
@@ -77,30 +88,30 @@ impl Landing<'_> {
         // What a hook changed and did not stage, it did not mean to be committed.
         let after = tree.status()?;
         let left: Vec<_> = tree
-            .sort(&after)?
+            .classify(&after)?
             .work
             .iter()
             .map(|entry| entry.name())
             .filter(|name| !tree.marker.copies.contains(name))
             .collect();
         if !left.is_empty() {
-            self.tree.call_litter(&after, &left)?;
+            self.tree.mark_as_generated(&after, &left)?;
         }
-        Ok((after.head.unwrap_or_default(), true))
+        Ok(Committed { head: after.head.unwrap_or_default(), is_new: true })
     }
 
     /// `git add` takes a repository as a link to one of its commits, which nobody else can follow.
     fn undeclared_repositories(&self, status: &Status) -> Result<Vec<String>> {
         let links =
-            status.modules.iter().filter(|(path, _)| status.oddities.gitlinks.contains(path));
+            status.modules.iter().filter(|(path, _)| status.index_flags.gitlinks.contains(path));
         let mut names: Vec<_> =
             links.map(|(path, _)| path.to_string_lossy().into_owned()).collect();
         if !names.is_empty() {
             let declared = self
                 .tree
                 .git()
-                .verb(r"config -z --file .gitmodules --get-regexp \.path$")
-                .maybe_text()?
+                .subcommand(r"config -z --file .gitmodules --get-regexp \.path$")
+                .optional_text()?
                 .unwrap_or_default();
             names.retain(|name| !declared.contains(&format!("\n{name}\0")));
         }
@@ -111,11 +122,15 @@ impl Landing<'_> {
     fn ensure_no_rewind(&self, status: &Status, work: &[&Entry]) -> Result<()> {
         let is_moved = |path| work.iter().any(|entry| entry.path == path && !entry.is_staged());
         for (path, _) in status.modules.iter().filter(|(path, _)| is_moved(path.as_path())) {
-            let recorded =
-                self.tree.git().verb("rev-parse").arg(format!(":0:{}", path.display())).text()?;
+            let recorded = self
+                .tree
+                .git()
+                .subcommand("rev-parse")
+                .arg(format!(":0:{}", path.display()))
+                .text()?;
             let inner = self.tree.repo.git_at(&self.tree.place.path.join(path));
             if !inner
-                .verb("merge-base --is-ancestor")
+                .subcommand("merge-base --is-ancestor")
                 .args([&recorded, "HEAD"])
                 .output()?
                 .status
@@ -136,7 +151,7 @@ impl Landing<'_> {
         if work.is_empty() {
             return Ok(());
         }
-        let rows = self.tree.git().verb("ls-files -z --resolve-undo").text()?;
+        let rows = self.tree.git().subcommand("ls-files -z --resolve-undo").text()?;
         let was_conflicted = |entry: &&&Entry| rows.contains(&format!("\t{}\0", entry.name()));
         for entry in work.iter().filter(was_conflicted) {
             let bytes = std::fs::read(self.tree.place.path.join(&entry.path)).unwrap_or_default();
@@ -175,7 +190,7 @@ impl Landing<'_> {
 
     /// An agent may have gone on under another name. That is followed where it loses no commit.
     fn return_to_branch(&self, status: &Status) -> Result<String> {
-        let (tree, name) = (&self.tree, local(&self.tree.place.branch));
+        let (tree, name) = (&self.tree, branch_ref(&self.tree.place.branch));
         let off = |why: &str| {
             let at = status.branch.as_deref().unwrap_or("a detached HEAD");
             Code::OffBranch.error(format!("the worktree is on {at}, and {why}")).hint(format!(
@@ -198,10 +213,10 @@ impl Landing<'_> {
             }
         }
         tree.git()
-            .verb("update-ref")
+            .subcommand("update-ref")
             .args([&name, &head, &tip.map(|tip| tip.sha).unwrap_or_default()])
             .run()?;
-        tree.git().verb("symbolic-ref HEAD").arg(name).run()?;
+        tree.git().subcommand("symbolic-ref HEAD").arg(name).run()?;
         Ok(head)
     }
 }

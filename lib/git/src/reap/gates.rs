@@ -10,7 +10,7 @@ use grid_model::Problem;
 use super::MergedHeads;
 use super::history::{self, beyond};
 use super::verdict::{Finding, Findings};
-use crate::repo::{Tip, local};
+use crate::repo::{Tip, branch_ref};
 use crate::status::Status;
 use crate::tree::Tree;
 use crate::upstream::ask;
@@ -45,7 +45,11 @@ impl Repo<'_> {
         }
         let shared = || {
             (
-                self.tips([local(if let [one] = trees { &one.place.branch } else { "grid/" })]),
+                self.tips([branch_ref(if let [one] = trees {
+                    &one.place.branch
+                } else {
+                    "grid/"
+                })]),
                 self.published(),
                 stashes(self.git()),
             )
@@ -53,7 +57,7 @@ impl Repo<'_> {
         let ((branches, published, stashes), locals) =
             parallel::both(shared, || parallel::map(trees, |tree| tree.look()));
         let branch_of =
-            |tree: &Tree| branches.as_ref().ok()?.get(&local(&tree.place.branch)).cloned();
+            |tree: &Tree| branches.as_ref().ok()?.get(&branch_ref(&tree.place.branch)).cloned();
         let unpublished = branches.as_ref().map_err(why).and_then(|branches| {
             let seen = locals
                 .iter()
@@ -63,7 +67,7 @@ impl Repo<'_> {
                 .chain(
                     trees
                         .iter()
-                        .filter_map(|tree| branches.get(&local(&tree.place.branch)))
+                        .filter_map(|tree| branches.get(&branch_ref(&tree.place.branch)))
                         .map(|tip| &tip.sha),
                 )
                 .cloned()
@@ -95,7 +99,7 @@ impl Repo<'_> {
                 Err(error) => (Err(why(&error)), Err(why(&error))),
                 Ok(local) => {
                     let work = tree
-                        .sort(&local.status)
+                        .classify(&local.status)
                         .map(|sorted| sorted.work.iter().map(|entry| entry.name()).collect());
                     let unpushed =
                         unpublished.as_ref().map_err(String::clone).and_then(|unpublished| {
@@ -137,7 +141,8 @@ impl Repo<'_> {
         }
         // A commit that we have not fetched yet may hold them.
         let base = self.fetch(Duration::ZERO)?;
-        let mirrors: HashMap<_, _> = self.tips([base.tracking(), base.mirror("grid/")])?;
+        let mirrors: HashMap<_, _> =
+            self.tips([base.tracking_ref(), base.tracking_ref_of("grid/")])?;
         beyond(
             self.git(),
             commits,
@@ -154,20 +159,24 @@ impl Repo<'_> {
     fn unpushed_in_module(&self, module: &Path) -> Result<(HashSet<String>, bool)> {
         let git = || self.module_git(module);
         let tips = git()
-            .verb("rev-list --no-walk --ignore-missing --branches --tags HEAD")
+            .subcommand("rev-list --no-walk --ignore-missing --branches --tags HEAD")
             .lines()?
             .into_iter()
             .collect();
-        let all = git().verb("rev-list --no-walk --reflog --all").lines()?.into_iter().collect();
+        let all =
+            git().subcommand("rev-list --no-walk --reflog --all").lines()?.into_iter().collect();
         let mut published = HashSet::new();
-        for remote in git().verb("remote").lines()? {
-            let listing = ask(git().verb("ls-remote --heads --tags --").arg(&remote))?.text();
+        for remote in git().subcommand("remote").lines()? {
+            let listing = ask(git().subcommand("ls-remote --heads --tags --").arg(&remote))?.text();
             let theirs: HashSet<_> = listing
                 .lines()
                 .filter_map(|line| Some(line.split_once('\t')?.0.to_owned()))
                 .collect();
             if !beyond(git(), &tips, &theirs)?.is_empty() && !history::has_all(git(), &theirs)? {
-                ask(git().without_hooks().verb("fetch -q --no-recurse-submodules --").arg(remote))?;
+                ask(git()
+                    .without_hooks()
+                    .subcommand("fetch -q --no-recurse-submodules --")
+                    .arg(remote))?;
             }
             published.extend(theirs);
         }
@@ -223,7 +232,7 @@ impl Tree<'_> {
             {
                 let commits = repo
                     .git()
-                    .verb("rev-list --max-count=100 --no-commit-header")
+                    .subcommand("rev-list --max-count=100 --no-commit-header")
                     .arg("--format=%H %h %s")
                     .arg(tip)
                     .lines()?;
@@ -264,15 +273,15 @@ struct Stash {
 
 /// Every worktree shares one stash. Only the commit's subject says where an entry was made.
 fn stashes(git: crate::call::Git) -> Result<Vec<Stash>> {
-    let found = git.clone().verb("rev-parse -q --verify refs/stash").output()?;
+    let found = git.clone().subcommand("rev-parse -q --verify refs/stash").output()?;
     match found.status.code() {
         Some(0) => {}
         Some(1) if found.stderr.is_empty() => return Ok(Vec::new()),
         _ => anyhow::bail!(found.failure(grid_model::Code::GitFailed)),
     }
     let mut rows = git
-        .set("log.showSignature=false")
-        .verb("log --walk-reflogs --format=%s refs/stash --")
+        .with_config("log.showSignature=false")
+        .subcommand("log --walk-reflogs --format=%s refs/stash --")
         .lines()?;
     // Without its reflog, the stash is still one entry.
     rows.resize(rows.len().max(1), String::new());

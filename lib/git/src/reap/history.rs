@@ -9,7 +9,7 @@ use grid_sys::store;
 
 use crate::Repo;
 use crate::call::Git;
-use crate::repo::local;
+use crate::repo::branch_ref;
 
 impl Repo<'_> {
     /// Every commit that a worktree's `HEAD` or branch has been at, or that its own refs name.
@@ -18,12 +18,12 @@ impl Repo<'_> {
             let git = self.git().env("GIT_DIR", admin);
             let logged = git
                 .clone()
-                .verb("rev-list --walk-reflogs --ignore-missing HEAD")
-                .arg(local(branch))
+                .subcommand("rev-list --walk-reflogs --ignore-missing HEAD")
+                .arg(branch_ref(branch))
                 .arg("--")
                 .lines()?;
             let named = git
-                .verb("rev-list --no-walk --ignore-missing HEAD --glob=refs/worktree --")
+                .subcommand("rev-list --no-walk --ignore-missing HEAD --glob=refs/worktree --")
                 .lines()?;
             return Ok(logged.into_iter().chain(named).collect());
         }
@@ -31,7 +31,7 @@ impl Repo<'_> {
         let mut files = vec![
             admin.join("HEAD"),
             admin.join("logs/HEAD"),
-            self.common().join("logs").join(local(branch)),
+            self.common().join("logs").join(branch_ref(branch)),
         ];
         crate::files::walk(&admin.join("refs"), |path, about| {
             files.extend(about.is_file().then(|| path.into()));
@@ -89,7 +89,7 @@ pub(super) fn beyond(
     }
     let input = doubtful + &known.iter().map(|commit| format!("^{commit}\n")).collect::<String>();
     Ok(offline(git)
-        .verb("rev-list --ignore-missing --stdin")
+        .subcommand("rev-list --ignore-missing --stdin")
         .stdin(input)
         .lines()?
         .into_iter()
@@ -98,7 +98,7 @@ pub(super) fn beyond(
 
 pub(super) fn has_all(git: Git, objects: &HashSet<String>) -> Result<bool> {
     let input: String = objects.iter().map(|object| format!("{object}\n")).collect();
-    Ok(!offline(git).verb("cat-file --batch-check").stdin(input).text()?.contains(" missing"))
+    Ok(!offline(git).subcommand("cat-file --batch-check").stdin(input).text()?.contains(" missing"))
 }
 
 /// A replaced commit could pass for one on the remote, and a partial clone would fetch each id.

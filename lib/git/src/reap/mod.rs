@@ -19,7 +19,7 @@ use grid_station::Script;
 use grid_sys::Lock;
 use nix::sys::resource::{Resource, getrlimit};
 
-pub use overview::{Contents, Overview, disk_usage};
+pub use overview::{Overview, WorktreeContents, disk_usage};
 pub use remains::vanished;
 pub use salvage::{SalvageEntry, salvage};
 pub use trash::{SWEEP_ROLE, sweep_later};
@@ -191,7 +191,7 @@ impl Tree<'_> {
         if let Some(reason) = lock_reason(&self.admin)? {
             bail!(locked(&self.place, &reason));
         }
-        self.ensure_settled(seen.status.as_ref())?;
+        self.ensure_no_unfinished_operation(seen.status.as_ref())?;
         let top = &self.place.path;
         let prefix = [top.as_os_str().as_encoded_bytes(), b"/"].concat();
         if let Some(inner) = registered.iter().find(|other| {
@@ -215,7 +215,7 @@ impl Tree<'_> {
         let Some(command) = &station.settings.worktree.teardown else { return Ok(()) };
         let (timeout, log) =
             (station.settings.worktree.timeout.0, &station.log_path(&self.place.bead, "teardown"));
-        self.run_aside(&Script {
+        self.run_script(&Script {
             setting: "worktree.teardown",
             command,
             timeout,

@@ -4,29 +4,35 @@ use anyhow::Result;
 use grid_model::Problem;
 use grid_model::report::{Gates, Worktree};
 use grid_station::Place;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::MergedHeads;
 use crate::tree::{Found, Tree};
 use crate::{Repo, files, parallel};
 
-#[derive(Debug, Serialize)]
+/// The fields from `head` on come from `grid-worktree list`.
+// Other tools print only `worktree`, under the same key, so the schema requires only its fields.
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Worktree", extend("required" = ["path", "branch", "base", "base_sha"]))]
 pub struct Overview {
     #[serde(flatten)]
     pub worktree: Worktree,
     pub head: Option<String>,
-    /// The branch that is checked out, which an agent may have changed. Absent when detached.
+    /// The branch that is checked out, which an agent may have changed. Null when there is none.
     pub checked_out: Option<String>,
-    /// The distance from the base as it was last fetched.
+    /// How many commits the worktree has that the base, as it was last fetched, lacks.
     pub ahead: Option<u64>,
+    /// How many commits that base has that the worktree lacks.
     pub behind: Option<u64>,
     pub gates: Gates,
+    /// The size of the worktree on the disk.
     pub bytes: u64,
 }
 
 /// What a worktree holds, as far as that can be told without the remote.
 #[derive(Debug, Serialize)]
-pub struct Contents {
+pub struct WorktreeContents {
     pub has_commits: bool,
     pub uncommitted_files: usize,
 }
@@ -38,12 +44,12 @@ pub fn disk_usage(place: &Place) -> u64 {
 
 impl<'a> Repo<'a> {
     /// Gives nothing where the bead has no worktree.
-    pub fn contents(&'a self, place: &Place) -> Result<Option<Contents>> {
+    pub fn contents(&'a self, place: &Place) -> Result<Option<WorktreeContents>> {
         let Found::Tree(tree) = self.find(place)? else { return Ok(None) };
         let status = tree.status()?;
-        Ok(Some(Contents {
+        Ok(Some(WorktreeContents {
             has_commits: status.head.as_ref() != Some(&tree.marker.base_sha),
-            uncommitted_files: tree.sort(&status)?.work.len(),
+            uncommitted_files: tree.classify(&status)?.work.len(),
         }))
     }
 
@@ -70,8 +76,8 @@ impl<'a> Repo<'a> {
             let distance = base.as_ref().zip(head.as_ref()).and_then(|(base, head)| {
                 let counts = self
                     .git()
-                    .verb("rev-list --left-right --count")
-                    .arg(format!("{head}...{}", base.tracking()))
+                    .subcommand("rev-list --left-right --count")
+                    .arg(format!("{head}...{}", base.tracking_ref()))
                     .text()
                     .ok()?;
                 let (ahead, behind) = counts.split_once('\t')?;

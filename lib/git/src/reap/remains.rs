@@ -12,7 +12,7 @@ use super::history;
 use super::remove::{Removal, delete_registration};
 use super::salvage::Contents;
 use crate::Repo;
-use crate::repo::local;
+use crate::repo::branch_ref;
 use crate::status::ScratchIndex;
 use crate::tree::{Found, is_being_made, lock_reason, locked, registered_paths};
 
@@ -50,9 +50,11 @@ impl Repo<'_> {
             .env("GIT_DIR", self.common())
             .env("GIT_WORK_TREE", &place.path);
         let (scratch, head) =
-            (ScratchIndex::of(git, &self.state())?, self.commit_of(&local(&place.branch))?);
-        head.iter().try_for_each(|head| scratch.git.clone().verb("read-tree").arg(head).run())?;
-        let mut files = scratch.git.clone().verb("ls-files -z --others --modified").listed()?;
+            (ScratchIndex::of(git, &self.state())?, self.commit_of(&branch_ref(&place.branch))?);
+        head.iter()
+            .try_for_each(|head| scratch.git.clone().subcommand("read-tree").arg(head).run())?;
+        let mut files =
+            scratch.git.clone().subcommand("ls-files -z --others --modified").path_list()?;
         files.retain(|path| place.path.join(path).symlink_metadata().is_ok());
         Ok(Contents { branch: head.clone(), head, files, ..Contents::default() })
     }
@@ -61,7 +63,7 @@ impl Repo<'_> {
     fn orphaned_by(&self, admin: &Path, place: &Place) -> Result<Contents> {
         let named = self
             .git()
-            .verb("rev-list --no-walk --branches --remotes --tags --glob=refs/grid")
+            .subcommand("rev-list --no-walk --branches --remotes --tags --glob=refs/grid")
             .lines()?
             .into_iter()
             .collect();
@@ -71,8 +73,8 @@ impl Repo<'_> {
             head: self
                 .git()
                 .env("GIT_DIR", admin)
-                .verb("rev-parse -q --verify HEAD")
-                .maybe_text()?,
+                .subcommand("rev-parse -q --verify HEAD")
+                .optional_text()?,
             commits: remembered.into_iter().filter(|commit| orphans.contains(commit)).collect(),
             modules: Some(admin.join("modules")).filter(|modules| modules.exists()),
             ..Contents::default()
@@ -98,11 +100,12 @@ impl Repo<'_> {
     /// For a bead with no worktree: its branch goes too, if the remote holds all of it.
     pub(super) fn finish_off(&self, place: &Place, found: &Found) -> Result<Option<Salvage>> {
         let salvage = self.clear_remains(place, found)?;
-        let name = local(&place.branch);
+        let name = branch_ref(&place.branch);
         if let Some(tip) =
             self.tips([name.clone()])?.remove(&name).filter(|tip| tip.worktree.is_none())
         {
-            let logged = self.git().verb("rev-list --walk-reflogs").args([&name, "--"]).lines()?;
+            let logged =
+                self.git().subcommand("rev-list --walk-reflogs").args([&name, "--"]).lines()?;
             let commits = logged.into_iter().chain([tip.sha.clone()]).collect();
             if self
                 .published()

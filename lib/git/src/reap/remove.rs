@@ -13,7 +13,7 @@ use grid_sys::{random_hex, store};
 
 use super::gates::Inspection;
 use super::trash::trash;
-use crate::repo::local;
+use crate::repo::branch_ref;
 use crate::tree::Tree;
 use crate::{Repo, files, parallel};
 
@@ -51,7 +51,9 @@ impl Tree<'_> {
             .status
             .as_ref()
             .is_some_and(|then| (&then.head, &then.branch) == (&status.head, &status.branch));
-        if !is_same || self.sort(&status)?.work.iter().any(|entry| !known.contains(&entry.name())) {
+        if !is_same
+            || self.classify(&status)?.work.iter().any(|entry| !known.contains(&entry.name()))
+        {
             bail!(
                 Code::Busy
                     .error(format!(
@@ -106,14 +108,15 @@ impl Repo<'_> {
                 .iter()
                 .filter_map(|removal| Some((&removal.place.branch, removal.branch_at.as_ref()?)))
         };
-        let commands: String =
-            branches().map(|(branch, at)| format!("delete {} {at}\n", local(branch))).collect();
+        let commands: String = branches()
+            .map(|(branch, at)| format!("delete {} {at}\n", branch_ref(branch)))
+            .collect();
         if !commands.is_empty() {
-            self.git().without_hooks().verb("update-ref --stdin").stdin(commands).run()?;
+            self.git().without_hooks().subcommand("update-ref --stdin").stdin(commands).run()?;
         }
         for section in branches().map(|(branch, _)| format!("branch.{branch}")) {
             if self.config.under(&format!("{section}.")).next().is_some() {
-                self.git().verb("config --remove-section").arg(section).output()?;
+                self.git().subcommand("config --remove-section").arg(section).output()?;
             }
         }
         Ok(())

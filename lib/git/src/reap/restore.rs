@@ -9,8 +9,8 @@ use grid_model::report::Worktree;
 use grid_sys::store;
 
 use super::SalvageEntry;
-use crate::provide::Supplies;
-use crate::repo::local;
+use crate::provision::ProvisionOptions;
+use crate::repo::branch_ref;
 use crate::tree::{Found, Tree};
 use crate::upstream::current_branch;
 use crate::{Repo, files};
@@ -26,7 +26,7 @@ impl<'a> Repo<'a> {
         };
         if let Found::Tree(tree) = self.find(&place)? {
             let status = tree.status()?;
-            let sorted = tree.sort(&status)?;
+            let sorted = tree.classify(&status)?;
             if !sorted.work.is_empty()
                 || !sorted.loose.is_empty()
                 || status.head != entry.head
@@ -43,36 +43,36 @@ impl<'a> Repo<'a> {
             }
         }
         // A branch that has been made again since is never moved.
-        let name = local(&place.branch);
+        let name = branch_ref(&place.branch);
         if let Some(tip) =
             entry.branch.as_ref().filter(|_| matches!(self.commit_of(&name), Ok(None)))
         {
-            self.git().verb("update-ref").args([&name, tip, ""]).run()?;
+            self.git().subcommand("update-ref").args([&name, tip, ""]).run()?;
         }
         let folder = self.salvage_dir(&entry.id);
         let modules = Some(folder.join("modules")).filter(|modules| modules.exists());
-        let mut tree = self
-            .provide(&place, Supplies { fetch_age: Duration::MAX, modules: modules.as_deref() })?;
+        let mut tree = self.provision(
+            &place,
+            ProvisionOptions { fetch_age: Duration::MAX, modules: modules.as_deref() },
+        )?;
         tree.replay(&entry.others)?;
-        if let Some(head) = entry
-            .head
-            .as_ref()
-            .filter(|head| !tree.git().verb("rev-parse HEAD").text().is_ok_and(|now| now == **head))
-        {
-            tree.git().verb("update-ref --no-deref HEAD").arg(head).run()?;
+        if let Some(head) = entry.head.as_ref().filter(|head| {
+            !tree.git().subcommand("rev-parse HEAD").text().is_ok_and(|now| now == **head)
+        }) {
+            tree.git().subcommand("update-ref --no-deref HEAD").arg(head).run()?;
         }
         tree.git()
-            .verb("read-tree --reset -u --no-recurse-submodules --no-sparse-checkout")
+            .subcommand("read-tree --reset -u --no-recurse-submodules --no-sparse-checkout")
             .arg(&saved)
             .run()?;
         tree.git()
-            .verb("read-tree --reset --no-recurse-submodules --no-sparse-checkout")
+            .subcommand("read-tree --reset --no-recurse-submodules --no-sparse-checkout")
             .arg(entry.index.as_ref().unwrap_or(&saved))
             .run()?;
         // Provisioning has moved their HEADs.
         modules.map(|modules| replace(&modules, &tree.admin.join("modules"))).transpose()?;
         tree.put_back(&folder.join("files"))?;
-        tree.call_litter(&tree.status()?, &entry.litter)?;
+        tree.mark_as_generated(&tree.status()?, &entry.litter)?;
         Ok(tree.record())
     }
 }
@@ -81,12 +81,13 @@ impl Tree<'_> {
     /// Puts commits into the reflog of `HEAD`, which is where they were known from.
     fn replay(&self, commits: &[String]) -> Result<()> {
         let (branch, head) =
-            (current_branch(self.git())?, self.git().verb("rev-parse HEAD").text()?);
+            (current_branch(self.git())?, self.git().subcommand("rev-parse HEAD").text()?);
         for commit in commits.iter().chain(commits.first().map(|_| &head)) {
-            self.git().verb("update-ref --no-deref -m restored HEAD").arg(commit).run()?;
+            self.git().subcommand("update-ref --no-deref -m restored HEAD").arg(commit).run()?;
         }
-        branch
-            .map_or(Ok(()), |branch| self.git().verb("symbolic-ref HEAD").arg(local(&branch)).run())
+        branch.map_or(Ok(()), |branch| {
+            self.git().subcommand("symbolic-ref HEAD").arg(branch_ref(&branch)).run()
+        })
     }
 
     /// A `.git` that was saved alone lay beside files that git tracks.

@@ -108,10 +108,10 @@ impl Repo<'_> {
                 (Some(self.commit_tree(&index, head.iter(), "The index")?), tree)
             }
             (None, Some(head)) => (None, format!("{head}^{{tree}}")),
-            (None, None) => (None, self.git().verb("mktree").text()?),
+            (None, None) => (None, self.git().subcommand("mktree").text()?),
         };
         let others = if commits.len() > 1 {
-            self.git().verb("merge-base --independent").args(&commits).lines()?
+            self.git().subcommand("merge-base --independent").args(&commits).lines()?
         } else {
             commits
         };
@@ -142,7 +142,7 @@ impl Repo<'_> {
         };
         store::write(&folder.join("salvage.json"), &entry)?;
         kept.iter().try_for_each(|(from, to)| files::keep(from, to))?;
-        self.durable_git().verb("update-ref").args([entry.reference(), commit]).run()?;
+        self.durable_git().subcommand("update-ref").args([entry.reference(), commit]).run()?;
         Ok(Salvage {
             reference: entry.reference(),
             files: Some(folder.join("files")).filter(|_| !paths.is_empty()),
@@ -152,7 +152,7 @@ impl Repo<'_> {
     }
 
     fn durable_git(&self) -> crate::call::Git {
-        self.git().without_hooks().set("core.fsync=committed")
+        self.git().without_hooks().with_config("core.fsync=committed")
     }
 
     /// These commits stay here, so they need neither the user's name nor the user's key.
@@ -165,7 +165,7 @@ impl Repo<'_> {
         let names =
             ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"];
         let git = names.iter().fold(self.durable_git(), |git, name| git.env(name, "grid"));
-        git.verb("commit-tree --no-gpg-sign -m")
+        git.subcommand("commit-tree --no-gpg-sign -m")
             .args([message, tree])
             .args(parents.flat_map(|parent| ["-p", parent]))
             .text()
@@ -176,7 +176,7 @@ impl Repo<'_> {
             Path::new(&entry.id).file_name().and_then(|id| id.to_str()).unwrap_or("?"),
         );
         self.lock().and_then(|_lock| {
-            self.git().without_hooks().verb("update-ref -d").arg(entry.reference()).run()
+            self.git().without_hooks().subcommand("update-ref -d").arg(entry.reference()).run()
         })?;
         ["files", "modules", ""].iter().try_for_each(|part| files::delete(&folder.join(part)))
     }

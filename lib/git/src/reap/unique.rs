@@ -18,7 +18,7 @@ impl Tree<'_> {
         status: &Status,
         seen: &Inspection,
     ) -> Result<Option<Salvage>> {
-        let sorted = self.sort(status)?;
+        let sorted = self.classify(status)?;
         let entries: Vec<_> = sorted.work.iter().chain(&sorted.loose).copied().collect();
         let keeps_modules =
             seen.has_unique_modules || entries.iter().any(|entry| entry.kind == Kind::Nested);
@@ -69,12 +69,14 @@ impl Tree<'_> {
             let tracked: Vec<_> =
                 tracked.into_iter().filter(|entry| !filtered.contains(&entry.path)).collect();
             contents.files.extend(filtered);
-            let scratch =
-                ScratchIndex::of(self.wary_git().set("core.safecrlf=false"), &self.admin)?;
-            let index = scratch.git.clone().verb("write-tree").text()?;
-            status.oddities.clear_flags(&scratch.git)?;
+            let scratch = ScratchIndex::of(
+                self.strict_git().with_config("core.safecrlf=false"),
+                &self.admin,
+            )?;
+            let index = scratch.git.clone().subcommand("write-tree").text()?;
+            status.index_flags.clear_flags(&scratch.git)?;
             status::stage(&scratch.git, &tracked)?;
-            contents.trees = Some((index, scratch.git.clone().verb("write-tree").text()?));
+            contents.trees = Some((index, scratch.git.clone().subcommand("write-tree").text()?));
             contents.bytes =
                 tracked.iter().map(|entry| files::size(&self.place.path.join(&entry.path))).sum();
         }
@@ -88,7 +90,8 @@ impl Tree<'_> {
             .iter()
             .map(|entry| &entry.path)
             .filter(|path| self.place.path.join(path).is_file());
-        let answers = self.git().verb("check-attr -z --stdin filter").paths(paths).listed()?;
+        let answers =
+            self.git().subcommand("check-attr -z --stdin filter").stdin_paths(paths).path_list()?;
         let has_filter = |answer: &&[PathBuf]| {
             answer[2].as_os_str() != "unspecified" && answer[2].as_os_str() != "unset"
         };
@@ -103,7 +106,7 @@ impl Tree<'_> {
             .filter(|entry| entry.kind == Kind::Nested)
             .map(|entry| &entry.path);
         let skipped: std::collections::HashSet<_> =
-            nested.chain(&status.caches).chain(&status.oddities.gitlinks).collect();
+            nested.chain(&status.caches).chain(&status.index_flags.gitlinks).collect();
         let (mut found, mut folders) = (Vec::new(), vec![PathBuf::new()]);
         while let Some(folder) = folders.pop() {
             for entry in std::fs::read_dir(self.place.path.join(&folder))? {

@@ -10,10 +10,10 @@ use grid_model::Code;
 use grid_station::{Place, Repository};
 use grid_sys::store;
 
-use super::Supplies;
+use super::ProvisionOptions;
 use super::spare::Taken;
 use crate::call::Git;
-use crate::repo::{Tip, local};
+use crate::repo::{Tip, branch_ref};
 use crate::tree::{BEING_MADE, Marker, Origin, Tree};
 use crate::{Base, Repo, files, parallel};
 
@@ -30,7 +30,7 @@ impl<'a> Repo<'a> {
     pub(super) fn make(
         &'a self,
         place: &Place,
-        Supplies { fetch_age, modules }: Supplies,
+        ProvisionOptions { fetch_age, modules }: ProvisionOptions,
     ) -> Result<Tree<'a>> {
         let start = self.choose_start(place, fetch_age)?;
         self.settle_in()?;
@@ -46,7 +46,8 @@ impl<'a> Repo<'a> {
     /// A branch that exists, here or on the remote, is adopted and never reset.
     fn choose_start(&self, place: &Place, fetch_age: Duration) -> Result<Start> {
         let base = self.fetch(fetch_age)?;
-        let names = [base.tracking(), local(&place.branch), base.mirror(&place.branch)];
+        let names =
+            [base.tracking_ref(), branch_ref(&place.branch), base.tracking_ref_of(&place.branch)];
         let mut tips = self.tips(names.clone())?;
         let [base_tip, ours, theirs] = names.clone().map(|name| tips.remove(&name));
         let base_tip = match base_tip {
@@ -66,13 +67,16 @@ impl<'a> Repo<'a> {
             (Some(ours), Some(theirs))
                 if ours.sha != theirs.sha && self.is_ancestor(&ours.sha, &theirs.sha)? =>
             {
-                self.git().verb("update-ref").args([&names[1], &theirs.sha, &ours.sha]).run()?;
+                self.git()
+                    .subcommand("update-ref")
+                    .args([&names[1], &theirs.sha, &ours.sha])
+                    .run()?;
                 theirs.sha
             }
             (ours, theirs) => ours.or(theirs).map_or(base_tip.clone(), |tip| tip.sha),
         };
         if published.as_ref() == Some(&commit) {
-            self.note_shared(place, &commit)?;
+            self.record_shared_head(place, &commit)?;
         }
         let fork = if commit == base_tip { None } else { self.merge_base(&commit, &base_tip)? };
         Ok(Start { base, base_sha: fork.unwrap_or(base_tip), commit, is_new_branch })
@@ -83,7 +87,7 @@ impl<'a> Repo<'a> {
         let git = self
             .git()
             .without_hooks()
-            .verb("worktree add -q --no-checkout --lock --reason")
+            .subcommand("worktree add -q --no-checkout --lock --reason")
             .arg(BEING_MADE);
         let git = if start.is_new_branch {
             // With tracking, `git push` under `push.default=upstream` would move the base.
@@ -109,7 +113,7 @@ impl<'a> Repo<'a> {
         spare.iter().try_for_each(|spare| spare.hand_over(place, &admin))?;
         if !spare.as_ref().is_some_and(|spare| spare.is_exact) {
             self.write_files(git.clone(), &start.commit)?;
-            spare.map(|_| git.verb("clean -ffdxq").run()).transpose()?;
+            spare.map(|_| git.subcommand("clean -ffdxq").run()).transpose()?;
         }
         let marker = Marker {
             base: start.base.branch.clone(),
@@ -118,12 +122,12 @@ impl<'a> Repo<'a> {
             ..Marker::new(place)?
         };
         let mut tree = Tree { repo: self, place: place.clone(), admin, marker };
-        tree.marker.ready = !tree.needs_furnishing();
+        tree.marker.ready = !tree.needs_setup();
         tree.save_marker()?;
         store::remove(&tree.admin.join("locked"))?;
         if !tree.marker.ready {
             modules.map(|modules| files::copy(modules, &tree.admin.join("modules"))).transpose()?;
-            tree.furnish(BTreeSet::new())?;
+            tree.run_setup(BTreeSet::new())?;
         }
         Ok(tree)
     }
@@ -133,10 +137,10 @@ impl<'a> Repo<'a> {
         let git = if self.config.get("checkout.workers").is_some() {
             git
         } else {
-            git.set(&format!("checkout.workers={}", parallel::width()))
+            git.with_config(&format!("checkout.workers={}", parallel::width()))
         };
         let output =
-            git.verb("read-tree --reset -u --no-recurse-submodules").arg(commit).output()?;
+            git.subcommand("read-tree --reset -u --no-recurse-submodules").arg(commit).output()?;
         if !output.status.success() {
             let problem = output.failure(Code::CheckoutFailed);
             let hint = "install the filter that .gitattributes asks for, such as git-lfs";

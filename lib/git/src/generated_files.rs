@@ -32,13 +32,14 @@ pub(crate) struct Sorted<'a> {
 }
 
 impl Tree<'_> {
-    pub(crate) fn sort<'s>(&self, status: &'s Status) -> Result<Sorted<'s>> {
+    pub(crate) fn classify<'s>(&self, status: &'s Status) -> Result<Sorted<'s>> {
         let mut sorted = Sorted::default();
         for entry in &status.entries {
             let noted = |noted: &BTreeMap<String, String>| {
                 noted.get(&entry.name()).filter(|_| !entry.is_staged()).cloned()
             };
-            let (provided, litter) = (noted(&self.marker.provided), noted(&self.marker.litter));
+            let (provided, litter) =
+                (noted(&self.marker.provided), noted(&self.marker.generated_files));
             if provided.is_some() && provided == self.fingerprint(entry)?
                 || self.is_as_checked_out(entry)?
             {
@@ -62,12 +63,12 @@ impl Tree<'_> {
         if !is_old || entry.kind != (Kind::Changed { staged: false, deleted: false }) {
             return Ok(false);
         }
-        let raw = self.git().verb("hash-object --no-filters --").arg(&entry.path).text()?;
+        let raw = self.git().subcommand("hash-object --no-filters --").arg(&entry.path).text()?;
         Ok(self
             .git()
-            .verb("rev-parse -q --verify")
+            .subcommand("rev-parse -q --verify")
             .arg(format!(":0:{}", entry.name()))
-            .maybe_text()?
+            .optional_text()?
             == Some(raw))
     }
 
@@ -112,8 +113,8 @@ impl Tree<'_> {
 
     /// The work that is in the worktree now, with all earlier litter noted.
     pub(crate) fn work_so_far(&mut self) -> Result<BTreeSet<String>> {
-        self.note_litter()?;
-        Ok(self.sort(&self.status()?)?.work.iter().map(|entry| entry.name()).collect())
+        self.record_generated_files()?;
+        Ok(self.classify(&self.status()?)?.work.iter().map(|entry| entry.name()).collect())
     }
 
     /// Says that whatever changes until `log` does, and is not in `before`, is nobody's work.
@@ -124,37 +125,37 @@ impl Tree<'_> {
     }
 
     /// Runs a user's command, and notes what it leaves behind so that this never passes for work.
-    pub(crate) fn run_aside(&mut self, script: &Script) -> Result<()> {
+    pub(crate) fn run_script(&mut self, script: &Script) -> Result<()> {
         let before = self.work_so_far()?;
         self.expect_litter(script.log, before)?;
         let ran = script.run(self.repo.station, &self.place);
-        self.note_litter()?;
+        self.record_generated_files()?;
         ran
     }
 
-    pub(crate) fn note_litter(&mut self) -> Result<()> {
+    pub(crate) fn record_generated_files(&mut self) -> Result<()> {
         if self.marker.pending.is_none() {
             return Ok(());
         }
         let status = self.status()?;
-        let litter: Vec<_> = self.litter(&status)?.into_iter().map(Entry::name).collect();
+        let litter: Vec<_> = self.generated_files(&status)?.into_iter().map(Entry::name).collect();
         self.marker.pending = None;
-        self.call_litter(&status, &litter)
+        self.mark_as_generated(&status, &litter)
     }
 
     /// Notes these files, as they are now, as nobody's work.
-    pub(crate) fn call_litter(&mut self, status: &Status, names: &[String]) -> Result<()> {
+    pub(crate) fn mark_as_generated(&mut self, status: &Status, names: &[String]) -> Result<()> {
         let names: BTreeSet<_> = names.iter().collect();
         let named = status.entries.iter().filter(|entry| names.contains(&entry.name()));
         let stamps: Vec<_> = named.map(|entry| (entry.name(), self.stamp(entry))).collect();
-        self.marker.litter.extend(stamps);
+        self.marker.generated_files.extend(stamps);
         self.save_marker()
     }
 
     /// The litter that is in the worktree now.
-    pub(crate) fn litter<'s>(&self, status: &'s Status) -> Result<Vec<&'s Entry>> {
+    pub(crate) fn generated_files<'s>(&self, status: &'s Status) -> Result<Vec<&'s Entry>> {
         Ok(self
-            .sort(status)?
+            .classify(status)?
             .loose
             .into_iter()
             .filter(|entry| entry.kind != Kind::Ignored)
@@ -162,23 +163,23 @@ impl Tree<'_> {
     }
 
     /// Saves the litter and puts its files back as they are committed.
-    pub(crate) fn clear_litter(&mut self) -> Result<()> {
-        if self.marker.litter.is_empty() {
+    pub(crate) fn clear_generated_files(&mut self) -> Result<()> {
+        if self.marker.generated_files.is_empty() {
             return Ok(());
         }
         let status = self.status()?;
-        let litter = self.litter(&status)?;
+        let litter = self.generated_files(&status)?;
         if !litter.is_empty() {
             self.save_litter(&status, &litter)?;
             let (new, changed): (Vec<&Entry>, Vec<_>) =
                 litter.iter().partition(|entry| entry.kind == Kind::Untracked);
             new.iter().try_for_each(|entry| store::remove(&self.place.path.join(&entry.path)))?;
-            self.wary_git()
-                .verb("checkout-index -f -u -z --stdin")
-                .paths(changed.iter().map(|entry| &entry.path))
+            self.strict_git()
+                .subcommand("checkout-index -f -u -z --stdin")
+                .stdin_paths(changed.iter().map(|entry| &entry.path))
                 .run()?;
         }
-        self.marker.litter.clear();
+        self.marker.generated_files.clear();
         self.save_marker()
     }
 }

@@ -15,7 +15,7 @@ use grid_sys::{Lock, random_hex, store};
 use serde::{Deserialize, Serialize};
 
 use crate::call::Git;
-use crate::index::Oddities;
+use crate::index::IndexFlags;
 use crate::tree::{Origin, Tree};
 use crate::{Repo, files};
 
@@ -79,7 +79,7 @@ impl Repo<'_> {
         }
         let compare = || {
             self.git()
-                .verb("diff-tree -r --quiet")
+                .subcommand("diff-tree -r --quiet")
                 .args([&origin.commit, commit, "--", ":(glob)**/.gitattributes"])
                 .output()
         };
@@ -115,7 +115,9 @@ impl Repo<'_> {
     fn spare_git(&self, spare: &Path) -> Git {
         let tree = spare.join("tree");
         let git = self.git_at(&tree).env("GIT_DIR", self.common()).env("GIT_WORK_TREE", &tree);
-        git.env("GIT_INDEX_FILE", spare.join("index")).set("core.fsmonitor=false").without_hooks()
+        git.env("GIT_INDEX_FILE", spare.join("index"))
+            .with_config("core.fsmonitor=false")
+            .without_hooks()
     }
 
     /// Brings `.making` to `commit` and puts it in the pool. The caller holds the pool's lock.
@@ -127,13 +129,13 @@ impl Repo<'_> {
         fs::create_dir_all(making.join("tree"))?;
         let git = self.spare_git(&making);
         self.write_files(git.clone(), commit)?;
-        git.clone().verb("clean -ffdxq").run()?;
+        git.clone().subcommand("clean -ffdxq").run()?;
         // Until the index is a second newer than a file, git reads that file again at each look.
         let written = fs::metadata(making.join("index"))?.modified()?;
         let past = written.duration_since(std::time::UNIX_EPOCH)?.subsec_nanos();
         let until_next = Duration::from_millis(1020) - Duration::from_nanos(past.into());
         std::thread::sleep(until_next.saturating_sub(written.elapsed().unwrap_or_default()));
-        git.verb("update-index -q --refresh --force-write-index").run()?;
+        git.subcommand("update-index -q --refresh --force-write-index").run()?;
         store::write_cache(
             &making.join("spare.json"),
             &self.origin(commit, &making.join("index"))?,
@@ -198,7 +200,7 @@ impl Repo<'_> {
         store::rename(reaped, &making)?;
         let recycle = || {
             scrub(&making.join("tree"), origin.written_at)?;
-            if Oddities::of(self.spare_git(&making), &making.join("index"), self.hash_bytes())?
+            if IndexFlags::of(self.spare_git(&making), &making.join("index"), self.hash_bytes())?
                 .has_flags()
             {
                 return Ok(());

@@ -1,8 +1,8 @@
 //! Giving a bead its worktree.
 
 mod checkout;
-mod furnish;
 mod root;
+mod setup;
 mod spare;
 
 use std::path::Path;
@@ -14,16 +14,16 @@ use grid_model::report::Worktree;
 use grid_station::{Place, Repository, Station};
 use grid_sys::Lock;
 
-pub use root::{Freshness, RootReport};
+pub use root::{Freshness, RegisteredRoot, RootReport};
 
 use crate::Repo;
-use crate::repo::local;
+use crate::repo::branch_ref;
 use crate::status::Kind;
 use crate::tree::{Found, Tree};
 
 /// What a new worktree is made from.
 #[derive(Clone, Copy)]
-pub(crate) struct Supplies<'a> {
+pub(crate) struct ProvisionOptions<'a> {
     pub(crate) fetch_age: Duration,
     /// Repositories for its submodules, with commits that their remotes may lack.
     pub(crate) modules: Option<&'a Path>,
@@ -39,12 +39,17 @@ pub fn add(station: &Station, place: &Place, _step: &Lock) -> Result<Worktree> {
     {
         return Ok(tree.record());
     }
-    let supplies = Supplies { fetch_age: station.settings.worktree.fetch_age.0, modules: None };
-    Ok(Repo::open(station, &place.substation)?.provide(place, supplies)?.record())
+    let supplies =
+        ProvisionOptions { fetch_age: station.settings.worktree.fetch_age.0, modules: None };
+    Ok(Repo::open(station, &place.substation)?.provision(place, supplies)?.record())
 }
 
 impl<'a> Repo<'a> {
-    pub(crate) fn provide(&'a self, place: &Place, supplies: Supplies) -> Result<Tree<'a>> {
+    pub(crate) fn provision(
+        &'a self,
+        place: &Place,
+        supplies: ProvisionOptions,
+    ) -> Result<Tree<'a>> {
         ensure_no_stale_ancestor(place.parent())?;
         let found = self.find(place)?;
         let Found::Tree(mut tree) = found else {
@@ -65,7 +70,8 @@ impl<'a> Repo<'a> {
             if tree.marker.base_sha.is_empty() {
                 let base = self.fetch(supplies.fetch_age)?;
                 let tip = self.base_tip(&base)?;
-                tree.marker.base_sha = self.merge_base(&local(&place.branch), &tip)?.unwrap_or(tip);
+                tree.marker.base_sha =
+                    self.merge_base(&branch_ref(&place.branch), &tip)?.unwrap_or(tip);
                 tree.marker.base = base.branch;
             }
             // Ignored files count too: only what provisioning writes may go unsaved.
@@ -73,7 +79,7 @@ impl<'a> Repo<'a> {
             let ignored =
                 tree.status()?.entries.into_iter().filter(|entry| entry.kind == Kind::Ignored);
             before.extend(ignored.map(|entry| entry.name()));
-            tree.furnish(before)?;
+            tree.run_setup(before)?;
         }
         Ok(*tree)
     }

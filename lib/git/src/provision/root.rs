@@ -8,7 +8,7 @@ use grid_model::Problem;
 use grid_station::{Station, Substation};
 use serde::Serialize;
 
-use crate::repo::local;
+use crate::repo::branch_ref;
 use crate::upstream::{ask, current_branch};
 use crate::{Base, Repo};
 
@@ -67,17 +67,17 @@ impl RootReport {
         self.freshness = Freshness::RemoteUnreadable;
         let base = repo.probe_base()?;
         self.base = Some(base.branch.clone());
-        let Some(tip) = repo.remote_heads()?.remove(&local(&base.branch)) else {
-            anyhow::bail!(repo.no_base(&base)?)
+        let Some(tip) = repo.remote_heads()?.remove(&branch_ref(&base.branch)) else {
+            anyhow::bail!(repo.missing_base(&base)?)
         };
         if repo.commit_of(&tip)?.is_none() {
             let _lock = repo.lock()?;
-            ask(repo.fetcher().args([&base.remote, &local(&base.branch)]))?;
+            ask(repo.fetcher().args([&base.remote, &branch_ref(&base.branch)]))?;
         }
         self.freshness = Freshness::Unreadable;
         let behind = repo
             .git()
-            .verb("rev-list --count")
+            .subcommand("rev-list --count")
             .arg(tip)
             .args(head.map(|head| format!("^{head}")))
             .text()?
@@ -93,12 +93,20 @@ impl RootReport {
     }
 }
 
+/// The base of a root checkout that is ready to have worktrees.
+pub struct RegisteredRoot {
+    pub base: Base,
+    /// The base's latest commit.
+    pub base_sha: String,
+}
+
 impl Repo<'_> {
-    /// Probes the base anew, fetches it, and prepares the root checkout. Gives the base and its tip.
-    pub fn register_root(&self) -> Result<(Base, String)> {
+    /// Probes the base anew, fetches it, and prepares the root checkout.
+    pub fn register_root(&self) -> Result<RegisteredRoot> {
         self.probe_base()?;
         let base = self.fetch(Duration::ZERO)?;
         self.settle_in()?;
-        self.base_tip(&base).map(|tip| (base, tip))
+        let base_sha = self.base_tip(&base)?;
+        Ok(RegisteredRoot { base, base_sha })
     }
 }

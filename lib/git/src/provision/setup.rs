@@ -15,7 +15,7 @@ use crate::tree::Tree;
 const INCLUDE_FILE: &str = ".worktreeinclude";
 
 impl Tree<'_> {
-    pub(super) fn needs_furnishing(&self) -> bool {
+    pub(super) fn needs_setup(&self) -> bool {
         self.has_submodules()
             || self.include_file().is_some()
             || self.may_have_hook()
@@ -23,15 +23,17 @@ impl Tree<'_> {
     }
 
     /// Finishes provisioning. What differs afterwards, and did not `before`, is nobody's work.
-    pub(super) fn furnish(&mut self, before: BTreeSet<String>) -> Result<()> {
+    pub(super) fn run_setup(&mut self, before: BTreeSet<String>) -> Result<()> {
         let (station, bead) = (self.repo.station, &self.place.bead);
         let log = &station.log_path(bead, "setup");
         self.expect_litter(log, before.clone())?;
         if self.has_submodules() {
             // Without `--init`, this leaves out those that the user has not checked out.
-            self.git().verb("submodule -q update --checkout").or_fail(Code::CheckoutFailed)?;
             self.git()
-                .verb("submodule -q foreach git submodule -q update --init --recursive")
+                .subcommand("submodule -q update --checkout")
+                .or_fail(Code::CheckoutFailed)?;
+            self.git()
+                .subcommand("submodule -q foreach git submodule -q update --init --recursive")
                 .or_fail(Code::CheckoutFailed)?;
         }
         self.copy_included()?;
@@ -40,7 +42,7 @@ impl Tree<'_> {
             let arguments = [&"0".repeat(origin.commit.len()), &origin.commit, "1"];
             let ran = self
                 .git()
-                .verb("hook run --ignore-missing post-checkout --")
+                .subcommand("hook run --ignore-missing post-checkout --")
                 .args(arguments)
                 .output();
             let output = self.repo.ensure_still_not_bare("the post-checkout hook").and(ran)?;
@@ -92,9 +94,9 @@ impl Tree<'_> {
         std::fs::write(&decoded, grid_sys::store::read_text(&patterns)?)?;
         let mut named = repo
             .git()
-            .verb("ls-files -z --others --ignored --exclude-from")
+            .subcommand("ls-files -z --others --ignored --exclude-from")
             .arg(decoded.path())
-            .listed()?;
+            .path_list()?;
         let is_file = |path: &Path| !path.as_os_str().as_encoded_bytes().ends_with(b"/");
         named.retain(|path| {
             is_file(path) && !repo.root().join(path).starts_with(&repo.substation.worktrees)
@@ -103,9 +105,9 @@ impl Tree<'_> {
         let asked = named.iter().map(|path| Path::new(".").join(path));
         let ignored = repo
             .git()
-            .verb("check-ignore -z --stdin")
-            .paths(asked)
-            .answer()?
+            .subcommand("check-ignore -z --stdin")
+            .stdin_paths(asked)
+            .optional_output()?
             .map(|output| output.stdout)
             .unwrap_or_default();
         let mut wanted = Vec::new();
@@ -115,9 +117,9 @@ impl Tree<'_> {
             // One that an adopted branch has committed is still a copy, unless the base tracks it.
             let in_base = || {
                 repo.git()
-                    .verb("rev-parse -q --verify")
+                    .subcommand("rev-parse -q --verify")
                     .arg(format!("{}:{name}", self.marker.base_sha))
-                    .answer()
+                    .optional_output()
             };
             if !is_there || in_base()?.is_none() {
                 self.marker.copies.insert(name);

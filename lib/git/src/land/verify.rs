@@ -1,0 +1,55 @@
+//! Running `land.verify` on a commit.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use grid_model::{Code, text};
+use grid_station::Script;
+
+use super::landing::Landing;
+
+/// Why a commit may go on to be pushed. A command that fails is an error, with the code
+/// `VerifyFailed`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verification {
+    /// `land.verify` is not set.
+    NotConfigured,
+    /// This commit passed the same command earlier, so the command was not run again.
+    AlreadyPassed,
+    /// The command ran just now, and succeeded.
+    Passed,
+}
+
+impl Landing<'_> {
+    /// Where the verify command's output is kept, if there is such a command.
+    pub fn verify_log(&self) -> Option<PathBuf> {
+        let station = self.tree.repo.station;
+        match station.settings.land.verify {
+            Some(_) => Some(station.log_path(&self.tree.place.bead, "verify")),
+            None => None,
+        }
+    }
+
+    /// Runs the verify command, unless this very commit has passed it.
+    pub fn verify(&mut self, head: &str) -> Result<Verification> {
+        let settings = &self.tree.repo.station.settings.land;
+        let Some(command) = &settings.verify else { return Ok(Verification::NotConfigured) };
+        let digest = text::digest(format!("{head} {command}").as_bytes())?;
+        if self.tree.marker.verified.as_ref() == Some(&digest) {
+            return Ok(Verification::AlreadyPassed);
+        }
+        // Files that an earlier run left behind must not decide this run.
+        self.tree.clear_generated_files()?;
+        let log = self.tree.repo.station.log_path(&self.tree.place.bead, "verify");
+        self.tree.run_script(&Script {
+            setting: "land.verify",
+            command,
+            timeout: settings.verify_timeout.0,
+            failure: Code::VerifyFailed,
+            log: &log,
+        })?;
+        self.tree.marker.verified = Some(digest);
+        self.tree.save_marker()?;
+        Ok(Verification::Passed)
+    }
+}
