@@ -14,7 +14,7 @@ use crate::bd::Bd;
 use crate::builtin::Builtin;
 use crate::session::ensure_session;
 use crate::state::CLOSE;
-use crate::{Change, Draft, Store, Transition};
+use crate::{Change, CloseCause, Draft, Store, Transition};
 
 // bd's limits, kept for both stores so that any bead can move from one to the other.
 const MAX_TITLE_BYTES: usize = 500;
@@ -258,7 +258,11 @@ impl<'a> Ledger<'a> {
             }
             Ok(change)
         })?;
-        if command == Some(CLOSE) { self.close(id, "closed by hand") } else { Ok(bead) }
+        if command == Some(CLOSE) {
+            self.close(id, "closed by hand", CloseCause::Other)
+        } else {
+            Ok(bead)
+        }
     }
 
     /// Closes beads in one call. One that is closed keeps its first reason.

@@ -18,7 +18,7 @@ use grid_model::Bead;
 
 pub use change::{Change, Draft};
 pub use door::Ledger;
-pub use session::MERGED;
+pub use session::CloseCause;
 pub use state::Transition;
 
 /// The name under which grid writes, and to which it assigns the beads that it claims.

@@ -10,9 +10,15 @@ use jiff::{SignedDuration, Timestamp};
 use crate::state::{self, CLOSE, CREATE};
 use crate::{Change, Draft, Ledger, now};
 
-/// How the reason starts with which a merged bead is closed.
-pub const MERGED: &str = "merged";
 const MAX_VALUE_BYTES: usize = 1000;
+
+/// Why a bead is closed. The reason that goes with it is only for people to read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CloseCause {
+    /// The bead's change is in the base branch.
+    Merged,
+    Other,
+}
 
 impl Ledger<'_> {
     pub(crate) fn mint(&self, session: &BeadId, work: &Bead) -> Result<()> {
@@ -68,11 +74,11 @@ impl Ledger<'_> {
     }
 
     /// Closes a bead, and with it the session that this station has for it.
-    pub fn close(&self, id: &BeadId, reason: &str) -> Result<Bead> {
+    pub fn close(&self, id: &BeadId, reason: &str, cause: CloseCause) -> Result<Bead> {
         let bead = self.require(id)?;
         match self.session_of(&bead)? {
-            _ if bead.issue_type() == "session" => self.void(id, reason)?,
-            Some(session) => self.close_session(&session, Some(id), reason)?,
+            _ if bead.issue_type() == "session" => self.close_session(id, None, reason, cause)?,
+            Some(session) => self.close_session(&session, Some(id), reason, cause)?,
             None => self.shut(&[id], reason)?,
         }
         self.require(id)
@@ -80,12 +86,18 @@ impl Ledger<'_> {
 
     /// Closes a session whose work is not done.
     pub fn void(&self, session: &BeadId, reason: &str) -> Result<()> {
-        self.close_session(session, None, reason)
+        self.close_session(session, None, reason, CloseCause::Other)
     }
 
     /// Closes a session bead, and `done` if its work is. One that was never made, or was deleted,
     /// needs no closing.
-    fn close_session(&self, session: &BeadId, done: Option<&BeadId>, reason: &str) -> Result<()> {
+    fn close_session(
+        &self,
+        session: &BeadId,
+        done: Option<&BeadId>,
+        reason: &str,
+        cause: CloseCause,
+    ) -> Result<()> {
         let found = self.get(session)?;
         found.iter().try_for_each(ensure_session)?;
         let ids: Vec<_> = done.into_iter().chain(found.as_ref().map(|_| session)).collect();
@@ -96,7 +108,7 @@ impl Ledger<'_> {
             ("disposition", if done.is_some() { "done" } else { "voided" }),
             ("state_reason", text::head(reason, MAX_VALUE_BYTES)),
         ];
-        let merged = reason.starts_with(MERGED).then_some(("pr_state", MERGED));
+        let merged = (cause == CloseCause::Merged).then_some(("pr_state", "merged"));
         let metadata = metadata
             .into_iter()
             .chain(merged)

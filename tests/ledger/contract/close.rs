@@ -18,6 +18,24 @@ fn a_close_keeps_its_first_reason_and_ends_the_session() {
 }
 
 #[test]
+fn the_words_of_a_reason_record_no_merge() {
+    let (station, _storage) = fresh_ledger();
+    let station = station.bead("app-1").bead("app-2").bead("app-3");
+    station.ok("grid-beadw claim app-1 app-2 app-3");
+    station.ok("grid-beadw close app-1 --reason 'merged into app-2'");
+    station.ok("grid-beadw release app-2 --reason 'merged into app-3'");
+    for id in ["app-1", "app-2"] {
+        let session = &station.sessions(id)[0];
+        assert_has(&session["metadata"], json!({ "state": "closed", "pr_state": null }));
+    }
+    let records = station.ok("grid-status --all --json; grid-traj log --json").stdout;
+    assert!(!records.contains(r#"merged""#), "{records}");
+
+    station.ok("grid-beadw close app-3 --merged");
+    assert_eq!(station.sessions("app-3")[0]["metadata"]["pr_state"], "merged");
+}
+
+#[test]
 fn a_blocked_bead_can_be_closed_and_a_closed_one_opened() {
     let (station, _storage) = fresh_ledger();
     let station = station.bead("app-1");

@@ -1,7 +1,7 @@
 //! Making and ending this station's claims.
 
 use anyhow::{Result, bail};
-use grid_ledger::Ledger;
+use grid_ledger::{CloseCause, Ledger};
 use grid_model::report::{Exit, Land, Pr, Reap, Session};
 use grid_model::{Bead, BeadId, Code, Job};
 use grid_runtime::{Attempt, Roster, session_started};
@@ -203,12 +203,13 @@ pub(super) fn close_held(
     id: &BeadId,
     claim: Option<&Claim>,
     reason: &str,
+    cause: CloseCause,
 ) -> Result<Bead> {
     let about = claim.map_or_else(|| About::bead(id), Claim::about);
     claim
         .into_iter()
         .try_for_each(|claim| close_gate(station, ledger, claim, Closing::WorkBeadClosed))?;
-    let bead = effect(station, "close", &about, reason, || ledger.close(id, reason))?;
+    let bead = effect(station, "close", &about, reason, || ledger.close(id, reason, cause))?;
     if let Some(claim) = claim {
         // Whoever took the bead over has left this session open.
         ledger.void(&claim.session, reason)?;

@@ -1,7 +1,7 @@
 //! What people and scripts do to beads, and what follows for the station's claims.
 
 use anyhow::{Result, bail};
-use grid_ledger::{Change, Draft, Ledger, MERGED, Transition};
+use grid_ledger::{Change, CloseCause, Draft, Ledger, Transition};
 use grid_model::{Bead, BeadId, Code, Job};
 use grid_station::Station;
 use grid_trajectory::About;
@@ -59,9 +59,16 @@ pub fn close(station: &Station, job: &mut Job, reason: &str, is_merged: bool) ->
     } else if is_merged {
         ledger.ensure_owned(&ledger.require(&id)?)?;
         crate::ready::vouch_for(station, &id)?;
-        close_held(station, &ledger, &id, claim.as_ref(), &format!("{MERGED} by hand: {reason}"))?
+        close_held(
+            station,
+            &ledger,
+            &id,
+            claim.as_ref(),
+            &format!("merged by hand: {reason}"),
+            CloseCause::Merged,
+        )?
     } else {
-        close_held(station, &ledger, &id, claim.as_ref(), reason)?
+        close_held(station, &ledger, &id, claim.as_ref(), reason, CloseCause::Other)?
     };
     job.set(&bead);
     drop(ledger);

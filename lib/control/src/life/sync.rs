@@ -1,7 +1,7 @@
 //! `grid-beadw session`: deciding what follows from a job, and telling the ledger.
 
 use anyhow::Result;
-use grid_ledger::{Ledger, MERGED};
+use grid_ledger::{CloseCause, Ledger};
 use grid_model::report::{JobError, Session};
 use grid_model::{Bead, BeadId, Code, Job, text};
 use grid_runtime::{Attempt, Closure, Liveness, Roster};
@@ -129,6 +129,7 @@ fn follow_attempt(
                 id,
                 Some(&before),
                 "its bead was closed",
+                CloseCause::Other,
             )?);
             return Ok(());
         }
@@ -194,7 +195,8 @@ fn follow_attempt(
             ledger,
             id,
             Some(&before),
-            &format!("{MERGED}{place}"),
+            &format!("merged{place}"),
+            CloseCause::Merged,
         )?);
         return Ok(());
     }
