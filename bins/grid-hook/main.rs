@@ -5,6 +5,8 @@ use clap::Parser;
 use grid_cli::Tool;
 use grid_model::settings::AgentKind;
 
+mod install;
+
 /// Larger than any call that an agent makes.
 const MAX_CALL_BYTES: usize = 64 << 20;
 
@@ -72,7 +74,8 @@ fn edit(tool: &Tool, Agents { mut kinds }: Agents, installs: bool) -> Result<()>
     if kinds.is_empty() {
         kinds = vec![AgentKind::Claude, AgentKind::Codex, AgentKind::Pi];
     }
-    for edited in grid_control::setup::edit_hooks(&tool.invocation, &kinds, installs)? {
+    let action = if installs { install::Action::Install } else { install::Action::Uninstall };
+    for edited in install::edit_hooks(&tool.invocation, &kinds, action)? {
         tool.print(&edited)?;
         match edited.agent {
             AgentKind::Codex if installs => tool.say(

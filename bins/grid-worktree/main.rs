@@ -74,7 +74,7 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
         Args::Register { name, root, base } => {
             if let Some(name) = &name {
                 let root = root.map(|root| tool.invocation.dir.join(root));
-                grid_control::setup::add_substation(
+                grid_station::settings_file::add_substation(
                     &station,
                     name,
                     root.as_deref(),

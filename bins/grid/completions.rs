@@ -3,19 +3,14 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use clap::{Command, ValueEnum};
+use clap::Command;
 use grid_cli::{OUTLINE_ROLE, Outline};
 use grid_model::Code;
 use grid_station::Invocation;
 use grid_sys::Run;
 use grid_sys::program::{self, TOOLS};
 
-#[derive(Clone, Copy, ValueEnum)]
-pub(crate) enum Shell {
-    Bash,
-    Zsh,
-    Fish,
-}
+use crate::args::Shell;
 
 /// The script for one tool, or for all of them.
 pub(crate) fn script(invocation: &Invocation, shell: Shell, only: Option<&str>) -> Result<String> {

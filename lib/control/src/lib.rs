@@ -16,7 +16,6 @@ mod pulse;
 mod ready;
 mod reap;
 mod retries;
-pub mod setup;
 mod spawn;
 pub mod status;
 mod steps;
@@ -35,7 +34,7 @@ pub use life::{
 };
 pub use notify::{deliver, has_posted};
 pub use pace::Pace;
-pub use pause::{Pause, PauseCause, lift_pauses, note_exit};
+pub use pause::{Pause, PauseCause, lift_pauses, note_exit, pauses};
 pub use pr::read_prs;
 pub use preflight::Preflight;
 pub use ready::{Readiness, ready};

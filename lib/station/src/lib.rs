@@ -6,6 +6,7 @@ mod pipeline;
 mod place;
 mod repository;
 mod script;
+pub mod settings_file;
 mod station;
 
 pub use pipeline::Pipeline;

@@ -48,7 +48,7 @@ impl grid_model::Versioned for Pause {
 }
 
 impl Pause {
-    pub(crate) fn binds(&self, agent: Option<AgentKind>) -> bool {
+    pub fn binds(&self, agent: Option<AgentKind>) -> bool {
         self.agent.is_none() || self.agent == agent
     }
 
@@ -106,7 +106,7 @@ impl Onsets {
 }
 
 /// The pauses that hold now.
-pub(crate) fn pauses(station: &Station) -> Result<Vec<Pause>> {
+pub fn pauses(station: &Station) -> Result<Vec<Pause>> {
     let (now, settings) = (Timestamp::now(), &station.settings);
     let mut pauses = refusals::pauses(station, now)?;
     // These are worked out each time, so a higher cap or a freed disk ends them at once.
