@@ -1,49 +1,14 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
 use grid_cli::{Listing, Tool};
 use grid_control::dispatch::{self, Audience, Until};
 use grid_model::{Code, Job};
 use grid_station::{Invocation, Station};
 
-/// Take ready beads to merged pull requests, by running the other tools in a loop
-///
-/// Each bead goes through grid-beadw claim, grid-worktree add, grid-spawn, grid-land, grid-reap and
-/// grid-beadw session. grid-pr then follows its pull request: a red check, a review or a conflict
-/// sends it back to its agent, and a merge closes it. grid never merges.
-///
-/// Ctrl-C stops the dispatching, and the agents go on. The next dispatcher lands their work. A
-/// station has one dispatcher at a time; bd has no lock across machines, so run one for each prefix.
-///
-/// Input: The ledger, the station and grid.toml. stdin is not read.
-///
-/// Output: Unless stdout is a terminal, one line for each job when it comes to rest. With
-/// --dry-run, each bead with `plan`. Progress and a summary go to stderr.
-#[derive(Parser)]
-#[command(name = "grid-dispatch", after_help = "Example:\n  grid-dispatch --drain --jobs 2")]
-struct Args {
-    /// Start what can start now, and end when those beads have ended
-    #[arg(long, conflicts_with = "drain")]
-    once: bool,
-    /// End when nothing runs and nothing can start
-    #[arg(long)]
-    drain: bool,
-    /// Run at most N agents at once
-    #[arg(long, value_name = "N")]
-    jobs: Option<usize>,
-    /// Begin only beads that have one of these labels
-    #[arg(long, value_name = "LABEL", value_delimiter = ',')]
-    label: Vec<String>,
-    /// Begin only beads of these types
-    #[arg(long = "type", value_name = "TYPE", value_delimiter = ',')]
-    types: Vec<String>,
-    /// Print each bead with `plan`: what would be done now, or why it waits
-    #[arg(long)]
-    dry_run: bool,
-    #[command(flatten)]
-    listing: Listing,
-}
+mod args;
+
+use args::Args;
 
 struct Person<'a>(&'a Tool, Listing);
 

@@ -1,30 +1,14 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
-use grid_cli::{Step, Targets, Tool};
+use grid_cli::{Step, Tool};
 use grid_control::Detail;
 use grid_model::report::Land;
 use grid_model::text;
 
-/// Commit what is left in a bead's worktree, verify it, push it and open the pull request
-///
-/// Run it twice, or kill it anywhere, and there is one commit, one branch and one pull request.
-///
-/// The repository's hooks and signing always run. It never merges, and never pushes by force.
-///
-/// Input: Jobs on stdin, or ids as arguments.
-///
-/// Output: One line for each job, with `land` and, where there is a forge, `pr`.
-#[derive(Parser)]
-#[command(
-    name = "grid-land",
-    after_help = "Example:\n  grid-land -c land.verify='make test' app-12"
-)]
-struct Args {
-    #[command(flatten)]
-    targets: Targets,
-}
+mod args;
+
+use args::Args;
 
 fn main() -> ExitCode {
     grid_cli::main_with_roles(&[grid_cli::Role::GUARD], run)

@@ -1,40 +1,18 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
-use grid_cli::{Listing, Targets, Tool};
+use grid_cli::Tool;
 use grid_control::Detail;
 use grid_model::Job;
 use grid_model::pr::CheckState;
 use grid_model::report::{Pr, word};
 
+mod args;
+
+use args::Args;
+
 /// The jobs that have already arrived are asked about together, up to this many.
 const BATCH: usize = 1000;
-
-/// Read each job's pull request: its state, head, mergeability, checks and unresolved review threads
-///
-/// With no forge, git alone tells whether the branch has been
-/// merged, by a squash or a rebase too, and whether it conflicts with the base.
-///
-/// It only reads. `grid-beadw session` acts on what it finds: a round, a gate, or the bead's close.
-///
-/// Input: Jobs on stdin, or ids as arguments, or --all.
-///
-/// Output: One line for each job, with `pr`; on a terminal, a table.
-#[derive(Parser)]
-#[command(
-    name = "grid-pr",
-    after_help = "Example:\n  grid-pr app-12\n  grid-pr --all | grid-beadw session"
-)]
-struct Args {
-    #[command(flatten)]
-    targets: Targets,
-    /// Take every claimed bead whose work has landed
-    #[arg(long, conflicts_with = "ids")]
-    all: bool,
-    #[command(flatten)]
-    listing: Listing,
-}
 
 fn main() -> ExitCode {
     grid_cli::main(run)

@@ -1,29 +1,13 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
-use grid_cli::{Listing, Tool};
+use grid_cli::Tool;
 use grid_control::Readiness;
 use grid_model::Job;
 
-/// Print the ready beads that this station owns, as jobs
-///
-/// A bead is ready when it is open, assigned to nobody, of a type in dispatch.types, and when the
-/// changes of its prerequisites are in the base branch. The most urgent come first, and then the
-/// oldest. The ledger is only read.
-///
-/// Input: The ledger. stdin is not read.
-///
-/// Output: One line for each ready bead: a job with `bead`.
-#[derive(Parser)]
-#[command(name = "grid-ready", after_help = "Example:\n  grid-ready --limit 2 | grid-beadw claim")]
-struct Args {
-    /// Print at most N
-    #[arg(long, value_name = "N")]
-    limit: Option<usize>,
-    #[command(flatten)]
-    listing: Listing,
-}
+mod args;
+
+use args::Args;
 
 fn main() -> ExitCode {
     grid_cli::main(run)

@@ -1,36 +1,13 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
-use grid_cli::{Listing, Tool};
+use grid_cli::Tool;
 use grid_control::status::{self, Observer, Status};
 
+mod args;
 mod screen;
 
-/// Say what is running and on what evidence, what waits for you, and what it cost
-///
-/// It shows the sessions that are not closed. Whether something runs comes from locks and the
-/// process table, never from a record. It changes nothing, and asks neither the ledger nor the forge.
-///
-/// Input: The station's files, its locks and the process table. stdin is not read.
-///
-/// Output: One screen on a terminal. Otherwise one line for each session: a job with `execution`,
-/// `standing` and `spend`. --follow adds `publication`, and a line for the station.
-#[derive(Parser)]
-#[command(
-    name = "grid-status",
-    after_help = "Example:\n  grid-status --follow\n  grid-status --json | jq -r 'select(.execution.stalled).bead.id'"
-)]
-struct Args {
-    /// Show closed sessions too
-    #[arg(long)]
-    all: bool,
-    /// Print a snapshot, and then each change
-    #[arg(long, short)]
-    follow: bool,
-    #[command(flatten)]
-    listing: Listing,
-}
+use args::Args;
 
 fn main() -> ExitCode {
     grid_cli::main(run)
