@@ -8,7 +8,6 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 BUILT := $(TARGET)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 DIST = grid-$(VERSION)-$(shell uname -s)-$(shell uname -m)
-TOOLS := $(notdir $(wildcard bins/*))
 # Pinned copies of the real programs, and the linters. git ignores it.
 REAL := $(CURDIR)/.real
 POSIX_TESTS := supervision:: tasks:: sessions::subscriptions sessions::runtimes recovery::status worktrees::kills \
@@ -71,9 +70,7 @@ bench:
 
 # Writes man/ and schemas/.
 reference:
-	$(CARGO) build --locked --workspace --bins --examples
-	for tool in $(TOOLS); do "$(TARGET)/debug/$$tool" --internal-man >"man/$$tool.1" || exit; done
-	"$(TARGET)/debug/examples/write-reference"
+	$(CARGO) run --locked --package grid-reference --example write-reference
 
 picture:
 	$(CARGO) test --locked --workspace --test tools -- --ignored console::picture

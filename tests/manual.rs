@@ -1,4 +1,4 @@
-//! The man pages and the docs say what the code does.
+//! The man pages and the docs say what the code does. `lib/reference` tests that no page is stale.
 
 use std::fs;
 use std::path::Path;
@@ -23,14 +23,10 @@ fn first_column(page: &str) -> Vec<&str> {
 }
 
 #[test]
-fn every_tool_has_a_current_man_page_and_an_example() {
+fn every_tool_has_an_example_and_refuses_an_unknown_option() {
     let station = Station::plain();
     for entry in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/bins")).unwrap() {
         let tool = entry.unwrap().file_name().into_string().unwrap();
-        assert!(
-            station.ok(&format!("{tool} --internal-man")).stdout == read(&format!("man/{tool}.1")),
-            "run `make reference`: {tool}.1 is stale"
-        );
         assert!(
             station
                 .ok(&format!("cd /; {tool} --help"))

@@ -3,7 +3,6 @@
 //! This is the only crate that reads the process's environment or touches the terminal.
 
 mod listing;
-mod manual;
 mod options;
 mod outline;
 mod progress;
@@ -17,7 +16,7 @@ use anyhow::Result;
 use clap::Parser;
 
 pub use listing::Listing;
-pub use options::{Targets, invocation, parse_word};
+pub use options::{COMMON_OPTIONS_HEADING, Targets, command, invocation, parse_word};
 pub use outline::{OUTLINE_ROLE, Outline};
 pub use roles::Role;
 pub use stream::{Jobs, Step};

@@ -11,7 +11,8 @@ use serde::de::DeserializeOwned;
 
 use crate::Tool;
 
-pub(crate) const HEADING: &str = "Options of every tool";
+/// The heading under which help and man pages list these options.
+pub const COMMON_OPTIONS_HEADING: &str = "Options of every tool";
 
 /// The jobs that a step works on.
 #[derive(clap::Args)]
@@ -26,14 +27,19 @@ pub fn parse_word<T: DeserializeOwned>(word: &str) -> Result<T, String> {
     serde_json::from_value(word.into()).map_err(|error| error.to_string())
 }
 
-pub(crate) fn command<Args: Parser>() -> Command {
+/// A tool's whole command line: its own arguments, and those of every tool.
+pub fn command<Args: Parser>() -> Command {
     // clap's own global options would drop those before the verb when more follow it.
     with_common(Args::command().version(env!("CARGO_PKG_VERSION"))).mut_subcommands(with_common)
 }
 
 fn with_common(command: Command) -> Command {
     let option = |id, name, help| {
-        Arg::new(id).value_name(name).help(help).action(ArgAction::Append).help_heading(HEADING)
+        Arg::new(id)
+            .value_name(name)
+            .help(help)
+            .action(ArgAction::Append)
+            .help_heading(COMMON_OPTIONS_HEADING)
     };
     command.args([
         option("frame-dir", "DIR", "Run as if started in DIR")

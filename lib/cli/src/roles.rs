@@ -12,9 +12,7 @@ use anyhow::{Context, Result, bail};
 use clap::Parser;
 use grid_sys::{guard, program};
 
-use crate::{OUTLINE_ROLE, Outline, manual, options};
-
-const MANUAL_ROLE: &str = "--internal-man";
+use crate::{OUTLINE_ROLE, Outline, options};
 
 /// The tool that is sure to play each role.
 ///
@@ -54,9 +52,6 @@ pub(crate) fn play<Args: Parser>(roles: &[Role], arguments: &[OsString]) -> Opti
         (role.play)(rest)
     } else if let Some((_, tool)) = PLAYERS.iter().find(|(known, _)| flag == known) {
         pass_on(tool, flag, rest)
-    } else if flag == MANUAL_ROLE && rest.is_empty() {
-        let page = manual::page(options::command::<Args>());
-        std::io::stdout().write_all(page.as_bytes()).map(|()| 0).map_err(Into::into)
     } else if flag == OUTLINE_ROLE && rest.is_empty() {
         Outline::of(&options::command::<Args>()).print().map(|()| 0)
     } else {

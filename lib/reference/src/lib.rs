@@ -1,10 +1,12 @@
-//! The reference files that come from the types and the docs: `schemas/`, grid(7) and grid.toml(5).
+//! The reference files that come from the types and the docs: `schemas/` and `man/`.
 
 mod job;
 mod mailbox;
 mod manual;
 mod markdown;
 mod settings;
+mod tool_page;
+mod tools;
 
 use std::fs;
 use std::path::Path;
@@ -26,10 +28,14 @@ pub fn files(root: &Path) -> Result<Vec<(String, String)>> {
         ("mailbox-event", written::<mailbox::File<mailbox::Event>>()),
         ("grid.toml", settings::schema(&read("docs/settings.md")?)),
     ];
+    let tools = tools::commands();
     let mut files = vec![
-        ("man/grid.7".into(), manual::overview(read)?),
+        ("man/grid.7".into(), manual::overview(&tools, read)?),
         ("man/grid.toml.5".into(), manual::settings(read)?),
     ];
+    for tool in &tools {
+        files.push((format!("man/{}.1", tool.get_name()), tool_page::render(tool)));
+    }
     for (name, mut schema) in schemas {
         schema.insert("title".into(), name.into());
         let text = serde_json::to_string_pretty(&schema)? + "\n";

@@ -1,21 +1,18 @@
 //! Which of the docs make up grid(7) and grid.toml(5).
 
-use anyhow::{Context, Result};
-use grid_sys::program::TOOLS;
+use anyhow::Result;
+use clap::Command;
 use roff::{Roff, roman};
 
-use crate::markdown;
+use crate::{markdown, tool_page};
 
-pub(crate) fn overview(read: impl Fn(&str) -> Result<String>) -> Result<String> {
+pub(crate) fn overview(tools: &[Command], read: impl Fn(&str) -> Result<String>) -> Result<String> {
     let mut page = opening("grid", "7", "Miscellaneous", "from ready issues to pull requests");
     markdown::render(&mut page, &read("docs/overview.md")?, "DESCRIPTION", false);
     page.control("SH", ["TOOLS"]);
-    for tool in TOOLS {
-        let own = read(&format!("man/{tool}.1"))?.replace("\\-", "-").replace("\\*(Aq", "'");
-        let lead = format!("{tool} - ");
-        let about = own.lines().find_map(|line| line.strip_prefix(&lead));
-        let about = about.with_context(|| format!("{tool}.1 has no NAME"))?;
-        page.control("TP", []).text([roff::bold(tool), roman("(1)")]).text([roman(about)]);
+    for tool in tools {
+        page.control("TP", []).text([roff::bold(tool.get_name()), roman("(1)")]);
+        page.text([roman(tool_page::summary(tool))]);
     }
     markdown::render(&mut page, &read("docs/jobs.md")?, "JOBS", true);
     markdown::render(&mut page, &read("docs/state.md")?, "FILES", true);
