@@ -1,39 +1,46 @@
 //! Being the parent of a command and of all that it starts.
 //!
-//! Custody takes over the whole process: it waits for every child, so the process learns the exit
-//! status of no other command meanwhile.
+//! Custody takes over the whole process. It waits for every child, so the process cannot learn the
+//! exit status of any other command meanwhile.
 
 use std::io;
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, ExitStatus};
 use std::time::Duration;
 
 use grid_model::report::EndedBy;
 use nix::sys::signal::Signal;
 use nix::unistd::{Pid, getpgid, getsid};
-use rustix::io::Errno;
+// nix's `waitpid` loses the status of a child that a real-time signal has ended.
 use rustix::process::{WaitOptions, wait, waitpid};
 
 use crate::os::{self, Lifetime};
 use crate::process::{self, Identity, TOKEN_VARIABLE};
+
+/// How often the process table is read for descendants, where orphans are not adopted.
+const EMPTY_POLL: Duration = Duration::from_millis(100);
 
 /// What happens to a command in custody, in this order.
 #[derive(Debug)]
 pub enum Change {
     /// The command itself has ended.
     Exited(ExitStatus),
-    /// So has everything that it started.
+    /// Everything that the command started has ended too.
     Emptied,
 }
 
+/// A running command and its descendants, which are called its members.
 pub struct Custody {
+    /// The command's pid, which is also the id of its session and of its process group.
     pid: u32,
-    adopts: bool,
-    /// The command's token as `NAME=value`. Where orphans are not adopted, it finds them.
-    mark: Option<String>,
+    /// Whether the system makes the command's orphans children of this process.
+    adopts_orphans: bool,
+    /// The command's token as `NAME=value`. Where orphans are not adopted, they are found by it.
+    token_assignment: Option<String>,
 }
 
 impl Custody {
-    /// Starts the command in a session of its own. The child is returned for its pipes alone.
+    /// Starts the command in a session of its own. The child is returned only for its pipes.
     pub fn start(mut command: Command) -> io::Result<(Self, Child)> {
         os::isolate(&mut command, Lifetime::Independent);
         Self::spawn(command)
@@ -42,71 +49,58 @@ impl Custody {
     /// Like [`start`](Self::start), for a command whose stdin is to be its controlling terminal.
     pub fn start_on_terminal(mut command: Command) -> io::Result<(Self, Child)> {
         os::isolate(&mut command, Lifetime::Independent);
-        os::give_terminal(&mut command);
+        os::set_controlling_terminal(&mut command);
         Self::spawn(command)
     }
 
     fn spawn(mut command: Command) -> io::Result<(Self, Child)> {
-        let adopts = os::adopt_orphans()?;
-        let given = command.get_envs().find(|(name, _)| *name == TOKEN_VARIABLE);
-        // A guard's command inherits the guard's.
-        let token = given
-            .map_or_else(|| std::env::var_os(TOKEN_VARIABLE), |(_, value)| value.map(Into::into));
-        let mark =
-            token.filter(|_| !adopts).map(|token| format!("{TOKEN_VARIABLE}={}", token.display()));
+        let adopts_orphans = os::adopt_orphans()?;
+        let token_assignment = if adopts_orphans { None } else { token_assignment(&command) };
         let child = command.spawn()?;
-        Ok((Self { pid: child.id(), adopts, mark }, child))
+        Ok((Self { pid: child.id(), adopts_orphans, token_assignment }, child))
     }
 
-    /// Waits for children until there are none, and tells what happens. Runs on a thread of its own.
-    pub fn reap(&self, tell: impl Fn(Change)) {
-        // Where orphans are not adopted, any other child has a waiter of its own, as `ps` does.
-        let only = rustix::process::Pid::from_raw(self.pid as i32).filter(|_| !self.adopts);
-        let options = WaitOptions::empty();
-        loop {
-            match only.map_or_else(|| wait(options), |pid| waitpid(Some(pid), options)) {
-                Ok(Some((pid, status))) if pid.as_raw_pid() as u32 == self.pid => {
-                    tell(Change::Exited(std::os::unix::process::ExitStatusExt::from_raw(
-                        status.as_raw(),
-                    )));
-                    if !self.adopts {
-                        break;
-                    }
+    /// Waits until no member is left, and reports each change. Call it on a thread of its own.
+    pub fn reap(&self, report: impl Fn(Change)) {
+        if self.adopts_orphans {
+            // Every orphan becomes a child, so having no child proves that there is no descendant.
+            while let Some((pid, status)) = wait_for_child(None) {
+                if pid == self.pid {
+                    report(Change::Exited(status));
                 }
-                Ok(_) | Err(Errno::INTR) => {}
-                Err(_) => break,
+            }
+        } else {
+            // Any other child, such as `ps`, has a waiter of its own.
+            if let Some((_, status)) = wait_for_child(Some(self.pid)) {
+                report(Change::Exited(status));
+            }
+            while !self.members().is_ok_and(|members| members.is_empty()) {
+                std::thread::sleep(EMPTY_POLL);
             }
         }
-        // Where orphans are adopted, having no child proves that there is no descendant.
-        while !self.adopts && !self.members().is_ok_and(|members| members.is_empty()) {
-            std::thread::sleep(Duration::from_millis(100));
-        }
-        tell(Change::Emptied);
+        report(Change::Emptied);
     }
 
-    /// Ends the command and all that it started. One that is being orphaned just then may be missed,
-    /// so callers do it again until they are told [`Change::Emptied`].
+    /// Ends all members. A process that is orphaned at that instant may be missed, so callers
+    /// repeat this until they get [`Change::Emptied`].
     pub fn end(&self, grace: Duration) -> io::Result<Option<EndedBy>> {
         process::end(|| self.members(), grace)
     }
 
     /// Sends SIGINT to the command's process group, as Ctrl-C would.
     pub fn interrupt(&self) -> io::Result<()> {
-        let group = Ok(Pid::from_raw(self.pid as i32));
-        let is_in_group =
-            |member: &&Identity| getpgid(Some(Pid::from_raw(member.pid as i32))) == group;
-        self.members()?
-            .iter()
-            .filter(is_in_group)
-            .try_for_each(|member| member.signal(Signal::SIGINT))
+        for member in self.members()? {
+            if getpgid(Some(to_pid(member.pid))) == Ok(to_pid(self.pid)) {
+                member.signal(Signal::SIGINT)?;
+            }
+        }
+        Ok(())
     }
 
-    /// The processes that have left the command's own session, as agents' tools do.
+    /// The members that have left the command's session, as an agent's tools do.
     pub fn outside_session(&self) -> io::Result<Vec<Identity>> {
         let mut members = self.members()?;
-        members.retain(|member| {
-            getsid(Some(Pid::from_raw(member.pid as i32))) != Ok(Pid::from_raw(self.pid as i32))
-        });
+        members.retain(|member| getsid(Some(to_pid(member.pid))) != Ok(to_pid(self.pid)));
         Ok(members)
     }
 
@@ -114,12 +108,47 @@ impl Custody {
         if let Some(descendants) = os::descendants()? {
             return process::identify(descendants);
         }
-        let me = std::process::id();
-        let carries = self.mark.as_deref().map(os::carriers);
-        process::family(|entry| {
-            entry.parent == me
-                || !self.adopts && entry.session == self.pid
-                || carries.as_ref().is_some_and(|carries| carries(entry.pid))
+        let own_pid = std::process::id();
+        let has_token = self.token_assignment.as_deref().map(os::has_variable);
+        process::with_descendants(|row| {
+            row.parent == own_pid
+                || (!self.adopts_orphans && row.session == self.pid)
+                || has_token.as_ref().is_some_and(|has_token| has_token(row.pid))
         })
     }
+}
+
+/// The token that the command will have in its environment, as `NAME=value`.
+fn token_assignment(command: &Command) -> Option<String> {
+    let token = match command.get_envs().find(|(name, _)| *name == TOKEN_VARIABLE) {
+        Some((_, given)) => given?.to_owned(),
+        // A guard's command inherits the guard's token.
+        None => std::env::var_os(TOKEN_VARIABLE)?,
+    };
+    Some(format!("{TOKEN_VARIABLE}={}", token.display()))
+}
+
+/// Waits for the child with this pid to end, or with `None` for any child. Returns the child's pid
+/// and status, or `None` if there is no such child.
+fn wait_for_child(pid: Option<u32>) -> Option<(u32, ExitStatus)> {
+    loop {
+        let waited = match pid {
+            Some(pid) => {
+                let pid = rustix::process::Pid::from_raw(pid as i32)?;
+                waitpid(Some(pid), WaitOptions::empty())
+            }
+            None => wait(WaitOptions::empty()),
+        };
+        match waited {
+            Ok(Some((pid, status))) => {
+                return Some((pid.as_raw_pid() as u32, ExitStatus::from_raw(status.as_raw())));
+            }
+            Ok(None) | Err(rustix::io::Errno::INTR) => {}
+            Err(_) => return None,
+        }
+    }
+}
+
+fn to_pid(pid: u32) -> Pid {
+    Pid::from_raw(pid as i32)
 }

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::{AccessFlags, access};
 
+use crate::url_login;
+
 /// With any of these set, git would act on another repository than the one it is run in.
 const GIT_REDIRECTS: &str = "GIT_DIR GIT_WORK_TREE GIT_IMPLICIT_WORK_TREE GIT_COMMON_DIR \
     GIT_INDEX_FILE GIT_PREFIX GIT_OBJECT_DIRECTORY GIT_ALTERNATE_OBJECT_DIRECTORIES GIT_CONFIG \
@@ -13,6 +15,7 @@ const GIT_REDIRECTS: &str = "GIT_DIR GIT_WORK_TREE GIT_IMPLICIT_WORK_TREE GIT_CO
     GIT_REPLACE_REF_BASE GIT_NAMESPACE GIT_QUARANTINE_PATH GIT_LITERAL_PATHSPECS \
     GIT_GLOB_PATHSPECS GIT_NOGLOB_PATHSPECS GIT_ICASE_PATHSPECS";
 
+/// What builds and tests need, and holds no credential of its own.
 const BASICS: &str = "PATH HOME USER LOGNAME SHELL TERM TMPDIR TZ LANG LC_* XDG_* \
     HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy \
     SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE \
@@ -24,11 +27,15 @@ const BASICS: &str = "PATH HOME USER LOGNAME SHELL TERM TMPDIR TZ LANG LC_* XDG_
     GIT_AUTHOR_NAME GIT_AUTHOR_EMAIL GIT_COMMITTER_NAME GIT_COMMITTER_EMAIL \
     GIT_CONFIG_GLOBAL GIT_CONFIG_SYSTEM GIT_CONFIG_NOSYSTEM";
 
+/// The keys and endpoints of model providers.
 const MODEL_CREDENTIALS: &str = "ANTHROPIC_* AZURE_* CEREBRAS_* COHERE_* DEEPSEEK_* FIREWORKS_* \
     GEMINI_* GOOGLE_* GROQ_* MISTRAL_* OLLAMA_* OPENAI_* OPENROUTER_* TOGETHER_* VERTEX_* XAI_* \
     AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY AWS_SESSION_TOKEN AWS_BEARER_TOKEN_BEDROCK AWS_PROFILE \
     AWS_CONFIG_FILE AWS_SHARED_CREDENTIALS_FILE AWS_ROLE_ARN AWS_WEB_IDENTITY_TOKEN_FILE \
     AWS_REGION AWS_DEFAULT_REGION AWS_ENDPOINT_URL AWS_ENDPOINT_URL_BEDROCK_RUNTIME AWS_CA_BUNDLE";
+
+/// A variable with one of these words in its name is taken to hold a secret.
+const SECRET_WORDS: [&str; 5] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSPHRASE"];
 
 /// Shorter values are placeholders, and hiding them would hide ordinary words.
 const SHORTEST_SECRET: usize = 12;
@@ -54,18 +61,20 @@ impl Env {
     /// Adds the variables of `from` that have a value and match a name, or a `PREFIX*`.
     pub fn pass<'a>(&mut self, from: &Env, patterns: impl IntoIterator<Item = &'a str>) {
         let patterns: Vec<_> = patterns.into_iter().collect();
-        let wanted =
-            from.iter().filter(|(name, value)| !value.is_empty() && matches(name, &patterns));
-        self.0.extend(wanted.map(|(name, value)| (name.clone(), value.clone())));
+        for (name, value) in from.iter() {
+            if !value.is_empty() && matches_any(name, &patterns) {
+                self.0.insert(name.clone(), value.clone());
+            }
+        }
     }
 
     /// Removes the variables that match a name, or a `PREFIX*`.
     pub fn remove<'a>(&mut self, patterns: impl IntoIterator<Item = &'a str>) {
         let patterns: Vec<_> = patterns.into_iter().collect();
-        self.0.retain(|name, _| !matches(name, &patterns));
+        self.0.retain(|name, _| !matches_any(name, &patterns));
     }
 
-    /// What git, bd and gh get: everything, but for what would point git elsewhere.
+    /// The environment of git, bd and gh: every variable except those that would redirect git.
     pub fn for_tools(&self) -> Env {
         let mut env = self.clone();
         env.remove(GIT_REDIRECTS.split_whitespace());
@@ -75,7 +84,7 @@ impl Env {
         env
     }
 
-    /// What any code that an agent wrote may see.
+    /// The variables that code written by an agent may see.
     pub fn basics(&self) -> Env {
         let mut env = Env::default();
         env.pass(self, BASICS.split_whitespace());
@@ -89,43 +98,45 @@ impl Env {
 
     /// The values that must not be written anywhere, going by their names or their form.
     pub fn secrets(&self) -> Vec<String> {
-        let is_secret = |name: &str| {
-            !name.ends_with("_FILE")
-                && ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSPHRASE"]
-                    .iter()
-                    .any(|word| name.contains(word))
-        };
-        let secret = |(name, value): (&OsString, &OsString)| {
-            let (name, value) = (name.to_str()?, value.to_str()?);
-            // A proxy's URL may hold a password.
-            let login = value
-                .split_once("://")
-                .and_then(|(_, rest)| rest.split('/').next()?.rsplit_once('@'));
-            let password =
-                login.and_then(|(login, _)| login.split_once(':')).map(|(_, password)| password);
-            Some(value)
-                .filter(|_| is_secret(name) && !value.starts_with('/'))
-                .or(password)
-                .map(String::from)
-        };
-        self.iter().filter_map(secret).filter(|value| value.len() >= SHORTEST_SECRET).collect()
+        self.iter()
+            .filter_map(|(name, value)| secret_in(name.to_str()?, value.to_str()?))
+            .filter(|secret| secret.len() >= SHORTEST_SECRET)
+            .map(String::from)
+            .collect()
     }
 
     /// Finds a program as a shell in `dir` would, except that it never looks in a relative entry
     /// of PATH: that would be a worktree, where an agent could leave its own `git`.
     pub fn which(&self, program: impl AsRef<Path>, dir: &Path) -> Option<PathBuf> {
         let program = program.as_ref();
-        let runs = |path: &PathBuf| path.is_file() && access(path, AccessFlags::X_OK).is_ok();
         if program.components().count() > 1 {
-            return Some(dir.join(program)).filter(runs);
+            let path = dir.join(program);
+            return is_executable(&path).then_some(path);
         }
-        let path = self.get("PATH").unwrap_or(OsStr::new("/usr/bin:/bin"));
-        let dirs = std::env::split_paths(path).filter(|dir| dir.is_absolute());
-        dirs.map(|dir| dir.join(program)).find(runs)
+        let search_path = self.get("PATH").unwrap_or(OsStr::new("/usr/bin:/bin"));
+        std::env::split_paths(search_path)
+            .filter(|dir| dir.is_absolute())
+            .map(|dir| dir.join(program))
+            .find(|path| is_executable(path))
     }
 }
 
-fn matches(name: &OsStr, patterns: &[&str]) -> bool {
+/// The part of a variable's value that is secret, if any is.
+fn secret_in<'a>(name: &str, value: &'a str) -> Option<&'a str> {
+    let has_secret_name = SECRET_WORDS.iter().any(|word| name.contains(word));
+    let is_path = name.ends_with("_FILE") || value.starts_with('/');
+    if has_secret_name && !is_path {
+        return Some(value);
+    }
+    // A proxy's URL may hold a password.
+    url_login::password(value)
+}
+
+fn is_executable(path: &Path) -> bool {
+    path.is_file() && access(path, AccessFlags::X_OK).is_ok()
+}
+
+fn matches_any(name: &OsStr, patterns: &[&str]) -> bool {
     let name = name.as_encoded_bytes();
     patterns.iter().any(|pattern| match pattern.strip_suffix('*') {
         Some(prefix) => name.starts_with(prefix.as_bytes()),

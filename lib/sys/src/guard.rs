@@ -1,11 +1,15 @@
-//! The guard: a process that has custody of a user's shell command.
+//! The guard: a process that runs a user's shell command, and lets nothing of it outlive the step.
+//!
+//! A tool starts itself again as the guard, which has custody of the command. The guard ends the
+//! whole tree when the command exits, when the tool's deadline passes, and when the tool dies.
 
 use std::collections::VecDeque;
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, SystemTime};
@@ -15,58 +19,96 @@ use signal_hook::consts::SIGTERM;
 use signal_hook::iterator::Signals;
 
 use crate::custody::{Change, Custody};
+use crate::os;
 
 /// The first argument with which any tool becomes the guard.
 pub const ROLE: &str = "--internal-guard";
 /// How long the command's processes get between SIGTERM and SIGKILL.
 pub const GRACE: Duration = Duration::from_secs(1);
 
+/// The log keeps this much of the start of the output.
 const HEAD_BYTES: u64 = 1 << 20;
+/// The log keeps this much of the end of the output.
 const TAIL_BYTES: usize = 1 << 20;
+/// A shell reports a death by signal as this plus the signal's number.
+const SIGNAL_STATUS_BASE: i32 = 128;
 
-/// The guard's whole life. Returns the status that a shell would report for the command.
-pub fn serve(log: &Path, script: &std::ffi::OsStr) -> Result<u8> {
+enum GuardEvent {
+    Changed(Change),
+    /// The guard got SIGTERM, or the tool that started it has died.
+    Stop,
+}
+
+/// Runs as the guard, and returns the status that a shell would report for the command.
+///
+/// The output goes to the file `log`, whose time is then set to when the last process was gone.
+pub fn serve(log: &Path, script: &OsStr) -> Result<u8> {
     let mut signals = Signals::new([SIGTERM])?;
-    let mut log = File::create(log).with_context(|| format!("cannot write {}", log.display()))?;
+    let log = File::create(log).with_context(|| format!("cannot write {}", log.display()))?;
     let (reader, writer) = io::pipe()?;
     let mut command = Command::new("/bin/sh");
     command.arg("-c").arg(script).stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-    let (changes, changed) = mpsc::channel();
-    let orphaned = changes.clone();
-    crate::os::on_parents_end(move || drop(orphaned.send(None)));
-    let custody = Arc::new(Custody::start(command)?.0);
 
-    let (reaper, ended) = (custody.clone(), changes.clone());
-    thread::spawn(move || reaper.reap(|change| drop(changes.send(Some(change)))));
-    thread::spawn(move || signals.forever().for_each(|_| drop(ended.send(None))));
-    let (copied, copy_done) = mpsc::channel();
-    let clock = log.try_clone()?;
-    thread::spawn(move || copied.send(copy_head_and_tail(reader, &mut log)));
+    let (sender, events) = mpsc::channel();
+    let parent_sender = sender.clone();
+    os::on_parent_exit(move || {
+        let _ = parent_sender.send(GuardEvent::Stop);
+    });
+    let (custody, _) = Custody::start(command)?;
+    let custody = Arc::new(custody);
 
-    let status = match changed.recv()? {
-        Some(Change::Exited(status)) => {
-            status.code().or(status.signal().map(|signal| 128 + signal))
+    let reaper = custody.clone();
+    let reaper_sender = sender.clone();
+    thread::spawn(move || {
+        reaper.reap(|change| {
+            let _ = reaper_sender.send(GuardEvent::Changed(change));
+        });
+    });
+    thread::spawn(move || {
+        for _ in signals.forever() {
+            let _ = sender.send(GuardEvent::Stop);
         }
-        _ => None,
+    });
+    let (copy_sender, copy_result) = mpsc::channel();
+    let mut log_writer = log.try_clone()?;
+    thread::spawn(move || copy_sender.send(copy_head_and_tail(reader, &mut log_writer)));
+
+    let status = match events.recv()? {
+        GuardEvent::Changed(Change::Exited(status)) => shell_status(status),
+        GuardEvent::Changed(Change::Emptied) | GuardEvent::Stop => SIGNAL_STATUS_BASE + SIGTERM,
     };
     custody.end(GRACE)?;
-    while !matches!(changed.recv_timeout(GRACE / 20), Ok(Some(Change::Emptied))) {
+    while !matches!(events.recv_timeout(GRACE / 20), Ok(GuardEvent::Changed(Change::Emptied))) {
         custody.end(Duration::ZERO)?;
     }
-    // Only a stranger who was handed the pipe can keep it open now.
-    copy_done.recv_timeout(GRACE / 2).unwrap_or(Ok(()))?;
-    clock.set_modified(SystemTime::now())?;
-    Ok(status.unwrap_or(128 + SIGTERM) as u8)
+    // The pipe is still open only if it was handed to an unrelated process, which may never close it.
+    if let Ok(copied) = copy_result.recv_timeout(GRACE / 2) {
+        copied?;
+    }
+    log.set_modified(SystemTime::now())?;
+    Ok(status as u8)
 }
 
+fn shell_status(status: ExitStatus) -> i32 {
+    match status.code() {
+        Some(code) => code,
+        None => SIGNAL_STATUS_BASE + status.signal().unwrap_or(SIGTERM),
+    }
+}
+
+/// Copies the start and the end of the output, and says how much was left out between them.
 fn copy_head_and_tail(mut from: impl Read, to: &mut File) -> io::Result<()> {
     io::copy(&mut from.by_ref().take(HEAD_BYTES), to)?;
-    let (mut tail, mut dropped) = (VecDeque::new(), 0);
+    let mut tail = VecDeque::new();
+    let mut dropped = 0;
     while io::copy(&mut from.by_ref().take(1 << 16), &mut tail)? > 0 {
-        dropped += tail.drain(..tail.len().saturating_sub(TAIL_BYTES)).len();
+        let excess = tail.len().saturating_sub(TAIL_BYTES);
+        tail.drain(..excess);
+        dropped += excess;
     }
     if dropped > 0 {
         write!(to, "\n[grid: {dropped} bytes left out]\n")?;
     }
-    io::copy(&mut tail, to).map(drop)
+    io::copy(&mut tail, to)?;
+    Ok(())
 }

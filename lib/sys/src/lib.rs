@@ -11,6 +11,7 @@ pub mod program;
 mod random;
 mod run;
 pub mod store;
+mod url_login;
 
 pub use env::Env;
 pub use lock::Lock;

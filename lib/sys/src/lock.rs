@@ -1,4 +1,4 @@
-//! File locks. The kernel lets go of one when its holder dies, so a held lock is evidence of life.
+//! File locks. The kernel releases a lock when its holder dies, so a held lock proves a live holder.
 
 use std::fs::{File, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind};
@@ -29,11 +29,12 @@ impl Lock {
     pub fn try_take(path: &Path) -> Result<Option<Self>> {
         let file = open(path)?;
         loop {
-            if got(file.try_lock(), path)? {
+            if is_acquired(file.try_lock(), path)? {
                 return Ok(Some(Self(file)));
             }
-            // Those who only look share the lock for an instant, and must not pass for a holder.
-            if !got(file.try_lock_shared(), path)? {
+            // `is_held` shares the lock for an instant, and must not be mistaken for a holder. If the
+            // lock can be shared, there is no holder, so try again.
+            if !is_acquired(file.try_lock_shared(), path)? {
                 return Ok(None);
             }
             file.unlock().with_context(|| cannot_lock(path))?;
@@ -41,27 +42,31 @@ impl Lock {
         }
     }
 
-    /// Waits for the lock, but no longer than `patience`.
-    pub fn take_within(path: &Path, patience: Duration) -> Result<Option<Self>> {
-        match Self::try_take(path)? {
-            None if !patience.is_zero() => {}
-            settled => return Ok(settled),
+    /// Waits for the lock, but no longer than `timeout`.
+    pub fn take_within(path: &Path, timeout: Duration) -> Result<Option<Self>> {
+        let lock = Self::try_take(path)?;
+        if lock.is_some() || timeout.is_zero() {
+            return Ok(lock);
         }
-        // A wait in the kernel has no timeout. If this one is given up, it drops what it gets.
+        // A wait in the kernel has no timeout, so a thread does the waiting. If the lock comes too
+        // late, the send fails and the thread drops it.
         let (sender, receiver) = mpsc::sync_channel(0);
         let path = path.to_owned();
         thread::spawn(move || sender.send(Self::take(&path)));
-        receiver.recv_timeout(patience).ok().transpose()
+        match receiver.recv_timeout(timeout) {
+            Ok(lock) => Ok(Some(lock?)),
+            Err(_) => Ok(None),
+        }
     }
 
     /// Whether someone holds the lock at this moment. Writes nothing.
     pub fn is_held(path: &Path) -> Result<bool> {
         let Some(file) = store::found(File::open(path), path)? else { return Ok(false) };
-        let looker = Self(file);
-        Ok(!got(looker.0.try_lock_shared(), path)?)
+        let probe = Self(file);
+        Ok(!is_acquired(probe.0.try_lock_shared(), path)?)
     }
 
-    /// Joins those who share the lock. Such a lock has no single holder, and is only asked about.
+    /// Takes the lock in shared mode. This excludes nobody, and only shows in [`Self::is_shared`].
     pub fn share(path: &Path) -> Result<Self> {
         let file = open(path)?;
         file.lock_shared().with_context(|| cannot_lock(path))?;
@@ -73,7 +78,7 @@ impl Lock {
         // NFS gives an exclusive lock only on a file that is open for writing.
         let opened = OpenOptions::new().read(true).write(true).open(path);
         let Some(file) = store::found(opened, path)? else { return Ok(false) };
-        Ok(!got(Self(file).0.try_lock(), path)?)
+        Ok(!is_acquired(Self(file).0.try_lock(), path)?)
     }
 
     /// Returns once nobody holds the lock.
@@ -82,10 +87,10 @@ impl Lock {
         Self(file).0.lock_shared().with_context(|| cannot_lock(path))
     }
 
-    /// Leaves a few words in the lock file, which outlive the holder.
-    pub fn note(&self, words: &str) -> io::Result<()> {
-        self.0.write_all_at(words.as_bytes(), 0)?;
-        self.0.set_len(words.len() as u64)
+    /// Writes a short note in the lock file. The note outlives the holder.
+    pub fn note(&self, note: &str) -> io::Result<()> {
+        self.0.write_all_at(note.as_bytes(), 0)?;
+        self.0.set_len(note.len() as u64)
     }
 
     /// Waits until the note is on the disk.
@@ -106,6 +111,7 @@ impl Drop for Lock {
     }
 }
 
+/// Opens a lock file, making it and its folder if they are missing.
 fn open(path: &Path) -> Result<File> {
     let mut options = OpenOptions::new();
     options.read(true).write(true).create(true).mode(0o600);
@@ -119,7 +125,8 @@ fn open(path: &Path) -> Result<File> {
     .with_context(|| cannot_lock(path))
 }
 
-fn got(attempt: Result<(), TryLockError>, path: &Path) -> Result<bool> {
+/// Whether a try at a lock succeeded. That someone else holds the lock is no error.
+fn is_acquired(attempt: Result<(), TryLockError>, path: &Path) -> Result<bool> {
     match attempt {
         Ok(()) => Ok(true),
         Err(TryLockError::WouldBlock) => Ok(false),
@@ -151,7 +158,8 @@ mod tests {
     #[test]
     fn looking_never_makes_a_taker_fail() {
         let dir = tempfile::tempdir().unwrap();
-        let (path, done) = (dir.path().join("a"), AtomicBool::new(false));
+        let path = dir.path().join("a");
+        let done = AtomicBool::new(false);
         let failures = thread::scope(|scope| {
             scope.spawn(|| {
                 while !done.load(Ordering::Relaxed) {

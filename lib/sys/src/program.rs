@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use crate::Env;
+use crate::env::Env;
 
 /// Every program that is installed.
 pub const TOOLS: [&str; 15] = [
@@ -25,21 +25,21 @@ pub const TOOLS: [&str; 15] = [
     "grid-worktree",
 ];
 
-/// Far longer than it takes to unpack one program.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// How long a tool may look half replaced. Unpacking one program takes far less.
+const UPGRADE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Where the running tool is installed, with links resolved. A newer version may be there by now.
 pub fn own() -> PathBuf {
     let path = std::env::current_exe().unwrap_or_default();
-    // Linux resolves the links, and marks the name of a file that has been replaced.
-    match path.to_str().and_then(|path| path.strip_suffix(" (deleted)")) {
-        Some(replaced) => replaced.into(),
-        None if cfg!(all(target_os = "linux", not(feature = "posix"))) => path,
-        None => path.canonicalize().unwrap_or(path),
+    // Linux marks the name of a file that has been replaced.
+    if let Some(replaced) = path.to_str().and_then(|path| path.strip_suffix(" (deleted)")) {
+        return replaced.into();
     }
+    let are_links_resolved = cfg!(all(target_os = "linux", not(feature = "posix")));
+    if are_links_resolved { path } else { path.canonicalize().unwrap_or(path) }
 }
 
-/// Another tool: the one beside `own`, or else one on PATH, or else where it should be.
+/// Finds another tool beside `own`, or else on PATH. A missing tool gets the path beside `own`.
 pub fn sibling(own: &Path, tool: &str, env: &Env) -> PathBuf {
     let beside = own.with_file_name(tool);
     if beside.exists() { beside } else { env.which(tool, Path::new("/")).unwrap_or(beside) }
@@ -51,13 +51,13 @@ pub fn sibling(own: &Path, tool: &str, env: &Env) -> PathBuf {
 /// mode last. Nothing has run when a start fails in one of those ways.
 pub fn retry_during_upgrade<T>(mut start: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     let began = Instant::now();
-    let may_pass = |error: &io::Error| {
+    let may_be_upgrade = |error: &io::Error| {
         use ErrorKind::{ExecutableFileBusy, NotFound, PermissionDenied};
         matches!(error.kind(), NotFound | ExecutableFileBusy | PermissionDenied)
     };
     loop {
         match start() {
-            Err(error) if may_pass(&error) && began.elapsed() < PATIENCE => {
+            Err(error) if may_be_upgrade(&error) && began.elapsed() < UPGRADE_TIMEOUT => {
                 std::thread::sleep(Duration::from_millis(20));
             }
             started => return started,

@@ -12,12 +12,15 @@ use anyhow::{Context, Result, bail};
 use grid_model::{Code, Problem, text};
 use nix::sys::signal::Signal;
 
+use crate::env::Env;
 use crate::os::{self, Lifetime};
-use crate::{Env, process};
+use crate::{process, program, url_login};
 
-/// Longer than the grace that a guard gives its own children, so that it can finish.
+/// The time between SIGTERM and SIGKILL. It is longer than a guard gives its own children, so that a
+/// guard can finish.
 const GRACE: Duration = Duration::from_secs(2);
-const COMPLAINT_BYTES: usize = 2000;
+/// How much of a command's output an error quotes.
+const QUOTED_BYTES: usize = 2000;
 
 /// A command that is about to be run.
 #[derive(Clone)]
@@ -28,8 +31,9 @@ pub struct Run {
     env: Env,
     stdin: Option<Vec<u8>>,
     timeout: Duration,
+    /// What errors call the command.
     name: String,
-    is_ours: bool,
+    is_grid_tool: bool,
 }
 
 /// What a command left behind, whether or not it succeeded.
@@ -40,17 +44,31 @@ pub struct Output {
     name: String,
 }
 
+/// How a run ended, before that is judged.
+struct Capture {
+    output: Output,
+    timed_out: bool,
+}
+
 impl Run {
     pub fn new(program: impl Into<PathBuf>, dir: &Path, env: Env, timeout: Duration) -> Self {
         let program = program.into();
         let name = program.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let (args, dir) = (Vec::new(), dir.into());
-        Self { program, args, dir, env, stdin: None, timeout, name, is_ours: false }
+        Self {
+            program,
+            args: Vec::new(),
+            dir: dir.into(),
+            env,
+            stdin: None,
+            timeout,
+            name,
+            is_grid_tool: false,
+        }
     }
 
     /// Says that the program is one of grid's tools, which an upgrade may be replacing.
-    pub fn ours(self) -> Self {
-        Self { is_ours: true, ..self }
+    pub fn grid_tool(self) -> Self {
+        Self { is_grid_tool: true, ..self }
     }
 
     /// Says what to call the command in errors. Arguments are never shown: they may hold anything.
@@ -80,25 +98,26 @@ impl Run {
     pub fn output(self) -> Result<Output> {
         let find =
             || self.env.which(&self.program, &self.dir).ok_or(io::ErrorKind::NotFound.into());
-        let Ok(program) = self.start(find) else {
+        let Ok(program) = self.retry_if_grid_tool(find) else {
             bail!(
                 Code::ProgramMissing
                     .error(format!("{} was not found", self.program.display()))
                     .hint("install it, or put its folder on PATH")
             );
         };
-        let name = self.name.clone();
-        let (output, in_time) =
+        let name = &self.name;
+        let Capture { output, timed_out } =
             self.capture(program).with_context(|| format!("cannot run {name}"))?;
-        if !in_time {
+        if timed_out {
             let waited = humantime::format_duration(self.timeout);
-            bail!(
-                Code::TimedOut
-                    .error(format!("{name} did not finish within {waited}{}", output.said()))
-            );
+            let mut message = format!("{name} did not finish within {waited}");
+            if let Some(quote) = output.quote() {
+                message = format!("{message}: {quote}");
+            }
+            bail!(Code::TimedOut.error(message));
         }
-        // Its exit status is no answer, though many commands say "no" by failing.
-        if output.status.signal() == Some(Signal::SIGKILL as i32) {
+        // Many commands say "no" by failing, and a kill must not be taken for that answer.
+        if was_killed(output.status) {
             bail!(Code::Killed.error(format!("{name} was killed")).hint("run the step again"));
         }
         Ok(output)
@@ -113,14 +132,15 @@ impl Run {
         Ok(output)
     }
 
-    fn start<T>(&self, mut step: impl FnMut() -> io::Result<T>) -> io::Result<T> {
-        if self.is_ours { crate::program::retry_during_upgrade(step) } else { step() }
+    fn retry_if_grid_tool<T>(&self, mut step: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+        if self.is_grid_tool { program::retry_during_upgrade(step) } else { step() }
     }
 
     // Files stand in for pipes: a daemon that the command leaves behind, as ssh and Dolt do, would
     // hold a pipe open and the reader with it.
-    fn capture(&self, program: PathBuf) -> io::Result<(Output, bool)> {
-        let (stdout, stderr) = (os::scratch_file()?, os::scratch_file()?);
+    fn capture(&self, program: PathBuf) -> io::Result<Capture> {
+        let stdout = os::scratch_file()?;
+        let stderr = os::scratch_file()?;
         let command = duct::cmd(program, &self.args)
             .dir(&self.dir)
             .full_env(self.env.iter())
@@ -140,16 +160,21 @@ impl Run {
                 command.stdin_file(stdin)
             }
         };
-        let child = self.start(|| command.start())?;
-        let in_time = child.wait_timeout(self.timeout)?.is_some();
-        // One that was killed has had no chance to end what it started.
-        if !in_time || child.wait()?.status.signal() == Some(Signal::SIGKILL as i32) {
+        let child = self.retry_if_grid_tool(|| command.start())?;
+        let timed_out = child.wait_timeout(self.timeout)?.is_none();
+        // A command that was killed has had no chance to end what it started.
+        if timed_out || was_killed(child.wait()?.status) {
             process::end(|| process::session_of_child(child.pids()[0]), GRACE)?;
         }
         let status = child.wait()?.status;
         let stderr = String::from_utf8_lossy(&contents(stderr)?).into_owned();
-        Ok((Output { status, stdout: contents(stdout)?, stderr, name: self.name.clone() }, in_time))
+        let output = Output { status, stdout: contents(stdout)?, stderr, name: self.name.clone() };
+        Ok(Capture { output, timed_out })
     }
+}
+
+fn was_killed(status: ExitStatus) -> bool {
+    status.signal() == Some(Signal::SIGKILL as i32)
 }
 
 fn contents(mut file: File) -> io::Result<Vec<u8>> {
@@ -167,30 +192,19 @@ impl Output {
 
     /// The error for an unsuccessful exit, in the command's own words.
     pub fn failure(&self, code: Code) -> Problem {
-        match self.said().as_str() {
-            "" => code.error(format!("{} failed ({})", self.name, self.status)),
-            said => code.error(format!("{} failed{said}", self.name)),
+        match self.quote() {
+            Some(quote) => code.error(format!("{} failed: {quote}", self.name)),
+            None => code.error(format!("{} failed ({})", self.name, self.status)),
         }
     }
 
-    fn said(&self) -> String {
-        let said = if self.stderr.trim().is_empty() { self.text() } else { self.stderr.clone() };
-        let lines: Vec<_> = said.lines().filter(|line| !line.starts_with("hint:")).collect();
-        match text::one_line(&without_passwords(&lines.join("\n"))).as_str() {
-            "" => String::new(),
-            said => format!(": {}", text::tail(said, COMPLAINT_BYTES)),
-        }
+    /// The end of stderr, or else of stdout, on one line and without git's hints or any URL's login.
+    fn quote(&self) -> Option<String> {
+        let printed = if self.stderr.trim().is_empty() { self.text() } else { self.stderr.clone() };
+        let lines: Vec<_> = printed.lines().filter(|line| !line.starts_with("hint:")).collect();
+        let line = text::one_line(&url_login::remove_logins(&lines.join("\n")));
+        if line.is_empty() { None } else { Some(text::tail(&line, QUOTED_BYTES).into()) }
     }
-}
-
-/// Takes the user and password out of URLs, where CI clones keep their token.
-fn without_passwords(text: &str) -> String {
-    let mut parts = text.split("://");
-    let first = parts.next().unwrap_or("").to_owned();
-    parts.fold(first, |clean, part| {
-        let authority = part.split(|c: char| c == '/' || c.is_whitespace()).next().unwrap_or("");
-        format!("{clean}://{}", &part[authority.rfind('@').map_or(0, |at| at + 1)..])
-    })
 }
 
 #[cfg(test)]

@@ -6,13 +6,14 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use grid_model::{Code, Versioned};
+use grid_model::{Code, Problem, Versioned};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
 const MAX_TEXT_BYTES: u64 = 1 << 20;
 
+/// A value as it is written: its own fields, after `"v"`.
 #[derive(Serialize)]
 struct WithVersion<'a, T> {
     v: u64,
@@ -20,6 +21,7 @@ struct WithVersion<'a, T> {
     value: &'a T,
 }
 
+/// The one field that can be read from a file of any version.
 #[derive(Deserialize)]
 struct Header {
     v: u64,
@@ -47,12 +49,17 @@ pub fn exists(path: &Path) -> Result<bool> {
     Ok(found(path.symlink_metadata(), path)?.is_some())
 }
 
-/// The names in a folder, sorted, without those that start with a dot. No folder holds none.
+/// The names in a folder, sorted, without those that start with a dot. A missing folder has none.
 pub fn names(dir: &Path) -> Result<Vec<String>> {
+    let Some(entries) = found(fs::read_dir(dir), dir)? else { return Ok(Vec::new()) };
     let mut names = Vec::new();
-    for entry in found(fs::read_dir(dir), dir)?.into_iter().flatten() {
+    for entry in entries {
         let entry = entry.with_context(|| format!("cannot list {}", dir.display()))?;
-        names.extend(entry.file_name().into_string().ok().filter(|name| !name.starts_with('.')));
+        if let Ok(name) = entry.file_name().into_string()
+            && !name.starts_with('.')
+        {
+            names.push(name);
+        }
     }
     names.sort();
     Ok(names)
@@ -72,7 +79,7 @@ pub fn read<T: DeserializeOwned + Versioned>(path: &Path) -> Result<Option<T>> {
 /// Reads a file that a person wrote, such as the settings or a template.
 pub fn read_text(path: &Path) -> Result<String> {
     let mut text = String::new();
-    std::fs::File::open(path)
+    fs::File::open(path)
         .and_then(|file| {
             grid_model::text::decoded(file).take(MAX_TEXT_BYTES + 1).read_to_string(&mut text)
         })
@@ -83,14 +90,15 @@ pub fn read_text(path: &Path) -> Result<String> {
     Ok(text)
 }
 
-pub fn damaged(path: &Path, how: impl std::fmt::Display) -> grid_model::Problem {
+/// The error for a store that cannot be understood.
+pub fn damaged(path: &Path, how: impl std::fmt::Display) -> Problem {
     Code::StoreDamaged
         .error(format!("{} is damaged: {how}", path.display()))
         .hint("grid left it as it is; mend it or move it away")
 }
 
-/// The error for a store in a format from the future.
-pub fn too_new(path: &Path, version: u64) -> grid_model::Problem {
+/// The error for a store that a newer grid wrote.
+pub fn too_new(path: &Path, version: u64) -> Problem {
     Code::StoreTooNew
         .error(format!("{} was written by a newer grid (format {version})", path.display()))
         .hint("upgrade grid; nothing was changed")
@@ -103,19 +111,21 @@ pub fn write(path: &Path, value: &(impl Serialize + Versioned)) -> Result<()> {
 
 /// Like [`write`], for a file that brings its own format.
 pub fn write_bytes(path: &Path, bytes: &[u8]) -> Result<()> {
-    publish(path, bytes, |file| {
+    write_and_rename(path, bytes, |file| {
         file.as_file().sync_data()?;
-        Ok(file.persist(path).map(drop)?)
+        file.persist(path)?;
+        Ok(())
     })
 }
 
 /// Writes a state file unless it exists, and says whether it did.
 pub fn create(path: &Path, value: &(impl Serialize + Versioned)) -> Result<bool> {
-    publish(path, &encode(value)?, |file| {
+    write_and_rename(path, &encode(value)?, |file| {
         file.as_file().sync_data()?;
         match file.persist_noclobber(path) {
+            Ok(_) => Ok(true),
             Err(failed) if failed.error.kind() == ErrorKind::AlreadyExists => Ok(false),
-            result => Ok(result.map(|_| true)?),
+            Err(failed) => Err(failed.error),
         }
     })
 }
@@ -127,16 +137,21 @@ pub fn write_cache(path: &Path, value: &(impl Serialize + Versioned)) -> Result<
 
 /// Like [`write_cache`], for a file that brings its own format. Only this user can read it.
 pub fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
-    publish(path, bytes, |file| Ok(file.persist(path).map(drop)?))
+    write_and_rename(path, bytes, |file| {
+        file.persist(path)?;
+        Ok(())
+    })
 }
 
-/// Reads what [`write_cache`] wrote. A cache that cannot be read is no cache.
+/// Reads what [`write_cache`] wrote. A file that cannot be read counts as absent.
 pub fn read_cache<T: DeserializeOwned + Versioned>(path: &Path) -> Option<T> {
     read(path).ok().flatten()
 }
 
+/// Removes a file, if there is one.
 pub fn remove(path: &Path) -> Result<()> {
-    found(fs::remove_file(path), path).map(drop)
+    found(fs::remove_file(path), path)?;
+    Ok(())
 }
 
 /// Moves a file or folder, making the folder that it goes into.
@@ -152,22 +167,23 @@ fn encode<T: Serialize + Versioned>(value: &T) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn publish<T>(
+/// Writes the bytes to a temporary file beside `path`, which `rename` then puts in place.
+fn write_and_rename<T>(
     path: &Path,
     bytes: &[u8],
-    finish: impl FnOnce(NamedTempFile) -> io::Result<T>,
+    rename: impl FnOnce(NamedTempFile) -> io::Result<T>,
 ) -> Result<T> {
     let dir = path.parent().unwrap_or(path);
     make_dir(dir)?;
-    NamedTempFile::new_in(dir)
-        .and_then(|mut file| file.write_all(bytes).and_then(|()| finish(file)))
-        .with_context(|| format!("cannot write {}", path.display()))
+    let written = NamedTempFile::new_in(dir).and_then(|mut file| {
+        file.write_all(bytes)?;
+        rename(file)
+    });
+    written.with_context(|| format!("cannot write {}", path.display()))
 }
 
 #[cfg(test)]
 mod tests {
-    use grid_model::Problem;
-
     use super::*;
 
     #[derive(Debug, PartialEq, Serialize, Deserialize)]

@@ -1,4 +1,4 @@
-//! The only `unsafe` in grid. Most of it starts a child apart from our terminal, or on its own.
+//! The only `unsafe` in grid. Most of it runs in a new child, before its program starts.
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
@@ -12,16 +12,16 @@ use nix::unistd::{Pid, setsid};
 /// What becomes of a child when the thread that started it ends.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Lifetime {
-    /// It gets SIGTERM, where the system can do that.
+    /// The child gets SIGTERM, where the system can do that.
     EndsWithParent,
-    /// It goes on.
+    /// The child goes on.
     Independent,
 }
 
-/// Gives the child a session and a process group of its own, and so no terminal to prompt on. Of
-/// our descriptors it gets only the three that the command names.
+/// Gives the child a session and a process group of its own, and so no terminal to prompt on. It
+/// inherits no descriptor but its stdin, stdout and stderr.
 #[allow(unsafe_code)]
-pub fn isolate(command: &mut Command, tie: Lifetime) {
+pub fn isolate(command: &mut Command, lifetime: Lifetime) {
     let parent = Pid::this();
     // SAFETY: between fork and exec the closure makes only system calls that are async-signal-safe,
     // and allocates nothing. The dispositions that it sets are the default, which runs no code.
@@ -35,9 +35,9 @@ pub fn isolate(command: &mut Command, tie: Lifetime) {
                 signal(ignored, SigHandler::SigDfl)?;
             }
             SigSet::empty().thread_set_mask()?;
-            withhold_descriptors();
-            if tie == Lifetime::EndsWithParent {
-                super::system::end_with(parent)?;
+            close_descriptors_on_exec();
+            if lifetime == Lifetime::EndsWithParent {
+                super::system::end_with_parent(parent)?;
             }
             Ok(())
         });
@@ -46,7 +46,7 @@ pub fn isolate(command: &mut Command, tie: Lifetime) {
 
 /// Our caller may have left a pipe or a lock open, which a child would hold for as long as it lives.
 #[allow(unsafe_code)]
-fn withhold_descriptors() {
+fn close_descriptors_on_exec() {
     // SAFETY: the call takes no pointer, and closes nothing until the next program starts.
     #[cfg(all(target_os = "linux", not(feature = "posix")))]
     if unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) } == 0
@@ -61,7 +61,7 @@ fn withhold_descriptors() {
 
 /// Makes the terminal on an isolated child's stdin its controlling terminal.
 #[allow(unsafe_code)]
-pub(crate) fn give_terminal(command: &mut Command) {
+pub(crate) fn set_controlling_terminal(command: &mut Command) {
     // SAFETY: the closure makes one system call, which is async-signal-safe.
     unsafe {
         command.pre_exec(|| Ok(rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?));
@@ -75,5 +75,6 @@ pub fn report_discarded_input(master: BorrowedFd) -> io::Result<()> {
     let on: libc::c_int = 1;
     // SAFETY: TIOCPKT reads one int through the pointer, which outlives the call.
     let result = unsafe { libc::ioctl(master.as_raw_fd(), libc::TIOCPKT as _, &raw const on) };
-    Ok(nix::errno::Errno::result(result).map(drop)?)
+    nix::errno::Errno::result(result)?;
+    Ok(())
 }

@@ -1,6 +1,5 @@
 //! Linux: `/proc`, pidfds, subreapers and inotify.
 
-use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -15,24 +14,28 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::prctl;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+// nix has no pidfds.
 use rustix::process::{PidfdFlags, pidfd_open, pidfd_send_signal};
 
-use super::{Activity, Entry, State};
+use super::rows::{Activity, FolderChange, ProcessRow, State};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// The most reads of inotify in one go, so that a writer that never pauses cannot hold the reader.
+const MAX_READS: usize = 1024;
 
 /// A nameless file in memory, so that commands can be run on a full disk.
 pub(crate) fn scratch_file() -> io::Result<File> {
     Ok(memfd_create("grid", MFdFlags::MFD_CLOEXEC)?.into())
 }
 
-pub(super) fn end_with(parent: Pid) -> nix::Result<()> {
+/// Asks for SIGTERM when `parent` ends, and fails if it has ended already.
+pub(super) fn end_with_parent(parent: Pid) -> nix::Result<()> {
     prctl::set_pdeathsig(Signal::SIGTERM)?;
     if Pid::parent() == parent { Ok(()) } else { Err(Errno::ESRCH) }
 }
 
-/// A process that is tied to its parent gets SIGTERM instead.
-pub fn on_parents_end(_tell: impl FnOnce() + Send + 'static) {}
+/// Does nothing, since [`end_with_parent`] has arranged for a signal.
+pub(crate) fn on_parent_exit(_callback: impl FnOnce() + Send + 'static) {}
 
 /// Makes orphans among our descendants our children, and says whether the system can.
 pub(crate) fn adopt_orphans() -> io::Result<bool> {
@@ -40,138 +43,180 @@ pub(crate) fn adopt_orphans() -> io::Result<bool> {
     Ok(true)
 }
 
+/// Tells this boot from others, since start times count from the boot.
 pub(crate) fn boot_id() -> io::Result<String> {
-    static KNOWN: OnceLock<String> = OnceLock::new();
-    if let Some(known) = KNOWN.get() {
-        return Ok(known.clone());
+    static BOOT_ID: OnceLock<String> = OnceLock::new();
+    if let Some(id) = BOOT_ID.get() {
+        return Ok(id.clone());
     }
-    let read = fs::read_to_string("/proc/sys/kernel/random/boot_id")?;
-    Ok(KNOWN.get_or_init(|| read.trim().into()).clone())
+    let id = fs::read_to_string("/proc/sys/kernel/random/boot_id")?;
+    Ok(BOOT_ID.get_or_init(|| id.trim().into()).clone())
 }
 
-pub(crate) fn entry(pid: u32) -> io::Result<Option<Entry>> {
+/// The row of the live process that has this pid.
+pub(crate) fn process_row(pid: u32) -> io::Result<Option<ProcessRow>> {
     let stat = match fs::read(format!("/proc/{pid}/stat")) {
         Ok(stat) => stat,
-        // With `hidepid`, other users' processes can be listed but not read.
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => {
-            return Ok(None);
-        }
-        Err(error) if error.raw_os_error() == Some(Errno::ESRCH as i32) => return Ok(None),
+        Err(error) if is_gone_or_hidden(&error) => return Ok(None),
         Err(error) => return Err(error),
     };
     // The program's name comes first, in parentheses, and may hold anything.
     let stat = String::from_utf8_lossy(&stat);
     let fields: Vec<_> = stat.rsplit(')').next().unwrap_or("").split_whitespace().collect();
-    let (Some([state, parent, _, session]), Some([threads, _, start])) =
-        (fields.get(..4), fields.get(17..20))
-    else {
-        return Err(io::Error::other(format!("/proc/{pid}/stat has an unknown form")));
-    };
-    // A process whose first thread has ended shows as a zombie while its others run on.
-    if *state == "X" || *state == "Z" && matches!(*threads, "0" | "1") {
+    let unknown_form = || io::Error::other(format!("/proc/{pid}/stat has an unknown form"));
+    let Some([state, parent, _, session]) = fields.get(..4) else { return Err(unknown_form()) };
+    let Some([threads, _, start]) = fields.get(17..20) else { return Err(unknown_form()) };
+    // A process whose first thread has ended shows as a zombie while its other threads run on.
+    let is_zombie = *state == "Z" && matches!(*threads, "0" | "1");
+    if is_zombie || *state == "X" {
         return Ok(None);
     }
-    let (parent, session) = (parent.parse().unwrap_or(0), session.parse().unwrap_or(0));
-    Ok(Some(Entry { pid, parent, session, start: (*start).into(), state: State::of(state) }))
+    Ok(Some(ProcessRow {
+        pid,
+        parent: parent.parse().unwrap_or(0),
+        session: session.parse().unwrap_or(0),
+        start: (*start).into(),
+        state: State::from_letters(state),
+    }))
+}
+
+/// With `hidepid`, other users' processes can be listed but not read.
+fn is_gone_or_hidden(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied)
+        || error.raw_os_error() == Some(Errno::ESRCH as i32)
 }
 
 fn pids() -> io::Result<impl Iterator<Item = u32>> {
     Ok(fs::read_dir("/proc")?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()))
 }
 
-pub(crate) fn table() -> io::Result<Vec<Entry>> {
-    pids()?.filter_map(|pid| entry(pid).transpose()).collect()
+pub(crate) fn process_table() -> io::Result<Vec<ProcessRow>> {
+    let mut table = Vec::new();
+    for pid in pids()? {
+        if let Some(row) = process_row(pid)? {
+            table.push(row);
+        }
+    }
+    Ok(table)
 }
 
-/// This process's descendants, where the kernel lists children. One whose parent ends during the
-/// walk may be missed.
-pub(crate) fn descendants() -> io::Result<Option<Vec<Entry>>> {
+/// The calling process's descendants, or `None` if the kernel does not list children. A process
+/// whose parent ends during the walk may be missed.
+pub(crate) fn descendants() -> io::Result<Option<Vec<ProcessRow>>> {
     if !Path::new("/proc/thread-self/children").exists() {
         return Ok(None);
     }
-    let me = std::process::id();
-    let (mut found, mut parents) = (Vec::new(), vec![me]);
+    let own_pid = std::process::id();
+    let mut found = Vec::new();
+    let mut parents = vec![own_pid];
     while let Some(parent) = parents.pop() {
-        for thread in fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten() {
-            let children = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
-            for pid in children.split_whitespace().filter_map(|pid| pid.parse().ok()) {
-                // The pid may have passed to a stranger since it was listed.
-                if let Some(child) = entry(pid)?.filter(|one| [parent, me].contains(&one.parent)) {
-                    parents.push(pid);
-                    found.push(child);
-                }
+        for pid in children(parent) {
+            let Some(child) = process_row(pid)? else { continue };
+            // Since it was listed, the child may have been adopted, or its pid may have been reused.
+            if child.parent == parent || child.parent == own_pid {
+                parents.push(pid);
+                found.push(child);
             }
         }
     }
     Ok(Some(found))
 }
 
-/// Whether the process was started with this `NAME=value`.
-/// Says which processes have this `NAME=value`.
-pub(crate) fn carriers(assignment: &str) -> impl Fn(u32) -> bool {
+/// The children of all of a process's threads.
+fn children(parent: u32) -> Vec<u32> {
+    let Ok(threads) = fs::read_dir(format!("/proc/{parent}/task")) else { return Vec::new() };
+    let mut children = Vec::new();
+    for thread in threads.flatten() {
+        let pids = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+        children.extend(pids.split_whitespace().filter_map(|pid| pid.parse::<u32>().ok()));
+    }
+    children
+}
+
+/// Returns a test of whether the process with a given pid was started with this `NAME=value`.
+pub(crate) fn has_variable(assignment: &str) -> impl Fn(u32) -> bool {
     move |pid| {
         let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
         environment.split(|byte| *byte == 0).any(|found| found == assignment.as_bytes())
     }
 }
 
+/// The command line and working directory of each process that this user may look at.
 pub fn activities() -> io::Result<Vec<Activity>> {
-    let activity = |pid| {
-        let dir = fs::read_link(format!("/proc/{pid}/cwd")).ok()?;
-        let argv = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
-        let argv =
-            String::from_utf8_lossy(&argv).split_terminator('\0').map(String::from).collect();
-        Some(Activity { pid, argv, dir: Some(dir) })
-    };
     Ok(pids()?.filter_map(activity).collect())
 }
 
-/// The files that are open in the processes whose program's name starts so.
-pub fn files_open_in(program: &str) -> Vec<PathBuf> {
-    let is_meant = |pid: &u32| {
-        fs::read(format!("/proc/{pid}/comm")).is_ok_and(|name| name.starts_with(program.as_bytes()))
-    };
-    let folders = pids().into_iter().flatten().filter(is_meant);
-    let links = folders.flat_map(|pid| fs::read_dir(format!("/proc/{pid}/fd"))).flatten().flatten();
-    links.filter_map(|link| fs::read_link(link.path()).ok()).collect()
+fn activity(pid: u32) -> Option<Activity> {
+    let dir = fs::read_link(format!("/proc/{pid}/cwd")).ok()?;
+    let command_line = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
+    let argv =
+        String::from_utf8_lossy(&command_line).split_terminator('\0').map(String::from).collect();
+    Some(Activity { pid, argv, dir: Some(dir) })
 }
 
-/// Signals `pid` if `is_meant` says so. The pidfd is taken first, so that the process that was
-/// checked is the one that gets the signal.
-pub(crate) fn send(
+/// The files that are open in each process whose name starts with `program`.
+pub fn files_open_in(program: &str) -> Vec<PathBuf> {
+    let Ok(pids) = pids() else { return Vec::new() };
+    let mut files = Vec::new();
+    for pid in pids {
+        if let Ok(name) = fs::read(format!("/proc/{pid}/comm"))
+            && name.starts_with(program.as_bytes())
+            && let Ok(links) = fs::read_dir(format!("/proc/{pid}/fd"))
+        {
+            files.extend(links.flatten().filter_map(|link| fs::read_link(link.path()).ok()));
+        }
+    }
+    files
+}
+
+/// Signals `pid` if `is_intended` says that it is still the right process. The pidfd is taken
+/// first, so that the process that was checked is the one that gets the signal.
+pub(crate) fn send_signal(
     pid: u32,
     signal: Signal,
-    is_meant: impl Fn() -> io::Result<bool>,
+    is_intended: impl Fn() -> io::Result<bool>,
 ) -> io::Result<()> {
     let target = rustix::process::Pid::from_raw(pid as i32).ok_or(ErrorKind::InvalidInput)?;
     let pidfd = pidfd_open(target, PidfdFlags::empty());
-    if !is_meant()? {
+    if !is_intended()? {
         return Ok(());
     }
-    match (pidfd, rustix::process::Signal::from_named_raw(signal as i32)) {
-        (Ok(pidfd), Some(signal)) => Ok(pidfd_send_signal(pidfd, signal)?),
-        // Old kernels and some container profiles have no pidfds.
-        _ => Ok(kill(Pid::from_raw(pid as i32), signal)?),
+    if let Ok(pidfd) = pidfd
+        && let Some(signal) = rustix::process::Signal::from_named_raw(signal as i32)
+    {
+        return Ok(pidfd_send_signal(pidfd, signal)?);
     }
+    // Old kernels and some container profiles have no pidfds.
+    Ok(kill(Pid::from_raw(pid as i32), signal)?)
 }
 
-/// Wakes a waiter when files change in some folders. Callers look again whatever woke them.
+fn new_inotify() -> Option<Inotify> {
+    Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK).ok()
+}
+
+/// Wakes a waiter when files change in some folders. It may also wake for nothing, so callers look
+/// at the files each time.
 pub struct Watch(Option<Inotify>);
 
 impl Watch {
-    /// Where the user's inotify instances are used up, this polls instead.
+    /// Where the user's inotify instances are used up, the watch polls instead.
     pub fn new(dirs: &[&Path]) -> Self {
+        let Some(inotify) = new_inotify() else { return Self(None) };
         let changes =
             AddWatchFlags::IN_MOVED_TO | AddWatchFlags::IN_MODIFY | AddWatchFlags::IN_DELETE;
-        let inotify = Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK).ok();
-        Self(
-            inotify
-                .filter(|inotify| dirs.iter().all(|dir| inotify.add_watch(*dir, changes).is_ok())),
-        )
+        for dir in dirs {
+            if inotify.add_watch(*dir, changes).is_err() {
+                return Self(None);
+            }
+        }
+        Self(Some(inotify))
     }
 
     pub fn wait(&self, at_most: Duration) {
-        let Some(inotify) = &self.0 else { return std::thread::sleep(at_most.min(POLL_INTERVAL)) };
+        let Some(inotify) = &self.0 else {
+            std::thread::sleep(at_most.min(POLL_INTERVAL));
+            return;
+        };
         let timeout = PollTimeout::try_from(at_most).unwrap_or(PollTimeout::MAX);
         let _ = poll(&mut [PollFd::new(inotify.as_fd(), PollFlags::POLLIN)], timeout);
         let _ = inotify.read_events();
@@ -180,37 +225,41 @@ impl Watch {
 
 pub(super) type FolderId = WatchDescriptor;
 
-/// Tells which names have changed in some folders.
-pub(super) struct Folders(Inotify);
+/// Reports which names have changed in some folders.
+pub(super) struct FolderWatches(Inotify);
 
-impl Folders {
+impl FolderWatches {
     pub(super) fn new() -> Option<Self> {
-        Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK).ok().map(Self)
+        new_inotify().map(Self)
     }
 
     pub(super) fn add(&self, dir: &Path) -> io::Result<FolderId> {
-        let comings = AddWatchFlags::IN_CREATE | AddWatchFlags::IN_DELETE | AddWatchFlags::IN_MOVE;
-        let changes = AddWatchFlags::IN_MODIFY | AddWatchFlags::IN_ATTRIB;
-        let own = AddWatchFlags::IN_MOVE_SELF | AddWatchFlags::IN_ONLYDIR;
-        Ok(self.0.add_watch(dir, comings | changes | own)?)
+        let names = AddWatchFlags::IN_CREATE | AddWatchFlags::IN_DELETE | AddWatchFlags::IN_MOVE;
+        let contents = AddWatchFlags::IN_MODIFY | AddWatchFlags::IN_ATTRIB;
+        let folder_itself = AddWatchFlags::IN_MOVE_SELF | AddWatchFlags::IN_ONLYDIR;
+        Ok(self.0.add_watch(dir, names | contents | folder_itself)?)
     }
 
     pub(super) fn remove(&self, folder: FolderId) {
         let _ = self.0.rm_watch(folder);
     }
 
-    /// It is readable when there is something to [`read`](Self::read).
+    /// A descriptor that is readable when there is something to [`read`](Self::read).
     pub(super) fn fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }
 
-    /// The changes so far, unless some were lost. One with no name is of the folder itself.
-    pub(super) fn read(&self) -> Option<Vec<(FolderId, Option<OsString>)>> {
-        // A writer that never pauses must not keep the reader here.
-        let batches = std::iter::from_fn(|| self.0.read_events().ok()).take(1024);
-        let events: Vec<_> = batches.flatten().collect();
-        let is_whole =
-            events.iter().all(|event| !event.mask.contains(AddWatchFlags::IN_Q_OVERFLOW));
-        is_whole.then(|| events.into_iter().map(|event| (event.wd, event.name)).collect())
+    /// The changes so far, or `None` if the kernel has lost some.
+    pub(super) fn read(&self) -> Option<Vec<FolderChange<FolderId>>> {
+        let mut changes = Vec::new();
+        let mut has_overflowed = false;
+        for _ in 0..MAX_READS {
+            let Ok(events) = self.0.read_events() else { break };
+            for event in events {
+                has_overflowed |= event.mask.contains(AddWatchFlags::IN_Q_OVERFLOW);
+                changes.push(FolderChange { folder: event.wd, name: event.name });
+            }
+        }
+        if has_overflowed { None } else { Some(changes) }
     }
 }

@@ -1,4 +1,4 @@
-//! Hearing which paths have changed, in folders that come and go, while other threads can ring.
+//! Learning which paths have changed, in folders that come and go.
 
 use std::collections::{BTreeSet, HashMap};
 use std::io::{self, ErrorKind, Read, Write};
@@ -10,83 +10,108 @@ use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use super::system::{FolderId, Folders};
+use super::system::{FolderId, FolderWatches};
 
+/// What has changed in the watched folders.
 pub enum Notice {
     Paths(Vec<PathBuf>),
-    /// Too much happened to keep count, so anything may have changed.
+    /// The system lost some changes, so anything may have changed.
     Overflow,
 }
 
+/// Watches folders for one waiting thread, which other threads can also wake.
 pub struct Notifier {
-    folders: Option<Folders>,
-    /// One folder can have several names.
-    names: Mutex<HashMap<FolderId, BTreeSet<PathBuf>>>,
-    bell: (UnixStream, UnixStream),
+    /// `None` where the system cannot watch folders, or has no instance to spare.
+    watches: Option<FolderWatches>,
+    /// The paths of each watched folder. Through links, one folder can have several.
+    paths: Mutex<HashMap<FolderId, BTreeSet<PathBuf>>>,
+    wake_writer: UnixStream,
+    wake_reader: UnixStream,
 }
 
 impl Notifier {
     pub fn new() -> io::Result<Self> {
-        let bell = UnixStream::pair()?;
-        bell.0.set_nonblocking(true).and(bell.1.set_nonblocking(true))?;
-        Ok(Self { folders: Folders::new(), names: Mutex::default(), bell })
+        let (wake_writer, wake_reader) = UnixStream::pair()?;
+        wake_writer.set_nonblocking(true)?;
+        wake_reader.set_nonblocking(true)?;
+        Ok(Self {
+            watches: FolderWatches::new(),
+            paths: Mutex::default(),
+            wake_writer,
+            wake_reader,
+        })
     }
 
-    fn names(&self) -> MutexGuard<'_, HashMap<FolderId, BTreeSet<PathBuf>>> {
-        self.names.lock().unwrap_or_else(PoisonError::into_inner)
+    fn paths(&self) -> MutexGuard<'_, HashMap<FolderId, BTreeSet<PathBuf>>> {
+        self.paths.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Watches a folder or, until it exists, the nearest one above it, and gives the one that it
-    /// watches. Where the system has no watch to spare, the caller has to look by itself.
+    /// Watches a folder or, until it exists, the nearest one above it, and returns the one that is
+    /// watched. `None` means that the system has no watch to spare, and the caller has to poll.
     pub fn watch(&self, dir: &Path) -> Option<PathBuf> {
-        let (folders, mut names) = (self.folders.as_ref()?, self.names());
-        let mut watched = None;
-        // From the top down, so that a folder that is made meanwhile is either seen or heard of.
+        let watches = self.watches.as_ref()?;
+        let mut paths = self.paths();
         let missing = dir.ancestors().take_while(|dir| !dir.is_dir()).count();
-        for dir in Vec::from_iter(dir.ancestors().take(missing + 1)).into_iter().rev() {
-            match folders.add(dir) {
-                Ok(id) => names.entry(id).or_default().insert(dir.into()),
+        let candidates: Vec<_> = dir.ancestors().take(missing + 1).collect();
+        let mut watched = None;
+        // Going from the top down, a folder that is made meanwhile is either found or reported.
+        for candidate in candidates.into_iter().rev() {
+            match watches.add(candidate) {
+                Ok(id) => {
+                    paths.entry(id).or_default().insert(candidate.into());
+                    watched = Some(candidate.into());
+                }
                 Err(error) if error.kind() == ErrorKind::NotFound => break,
                 Err(_) => return None,
-            };
-            watched = Some(dir.into());
+            }
         }
         watched
     }
 
-    /// Stops watching all other folders.
+    /// Stops watching the folders that are not wanted.
     pub fn retain(&self, is_wanted: impl Fn(&Path) -> bool) {
-        self.names().retain(|id, names| {
-            names.retain(|name| is_wanted(name));
-            self.folders.iter().filter(|_| names.is_empty()).for_each(|all| all.remove(*id));
-            !names.is_empty()
+        let Some(watches) = &self.watches else { return };
+        self.paths().retain(|id, paths| {
+            paths.retain(|path| is_wanted(path));
+            if paths.is_empty() {
+                watches.remove(*id);
+            }
+            !paths.is_empty()
         });
     }
 
     /// Ends the present [`wait`](Self::wait), or else the next.
     pub fn wake(&self) {
-        let _ = (&self.bell.0).write(&[0]);
+        let _ = (&self.wake_writer).write(&[0]);
     }
 
+    /// Waits for a change or a [`wake`](Self::wake).
     pub fn wait(&self, at_most: Duration) {
-        let sources = self.folders.iter().map(Folders::fd).chain([self.bell.1.as_fd()]);
-        let mut sources: Vec<_> = sources.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-        // Rounded up, or the last part of a millisecond would be spent spinning.
+        let mut sources = vec![PollFd::new(self.wake_reader.as_fd(), PollFlags::POLLIN)];
+        if let Some(watches) = &self.watches {
+            sources.push(PollFd::new(watches.fd(), PollFlags::POLLIN));
+        }
+        // The timeout is rounded up, or the last part of a millisecond would be spent spinning.
         let at_most = at_most.saturating_add(Duration::from_micros(999));
         let _ = poll(&mut sources, PollTimeout::try_from(at_most).unwrap_or(PollTimeout::MAX));
-        let _ = (&self.bell.1).read(&mut [0; 1024]);
+        let _ = (&self.wake_reader).read(&mut [0; 1024]);
     }
 
     /// What has changed since the last call.
     pub fn take(&self) -> Notice {
-        let Some(changes) = self.folders.as_ref().map_or(Some(Vec::new()), Folders::read) else {
-            return Notice::Overflow;
-        };
-        let (names, mut paths) = (self.names(), BTreeSet::new());
-        for (folder, name) in changes {
-            let dirs = names.get(&folder).into_iter().flatten();
-            paths.extend(dirs.map(|dir| name.as_ref().map_or(dir.clone(), |name| dir.join(name))));
+        let Some(watches) = &self.watches else { return Notice::Paths(Vec::new()) };
+        let Some(changes) = watches.read() else { return Notice::Overflow };
+        let paths = self.paths();
+        let mut changed = BTreeSet::new();
+        for change in changes {
+            let Some(dirs) = paths.get(&change.folder) else { continue };
+            for dir in dirs {
+                changed.insert(match &change.name {
+                    Some(name) => dir.join(name),
+                    None => dir.clone(),
+                });
+            }
         }
-        Notice::Paths(paths.into_iter().collect())
+        Notice::Paths(changed.into_iter().collect())
     }
 }

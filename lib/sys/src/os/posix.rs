@@ -1,11 +1,10 @@
-//! Any other Unix: `ps` and polling.
+//! Any other Unix: `ps` and polling. `linux.rs` says what each function is for.
 //!
 //! Nothing adopts orphans here, so a process that both leaves the agent's session and loses its
 //! parent is found only where `ps` shows its environment.
 
 use std::cell::LazyCell;
 use std::collections::HashSet;
-use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 use std::os::fd::BorrowedFd;
@@ -17,31 +16,37 @@ use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getsid};
 
-use super::{Activity, Entry, State};
+use super::rows::{Activity, FolderChange, ProcessRow, State};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
-/// For how long a listing says who has a pid that is still in use. A run of `ps` for each signal
-/// would be slower than a tree that keeps forking.
-const FRESH: Duration = Duration::from_millis(50);
+/// For how long the cached table is trusted about a pid that is still in use. Running `ps` for each
+/// signal would be slower than a tree that keeps forking.
+const CACHE_LIFETIME: Duration = Duration::from_millis(50);
 
-static LATEST: Mutex<Option<(Instant, Vec<Entry>)>> = Mutex::new(None);
+struct CachedTable {
+    read_at: Instant,
+    rows: Vec<ProcessRow>,
+}
+
+static CACHED_TABLE: Mutex<Option<CachedTable>> = Mutex::new(None);
 
 pub(crate) fn scratch_file() -> io::Result<File> {
     tempfile::tempfile()
 }
 
-pub(super) fn end_with(_parent: Pid) -> nix::Result<()> {
+/// Does nothing, since the system has no such signal. See [`on_parent_exit`].
+pub(super) fn end_with_parent(_parent: Pid) -> nix::Result<()> {
     Ok(())
 }
 
-/// No signal comes when the parent ends, so a thread looks.
-pub fn on_parents_end(tell: impl FnOnce() + Send + 'static) {
+/// Starts a thread that polls for the end of this process's parent, and then runs the callback.
+pub(crate) fn on_parent_exit(callback: impl FnOnce() + Send + 'static) {
     let parent = Pid::parent();
     std::thread::spawn(move || {
         while Pid::parent() == parent {
             std::thread::sleep(POLL_INTERVAL);
         }
-        tell();
+        callback();
     });
 }
 
@@ -49,94 +54,118 @@ pub(crate) fn adopt_orphans() -> io::Result<bool> {
     Ok(false)
 }
 
-/// Start times are calendar times here, so they need no boot to be told apart.
+/// Start times are calendar times here, so they differ between boots without an id.
 pub(crate) fn boot_id() -> io::Result<String> {
     Ok(String::new())
 }
 
-/// The words of each row that `ps` prints, but for its own row.
+/// The words of each line that `ps` prints, except the line about `ps` itself.
 fn ps(args: &[&str]) -> io::Result<Vec<Vec<String>>> {
     // Another thread's `ps` would be listed as our child, and be ended with the rest.
-    static ALONE: Mutex<()> = Mutex::new(());
-    let _alone = ALONE.lock().unwrap_or_else(PoisonError::into_inner);
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
     let command = duct::cmd("/bin/ps", args).full_env([("LC_ALL", "C"), ("TZ", "UTC")]);
     let child = command.stdin_null().stdout_capture().stderr_null().start()?;
-    let own = child.pids()[0].to_string();
+    let pid_of_ps = child.pids()[0].to_string();
     let listing = String::from_utf8_lossy(&child.into_output()?.stdout).into_owned();
-    let rows =
-        listing.lines().map(|row| row.split_whitespace().map(String::from).collect::<Vec<_>>());
-    Ok(rows.filter(|row| row.first() != Some(&own)).collect())
+    let lines = listing
+        .lines()
+        .map(|line| line.split_whitespace().map(String::from).collect::<Vec<_>>())
+        .filter(|words| words.first() != Some(&pid_of_ps));
+    Ok(lines.collect())
 }
 
-pub(crate) fn table() -> io::Result<Vec<Entry>> {
-    let rows = ps(&["-A", "-o", "pid=", "-o", "ppid=", "-o", "stat=", "-o", "lstart="])?;
-    let entry = |row: Vec<String>| {
-        let [pid, parent, state, start @ ..] = &row[..] else { return None };
-        let pid: u32 = pid.parse().ok().filter(|_| !state.starts_with('Z'))?;
-        let session = getsid(Some(Pid::from_raw(pid as i32))).ok()?.as_raw() as u32;
-        Some(Entry {
-            pid,
-            parent: parent.parse().ok()?,
-            session,
-            start: start.join(" "),
-            state: State::of(state),
-        })
-    };
-    let table: Vec<_> = rows.into_iter().filter_map(entry).collect();
-    if table.is_empty() {
+pub(crate) fn process_table() -> io::Result<Vec<ProcessRow>> {
+    let lines = ps(&["-A", "-o", "pid=", "-o", "ppid=", "-o", "stat=", "-o", "lstart="])?;
+    let rows: Vec<_> = lines.iter().filter_map(|words| parse_row(words)).collect();
+    if rows.is_empty() {
         return Err(io::Error::other("ps listed no process"));
     }
-    *LATEST.lock().unwrap_or_else(PoisonError::into_inner) = Some((Instant::now(), table.clone()));
-    Ok(table)
+    let cached = CachedTable { read_at: Instant::now(), rows: rows.clone() };
+    *CACHED_TABLE.lock().unwrap_or_else(PoisonError::into_inner) = Some(cached);
+    Ok(rows)
 }
 
-pub(crate) fn entry(pid: u32) -> io::Result<Option<Entry>> {
+fn parse_row(words: &[String]) -> Option<ProcessRow> {
+    let [pid, parent, state, start @ ..] = words else { return None };
+    if state.starts_with('Z') {
+        return None;
+    }
+    let pid: u32 = pid.parse().ok()?;
+    let session = getsid(Some(Pid::from_raw(pid as i32))).ok()?;
+    Some(ProcessRow {
+        pid,
+        parent: parent.parse().ok()?,
+        session: session.as_raw() as u32,
+        start: start.join(" "),
+        state: State::from_letters(state),
+    })
+}
+
+pub(crate) fn process_row(pid: u32) -> io::Result<Option<ProcessRow>> {
     if getsid(Some(Pid::from_raw(pid as i32))) == Err(Errno::ESRCH) {
         return Ok(None);
     }
-    let find = |table: &[Entry]| table.iter().find(|entry| entry.pid == pid).cloned();
-    let latest = LATEST.lock().unwrap_or_else(PoisonError::into_inner);
-    let known = latest.iter().find(|(at, _)| at.elapsed() < FRESH).and_then(|(_, all)| find(all));
-    drop(latest);
-    Ok(if known.is_some() { known } else { find(&table()?) })
+    if let Some(row) = cached_row(pid) {
+        return Ok(Some(row));
+    }
+    Ok(process_table()?.into_iter().find(|row| row.pid == pid))
 }
 
-pub(crate) fn descendants() -> io::Result<Option<Vec<Entry>>> {
+fn cached_row(pid: u32) -> Option<ProcessRow> {
+    let cached = CACHED_TABLE.lock().unwrap_or_else(PoisonError::into_inner);
+    let table = cached.as_ref()?;
+    if table.read_at.elapsed() >= CACHE_LIFETIME {
+        return None;
+    }
+    table.rows.iter().find(|row| row.pid == pid).cloned()
+}
+
+pub(crate) fn descendants() -> io::Result<Option<Vec<ProcessRow>>> {
     Ok(None)
 }
 
-/// Says which processes have this `NAME=value`, from one listing that is taken at the first question.
-pub(crate) fn carriers(assignment: &str) -> impl Fn(u32) -> bool {
+/// The returned test runs `ps` once, at its first call.
+pub(crate) fn has_variable(assignment: &str) -> impl Fn(u32) -> bool {
     let pids = LazyCell::new(move || {
-        let rows = ps(&["axeww", "-o", "pid=", "-o", "command="]).unwrap_or_default();
-        let marked = rows.iter().filter(|row| row.iter().any(|word| word == assignment));
-        marked.filter_map(|row| row[0].parse().ok()).collect::<HashSet<u32>>()
+        ps(&["axeww", "-o", "pid=", "-o", "command="])
+            .unwrap_or_default()
+            .iter()
+            .filter(|words| words.iter().any(|word| word == assignment))
+            .filter_map(|words| words[0].parse().ok())
+            .collect::<HashSet<u32>>()
     });
     move |pid| pids.contains(&pid)
 }
 
+/// The command line of each process. `ps` does not report working directories.
 pub fn activities() -> io::Result<Vec<Activity>> {
-    let activity = |row: Vec<String>| {
-        let (pid, argv) = row.split_first()?;
-        Some(Activity { pid: pid.parse().ok()?, argv: argv.into(), dir: None })
-    };
-    Ok(ps(&["-A", "-o", "pid=", "-o", "args="])?.into_iter().filter_map(activity).collect())
+    let lines = ps(&["-A", "-o", "pid=", "-o", "args="])?;
+    Ok(lines.iter().filter_map(|words| parse_activity(words)).collect())
 }
 
-/// `ps` does not tell.
+fn parse_activity(words: &[String]) -> Option<Activity> {
+    let (pid, argv) = words.split_first()?;
+    Some(Activity { pid: pid.parse().ok()?, argv: argv.into(), dir: None })
+}
+
+/// Finds none, since `ps` does not report open files.
 pub fn files_open_in(_program: &str) -> Vec<PathBuf> {
     Vec::new()
 }
 
-pub(crate) fn send(
+pub(crate) fn send_signal(
     pid: u32,
     signal: Signal,
-    is_meant: impl Fn() -> io::Result<bool>,
+    is_intended: impl Fn() -> io::Result<bool>,
 ) -> io::Result<()> {
-    if is_meant()? { Ok(kill(Pid::from_raw(pid as i32), signal)?) } else { Ok(()) }
+    if is_intended()? {
+        kill(Pid::from_raw(pid as i32), signal)?;
+    }
+    Ok(())
 }
 
-/// Wakes a waiter now and then. Callers look again whatever woke them.
+/// Wakes a waiter at intervals, so callers look at the files each time.
 pub struct Watch;
 
 impl Watch {
@@ -151,10 +180,10 @@ impl Watch {
 
 pub(super) type FolderId = u32;
 
-/// There are no notifications of changes here, so there is no value of this.
-pub(super) enum Folders {}
+/// Folders cannot be watched here, so this type has no values.
+pub(super) enum FolderWatches {}
 
-impl Folders {
+impl FolderWatches {
     pub(super) fn new() -> Option<Self> {
         None
     }
@@ -169,7 +198,7 @@ impl Folders {
         match *self {}
     }
 
-    pub(super) fn read(&self) -> Option<Vec<(FolderId, Option<OsString>)>> {
+    pub(super) fn read(&self) -> Option<Vec<FolderChange<FolderId>>> {
         match *self {}
     }
 }
