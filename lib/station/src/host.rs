@@ -1,11 +1,11 @@
-//! The one host that owns a station whose files other hosts can see.
+//! Keeping a station to one host, even where other hosts can see its files.
 //!
 //! SQLite's WAL mode needs shared memory, and a pid means nothing on another host.
 
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use grid_model::Code;
+use grid_model::{Code, Versioned};
 use grid_sys::store;
 use serde::{Deserialize, Serialize};
 
@@ -16,18 +16,20 @@ struct Owner {
     host: String,
 }
 
-impl grid_model::Versioned for Owner {
+impl Versioned for Owner {
     const VERSION: u64 = 1;
 }
 
+/// This host's name.
 pub fn name() -> String {
     nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into()
 }
 
 /// Makes this host the owner of the station in `home`, unless it has one.
 pub fn claim(home: &Path) -> Result<()> {
-    if !store::exists(&home.join(FILE))? {
-        store::create(&home.join(FILE), &Owner { host: name() })?;
+    let path = home.join(FILE);
+    if !store::exists(&path)? {
+        store::create(&path, &Owner { host: name() })?;
     }
     Ok(())
 }

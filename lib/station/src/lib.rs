@@ -1,7 +1,10 @@
 //! Where a station's things lie, and loading its settings.
 
+mod commands;
 pub mod database;
 pub mod host;
+mod load;
+mod lookup;
 mod pipeline;
 mod place;
 mod repository;

@@ -1,20 +1,20 @@
-//! Running a user's shell command so that nothing of it outlives the step.
-//!
-//! A tool starts itself again as the guard, which has custody of the command. The guard ends the
-//! whole tree when the command exits, when the deadline passes, and when the tool dies.
+//! Running a shell command from the settings, under a [guard](grid_sys::guard).
 
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use grid_model::{Code, Problem, text};
-use grid_sys::guard::{GRACE, ROLE};
 use grid_sys::process::{self, Mark, TOKEN_VARIABLE};
-use grid_sys::{Run, random_hex, store};
+use grid_sys::{Output, Run, guard, random_hex, store};
 
-use crate::{Place, Station};
+use crate::place::Place;
+use crate::station::Station;
 
+/// How much of a failed command's output its error quotes.
 const QUOTED_BYTES: usize = 600;
+/// The status with which a shell says that it did not find a command.
+const NOT_FOUND_STATUS: i32 = 127;
 
 /// A command from the settings.
 pub struct Script<'a> {
@@ -22,8 +22,9 @@ pub struct Script<'a> {
     pub setting: &'a str,
     pub command: &'a str,
     pub timeout: Duration,
+    /// The code of the error if the command fails.
     pub failure: Code,
-    /// Where its output is kept. The file's time is when the last of its processes was gone.
+    /// Where the command's output is kept. The file's time is when the last of its processes was gone.
     pub log: &'a Path,
 }
 
@@ -33,38 +34,53 @@ impl Script<'_> {
         store::make_dir(self.log.parent().unwrap_or(self.log))?;
         let mut env = station.worktree_env(place);
         station.apply_env_settings(&mut env);
-        // The guard finds them as their parent. Should it be killed, this does.
+        // The guard finds the command's processes as their parent. If the guard is killed, they are
+        // found by this mark.
         let mark = Mark::local(random_hex()?, None);
         env.set(TOKEN_VARIABLE, &mark.token);
         let ran = Run::new(&station.exe, &place.path, env, self.timeout)
-            .ours()
+            .grid_tool()
             .env("GRID_NESTED", "1")
             .named(self.setting)
-            .arg(ROLE)
+            .arg(guard::ROLE)
             .arg(self.log)
             .arg(self.command)
             .output();
-        let what = match ran {
+        let mut message = match ran {
             Ok(output) if output.status.success() => return Ok(()),
-            Ok(output) => match output.status.code() {
-                Some(127) => format!("{} names a command that was not found", self.setting),
-                _ if !output.stderr.is_empty() => output.failure(self.failure).message,
-                _ => format!("{} failed ({})", self.setting, output.status),
-            },
+            Ok(output) => self.describe_failure(&output),
             Err(error) if Problem::of(&error).code == Code::Killed => {
-                process::end(|| mark.processes(), GRACE)?;
+                process::end(|| mark.processes(), guard::GRACE)?;
                 return Err(error);
             }
             Err(error) => Problem::of(&error).message,
         };
-        let said = std::fs::read(self.log).unwrap_or_default();
-        // Some programs name the cause first, and others last.
-        let said = String::from_utf8_lossy(&said);
-        let first = text::head(&said, QUOTED_BYTES / 3);
-        let last = text::tail(&said[first.len()..], QUOTED_BYTES - first.len());
-        let gap = if first.len() + last.len() < said.len() { " … " } else { "" };
-        let said = text::one_line(&format!("{first}{gap}{last}"));
-        let message = if said.is_empty() { what } else { format!("{what}: {said}") };
+        let quote = self.quote_log();
+        if !quote.is_empty() {
+            message = format!("{message}: {quote}");
+        }
         bail!(self.failure.error(message).hint(format!("its output is in {}", self.log.display())))
+    }
+
+    fn describe_failure(&self, guard: &Output) -> String {
+        if guard.status.code() == Some(NOT_FOUND_STATUS) {
+            format!("{} names a command that was not found", self.setting)
+        } else if guard.stderr.is_empty() {
+            format!("{} failed ({})", self.setting, guard.status)
+        } else {
+            // The command's own output goes to the log, so this is an error of the guard itself.
+            guard.failure(self.failure).message
+        }
+    }
+
+    /// The start and the end of the log, on one line. Some programs name the cause of a failure
+    /// first, and others last.
+    fn quote_log(&self) -> String {
+        let log = std::fs::read(self.log).unwrap_or_default();
+        let log = String::from_utf8_lossy(&log);
+        let first = text::head(&log, QUOTED_BYTES / 3);
+        let last = text::tail(&log[first.len()..], QUOTED_BYTES - first.len());
+        let gap = if first.len() + last.len() < log.len() { " … " } else { "" };
+        text::one_line(&format!("{first}{gap}{last}"))
     }
 }
