@@ -1,6 +1,7 @@
-//! Records, before and after they are stored.
+//! An [`Entry`] is about to be appended, and a [`Record`] has been read back.
 
-use grid_model::{AttemptId, BeadId};
+use grid_model::report::Session;
+use grid_model::{AttemptId, BeadId, Job};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -54,8 +55,9 @@ kinds! {
 pub enum Topic {
     /// An intent with no acknowledgement.
     Effect,
-    /// A terminal whose outcome is unknown.
+    /// An attempt that has ended with an unknown outcome.
     Unknown,
+    /// A worktree that has been made and not reaped.
     Worktree,
     /// A worktree that is kept, and why.
     Held,
@@ -65,14 +67,15 @@ pub enum Topic {
     Stuck,
 }
 
+/// How a record's writer knew what it says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Provenance {
-    /// Its writer saw it happen.
+    /// The writer saw the event happen.
     Observed,
-    /// It follows from what its writer saw.
+    /// The event follows from what the writer saw.
     Inferred,
-    /// It was made up afterwards, from other stores.
+    /// The record was put together afterwards, from other stores.
     Reconstructed,
 }
 
@@ -94,29 +97,38 @@ impl About {
     }
 
     /// The job's bead, and its session and attempt if it names them.
-    pub fn job(job: &grid_model::Job) -> Self {
-        let session = job.get::<grid_model::report::Session>().ok().flatten();
+    pub fn job(job: &Job) -> Self {
+        let session = job.get::<Session>().ok().flatten();
         let attempt = session.as_ref().and_then(|session| session.attempt_id);
         Self { bead: job.id().ok(), session: session.map(|session| session.id), attempt }
     }
 }
 
-/// A record that is about to be appended. Only an observed one can be made without a basis.
+/// A record that is about to be appended. Unless it was observed, it has a basis.
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub(crate) kind: Kind,
+    /// The kind and the subject. No two records have the same key.
     pub(crate) key: String,
     pub(crate) about: About,
     pub(crate) at: Timestamp,
     pub(crate) provenance: Provenance,
+    /// The evidence for an event that was not observed.
     pub(crate) basis: Option<String>,
     pub(crate) payload: Value,
-    pub(crate) opens: Option<(Topic, String)>,
-    pub(crate) closes: Vec<(Topic, String)>,
+    pub(crate) opens: Option<OpenName>,
+    pub(crate) closes: Vec<OpenName>,
+}
+
+/// The name under which a record is kept in the index of open records.
+#[derive(Clone, Debug)]
+pub(crate) struct OpenName {
+    pub(crate) topic: Topic,
+    pub(crate) name: String,
 }
 
 impl Entry {
-    /// Two entries of one kind and one `subject` are one record, and the first stands.
+    /// Of entries with the same kind and `subject`, only the first is stored, so a step may repeat one.
     pub fn new(kind: Kind, subject: impl std::fmt::Display, about: &About, payload: Value) -> Self {
         Self {
             kind,
@@ -136,7 +148,7 @@ impl Entry {
         Self::new(kind, ulid::Ulid::generate(), about, payload)
     }
 
-    /// Says when it happened, if that was not just now.
+    /// Says when the event happened, if that was not just now.
     pub fn at(self, at: Timestamp) -> Self {
         Self { at, ..self }
     }
@@ -151,11 +163,12 @@ impl Entry {
 
     /// Makes this the open record of that name, in place of any earlier one.
     pub fn opens(self, topic: Topic, name: impl ToString) -> Self {
-        Self { opens: Some((topic, name.to_string())), ..self }
+        Self { opens: Some(OpenName { topic, name: name.to_string() }), ..self }
     }
 
+    /// Closes the open record of that name, if there is one.
     pub fn closes(mut self, topic: Topic, name: impl ToString) -> Self {
-        self.closes.push((topic, name.to_string()));
+        self.closes.push(OpenName { topic, name: name.to_string() });
         self
     }
 }
@@ -188,13 +201,13 @@ pub struct Record {
     pub payload: Value,
 }
 
-/// Times of one length can be compared as text.
+/// Writes a time with exactly six decimals, so that times can be compared as text.
 fn to_the_microsecond<S: serde::Serializer>(at: &Timestamp, to: S) -> Result<S::Ok, S::Error> {
     to.collect_str(&format_args!("{at:.6}"))
 }
 
 impl Record {
-    /// A field of the payload that is text. Any other is empty.
+    /// A text field of the payload. A field that is absent, or is not text, reads as empty.
     pub fn text(&self, field: &str) -> &str {
         self.payload[field].as_str().unwrap_or("")
     }

@@ -1,7 +1,8 @@
 //! The trajectory: the append-only log of what happened in a station.
 //!
-//! It is history, and never evidence that something runs. Beside the records it keeps what is still
-//! open, so that repair and status cost the same however long the history is.
+//! The trajectory is history, and never evidence that something runs. Beside the records it keeps an
+//! index of those that are still open, so that repair and status cost the same however long the
+//! history is.
 
 mod dropped;
 mod effect;

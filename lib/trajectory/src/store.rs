@@ -1,4 +1,4 @@
-//! The file, and the two ways of appending to it.
+//! The trajectory's database, and appending to it.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use grid_model::report::word;
-use grid_model::{Bead, Code};
+use grid_model::{Bead, Code, Problem};
 use grid_station::Station;
 use grid_station::database::{Database, Schema};
 use rusqlite::config::DbConfig;
@@ -16,14 +16,18 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use crate::{About, Entry, Kind, dropped};
+use crate::dropped;
+use crate::entry::{About, Entry, Kind, OpenName};
 
 /// The substation of a record whose bead nobody owns, or that has no bead.
 const UNOWNED: &str = "_unowned";
-/// Each process that finds the file unused reads the whole log first, so the log is kept short.
-const LOG_BYTES: u64 = 1 << 20;
-/// Looking at the log's size at every append would be a tenth of its cost.
-const APPENDS_PER_LOOK: u32 = 8;
+/// The size above which SQLite's write-ahead log is emptied. A process that opens the database while
+/// no other has it open must first read that whole log.
+const MAX_WAL_BYTES: u64 = 1 << 20;
+/// Checking the size of the write-ahead log at every write would add a tenth to its cost.
+const WRITES_PER_WAL_CHECK: u32 = 8;
+/// A process that has changed this many rows is long-lived, and leaves the log to SQLite.
+const CHANGES_OF_LONG_WRITER: u64 = 64;
 
 static SCHEMA: Schema = Schema {
     version: 1,
@@ -46,10 +50,18 @@ static SCHEMA: Schema = Schema {
     },
 };
 
+/// Whether a write waits for the disk.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Durability {
+    SurvivesKill,
+    SurvivesPowerCut,
+}
+
+/// What all of a process's handles on one trajectory share.
 struct Shared {
     database: Database,
-    station: OnceLock<String>,
-    appends: Mutex<u32>,
+    station_id: OnceLock<String>,
+    writes_since_wal_check: Mutex<u32>,
 }
 
 /// A station's trajectory. All of a process's handles share one connection.
@@ -64,7 +76,11 @@ impl<'a> Trajectory<'a> {
         let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
         let shared = open.entry(station.home.clone()).or_insert_with(|| {
             let database = Database::new(station.home.join("trajectory.sqlite"), &SCHEMA);
-            Arc::new(Shared { database, station: OnceLock::new(), appends: Mutex::new(0) })
+            Arc::new(Shared {
+                database,
+                station_id: OnceLock::new(),
+                writes_since_wal_check: Mutex::new(0),
+            })
         });
         Self { station, shared: shared.clone() }
     }
@@ -76,87 +92,135 @@ impl<'a> Trajectory<'a> {
         self.shared.database.read(query)
     }
 
-    /// Appends records that tell of work. If that fails they are counted, and the work goes on.
+    /// Appends records that only report on work. If that fails they are counted as dropped, and the
+    /// work goes on.
     pub fn append_best_effort(&self, entries: impl IntoIterator<Item = Entry>) {
         let entries: Vec<_> = entries.into_iter().collect();
-        match self.append(&entries) {
-            // The station's own host takes a child task's records from its files.
-            Err(error) if grid_model::Problem::of(&error).code != grid_model::Code::OtherHost => {
-                dropped::count(self.station, entries.len(), &error)
-            }
-            _ => {}
+        let Err(error) = self.append(&entries) else { return };
+        let problem = Problem::of(&error);
+        // Nothing is lost on another host: the station's own takes a child task's records from its
+        // files.
+        if problem.code != Code::OtherHost {
+            dropped::count(self.station, entries.len(), problem);
         }
     }
 
-    /// Appends all of the records or none, and says how many were new. They outlive any kill, and
-    /// reach the disk with the next decision or checkpoint.
+    /// Appends all of the records or none, and says how many were new. They survive any kill, and
+    /// reach the disk with the next durable append or checkpoint.
     pub fn append(&self, entries: &[Entry]) -> Result<usize> {
         if entries.is_empty() {
             return Ok(0);
         }
-        self.write("", |db, station| self.insert_all(db, station, entries))
+        self.write(Durability::SurvivesKill, |db, station_id| {
+            self.insert_all(db, station_id, entries)
+        })
     }
 
     /// Appends records that an act will rest on. They are on the disk when this returns.
     pub fn append_durably(&self, entries: &[Entry]) -> Result<usize> {
-        self.write("FULL", |db, station| self.insert_all(db, station, entries))
+        self.write(Durability::SurvivesPowerCut, |db, station_id| {
+            self.insert_all(db, station_id, entries)
+        })
     }
 
-    /// Begins a new epoch of the station, and gives its number.
+    /// Begins a new epoch of the station, and returns its number.
     pub fn advance_epoch(&self) -> Result<i64> {
-        self.write("FULL", |db, station| {
+        self.write(Durability::SurvivesPowerCut, |db, station_id| {
             let advance = "UPDATE marks SET value = value + 1 WHERE name = 'epoch' RETURNING value";
             let epoch: i64 = db.query_row(advance, [], |row| row.get(0))?;
             let payload = json!({ "epoch": epoch, "pid": std::process::id() });
             let entry = Entry::new(Kind::EpochAdvanced, epoch, &About::default(), payload);
-            self.insert_all(db, station, &[entry]).map(|_| epoch)
+            self.insert_all(db, station_id, &[entry])?;
+            Ok(epoch)
         })
     }
 
+    /// How many dispatchers have held the station's lock.
+    pub fn epoch(&self) -> Result<i64> {
+        Ok(self.mark("epoch")?.unwrap_or(0))
+    }
+
+    /// Reads a mark: a value that is overwritten and not logged, such as an attempt's heartbeat.
+    pub fn mark<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        let json: Option<String> = self.read(|db| {
+            let mut select =
+                db.prepare_cached("SELECT CAST(value AS TEXT) FROM marks WHERE name = ?")?;
+            Ok(select.query_row([name], |row| row.get(0)).optional()?)
+        })?;
+        let Some(json) = json else { return Ok(None) };
+        Ok(Some(serde_json::from_str(&json)?))
+    }
+
+    /// Sets or removes a mark, and appends the records of that change, in one transaction.
+    pub fn set_mark(
+        &self,
+        name: &str,
+        value: Option<&impl Serialize>,
+        entries: &[Entry],
+    ) -> Result<()> {
+        self.write(Durability::SurvivesKill, |db, station_id| {
+            if let Some(value) = value {
+                let json = serde_json::to_string(value)?;
+                db.execute("INSERT OR REPLACE INTO marks VALUES (?, ?)", (name, json))?;
+            } else {
+                db.execute("DELETE FROM marks WHERE name = ?", [name])?;
+            }
+            self.insert_all(db, station_id, entries)?;
+            Ok(())
+        })
+    }
+
+    /// Runs `change` in one transaction, and passes it the station's id.
     fn write<T>(
         &self,
-        durability: &str,
+        durability: Durability,
         change: impl FnOnce(&Connection, &str) -> Result<T>,
     ) -> Result<T> {
-        let Shared { database, station, appends } = &*self.shared;
-        let station = match station.get() {
-            Some(known) => known,
-            None => self.station.id().map(|id| station.get_or_init(|| id))?,
-        };
-        database.connected(|db| {
-            let is_special = !durability.is_empty();
-            if is_special {
-                db.pragma_update(None, "synchronous", durability)?;
+        let station_id = self.station_id()?;
+        self.shared.database.with_connection(|db| {
+            let waits_for_disk = durability == Durability::SurvivesPowerCut;
+            if waits_for_disk {
+                db.pragma_update(None, "synchronous", "FULL")?;
             }
             let written =
-                Database::transact(db, TransactionBehavior::Immediate, |db| change(db, station));
-            if is_special {
+                Database::transact(db, TransactionBehavior::Immediate, |db| change(db, station_id));
+            if waits_for_disk {
                 db.pragma_update(None, "synchronous", "NORMAL")?;
             }
-            let mut appends = appends.lock().unwrap_or_else(PoisonError::into_inner);
-            if *appends == 0 {
-                // Whoever comes next tries again.
-                let _ = self.shorten_log(db);
+            let mut writes =
+                self.shared.writes_since_wal_check.lock().unwrap_or_else(PoisonError::into_inner);
+            if *writes == 0 {
+                // If this fails, the next writer tries again.
+                let _ = self.empty_long_wal(db);
             }
-            *appends = (*appends + 1) % APPENDS_PER_LOOK;
+            *writes = (*writes + 1) % WRITES_PER_WAL_CHECK;
             written
         })
     }
 
-    /// SQLite reuses its log only while some process keeps the file open, so grid empties it. A
-    /// process that appends on and on is left to SQLite, whose way is cheaper.
-    fn shorten_log(&self, db: &Connection) -> Result<()> {
-        let log = self.station.home.join("trajectory.sqlite-wal").metadata()?;
-        if db.total_changes() < 64 && log.len() > LOG_BYTES {
+    fn station_id(&self) -> Result<&str> {
+        if let Some(id) = self.shared.station_id.get() {
+            return Ok(id);
+        }
+        let id = self.station.id()?;
+        Ok(self.shared.station_id.get_or_init(|| id))
+    }
+
+    /// SQLite reuses its write-ahead log only while some process keeps the database open, so grid's
+    /// short-lived tools empty it. A long-lived writer leaves that to SQLite, whose way is cheaper.
+    fn empty_long_wal(&self, db: &Connection) -> Result<()> {
+        let wal = self.station.home.join("trajectory.sqlite-wal").metadata()?;
+        if db.total_changes() < CHANGES_OF_LONG_WRITER && wal.len() > MAX_WAL_BYTES {
             db.busy_timeout(Duration::ZERO)?;
             let emptied = db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()));
-            db.busy_timeout(Database::PATIENCE)?;
+            db.busy_timeout(Database::BUSY_TIMEOUT)?;
             emptied?;
         }
         Ok(())
     }
 
-    fn insert_all(&self, db: &Connection, station: &str, entries: &[Entry]) -> Result<usize> {
+    /// Inserts the entries whose keys are new, and returns how many those were.
+    fn insert_all(&self, db: &Connection, station_id: &str, entries: &[Entry]) -> Result<usize> {
         let mut insert = db.prepare_cached(
             "INSERT INTO records VALUES
              (NULL, ?, ?, ?, ?, (SELECT value FROM marks WHERE name = 'epoch'), ?, ?, ?, ?, ?, ?, ?, ?)
@@ -165,15 +229,12 @@ impl<'a> Trajectory<'a> {
         let mut new = 0;
         for entry in entries {
             let About { bead, session, attempt } = &entry.about;
-            // A session's id has its substation's prefix even where its bead's has not.
-            let mut ids = bead.iter().chain(session).map(|id| Bead::named(id.as_str()));
-            let owner = ids.find_map(|bead| self.station.settings.owner(&bead));
             let inserted = insert.execute(params![
                 ulid::Ulid::generate().to_string(),
                 entry.kind.name(),
                 entry.at.as_microsecond(),
-                station,
-                owner.map_or(UNOWNED, |owner| &owner.name),
+                station_id,
+                self.substation_name(&entry.about),
                 bead.as_ref().map(|id| id.as_str()),
                 session.as_ref().map(|id| id.as_str()),
                 attempt.map(|id| id.to_string()),
@@ -182,55 +243,34 @@ impl<'a> Trajectory<'a> {
                 entry.basis,
                 entry.payload.to_string(),
             ])?;
-            if inserted == 0 {
-                continue;
-            }
-            new += 1;
-            for (topic, name) in &entry.closes {
-                db.prepare_cached("DELETE FROM open WHERE topic = ? AND name = ?")?
-                    .execute((word(topic), name))?;
-            }
-            if let Some((topic, name)) = &entry.opens {
-                db.prepare_cached("INSERT OR REPLACE INTO open VALUES (?, ?, ?)")?.execute((
-                    word(topic),
-                    name,
-                    db.last_insert_rowid(),
-                ))?;
+            if inserted > 0 {
+                new += 1;
+                update_open_index(db, entry, db.last_insert_rowid())?;
             }
         }
         Ok(new)
     }
 
-    /// A value that is overwritten rather than logged, such as an attempt's heartbeat.
-    pub fn mark<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
-        let json: Option<String> = self.read(|db| {
-            let mut select =
-                db.prepare_cached("SELECT CAST(value AS TEXT) FROM marks WHERE name = ?")?;
-            Ok(select.query_row([name], |row| row.get(0)).optional()?)
-        })?;
-        Ok(json.map(|json| serde_json::from_str(&json)).transpose()?)
+    fn substation_name(&self, about: &About) -> &str {
+        // A session's id has its substation's prefix even where its bead's id does not.
+        for id in about.bead.iter().chain(&about.session) {
+            if let Some(owner) = self.station.settings.owner(&Bead::named(id.as_str())) {
+                return &owner.name;
+            }
+        }
+        UNOWNED
     }
+}
 
-    /// Sets or removes a mark, and appends what its change means, as one step.
-    pub fn set_mark(
-        &self,
-        name: &str,
-        value: Option<&impl Serialize>,
-        entries: &[Entry],
-    ) -> Result<()> {
-        self.write("", |db, station| {
-            match value.map(serde_json::to_string).transpose()? {
-                Some(json) => {
-                    db.execute("INSERT OR REPLACE INTO marks VALUES (?, ?)", (name, json))?
-                }
-                None => db.execute("DELETE FROM marks WHERE name = ?", [name])?,
-            };
-            self.insert_all(db, station, entries).map(drop)
-        })
+/// Closes and opens what the entry says, now that it is stored as record `seq`.
+fn update_open_index(db: &Connection, entry: &Entry, seq: i64) -> Result<()> {
+    for OpenName { topic, name } in &entry.closes {
+        let mut delete = db.prepare_cached("DELETE FROM open WHERE topic = ? AND name = ?")?;
+        delete.execute((word(topic), name))?;
     }
-
-    /// How many dispatchers have held the station's lock.
-    pub fn epoch(&self) -> Result<i64> {
-        Ok(self.mark("epoch")?.unwrap_or(0))
+    if let Some(OpenName { topic, name }) = &entry.opens {
+        let mut insert = db.prepare_cached("INSERT OR REPLACE INTO open VALUES (?, ?, ?)")?;
+        insert.execute((word(topic), name, seq))?;
     }
+    Ok(())
 }
