@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{BeadId, Code, Problem};
+use crate::error::{Code, Problem};
+use crate::id::BeadId;
 
 /// A bead with every field that it came with, known to grid or not.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -48,16 +49,20 @@ impl Bead {
         self.text("status") == "closed"
     }
 
+    /// The bead's type. As in bd, the default is `task`.
     pub fn issue_type(&self) -> &str {
-        Some(self.text("issue_type")).filter(|name| !name.is_empty()).unwrap_or("task")
+        match self.text("issue_type") {
+            "" => "task",
+            name => name,
+        }
     }
 
-    /// From 0, the most urgent, to 4.
+    /// The priority, from 0 (the most urgent) to 4.
     pub fn priority(&self) -> i64 {
         self.0.get("priority").and_then(Value::as_i64).unwrap_or(2)
     }
 
-    /// A text value in the bead's metadata.
+    /// A text value in the bead's metadata. An absent one is empty.
     pub fn meta(&self, key: &str) -> &str {
         self.0.get("metadata").and_then(|metadata| metadata[key].as_str()).unwrap_or("")
     }
@@ -68,10 +73,12 @@ impl Bead {
 
     /// The beads that this one depends on in the given way.
     pub fn depends_on<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a str> {
-        // `bd list` gives edges, and `bd show` gives the beads at their far ends.
-        self.list("dependencies").filter_map(move |edge| match edge.get("depends_on_id") {
-            Some(id) => id.as_str().filter(|_| edge["type"] == kind),
-            None => edge["id"].as_str().filter(|_| edge["dependency_type"] == kind),
+        self.list("dependencies").filter_map(move |entry| {
+            // `bd list` gives edges, and `bd show` gives the beads at their far ends.
+            let is_edge = entry.get("depends_on_id").is_some();
+            let id_field = if is_edge { "depends_on_id" } else { "id" };
+            let kind_field = if is_edge { "type" } else { "dependency_type" };
+            if entry[kind_field] == kind { entry[id_field].as_str() } else { None }
         })
     }
 

@@ -6,7 +6,8 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use ulid::Ulid;
 
-use crate::{Code, Problem, text};
+use crate::error::{Code, Problem};
+use crate::text;
 
 /// What the name of every bead's branch starts with.
 pub const BRANCH_PREFIX: &str = "grid/";
@@ -41,11 +42,12 @@ impl BeadId {
     }
 }
 
+/// Why the text cannot be an id, if it cannot.
 fn flaw(id: &str) -> Option<String> {
-    let allowed = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.');
+    let is_allowed = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.');
     if id.len() > MAX_LENGTH {
         Some(format!("it is longer than {MAX_LENGTH} bytes"))
-    } else if let Some(stray) = id.chars().find(|c| !allowed(*c)) {
+    } else if let Some(stray) = id.chars().find(|c| !is_allowed(*c)) {
         Some(format!("it holds {stray:?}"))
     } else if !id.starts_with(char::is_alphanumeric) {
         Some("it does not start with a letter or a digit".into())
@@ -83,7 +85,7 @@ impl fmt::Display for BeadId {
     }
 }
 
-/// One process incarnation of a session.
+/// The id of an attempt: one run of a session's agent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AttemptId(Ulid);
 
@@ -95,8 +97,9 @@ impl AttemptId {
     /// The same 128 bits shaped as a version 4 UUID, for agents that let the caller name a run.
     pub fn as_uuid(self) -> String {
         let mut bytes = self.0.to_bytes();
-        bytes[6] = 0x40 | bytes[6] & 0x0f;
-        bytes[8] = 0x80 | bytes[8] & 0x3f;
+        // These bits are the UUID's version and variant.
+        bytes[6] = 0x40 | (bytes[6] & 0x0f);
+        bytes[8] = 0x80 | (bytes[8] & 0x3f);
         [0..4, 4..6, 6..8, 8..10, 10..16].map(|part| text::hex(&bytes[part])).join("-")
     }
 }
@@ -115,7 +118,8 @@ impl fmt::Display for AttemptId {
     }
 }
 
-// Letters beyond ASCII are allowed, and not every validator knows classes of them.
+// An id may have letters beyond ASCII. Not every validator knows Unicode classes, so the pattern
+// allows all that is not ASCII.
 crate::schema!(BeadId, {
     "type": "string",
     "pattern": r"^([A-Za-z0-9]|[^\x00-\x7f])([-_.A-Za-z0-9]|[^\x00-\x7f])*$",

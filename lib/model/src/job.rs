@@ -6,8 +6,11 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
+use crate::bead::Bead;
+use crate::error::{Code, Problem};
+use crate::id::BeadId;
 use crate::report::{JobError, Part, Session};
-use crate::{Bead, BeadId, Code, Problem, Versioned};
+use crate::versioned::Versioned;
 
 /// A job record. Values are kept as they were written, so what a tool does not set passes through
 /// digit for digit.
@@ -30,24 +33,30 @@ impl Job {
     pub fn parse(json: &str) -> Result<Self, String> {
         let mut job: Self = serde_json::from_str(json).map_err(|error| error.to_string())?;
         if !job.0.contains_key(Bead::KEY) {
-            if !job.0.contains_key("id") {
-                return Err(match job.0.get("error") {
-                    Some(error) => format!("the input is an error, not a job: {error}"),
-                    None => "this object has neither a \"bead\" nor an \"id\"".into(),
-                });
-            }
+            job.ensure_is_bare_bead()?;
             let bead = RawValue::from_string(json.into()).map_err(|error| error.to_string())?;
             job = Self(IndexMap::from([(Bead::KEY.into(), bead)]));
         }
-        match job.0.get("v").map(|version| version.get()) {
-            None => drop(job.0.shift_insert(0, "v".into(), raw(&Self::VERSION))),
-            Some(version) if version.parse() == Ok(Self::VERSION) => {}
-            Some(version) => {
+        if let Some(version) = job.0.get("v") {
+            if version.get().parse() != Ok(Self::VERSION) {
                 return Err(format!("\"v\" is {version}, and this grid reads {}", Self::VERSION));
             }
+        } else {
+            job.0.shift_insert(0, "v".into(), raw(&Self::VERSION));
         }
         job.bead().map_err(|problem| problem.message)?;
         Ok(job)
+    }
+
+    /// Checks that an object with no `bead` is itself a bead.
+    fn ensure_is_bare_bead(&self) -> Result<(), String> {
+        if self.0.contains_key("id") {
+            return Ok(());
+        }
+        match self.0.get("error") {
+            Some(error) => Err(format!("the input is an error, not a job: {error}")),
+            None => Err("this object has neither a \"bead\" nor an \"id\"".into()),
+        }
     }
 
     pub fn bead(&self) -> Result<Bead, Problem> {
@@ -96,28 +105,32 @@ impl Job {
         self.remove_key(T::KEY);
     }
 
-    /// Takes over the other job's value for a part, or its absence.
+    /// Copies a part from another job. If that job lacks the part, it is removed here too.
     pub fn copy<T: Part>(&mut self, other: &Job) {
-        match other.0.get(T::KEY) {
-            Some(value) => drop(self.0.insert(T::KEY.into(), value.clone())),
-            None => self.remove::<T>(),
+        if let Some(value) = other.0.get(T::KEY) {
+            self.0.insert(T::KEY.into(), value.clone());
+        } else {
+            self.remove::<T>();
         }
     }
 
-    /// The error of an earlier step. One of any shape counts, since scripts write their own.
+    /// The error of an earlier step. Scripts write their own, so a value of any other shape counts
+    /// too, and becomes the message.
     pub fn error(&self) -> Option<JobError> {
         self.get().unwrap_or_else(|_| {
             Some(JobError { message: self.0[JobError::KEY].get().into(), ..JobError::default() })
         })
     }
 
+    /// Sets `error`.
     pub fn fail(&mut self, tool: &str, problem: Problem) {
         let Problem { code, message, hint } = problem;
         self.set(&JobError { tool: tool.into(), code: code.name().into(), message, hint });
     }
 }
 
-/// Only a path that is not UTF-8 has no JSON form, and stations refuse those when they open.
+/// The value as JSON. Only a path that is not UTF-8 could fail, and a station refuses such paths when
+/// it is opened.
 fn raw(value: &impl Serialize) -> Box<RawValue> {
     to_raw_value(value).unwrap_or_default()
 }

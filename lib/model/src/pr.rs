@@ -24,26 +24,30 @@ pub struct Pr {
 }
 
 impl Pr {
-    /// What people know it by: its address, or else its number. Without a forge it has neither.
+    /// The pull request's URL, or else its number. Without a forge it has neither.
     pub fn name(&self) -> Option<String> {
-        let url = self.url.clone().filter(|url| !url.is_empty());
-        url.or(self.number.map(|number| format!("#{number}")))
+        if let Some(url) = &self.url
+            && !url.is_empty()
+        {
+            return Some(url.clone());
+        }
+        self.number.map(|number| format!("#{number}"))
     }
 
-    /// How it ended, as a sentence.
+    /// How a pull request that is no longer open ended, as a sentence about its bead.
     pub fn ending(&self) -> String {
-        match (self.name(), self.state == PrState::Merged) {
-            (Some(name), true) => format!("pull request {name} was merged"),
-            (Some(name), false) => format!("pull request {name} was closed without a merge"),
-            (None, true) => "its branch was merged".into(),
-            (None, false) => "its branch was deleted without a merge".into(),
+        match (self.name(), self.state) {
+            (Some(name), PrState::Merged) => format!("pull request {name} was merged"),
+            (Some(name), _) => format!("pull request {name} was closed without a merge"),
+            (None, PrState::Merged) => "its branch was merged".into(),
+            (None, _) => "its branch was deleted without a merge".into(),
         }
     }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Report {
-    /// The commit that it proposes, or proposed when it ended.
+    /// The commit that the pull request proposes, or proposed when it ended.
     pub head: String,
     #[serde(default)]
     pub base: String,
@@ -77,7 +81,7 @@ pub struct Check {
     pub name: String,
     pub state: CheckState,
     pub url: Option<String>,
-    /// What the check says of itself. For one that failed, the tail of its log where that can be had.
+    /// The check's own summary or, if it failed and its log is available, the tail of the log.
     #[serde(default)]
     pub detail: String,
 }
@@ -88,7 +92,7 @@ pub enum CheckState {
     Pending,
     Passed,
     Failed,
-    /// It was skipped or cancelled, and says nothing of the change.
+    /// The check was skipped or cancelled, and says nothing of the change.
     Neutral,
 }
 

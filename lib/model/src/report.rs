@@ -1,5 +1,6 @@
 //! The keys that the tools add to a job. Field names here are the public contract.
 
+use std::fmt;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -8,11 +9,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::bead::Bead;
+use crate::error::{Code, Problem, Severity};
 pub use crate::pr::{Pr, PrState};
 pub use crate::session::{
     Liveness, Mode, Nullable, Parent, Session, SessionBeadState, SessionState,
 };
-use crate::{Bead, Code, Severity};
+use crate::versioned::Versioned;
 
 /// A value that lives under one key of the job record.
 pub trait Part: Serialize + DeserializeOwned {
@@ -20,11 +23,19 @@ pub trait Part: Serialize + DeserializeOwned {
 }
 
 macro_rules! parts {
-    ($($part:ty => $key:literal),*) => { $(impl Part for $part { const KEY: &'static str = $key; })* };
+    ($($part:ty => $key:literal,)*) => { $(impl Part for $part { const KEY: &'static str = $key; })* };
 }
 
-parts!(Bead => "bead", Worktree => "worktree", Session => "session", Exit => "exit", Land => "land",
-    Pr => "pr", Reap => "reap", JobError => "error");
+parts! {
+    Bead => "bead",
+    Worktree => "worktree",
+    Session => "session",
+    Exit => "exit",
+    Land => "land",
+    Pr => "pr",
+    Reap => "reap",
+    JobError => "error",
+}
 
 /// The word that stands for an enum's value in records.
 pub fn word(value: impl Serialize) -> String {
@@ -76,7 +87,7 @@ pub enum FailureClass {
 pub enum Cap {
     Bead,
     Day,
-    /// One that the user gave the agent itself.
+    /// A limit in the agent's own settings or arguments.
     Agent,
 }
 
@@ -133,12 +144,12 @@ pub struct Exit {
     /// The file in which the agent keeps that conversation.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub transcript: Option<PathBuf>,
-    /// What this attempt alone used, where the agent told.
+    /// What this attempt alone used, if the agent reported it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
 }
 
-impl crate::Versioned for Exit {
+impl Versioned for Exit {
     const VERSION: u64 = 1;
 }
 
@@ -153,12 +164,12 @@ pub struct Usage {
     pub cost_usd: Option<f64>,
 }
 
-impl crate::Versioned for Usage {
+impl Versioned for Usage {
     const VERSION: u64 = 1;
 }
 
 impl Usage {
-    /// What a running total has gained.
+    /// What this running total has gained since it was `earlier`.
     pub fn beyond(self, earlier: Self) -> Self {
         Self {
             input_tokens: self.input_tokens.saturating_sub(earlier.input_tokens),
@@ -168,14 +179,14 @@ impl Usage {
         }
     }
 
-    /// Input that was read from a cache costs a tenth as much, and is left out.
+    /// The tokens that count against a budget. Cached input costs a tenth as much, and is left out.
     pub fn tokens(&self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)
     }
 }
 
-impl std::fmt::Display for Usage {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+impl fmt::Display for Usage {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self.cost_usd {
             Some(cost) => write!(f, "${cost:.2} ({} tokens)", self.tokens()),
             None => write!(f, "{} tokens at no stated cost", self.tokens()),
@@ -187,16 +198,16 @@ impl std::ops::Add for Usage {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
+        let cost_usd = match (self.cost_usd, other.cost_usd) {
+            // Without rounding, sums of floats grow a tail of digits.
+            (Some(cost), Some(other_cost)) => Some(((cost + other_cost) * 1e9).round() / 1e9),
+            _ => self.cost_usd.or(other.cost_usd),
+        };
         Self {
             input_tokens: self.input_tokens.saturating_add(other.input_tokens),
             cached_tokens: self.cached_tokens.saturating_add(other.cached_tokens),
             output_tokens: self.output_tokens.saturating_add(other.output_tokens),
-            cost_usd: self
-                .cost_usd
-                .into_iter()
-                .chain(other.cost_usd)
-                // Sums of floats would otherwise grow a tail of digits.
-                .reduce(|one, other| ((one + other) * 1e9).round() / 1e9),
+            cost_usd,
         }
     }
 }
@@ -283,12 +294,12 @@ pub struct JobError {
     pub hint: Option<String>,
 }
 
-impl crate::Versioned for JobError {
+impl Versioned for JobError {
     const VERSION: u64 = 1;
 }
 
 impl JobError {
-    /// Whether it only repeats how the agent ended.
+    /// Whether the error only repeats what the job's `exit` says.
     pub fn is_of_the_exit(&self) -> bool {
         matches!(
             Code::from_name(&self.code),
@@ -296,13 +307,14 @@ impl JobError {
         )
     }
 
-    /// A code that this version does not know, such as a script's own, is a failure.
+    /// The severity of the error's code. A code that this version does not know, such as a script's
+    /// own, is a failure.
     pub fn severity(&self) -> Severity {
         Code::from_name(&self.code).map_or(Severity::Failure, Code::severity)
     }
 }
 
-impl From<JobError> for crate::Problem {
+impl From<JobError> for Problem {
     fn from(JobError { code, message, hint, .. }: JobError) -> Self {
         Self { code: Code::from_name(&code).unwrap_or(Code::StepFailed), message, hint }
     }

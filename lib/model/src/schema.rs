@@ -1,6 +1,6 @@
 //! JSON Schemas for the types that check their own values, and so cannot derive one.
 
-/// Gives a type the schema that is written out after it.
+/// Implements `JsonSchema` for a type from a literal schema. `Type as "Name"` names the definition.
 #[macro_export]
 macro_rules! schema {
     ($type:ident, $schema:tt) => {

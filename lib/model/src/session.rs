@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
 
-use crate::settings::{AgentKind, ProviderKind};
-use crate::{AttemptId, BeadId};
+use crate::id::{AttemptId, BeadId};
+use crate::settings::kinds::{AgentKind, ProviderKind};
 
 /// A session and its latest attempt. It has only an `id` until an attempt starts.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

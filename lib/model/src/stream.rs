@@ -1,38 +1,47 @@
 //! Cutting any stream of JSON into single objects, in constant memory.
 
+use std::collections::VecDeque;
+use std::fmt::Display;
 use std::io::{BufRead, BufReader, Read};
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use crate::{Code, Problem, text};
+use crate::error::{Code, Problem};
+use crate::text;
 
 const MAX_BYTES: usize = 16 << 20;
 const MAX_DEPTH: usize = 100;
 const BYTE_ORDER_MARK: [u8; 3] = [0xef, 0xbb, 0xbf];
 
-/// The objects of a stream, each as compact JSON with the line on which it starts.
+/// Iterates over the objects of a stream. Each comes as the line on which it starts, and its
+/// compact JSON.
 ///
-/// They may stand one to a line, pretty-printed, in arrays or in bd's envelope. The first error
-/// ends the stream.
+/// The objects may stand one to a line, pretty-printed, in arrays or in bd's envelope. The first
+/// error ends the stream.
 pub struct JsonObjects {
     input: BufReader<Box<dyn Read + Send>>,
+    /// The line that the next byte of input is on.
     line: usize,
     position: Position,
-    /// What is left of an envelope's contents, last first.
-    unwrapped: Vec<(usize, String)>,
+    /// Objects that have been read and not yet returned. An envelope can hold several.
+    pending: VecDeque<(usize, String)>,
 }
 
+/// Where the input stands between two objects.
 #[derive(Clone, Copy, PartialEq)]
 enum Position {
+    /// Outside any array.
     Top,
     ArrayStart,
     AfterElement,
     AfterComma,
+    /// After the end of the input, or after an error.
     End,
 }
 
+/// The fields that tell bd's envelope from a bead or a job.
 #[derive(Deserialize)]
 struct Envelope<'a> {
     schema_version: Option<IgnoredAny>,
@@ -44,106 +53,119 @@ struct Envelope<'a> {
 
 impl JsonObjects {
     pub fn new(input: impl Read + Send + 'static) -> Self {
-        let input = BufReader::with_capacity(1 << 16, Box::new(text::decoded(input)) as _);
-        Self { input, line: 1, position: Position::Top, unwrapped: Vec::new() }
+        let input: Box<dyn Read + Send> = Box::new(text::decoded(input));
+        let input = BufReader::with_capacity(1 << 16, input);
+        Self { input, line: 1, position: Position::Top, pending: VecDeque::new() }
     }
 
-    /// Whether the start of another record has already arrived.
+    /// Whether the start of another object has already arrived.
     pub fn has_buffered_object(&self) -> bool {
-        !self.unwrapped.is_empty() || self.input.buffer().contains(&b'{')
+        !self.pending.is_empty() || self.input.buffer().contains(&b'{')
     }
 
     /// The error for input that is wrong at `line`.
-    pub fn bad_input(line: usize, what: impl std::fmt::Display) -> Problem {
-        Code::BadInput
-            .error(format!("input line {line}: {what}"))
+    pub fn bad_input(line: usize, what: impl Display) -> Problem {
+        error_at(line, what)
             .hint("input is JSON objects: one to a line, pretty-printed or in an array")
     }
 
-    fn buffer(&mut self) -> Result<&[u8], Problem> {
+    /// The next bytes of input. They are empty only at its end.
+    fn fill_buffer(&mut self) -> Result<&[u8], Problem> {
         let line = self.line;
         self.input.fill_buf().map_err(|error| Self::bad_input(line, error))
     }
 
     fn read_next(&mut self) -> Result<Option<(usize, String)>, Problem> {
-        use Position::*;
-        loop {
-            if let Some(record) = self.unwrapped.pop() {
-                return Ok(Some(record));
+        while self.pending.is_empty() && self.skip_to_object()? {
+            self.read_object()?;
+            if self.position != Position::Top {
+                self.position = Position::AfterElement;
             }
-            match (self.buffer()?.first().copied(), self.position) {
-                (None, Top) => return Ok(None),
-                (None, _) => {
-                    return Err(Self::bad_input(self.line, "the input ends inside an array"));
-                }
-                (Some(b'\n'), _) => self.line += 1,
-                (Some(b' ' | b'\t' | b'\r'), _) => {}
+        }
+        Ok(self.pending.pop_front())
+    }
+
+    /// Skips white space and the punctuation of arrays. Returns false at the end of the input.
+    fn skip_to_object(&mut self) -> Result<bool, Problem> {
+        use Position::{AfterComma, AfterElement, ArrayStart, Top};
+        while let Some(&byte) = self.fill_buffer()?.first() {
+            match (byte, self.position) {
+                (b'{', Top | ArrayStart | AfterComma) => return Ok(true),
+                (b'\n', _) => self.line += 1,
+                (b' ' | b'\t' | b'\r', _) => {}
                 // Files joined with `cat` each bring their own mark.
-                (Some(byte), Top) if BYTE_ORDER_MARK.contains(&byte) => {}
-                (Some(b'['), Top) => self.position = ArrayStart,
-                (Some(b']'), ArrayStart | AfterElement) => self.position = Top,
-                (Some(b','), AfterElement) => self.position = AfterComma,
-                (Some(b'{'), Top | ArrayStart | AfterComma) => {
-                    self.read_object()?;
-                    if self.position != Top {
-                        self.position = AfterElement;
-                    }
-                    continue;
-                }
-                (Some(_), position) => {
-                    let wanted = if position == AfterElement { "',' or ']'" } else { "an object" };
-                    let rest = String::from_utf8_lossy(self.input.buffer());
-                    let found = text::head(rest.lines().next().unwrap_or(""), 40);
-                    return Err(Self::bad_input(
-                        self.line,
-                        format!("expected {wanted}, found {found:?}"),
-                    ));
-                }
+                (byte, Top) if BYTE_ORDER_MARK.contains(&byte) => {}
+                (b'[', Top) => self.position = ArrayStart,
+                (b']', ArrayStart | AfterElement) => self.position = Top,
+                (b',', AfterElement) => self.position = AfterComma,
+                (_, AfterElement) => return Err(self.expected("',' or ']'")),
+                _ => return Err(self.expected("an object")),
             }
             self.input.consume(1);
         }
+        if self.position != Top {
+            return Err(Self::bad_input(self.line, "the input ends inside an array"));
+        }
+        Ok(false)
     }
 
+    /// The error for input that goes on with something other than `wanted`.
+    fn expected(&self, wanted: &str) -> Problem {
+        let rest = String::from_utf8_lossy(self.input.buffer());
+        let found = text::head(rest.lines().next().unwrap_or(""), 40);
+        Self::bad_input(self.line, format!("expected {wanted}, found {found:?}"))
+    }
+
+    /// Reads one object, and adds it to `pending`. An envelope adds its contents instead.
     fn read_object(&mut self) -> Result<(), Problem> {
         let first_line = self.line;
-        let (mut bytes, mut scanner) = (Vec::new(), Scanner::default());
-        let too_much = |what| Code::BadInput.error(format!("input line {first_line}: {what}"));
+        let bytes = self.read_object_bytes()?;
+        self.line += count_line_breaks(&bytes);
+        let json = std::str::from_utf8(&bytes).map_err(|error| {
+            let line = first_line + count_line_breaks(&bytes[..error.valid_up_to()]);
+            Self::bad_input(line, "this is not UTF-8")
+        })?;
+        let objects =
+            open_envelope(json).map_err(|error| Self::syntax_error(first_line, &error))?;
+        for object in objects {
+            self.pending.push_back((first_line, compact(object)));
+        }
+        Ok(())
+    }
+
+    /// Takes the input up to the end of the object, or up to where it is plainly broken.
+    fn read_object_bytes(&mut self) -> Result<Vec<u8>, Problem> {
+        let mut bytes = Vec::new();
+        let mut scanner = Scanner::default();
         loop {
-            let buffer = self.buffer()?;
-            let end = buffer.iter().position(|byte| scanner.ends_at(*byte));
+            let buffer = self.fill_buffer()?;
+            let end = buffer.iter().position(|byte| scanner.advance(*byte) == Scan::Stop);
             let taken = end.map_or(buffer.len(), |at| at + 1);
             bytes.extend_from_slice(&buffer[..taken]);
             self.input.consume(taken);
             if scanner.depth > MAX_DEPTH {
-                return Err(too_much(format!("a record nests deeper than {MAX_DEPTH} levels")));
-            } else if bytes.len() > MAX_BYTES {
-                return Err(too_much("a record is larger than 16 MiB".into()));
-            } else if end.is_some() || taken == 0 {
-                break;
+                let what = format!("a record nests deeper than {MAX_DEPTH} levels");
+                return Err(error_at(self.line, what));
+            }
+            if bytes.len() > MAX_BYTES {
+                return Err(error_at(self.line, "a record is larger than 16 MiB"));
+            }
+            if end.is_some() || taken == 0 {
+                return Ok(bytes);
             }
         }
-        let lines_in = |bytes: &[u8]| bytes.iter().filter(|byte| **byte == b'\n').count();
-        self.line += lines_in(&bytes);
-        let json = std::str::from_utf8(&bytes).map_err(|error| {
-            Self::bad_input(
-                first_line + lines_in(&bytes[..error.valid_up_to()]),
-                "this is not UTF-8",
-            )
-        })?;
-        let records = unwrap(json).map_err(|error| {
-            let said = error.to_string();
-            let what = said.split(" at line ").next().unwrap_or(&said);
-            // A record that lacks its end is only noticed on a later line.
-            match error.line().saturating_sub(1) {
-                0 => Self::bad_input(first_line, what),
-                later => Self::bad_input(
-                    first_line + later,
-                    format!("{what}, in the record that starts on line {first_line}"),
-                ),
-            }
-        })?;
-        self.unwrapped.extend(records.into_iter().rev().map(|json| (first_line, compact(json))));
-        Ok(())
+    }
+
+    /// Restates serde's error with the input's line numbers, since serde counts from the object.
+    fn syntax_error(first_line: usize, error: &serde_json::Error) -> Problem {
+        let message = error.to_string();
+        let what = message.split(" at line ").next().unwrap_or(&message);
+        let line = first_line + error.line().saturating_sub(1);
+        if line == first_line {
+            return Self::bad_input(line, what);
+        }
+        // A record that lacks its end is only noticed on a later line.
+        Self::bad_input(line, format!("{what}, in the record that starts on line {first_line}"))
     }
 }
 
@@ -162,26 +184,36 @@ impl Iterator for JsonObjects {
     }
 }
 
-/// Checks the object's syntax, and gives its contents if it is bd's envelope.
-fn unwrap(json: &str) -> serde_json::Result<Vec<&str>> {
-    match serde_json::from_str(json)? {
-        Envelope { schema_version: Some(_), id: None, bead: None, data: Some(data) } => {
-            if !data.get().starts_with('[') {
-                return Ok(vec![data.get()]);
-            }
-            let elements: Vec<&RawValue> = serde_json::from_str(data.get())?;
-            Ok(elements.into_iter().map(RawValue::get).collect())
-        }
-        _ => Ok(vec![json]),
-    }
+fn error_at(line: usize, what: impl Display) -> Problem {
+    Code::BadInput.error(format!("input line {line}: {what}"))
 }
 
+fn count_line_breaks(bytes: &[u8]) -> usize {
+    bytes.iter().filter(|byte| **byte == b'\n').count()
+}
+
+/// Checks the object's syntax. Returns its contents if it is bd's envelope, and otherwise itself.
+fn open_envelope(json: &str) -> serde_json::Result<Vec<&str>> {
+    let Envelope { schema_version: Some(_), id: None, bead: None, data: Some(data) } =
+        serde_json::from_str(json)?
+    else {
+        return Ok(vec![json]);
+    };
+    if !data.get().starts_with('[') {
+        return Ok(vec![data.get()]);
+    }
+    let elements: Vec<&RawValue> = serde_json::from_str(data.get())?;
+    Ok(elements.into_iter().map(RawValue::get).collect())
+}
+
+/// Removes the white space outside strings, and leaves all else as it was written.
 fn compact(json: &str) -> String {
     let mut scanner = Scanner::default();
     let mut compact = json.to_owned();
     compact.retain(|c| {
-        scanner.ends_at(u8::try_from(c).unwrap_or(b'x'));
-        scanner.in_string || !c.is_ascii_whitespace()
+        // The scanner tells only ASCII apart, so any letter can stand for a wider character.
+        scanner.advance(u8::try_from(c).unwrap_or(b'x'));
+        scanner.is_in_string || !c.is_ascii_whitespace()
     });
     compact
 }
@@ -190,32 +222,42 @@ fn compact(json: &str) -> String {
 #[derive(Default)]
 struct Scanner {
     depth: usize,
-    in_string: bool,
-    escaped: bool,
-    last: u8,
+    is_in_string: bool,
+    /// Whether the byte before was a backslash that escapes the next one.
+    is_escaped: bool,
+    /// The last byte that was neither white space nor inside a string.
+    previous: Option<u8>,
+}
+
+#[derive(PartialEq)]
+enum Scan {
+    Continue,
+    /// The object is whole, too deep or plainly broken.
+    Stop,
 }
 
 impl Scanner {
-    /// Whether there is no use in reading on: the object is whole, too deep or plainly broken.
-    fn ends_at(&mut self, byte: u8) -> bool {
-        if self.in_string {
-            self.in_string = self.escaped || byte != b'"';
-            self.escaped = !self.escaped && byte == b'\\';
-            return byte == b'\n';
+    fn advance(&mut self, byte: u8) -> Scan {
+        if self.is_in_string {
+            self.is_in_string = self.is_escaped || byte != b'"';
+            self.is_escaped = !self.is_escaped && byte == b'\\';
+            // A JSON string cannot hold a raw line break.
+            return if byte == b'\n' { Scan::Stop } else { Scan::Continue };
         }
         if byte.is_ascii_whitespace() {
-            return false;
+            return Scan::Continue;
         }
-        let last = std::mem::replace(&mut self.last, byte);
+        let expects_value = matches!(self.previous, None | Some(b':' | b',' | b'['));
+        self.previous = Some(byte);
         match byte {
-            b'"' => self.in_string = true,
+            b'"' => self.is_in_string = true,
             // The next record begins where this one should have ended.
-            b'{' if !matches!(last, 0 | b':' | b',' | b'[') => return true,
+            b'{' if !expects_value => return Scan::Stop,
             b'{' | b'[' => self.depth += 1,
             b'}' | b']' => self.depth = self.depth.saturating_sub(1),
             _ => {}
         }
-        self.depth == 0 || self.depth > MAX_DEPTH
+        if self.depth == 0 || self.depth > MAX_DEPTH { Scan::Stop } else { Scan::Continue }
     }
 }
 
@@ -230,7 +272,8 @@ mod tests {
     use super::*;
 
     fn read(input: impl Into<Vec<u8>>) -> (Vec<String>, Option<String>) {
-        let (mut records, mut error) = (Vec::new(), None);
+        let mut records = Vec::new();
+        let mut error = None;
         for record in JsonObjects::new(Cursor::new(input.into())) {
             match record {
                 Ok((_, json)) => records.push(json),
@@ -242,7 +285,8 @@ mod tests {
 
     #[test]
     fn every_layout_gives_the_same_records() {
-        let (a, b) = (r#"{"id":"a }\" é"}"#, r#"{"id":"b"}"#);
+        let a = r#"{"id":"a }\" é"}"#;
+        let b = r#"{"id":"b"}"#;
         let lines = format!("{a}\n{b}\n");
         let utf16 = format!("\u{feff}{lines}").encode_utf16().flat_map(u16::to_le_bytes).collect();
         let layouts = [

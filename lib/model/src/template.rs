@@ -5,15 +5,17 @@ use minijinja::value::Serde;
 use minijinja::{Environment, UndefinedBehavior};
 use serde_json::{Value, json};
 
-use crate::{Code, Job, Problem};
+use crate::error::{Code, Problem};
+use crate::job::Job;
 
-/// bd leaves empty fields out. They exist here, so that only a misspelt name is an error.
+/// bd leaves empty fields out. These are filled in, so that only a misspelt name is an error.
 const BEAD_TEXTS: [&str; 6] =
     ["title", "description", "design", "acceptance_criteria", "notes", "issue_type"];
 
 /// Checks a template's syntax.
 pub fn check(source: &str) -> Result<(), String> {
-    engine().and_then(|engine| engine.template_from_str(source).map(drop)).map_err(explain)
+    engine().map_err(explain)?.template_from_str(source).map_err(explain)?;
+    Ok(())
 }
 
 /// Fills in a template with the job's keys, and `summary` for the agent's closing message.
@@ -43,7 +45,10 @@ fn engine<'source>() -> Result<Environment<'source>, minijinja::Error> {
 }
 
 fn explain(error: minijinja::Error) -> String {
-    let what = error.detail().map_or_else(|| error.kind().to_string(), String::from);
+    let what = match error.detail() {
+        Some(detail) => detail.to_owned(),
+        None => error.kind().to_string(),
+    };
     format!("{what}, on its line {}", error.line().unwrap_or(1))
 }
 

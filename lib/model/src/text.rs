@@ -21,11 +21,11 @@ pub fn tail(text: &str, bytes: usize) -> &str {
 
 /// Whether a terminal would act on the character, beyond breaking the line or tabbing.
 pub fn is_terminal_control(c: char) -> bool {
-    let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    reorders || c.is_control() && !matches!(c, '\n' | '\t')
+    let changes_direction = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    changes_direction || (c.is_control() && !matches!(c, '\n' | '\t'))
 }
 
-/// Spells out whatever a terminal would obey, so that it is shown instead. Line breaks stay.
+/// Escapes each character that a terminal would act on, so that it is shown instead. Line breaks stay.
 pub fn inert(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.replace("\r\n", "\n").chars() {
@@ -38,22 +38,30 @@ pub fn inert(text: &str) -> String {
     shown
 }
 
-/// Escapes what JSON leaves raw and a terminal would obey. `json` is compact, and may be any piece
-/// of a document that is cut between code points.
+/// Escapes the characters that JSON leaves raw and a terminal would act on. `json` is compact, and
+/// may be any piece of a document that is cut between code points.
 pub fn inert_json(json: &[u8]) -> Cow<'_, [u8]> {
-    let (mut safe, mut copied) = (Vec::new(), 0);
-    // In UTF-8, each such character starts with one of these.
+    let mut escaped = Vec::new();
+    let mut copied_to = 0;
+    // In UTF-8, each such character starts with one of these bytes, and has at most three.
     for at in memchr::memchr3_iter(0x7f, 0xc2, 0xe2, json) {
-        let start = json[at..json.len().min(at + 3)].utf8_chunks().next();
-        if let Some(c) =
-            start.and_then(|start| start.valid().chars().next()).filter(|c| is_terminal_control(*c))
+        if let Some(c) = first_char(&json[at..json.len().min(at + 3)])
+            && is_terminal_control(c)
         {
-            safe.extend(&json[copied..at]);
-            safe.extend(format!("\\u{:04x}", u32::from(c)).bytes());
-            copied = at + c.len_utf8();
+            escaped.extend(&json[copied_to..at]);
+            escaped.extend(format!("\\u{:04x}", u32::from(c)).bytes());
+            copied_to = at + c.len_utf8();
         }
     }
-    if safe.is_empty() { json.into() } else { [&safe, &json[copied..]].concat().into() }
+    if escaped.is_empty() {
+        return Cow::Borrowed(json);
+    }
+    escaped.extend(&json[copied_to..]);
+    Cow::Owned(escaped)
+}
+
+fn first_char(bytes: &[u8]) -> Option<char> {
+    bytes.utf8_chunks().next()?.valid().chars().next()
 }
 
 /// The text on one line, with each run of white space as one blank.
@@ -83,7 +91,8 @@ pub fn hex(bytes: &[u8]) -> String {
 
 /// The SHA-256 of all that `reader` holds, in hex.
 pub fn digest(mut reader: impl Read) -> std::io::Result<String> {
-    let (mut hasher, mut buffer) = (Sha256::new(), [0; 1 << 14]);
+    let mut hasher = Sha256::new();
+    let mut buffer = [0; 1 << 14];
     loop {
         match reader.read(&mut buffer)? {
             0 => return Ok(hex(&hasher.finalize())),
@@ -92,7 +101,7 @@ pub fn digest(mut reader: impl Read) -> std::io::Result<String> {
     }
 }
 
-/// Yields UTF-8 without a byte-order mark, from UTF-8 or from UTF-16 that has one.
+/// Reads UTF-8, or UTF-16 that starts with a byte-order mark, and yields UTF-8 with no mark at its start.
 pub fn decoded(reader: impl Read) -> impl Read {
     DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader)
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-/// How long ago that was by the calendar. A time in the future was just now.
+/// The time from `then` to `now` by the calendar, or zero if `then` is in the future.
 pub fn since(then: Timestamp, now: Timestamp) -> Duration {
     now.duration_since(then).try_into().unwrap_or_default()
 }
@@ -20,8 +20,10 @@ pub fn roughly(time: Duration) -> String {
     }
 }
 
-/// The wait after the given number of failures: `first`, and then twice as long each time.
+/// The wait after the given number of failures: `first`, and then twice as long each time, up
+/// to an hour. A `first` that is longer than an hour is kept.
 pub fn doubling(first: Duration, failures: u32) -> Duration {
     const LONGEST: Duration = Duration::from_secs(3600);
-    first.saturating_mul(1 << failures.saturating_sub(1).min(20)).min(LONGEST.max(first))
+    let doublings = failures.saturating_sub(1).min(20);
+    first.saturating_mul(1 << doublings).min(LONGEST.max(first))
 }

@@ -1,7 +1,7 @@
 //! Which substation owns a bead.
 
-use super::{Settings, Substation};
-use crate::Bead;
+use super::tables::{Settings, Substation};
+use crate::bead::Bead;
 
 impl Settings {
     /// The substation that owns a bead: by the longest name that its id starts with, else by its
@@ -11,9 +11,9 @@ impl Settings {
         let by_id = self
             .substation
             .iter()
-            .filter(|one| id.has_prefix(&one.name))
-            .max_by_key(|one| one.name.len());
-        let is_rig = |one: &&Substation| *one.name == *bead.meta("rig");
+            .filter(|substation| id.has_prefix(&substation.name))
+            .max_by_key(|substation| substation.name.len());
+        let is_rig = |substation: &&Substation| *substation.name == *bead.meta("rig");
         if self.ledger.strict {
             by_id.filter(is_rig)
         } else {

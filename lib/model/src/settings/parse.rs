@@ -1,82 +1,63 @@
-//! Reading the settings file and `-c` overrides, and explaining what is wrong with them.
+//! Parsing the settings' text and `-c` overrides, and explaining what is wrong with them.
 
 use serde::Deserialize;
 use toml::{Table, Value};
 
-use super::{Settings, Substation};
-use crate::{Code, Problem, text};
+use super::keys;
+use super::tables::Settings;
+use crate::error::{Code, Problem};
+use crate::text;
 
 impl Settings {
-    /// Reads the settings file's text, and applies each `key=value`.
+    /// Parses `source`, the text of the file that errors call `file`, and applies each `key=value`.
     pub fn parse(file: &str, source: &str, overrides: &[String]) -> Result<Self, Problem> {
-        let in_file = |error: toml::de::Error| {
-            let before = error.span().and_then(|span| source.get(..span.start)).unwrap_or("");
-            let place = format!("{file} line {}", before.matches('\n').count() + 1);
-            if error.message() == "duplicate key" {
-                let key = error.span().and_then(|span| source.get(span)).unwrap_or("a key");
-                return Code::BadSettings
-                    .error(format!("{place}: `{key}` is there twice"))
-                    .hint("a table's keys all go under its first heading");
-            }
-            explain(&place, &error, source.parse().ok())
-        };
+        let in_file = |error| explain_in_file(file, source, &error);
         let mut settings = toml::from_str(source).map_err(in_file)?;
         if !overrides.is_empty() {
             let mut table: Table = source.parse().map_err(in_file)?;
             for assignment in overrides {
-                settings = assign(&mut table, assignment)?;
+                settings = apply_override(&mut table, assignment)?;
             }
         }
         Ok(settings)
     }
-
-    /// The dotted name of every setting.
-    pub fn keys() -> Vec<String> {
-        let sample = Self { substation: vec![Substation::default()], ..Self::default() };
-        leaves(&serde_json::to_value(sample).unwrap_or_default())
-    }
 }
 
-/// The dotted name of each value. The tables of a list count as one table.
-fn leaves(value: &serde_json::Value) -> Vec<String> {
-    let below = |(name, value): (&String, &serde_json::Value)| {
-        let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-        let inner: Vec<_> =
-            values.iter().flat_map(leaves).map(|key| format!("{name}.{key}")).collect();
-        if inner.is_empty() { vec![name.clone()] } else { inner }
-    };
-    value.as_object().into_iter().flatten().flat_map(below).collect()
-}
-
-/// The value is TOML where the setting takes that, and otherwise the text as typed, so that
-/// neither `land.verify=true` nor `land.draft=true` needs quotes.
-fn assign(table: &mut Table, assignment: &str) -> Result<Settings, Problem> {
-    let Some((key, written)) = assignment.split_once('=') else {
+/// Applies one `key=value` to the table, and returns the settings that the table then holds.
+///
+/// The value is read as TOML where the setting takes that, and otherwise as the text that was typed.
+/// So neither `land.verify=true` nor `land.draft=true` needs quotes.
+fn apply_override(table: &mut Table, assignment: &str) -> Result<Settings, Problem> {
+    let Some((key, typed)) = assignment.split_once('=') else {
         return Err(Code::BadUsage
             .error(format!("-c {assignment} has no '='"))
             .hint("write it like -c dispatch.jobs=2"));
     };
     let key = key.trim();
-    let mut with = |value| {
-        insert(table, key, value);
-        Settings::deserialize(table.clone())
-            .map_err(|error| explain(&format!("-c {key}"), &error, Some(table.clone())))
-    };
-    match written.trim().parse() {
-        Ok(value) => with(value).or_else(|problem| with(written.into()).map_err(|_| problem)),
-        Err(_) => with(written.into()),
+    let Ok(as_toml) = typed.trim().parse() else { return set_and_check(table, key, typed.into()) };
+    match set_and_check(table, key, as_toml) {
+        Ok(settings) => Ok(settings),
+        // If the text fails too, the first error is the one to show.
+        Err(problem) => set_and_check(table, key, typed.into()).map_err(|_| problem),
     }
 }
 
-fn insert(table: &mut Table, key: &str, value: Value) {
+fn set_and_check(table: &mut Table, key: &str, value: Value) -> Result<Settings, Problem> {
+    set(table, key, value);
+    Settings::deserialize(table.clone())
+        .map_err(|error| explain(&format!("-c {key}"), &error, table))
+}
+
+/// Sets a dotted key, making the tables on the way to it.
+fn set(table: &mut Table, key: &str, value: Value) {
     let Some((name, rest)) = key.split_once('.') else {
         table.insert(key.into(), value);
         return;
     };
     let empty = Value::Table(Table::new());
-    let mut inner =
-        table.entry(name).or_insert(if name == "substation" { vec![empty].into() } else { empty });
-    // `substation.base` means the only substation's; among several it would be a guess.
+    let default = if name == "substation" { Value::Array(vec![empty]) } else { empty };
+    let mut inner = table.entry(name).or_insert(default);
+    // `substation.base` means the only substation's. Among several it would be a guess.
     if inner.as_array().is_some_and(|tables| tables.len() == 1) {
         inner = &mut inner[0];
     }
@@ -84,35 +65,44 @@ fn insert(table: &mut Table, key: &str, value: Value) {
         *inner = Table::new().into();
     }
     if let Value::Table(inner) = inner {
-        insert(inner, rest, value);
+        set(inner, rest, value);
     }
 }
 
-fn explain(place: &str, error: &toml::de::Error, table: Option<Table>) -> Problem {
-    let keys = Settings::keys();
-    let name =
-        error.message().strip_prefix("unknown field `").and_then(|rest| rest.split('`').next());
-    let Some(name) = name else {
-        let why = text::one_line(error.message());
-        let why = why.replace("expected a sequence", r#"expected a list, like ["one", "two"]"#);
-        return Code::BadSettings.error(format!("{place}: {why}"));
-    };
-    let written = table
-        .iter()
-        .flat_map(|table| leaves(&serde_json::to_value(table).unwrap_or_default()))
-        .find(|key| key.split('.').any(|part| part == name) && !keys.contains(key));
-    let written = written.unwrap_or_else(|| name.into());
-    let last = |key: &str| key.rsplit('.').next().unwrap_or(key).to_lowercase();
-    // The right name in the wrong table is nearer than a wrong name in the right one.
-    let distance = |key: &&String| {
-        3 * strsim::osa_distance(&last(key), &last(&written)) + strsim::osa_distance(key, &written)
-    };
-    let tables = keys.iter().filter_map(|key| key.split('.').next());
-    let nearest =
-        text::nearest(&written, tables).filter(|_| !keys.iter().any(|key| last(key) == written));
-    let nearest = nearest.or(keys.iter().min_by_key(distance).map(String::as_str)).unwrap_or("");
+fn explain_in_file(file: &str, source: &str, error: &toml::de::Error) -> Problem {
+    let before = error.span().and_then(|span| source.get(..span.start)).unwrap_or("");
+    let location = format!("{file} line {}", before.matches('\n').count() + 1);
+    if error.message() == "duplicate key" {
+        let key = error.span().and_then(|span| source.get(span)).unwrap_or("a key");
+        return Code::BadSettings
+            .error(format!("{location}: `{key}` is there twice"))
+            .hint("a table's keys all go under its first heading");
+    }
+    explain(&location, error, &source.parse().unwrap_or_default())
+}
+
+/// Restates serde's error about `table` for a person who writes TOML.
+fn explain(location: &str, error: &toml::de::Error, table: &Table) -> Problem {
+    if let Some(rest) = error.message().strip_prefix("unknown field `")
+        && let Some(name) = rest.split('`').next()
+    {
+        return unknown_setting(location, name, table);
+    }
+    let why = text::one_line(error.message())
+        .replace("expected a sequence", r#"expected a list, like ["one", "two"]"#);
+    Code::BadSettings.error(format!("{location}: {why}"))
+}
+
+fn unknown_setting(location: &str, name: &str, table: &Table) -> Problem {
+    let known = Settings::keys();
+    // serde gives only one word of the key, so the whole key is looked up in what was written.
+    let written = keys::keys_of(table)
+        .into_iter()
+        .find(|key| key.split('.').any(|word| word == name) && !known.contains(key))
+        .unwrap_or_else(|| name.into());
+    let nearest = keys::nearest(&written, &known);
     Code::BadSettings
-        .error(format!("{place}: unknown setting `{written}`; the nearest is `{nearest}`"))
+        .error(format!("{location}: unknown setting `{written}`; the nearest is `{nearest}`"))
         .hint("`man grid.toml` lists them all")
 }
 

@@ -1,7 +1,8 @@
-//! The shapes of the settings' values, for an editor. Whatever grid takes passes; reading them
-//! checks more.
+//! The schemas of the settings' values, for editors. Every value that grid accepts passes them, but
+//! grid's own parser checks more.
 
-use super::{Count, Dollars, Jobs, Memory, Period, Prefix, RefName, Rule, Template};
+use super::rule::Rule;
+use super::values::{Count, Dollars, Jobs, Memory, Period, Prefix, RefName, Template};
 use crate::schema;
 
 /// Stands for a `ByteSize`.

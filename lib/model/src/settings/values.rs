@@ -5,13 +5,13 @@ use std::fmt;
 use std::ops::Deref;
 use std::time::Duration;
 
-use serde::de::value::SeqAccessDeserializer;
-use serde::de::{Error, SeqAccess, Visitor};
+use bytesize::ByteSize;
+use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 use toml::Value;
 
-use super::Substation;
-use crate::{BeadId, template};
+use crate::id::BeadId;
+use crate::template;
 
 /// A length of time, written with its unit.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -30,7 +30,10 @@ impl TryFrom<Value> for Period {
     type Error = String;
 
     fn try_from(value: Value) -> Result<Self, String> {
-        let written = value.as_str().map_or_else(|| value.to_string(), String::from);
+        let written = match &value {
+            Value::String(text) => text.clone(),
+            other => other.to_string(),
+        };
         match humantime::parse_duration(written.trim()) {
             Ok(period) if period <= Self::LONGEST => Ok(Self(period)),
             Ok(_) => Err(format!("{value} is longer than 100 years")),
@@ -101,11 +104,14 @@ impl TryFrom<Value> for Memory {
 
     fn try_from(value: Value) -> Result<Self, String> {
         let written = value.as_str().unwrap_or("").trim().to_ascii_uppercase();
-        let unit = written.trim_end_matches('B').trim_end_matches('I');
-        let size = format!("{unit}iB").parse::<bytesize::ByteSize>().ok().filter(|size| size.0 > 0);
-        size.map(|size| Self(size.0.div_ceil(1 << 20))).ok_or_else(|| {
-            format!("{value} is no amount of memory; write it with a unit, like \"512M\" or \"4G\"")
-        })
+        // "4G", "4GB" and "4GiB" are all read as "4GiB".
+        let stem = written.trim_end_matches('B').trim_end_matches('I');
+        match format!("{stem}iB").parse() {
+            Ok(ByteSize(bytes)) if bytes > 0 => Ok(Self(bytes.div_ceil(1 << 20))),
+            _ => Err(format!(
+                "{value} is no amount of memory; write it with a unit, like \"512M\" or \"4G\""
+            )),
+        }
     }
 }
 
@@ -125,15 +131,16 @@ impl TryFrom<Value> for Dollars {
 
     fn try_from(value: Value) -> Result<Self, String> {
         let amount = value.as_float().or(value.as_integer().map(|whole| whole as f64));
-        let wrong = || {
-            format!(
+        match amount {
+            Some(amount) if amount > 0.0 && amount <= 1e6 => Ok(Self(amount)),
+            _ => Err(format!(
                 "dollars are a plain number above 0 and up to 1000000, like 10 or 2.50, not {value}"
-            )
-        };
-        amount.filter(|amount| *amount > 0.0 && *amount <= 1e6).map(Self).ok_or_else(wrong)
+            )),
+        }
     }
 }
 
+/// Declares a text that `$check` must accept.
 macro_rules! checked_text {
     ($(#[$meta:meta])* $name:ident, $check:expr) => {
         $(#[$meta])*
@@ -145,7 +152,8 @@ macro_rules! checked_text {
             type Error = String;
 
             fn try_from(text: String) -> Result<Self, String> {
-                $check(&text).map(|()| Self(text))
+                $check(&text)?;
+                Ok(Self(text))
             }
         }
 
@@ -186,54 +194,32 @@ fn check_prefix(name: &str) -> Result<(), String> {
 }
 
 fn check_ref_name(name: &str) -> Result<(), String> {
-    let odd = |c: char| c.is_whitespace() || c.is_control() || "~^:?*[\\".contains(c);
-    if name.is_empty() || name.starts_with('-') || name.contains("..") || name.contains(odd) {
+    let is_forbidden = |c: char| c.is_whitespace() || c.is_control() || "~^:?*[\\".contains(c);
+    if name.is_empty()
+        || name.starts_with('-')
+        || name.contains("..")
+        || name.contains(is_forbidden)
+    {
         return Err(format!("git allows no name like {name:?}"));
     }
     Ok(())
-}
-
-/// Reads `[[substation]]`, and says so to whoever wrote single brackets.
-pub(super) fn tables<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Substation>, D::Error> {
-    struct Tables;
-    impl<'de> Visitor<'de> for Tables {
-        type Value = Vec<Substation>;
-
-        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str("[[substation]], in double brackets")
-        }
-
-        fn visit_seq<A: SeqAccess<'de>>(self, tables: A) -> Result<Self::Value, A::Error> {
-            let tables = Self::Value::deserialize(SeqAccessDeserializer::new(tables))?;
-            for (index, table) in tables.iter().enumerate() {
-                if tables[..index].iter().any(|earlier| *earlier.name == *table.name) {
-                    return Err(A::Error::custom(format!(
-                        "two substations are named {:?}",
-                        &*table.name
-                    )));
-                }
-            }
-            Ok(tables)
-        }
-    }
-    from.deserialize_seq(Tables)
 }
 
 /// Reads environment variables, which people write as numbers and booleans too.
 pub(super) fn variables<'de, D: Deserializer<'de>>(
     from: D,
 ) -> Result<BTreeMap<String, String>, D::Error> {
-    let variable = |(name, value): (String, Value)| match value {
-        _ if name.is_empty() || name.contains(['=', '\0']) => {
-            Err(format!("{name:?} cannot name a variable"))
+    let mut variables = BTreeMap::new();
+    for (name, value) in BTreeMap::<String, Value>::deserialize(from)? {
+        if name.is_empty() || name.contains(['=', '\0']) {
+            return Err(D::Error::custom(format!("{name:?} cannot name a variable")));
         }
-        Value::String(text) => Ok((name, text)),
-        Value::Integer(_) | Value::Boolean(_) => Ok((name, value.to_string())),
-        _ => Err(format!("the value of {name} must be in quotes")),
-    };
-    BTreeMap::deserialize(from)?
-        .into_iter()
-        .map(variable)
-        .collect::<Result<_, _>>()
-        .map_err(D::Error::custom)
+        let text = match value {
+            Value::String(text) => text,
+            Value::Integer(_) | Value::Boolean(_) => value.to_string(),
+            _ => return Err(D::Error::custom(format!("the value of {name} must be in quotes"))),
+        };
+        variables.insert(name, text);
+    }
+    Ok(variables)
 }

@@ -1,0 +1,245 @@
+//! Every table of `grid.toml`, and every setting with its default.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+
+use bytesize::ByteSize;
+use schemars::JsonSchema;
+use serde::de::value::SeqAccessDeserializer;
+use serde::de::{Error, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::kinds::{AgentKind, ForgeKind, LedgerKind, ProviderKind, Ruling};
+use super::rule::Rule;
+use super::schema;
+use super::values::{self, Count, Dollars, Jobs, Memory, Period, Prefix, RefName, Template};
+
+/// Declares a table of settings, each with its type and default.
+macro_rules! table {
+    ($name:ident { $($(#[$meta:meta])* $key:ident: $type:ty = $default:expr),* $(,)? }) => {
+        #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct $name { $($(#[$meta])* pub $key: $type,)* }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($key: $default,)* }
+            }
+        }
+    };
+}
+
+table!(Settings {
+    #[serde(deserialize_with = "substations")]
+    substation: Vec<Substation> = Vec::new(),
+    ledger: Ledger = Ledger::default(),
+    git: Git = Git::default(),
+    worktree: Worktree = Worktree::default(),
+    agent: Agent = Agent::default(),
+    spawn: Spawn = Spawn::default(),
+    slurm: Slurm = Slurm::default(),
+    land: Land = Land::default(),
+    reap: Reap = Reap::default(),
+    dispatch: Dispatch = Dispatch::default(),
+    recovery: Recovery = Recovery::default(),
+    review: Review = Review::default(),
+    budget: Budget = Budget::default(),
+    notify: Notify = Notify::default(),
+    task: Task = Task::default(),
+    approvals: Approvals = Approvals::default(),
+});
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Substation {
+    pub name: Prefix,
+    pub root: Option<PathBuf>,
+    pub base: Option<RefName>,
+    pub remote: Option<RefName>,
+}
+
+table!(Ledger {
+    kind: Option<LedgerKind> = None,
+    strict: bool = false,
+    timeout: Period = Period::seconds(60),
+});
+
+table!(Git { timeout: Period = Period::seconds(600) });
+
+table!(Worktree {
+    dir: PathBuf = ".grid/worktrees".into(),
+    fetch_age: Period = Period::seconds(10),
+    setup: Option<String> = None,
+    teardown: Option<String> = None,
+    timeout: Period = Period::seconds(600),
+});
+
+table!(Agent {
+    kind: Option<AgentKind> = None,
+    command: Vec<String> = Vec::new(),
+    model: Option<String> = None,
+    args: Vec<String> = Vec::new(),
+    unrestricted: bool = false,
+    prompt: Option<PathBuf> = None,
+    timeout: Period = Period::seconds(2 * 3600),
+    pass_env: Vec<String> = Vec::new(),
+    drop_env: Vec<String> = Vec::new(),
+    #[serde(deserialize_with = "values::variables")]
+    #[schemars(with = "BTreeMap<String, schema::Variable>")]
+    env: BTreeMap<String, String> = BTreeMap::new(),
+    claude: Program = Program::default(),
+    codex: Program = Program::default(),
+    pi: Program = Program::default(),
+});
+
+impl Agent {
+    /// The kind that was set; else a command if there is one, and otherwise Claude Code.
+    pub fn kind(&self) -> AgentKind {
+        let implied = if self.command.is_empty() { AgentKind::Claude } else { AgentKind::Command };
+        self.kind.unwrap_or(implied)
+    }
+}
+
+table!(Program {
+    command: Vec<String> = Vec::new(),
+    model: Option<String> = None,
+    args: Vec<String> = Vec::new(),
+});
+
+table!(Spawn {
+    provider: ProviderKind = ProviderKind::Subprocess,
+    exit_grace: Period = Period::seconds(5),
+    stop_grace: Period = Period::seconds(2),
+    orphan_grace: Period = Period::seconds(30),
+    #[schemars(with = "schema::Size")]
+    log_size: ByteSize = ByteSize::mib(64),
+});
+
+table!(Slurm {
+    partition: Option<String> = None,
+    account: Option<String> = None,
+    cpus: Option<Count> = None,
+    memory: Option<Memory> = None,
+    time: Option<Period> = None,
+    args: Vec<String> = Vec::new(),
+    start_wait: Period = Period::seconds(5),
+    poll: Period = Period::seconds(10),
+    timeout: Period = Period::seconds(30),
+});
+
+table!(Land {
+    verify: Option<String> = None,
+    verify_timeout: Period = Period::seconds(1800),
+    forge: Option<ForgeKind> = None,
+    repository: Option<String> = None,
+    forge_url: Option<String> = None,
+    forge_command: Vec<String> = Vec::new(),
+    forge_timeout: Period = Period::seconds(60),
+    commit_message: Option<Template> = None,
+    title: Option<Template> = None,
+    body: Option<Template> = None,
+    draft: bool = false,
+    labels: Vec<String> = Vec::new(),
+});
+
+table!(Reap {
+    salvage_age: Period = Period::seconds(30 * 86400),
+    #[schemars(with = "schema::Size")]
+    salvage_size: ByteSize = ByteSize::gib(2),
+});
+
+table!(Dispatch {
+    jobs: Jobs = Jobs::default(),
+    types: Vec<String> = ["task", "bug", "feature", "chore"].map(String::from).into(),
+    labels: Vec<String> = Vec::new(),
+    skip_labels: Vec<String> = Vec::new(),
+    interval: Period = Period::seconds(10),
+    lease: Period = Period::seconds(600),
+    patience: Period = Period::seconds(5),
+});
+
+table!(Review {
+    reviewers: Vec<String> = Vec::new(),
+    poll: Period = Period::seconds(60),
+});
+
+table!(Budget {
+    bead_usd: Dollars = Dollars(10.0),
+    bead_tokens: Count = Count(2_000_000),
+    day_usd: Dollars = Dollars(50.0),
+    day_tokens: Count = Count(10_000_000),
+    usd_per_mtok: Dollars = Dollars(10.0),
+    rounds: u32 = 3,
+    open_prs: Count = Count(10),
+    #[schemars(with = "schema::Size")]
+    free_disk: ByteSize = ByteSize::gib(1),
+    pause: Period = Period::seconds(60),
+});
+
+table!(Notify {
+    command: Option<String> = None,
+    timeout: Period = Period::seconds(10),
+});
+
+table!(Recovery {
+    crashes: Count = Count(3),
+    crash_window: Period = Period::seconds(86400),
+    backoff: Period = Period::seconds(1),
+    quarantine: Period = Period::seconds(300),
+    auto_release: bool = false,
+    stall: Period = Period::seconds(600),
+    heartbeat: Period = Period::seconds(30),
+    scan_entries: Count = Count(50_000),
+    heal_grace: Period = Period::seconds(90),
+    rows: Count = Count(64),
+    failed_passes: Count = Count(5),
+    retries_at_once: Count = Count(4),
+    retry_wait: Period = Period::seconds(1),
+    tries: Count = Count(6),
+});
+
+table!(Task {
+    max_open: Count = Count(256),
+    #[schemars(with = "schema::Size")]
+    result_size: ByteSize = ByteSize::kib(256),
+    #[schemars(with = "schema::Size")]
+    retention: ByteSize = ByteSize::mib(4),
+    cancel_grace: Period = Period::seconds(10),
+    patience: Period = Period::seconds(30),
+    depth: u32 = 3,
+});
+
+table!(Approvals {
+    allow: Vec<Rule> = Vec::new(),
+    ask: Vec<Rule> = Vec::new(),
+    deny: Vec<Rule> = Vec::new(),
+    default: Option<Ruling> = None,
+    timeout: Period = Period::seconds(600),
+});
+
+/// Reads `[[substation]]`. A visitor of its own lets the error for `[substation]` name the mistake.
+fn substations<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Substation>, D::Error> {
+    from.deserialize_seq(SubstationsVisitor)
+}
+
+struct SubstationsVisitor;
+
+impl<'de> Visitor<'de> for SubstationsVisitor {
+    type Value = Vec<Substation>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("[[substation]], in double brackets")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, tables: A) -> Result<Self::Value, A::Error> {
+        let substations = Self::Value::deserialize(SeqAccessDeserializer::new(tables))?;
+        for (index, substation) in substations.iter().enumerate() {
+            let name = &*substation.name;
+            if substations[..index].iter().any(|earlier| *earlier.name == *name) {
+                return Err(A::Error::custom(format!("two substations are named {name:?}")));
+            }
+        }
+        Ok(substations)
+    }
+}
