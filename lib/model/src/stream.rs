@@ -13,7 +13,6 @@ use crate::text;
 
 const MAX_BYTES: usize = 16 << 20;
 const MAX_DEPTH: usize = 100;
-const BYTE_ORDER_MARK: [u8; 3] = [0xef, 0xbb, 0xbf];
 
 /// Iterates over the objects of a stream. Each comes as the line on which it starts, and its
 /// compact JSON.
@@ -93,8 +92,6 @@ impl JsonObjects {
                 (b'{', Top | ArrayStart | AfterComma) => return Ok(true),
                 (b'\n', _) => self.line += 1,
                 (b' ' | b'\t' | b'\r', _) => {}
-                // Files joined with `cat` each bring their own mark.
-                (byte, Top) if BYTE_ORDER_MARK.contains(&byte) => {}
                 (b'[', Top) => self.position = ArrayStart,
                 (b']', ArrayStart | AfterElement) => self.position = Top,
                 (b',', AfterElement) => self.position = AfterComma,
@@ -291,7 +288,7 @@ mod tests {
         let utf16 = format!("\u{feff}{lines}").encode_utf16().flat_map(u16::to_le_bytes).collect();
         let layouts = [
             format!("{a}{b}"),
-            format!("\u{feff}{a}\r\n\r\n\u{feff}{b}\r\n"),
+            format!("\u{feff}{a}\r\n\r\n{b}\r\n"),
             format!("[]\n[\n {a},\n {b}\n]\n"),
             format!(r#"{{"data": [{a}, {b}], "schema_version": 1}}"#),
             format!(r#"{{"schema_version":1,"data":[]}} {{"schema_version":1,"data":{a}}} {b}"#),
@@ -311,6 +308,7 @@ mod tests {
             (b"{\"id\":\"b", "line 3: EOF"),
             (b"app-1\n", "line 3: expected an object, found \"app-1\""),
             (b"{\"id\":\"\xff\"}", "line 3: this is not UTF-8"),
+            ("\u{feff}{}".as_bytes(), r#"line 3: expected an object, found "\u{feff}{}""#),
             (b"[", "line 3: the input ends inside an array"),
         ] {
             let (records, error) = read([b"{\"id\":\"a\"}\n\n", bad].concat());
