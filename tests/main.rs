@@ -1,5 +1,7 @@
 //! The tools, driven as a user drives them. One program, so that there is one thing to link.
 
+#![allow(clippy::too_many_lines, reason = "a test is one story, told in order")]
+
 mod support;
 
 mod command_forge;

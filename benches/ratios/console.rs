@@ -70,7 +70,8 @@ pub(crate) fn screen() {
             [
                 key,
                 timed(|| {
-                    _ = file.write_all(line.as_bytes()).map(|()| console.sees(&words)).unwrap()
+                    file.write_all(line.as_bytes()).unwrap();
+                    console.sees(&words);
                 }),
             ]
         });

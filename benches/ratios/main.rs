@@ -43,8 +43,9 @@ fn main() {
     let names: Vec<_> = PARTS.iter().map(|(name, _)| *name).collect();
     assert!(wanted.iter().all(|name| names.contains(name)), "the parts are {names:?}");
     println!("| Work | grid | Baseline | Ratio | Target | |\n|---|---|---|---|---|---|");
-    PARTS
-        .iter()
-        .filter(|(name, _)| wanted.is_empty() || wanted.contains(name))
-        .for_each(|(_, part)| part());
+    for (name, part) in PARTS {
+        if wanted.is_empty() || wanted.contains(name) {
+            part();
+        }
+    }
 }

@@ -25,7 +25,9 @@ pub(crate) fn append() {
     let (trajectory, row) = (Trajectory::of(&opened), "x".repeat(300));
     let mean = |count: u32, act: &dyn Fn(usize)| {
         let began = Instant::now();
-        (0..count as usize).for_each(act);
+        for n in 0..count as usize {
+            act(n);
+        }
         began.elapsed() / count
     };
     let insert = |_| {

@@ -67,7 +67,9 @@ pub(crate) fn discover() {
     let station = Station::plain();
     let [few, many] = [0..2000, 2000..20_000].map(|more| {
         let count = more.end;
-        more.for_each(|n| drop(conversation(&station, &n.to_string(), 30_000, 20)));
+        for n in more {
+            conversation(&station, &n.to_string(), 30_000, 20);
+        }
         station.ok("sync");
         medians(11, |_| {
             let ours = serve(&station, "sessions.discover", json!({}), count * 500);

@@ -67,11 +67,11 @@ fn picture() {
             .set("approvals.ask", r#"["Bash(git push*)"]"#),
     );
     let file = |id: &str, title: &str| {
-        drop(station.ok(&format!("grid-beadw create --id app-{id} --title '{title}'")))
+        station.ok(&format!("grid-beadw create --id app-{id} --title '{title}'"));
     };
-    [("11", "Fix the login page"), ("12", "Mend a flaky test"), ("13", "Upgrade the ORM")]
-        .iter()
-        .for_each(|(id, title)| file(id, title));
+    file("11", "Fix the login page");
+    file("12", "Mend a flaky test");
+    file("13", "Upgrade the ORM");
     station.sh("grid-dispatch --drain --jobs 1");
     for (id, state) in [("app-11", CheckState::Passed), ("app-12", CheckState::Pending)] {
         forge.set_check(
@@ -81,9 +81,8 @@ fn picture() {
             "",
         );
     }
-    [("14", "Rename the cache keys"), ("15", "Add a CSV export")]
-        .iter()
-        .for_each(|(id, title)| file(id, title));
+    file("14", "Rename the cache keys");
+    file("15", "Add a CSV export");
     let dispatcher = station.background("exec grid-dispatch");
     let console = station.pty("grid-console", "");
     console.resize(ROWS, 80);

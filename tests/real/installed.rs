@@ -31,7 +31,9 @@ pub(crate) fn with_bd_server(station: Station) -> (Station, BdServer) {
     let bin = bin_with("bd");
     let server = BdServer::start(&bin, &station.home);
     // The test harness holds back only what the macros print.
-    TOLD.call_once(|| writeln!(std::io::stderr(), "\nusing {}", server.describe()).unwrap());
+    TOLD.call_once(|| {
+        let _ = writeln!(std::io::stderr(), "\nusing {}", server.describe());
+    });
     (station.path(&bin).env("BD_DISABLE_METRICS", "1"), server)
 }
 

@@ -1,5 +1,7 @@
 //! The tools with the real bd, gh, Gitea, git-lfs and agents. Only the model and GitHub's server are scripted.
 
+#![allow(clippy::too_many_lines, reason = "a test is one story, told in order")]
+
 #[path = "../support/mod.rs"]
 mod support;
 

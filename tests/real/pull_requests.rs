@@ -40,7 +40,9 @@ fn landing_twice_gives_one_that_names_its_bead_and_carries_the_summary() {
 fn templates_draft_and_labels_are_applied() {
     let (station, github) = ready_to_land();
     let labels = ["from grid", r#"a, "b""#];
-    labels.iter().for_each(|label| github.define_label(label));
+    for label in labels {
+        github.define_label(label);
+    }
     let station = station
         .set_text("land.title", "[{{ bead.id }}] {{ bead.title }}")
         .set_text("land.body", "On {{ worktree.branch }}: {{ summary }}")
@@ -107,9 +109,9 @@ fn one_that_has_ended_is_opened_again_only_for_a_new_commit() {
         let (station, github) = ready_to_land();
         station.ok("grid-land app-1");
         if state == "merged" {
-            github.mark_merged(1)
+            github.mark_merged(1);
         } else {
-            github.close(1)
+            github.close(1);
         }
         assert_eq!(station.ok("grid-land app-1").job()["pr"]["state"], state);
         assert_eq!(github.pulls().len(), 1);

@@ -150,7 +150,9 @@ fn a_session_closed_from_outside_loses_its_agent_after_the_grace_and_gets_one_te
     tick(&station);
     assert!(is_alive(&agent));
     let ticks = [(); 3].map(|()| station.background("grid-traj tick -c recovery.heal_grace=0s"));
-    ticks.map(Background::wait).into_iter().for_each(|ran| drop(ran.exits(0)));
+    for ran in ticks.map(Background::wait) {
+        ran.exits(0);
+    }
     waiter.wait().exits(1);
     assert!(!is_alive(&agent));
     let [terminal] = &station.records("attempt.terminal")[..] else { panic!() };

@@ -57,7 +57,9 @@ fn talked_to() -> Vec<Value> {
 fn it_describes_every_key_that_the_tools_print_and_no_other() {
     let schema = Schema::named("job");
     let jobs = [reviewed_and_held(), failed_and_salvaged(), talked_to()].concat();
-    jobs.iter().for_each(|job| schema.describes(job));
+    for job in &jobs {
+        schema.describes(job);
+    }
     let keys =
         |object: &Value| object.as_object().unwrap().keys().cloned().collect::<BTreeSet<_>>();
     let seen: BTreeSet<_> = jobs.iter().flat_map(keys).collect();

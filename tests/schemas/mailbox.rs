@@ -51,7 +51,9 @@ fn it_describes_the_results_operations_approvals_and_events_of_a_session() {
         "grid-task fork app-1 --label a --text 'be a child' --wait; grid-spawn list; grid-spawn stop app-1",
     );
     let job = Schema::named("job");
-    forked.jobs().iter().for_each(|one| job.describes(one));
+    for one in forked.jobs() {
+        job.describes(&one);
+    }
     results.extend(files(&parent, "results/*"));
     events.extend(files(&parent, "events/*"));
 

@@ -73,10 +73,14 @@ fn close(schema: &mut Value, is_whole: bool) {
     for (word, inner) in schema.iter_mut() {
         match (word.as_str(), inner) {
             ("properties" | "$defs", Value::Object(named)) => {
-                named.values_mut().for_each(|one| close(one, word == "properties"));
+                for one in named.values_mut() {
+                    close(one, word == "properties");
+                }
             }
             ("oneOf" | "anyOf", Value::Array(all)) => {
-                all.iter_mut().for_each(|one| close(one, false))
+                for one in all {
+                    close(one, false);
+                }
             }
             ("items", inner) => close(inner, true),
             _ => {}

@@ -146,9 +146,9 @@ fn inputs_that_are_sent_without_waiting_keep_their_order_and_so_do_events() {
     let mut client = Client::of(&station);
     start(&mut client, &station);
     let texts: Vec<_> = (0..20).map(|n| format!("input {n}")).collect();
-    texts.iter().for_each(|text| {
-        _ = client.ask("runtimes.send_input", json!({ "connection": "runtime-1", "text": text }))
-    });
+    for text in &texts {
+        client.ask("runtimes.send_input", json!({ "connection": "runtime-1", "text": text }));
+    }
     let (mut sequence, mut results) = (0, [0, 0]);
     while results[1] < texts.len() {
         let event = client.notified("runtimes.event");

@@ -22,8 +22,12 @@ fn only_listed_variables_pass_and_the_settings_have_the_last_word(provider: &str
     station.ok(&format!("{given} grid-spawn run app-1"));
     let env = station.await_line("env");
     let value = |name| env.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
-    dropped.split(' ').for_each(|name| assert_eq!(value(name), None, "{name}"));
-    passed.split(' ').for_each(|name| assert_eq!(value(name), Some("C"), "{name}"));
+    for name in dropped.split(' ') {
+        assert_eq!(value(name), None, "{name}");
+    }
+    for name in passed.split(' ') {
+        assert_eq!(value(name), Some("C"), "{name}");
+    }
     assert_eq!(["TZ", "NEW", "GRID_SLOT"].map(value), ["mine", "a b", "0"].map(Some));
     assert_eq!(value("GRID_INSTANCE_TOKEN").unwrap().len(), 32);
     assert_eq!(value("PATH").unwrap(), station.ok("echo $PATH").text());

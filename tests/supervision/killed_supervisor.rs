@@ -33,7 +33,9 @@ fn stop_ends_what_is_provably_the_attempts_and_no_other() {
     let [ours, theirs] = ["app-1", "app-2"].map(|id| {
         ["token", "session", "child"].map(|proof| station.await_line(&format!("{id}.{proof}")))
     });
-    jobs.iter().for_each(|job| kill_supervisor(&station, job));
+    for job in &jobs {
+        kill_supervisor(&station, job);
+    }
     assert_eq!(station.ok("grid-spawn stop app-1").job()["exit"]["outcome"], "lost");
     assert!(!ours.iter().any(is_alive) && theirs.iter().all(is_alive));
 }

@@ -128,15 +128,19 @@ impl Chaos {
                 };
                 if kill(Pid::from_raw(*pid as i32), Signal::SIGKILL).is_ok() {
                     *report.kills.entry(wanted).or_default() += 1;
-                    bead.iter().for_each(|bead| *struck.entry(bead.clone()).or_default() += 1);
+                    if let Some(bead) = &bead {
+                        *struck.entry(bead.clone()).or_default() += 1;
+                    }
                     break;
                 }
             }
         }
-        (made + 1..=self.beads).for_each(|n| {
-            drop(station.ok(&format!("grid-beadw create --id app-{n} --title Late")))
-        });
-        dispatcher.into_iter().for_each(Background::end);
+        for n in made + 1..=self.beads {
+            station.ok(&format!("grid-beadw create --id app-{n} --title Late"));
+        }
+        if let Some(dispatcher) = dispatcher {
+            dispatcher.end();
+        }
         let drained = station.sh("grid-dispatch --drain");
         report.faults.extend(
             (drained.status != 0).then(|| format!("the last dispatcher failed: {drained}")),

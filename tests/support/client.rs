@@ -42,7 +42,11 @@ impl Client {
         let ((heard, lines), stdout) =
             (mpsc::channel(), BufReader::new(server.stdout.take().unwrap()));
         std::thread::spawn(move || {
-            stdout.lines().try_for_each(|line| heard.send(line.unwrap()).ok())
+            for line in stdout.lines() {
+                if heard.send(line.unwrap()).is_err() {
+                    break;
+                }
+            }
         });
         Self { server, lines, unread: VecDeque::new(), asked: 0 }
     }

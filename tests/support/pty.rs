@@ -6,7 +6,9 @@ use std::process::{Child, ExitStatus};
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
-use rustix::termios::{LocalModes, Winsize, tcgetattr, tcsetwinsize};
+use nix::sys::termios::{LocalFlags, tcgetattr};
+// nix cannot resize a terminal without `unsafe`.
+use rustix::termios::{Winsize, tcsetwinsize};
 
 use super::{Station, eventually};
 
@@ -125,8 +127,8 @@ impl Pty {
         assert!(
             tcgetattr(&self.master)
                 .unwrap()
-                .local_modes
-                .contains(LocalModes::ICANON | LocalModes::ECHO)
+                .local_flags
+                .contains(LocalFlags::ICANON | LocalFlags::ECHO)
         );
         self.child.wait().unwrap()
     }

@@ -58,9 +58,9 @@ fn rules_answer_in_each_agents_format_and_each_call_is_recorded_once() {
         );
     }
     assert_eq!(hook(&station, "pi", "3", "make; rm -r x").wait().job()["block"], true);
-    (0..2).for_each(|_| {
-        drop(station.feed(". ~/env; grid-hook claude", call("PostToolUse", "1", "ls")).exits(0))
-    });
+    for _ in 0..2 {
+        station.feed(". ~/env; grid-hook claude", call("PostToolUse", "1", "ls")).exits(0);
+    }
     assert_eq!(
         ["tool_call", "tool_result"].map(|kind| events(&station, "app-1", kind).len()),
         [3, 1]

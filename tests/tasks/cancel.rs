@@ -43,7 +43,7 @@ fn before_the_owner_has_taken_either() {
     let await_requests = |count| {
         eventually("the request", || {
             station.ok("ls .git/grid/sessions/*/requests").stdout.lines().count() == count
-        })
+        });
     };
     await_requests(0);
     station.ok(&format!("kill -STOP {owner}"));

@@ -115,7 +115,9 @@ fn retention_drops_only_old_output_and_a_large_result_says_what_it_lost() {
     station.ok(START);
     task(&station, "submit app-1 --operation old --wait flood");
     let big = task(&station, "submit app-1 --operation big --wait big");
-    (0..3).for_each(|_| drop(task(&station, "submit app-1 --wait flood")));
+    for _ in 0..3 {
+        task(&station, "submit app-1 --wait flood");
+    }
     assert_eq!(
         big["text"].as_str().unwrap().len() as u64 + big["omitted"]["text"].as_u64().unwrap(),
         8892
