@@ -7,10 +7,11 @@ use grid_model::{Bead, Code, Problem};
 const KINDS: [AgentKind; 4] =
     [AgentKind::Claude, AgentKind::Codex, AgentKind::Pi, AgentKind::Command];
 
+/// The agent that was chosen for a bead, and how to run it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Choice {
     pub kind: AgentKind,
-    /// The program and its first arguments. For a named agent it is never empty.
+    /// The program and its first arguments. Only the kind `command` can leave this empty.
     pub command: Vec<String>,
     pub model: Option<String>,
     pub args: Vec<String>,
@@ -19,39 +20,41 @@ pub struct Choice {
 }
 
 impl Choice {
-    /// The settings, unless the bead has a label `agent:KIND` or `model:NAME`.
+    /// Chooses by the settings. A bead's label `agent:KIND` or `model:NAME` overrides them.
     pub fn of(settings: &settings::Agent, bead: &Bead) -> Result<Self, Problem> {
-        let kind = match label(bead, "agent:")? {
+        let kind = match single_label(bead, "agent:")? {
+            Some(name) => kind_named(name)?,
             None => settings.kind(),
-            Some(name) => *KINDS.iter().find(|kind| word(kind) == name).ok_or_else(|| {
-                Code::AgentMissing
-                    .error(format!("the label agent:{name} names no agent"))
-                    .hint("the agents are claude, codex, pi and command")
-            })?,
         };
-        let own = match kind {
+        let specific = match kind {
             AgentKind::Claude => settings.claude.clone(),
             AgentKind::Codex => settings.codex.clone(),
             AgentKind::Pi => settings.pi.clone(),
             AgentKind::Command => Program::default(),
         };
-        // What stands directly under [agent] was written for the station's usual agent.
-        let usual = if kind == settings.kind() { settings } else { &settings::Agent::default() };
-        let named = (kind != AgentKind::Command).then(|| vec![word(kind)]);
+        // The keys directly under [agent] were written for the station's usual agent, so another
+        // agent does not get them.
+        let general = if kind == settings.kind() { settings } else { &settings::Agent::default() };
+        let command = if !specific.command.is_empty() {
+            specific.command
+        } else if !general.command.is_empty() {
+            general.command.clone()
+        } else if kind == AgentKind::Command {
+            Vec::new()
+        } else {
+            vec![word(kind)]
+        };
+        let labelled_model = single_label(bead, "model:")?.map(String::from);
         Ok(Self {
             kind,
-            command: [own.command, usual.command.clone()]
-                .into_iter()
-                .find(|command| !command.is_empty())
-                .or(named)
-                .unwrap_or_default(),
-            model: label(bead, "model:")?.map(String::from).or(own.model).or(usual.model.clone()),
-            args: [&usual.args[..], &own.args].concat(),
+            command,
+            model: labelled_model.or(specific.model).or(general.model.clone()),
+            args: [&general.args[..], &specific.args].concat(),
             unrestricted: settings.unrestricted,
         })
     }
 
-    /// A command that was given on the command line.
+    /// Chooses a command that was given on the command line.
     pub fn command(command: &[String]) -> Self {
         Self {
             kind: AgentKind::Command,
@@ -63,15 +66,21 @@ impl Choice {
     }
 }
 
-fn label<'a>(bead: &'a Bead, prefix: &str) -> Result<Option<&'a str>, Problem> {
-    match bead
-        .labels()
-        .filter_map(|label| label.strip_prefix(prefix))
-        .map(str::trim)
-        .collect::<Vec<_>>()[..]
-    {
+fn kind_named(name: &str) -> Result<AgentKind, Problem> {
+    KINDS.into_iter().find(|kind| word(kind) == name).ok_or_else(|| {
+        Code::AgentMissing
+            .error(format!("the label agent:{name} names no agent"))
+            .hint("the agents are claude, codex, pi and command")
+    })
+}
+
+/// The value of the bead's only label with this prefix. A value that looks like an option is refused.
+fn single_label<'a>(bead: &'a Bead, prefix: &str) -> Result<Option<&'a str>, Problem> {
+    let values: Vec<_> =
+        bead.labels().filter_map(|label| label.strip_prefix(prefix)).map(str::trim).collect();
+    match values[..] {
         [] => Ok(None),
-        [one] if !one.starts_with('-') && !one.is_empty() => Ok(Some(one)),
+        [value] if !value.starts_with('-') && !value.is_empty() => Ok(Some(value)),
         _ => Err(Code::AgentMissing
             .error(format!("the bead's {prefix} labels do not name exactly one"))
             .hint("keep one of them")),

@@ -1,4 +1,5 @@
-//! Any program as an agent. Its exit status is its verdict, and the end of its stdout its summary.
+//! Any program as an agent. The exit status says whether it succeeded, and the end of its stdout is
+//! the summary.
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
@@ -7,7 +8,8 @@ use grid_model::report::Usage;
 use grid_model::text;
 use grid_sys::Env;
 
-use crate::{Agent, Launch, OutputReader, RunReport};
+use crate::agent::{Agent, Launch};
+use crate::output::{OutputReader, RunReport};
 
 const SUMMARY_LINES: usize = 20;
 const SUMMARY_LINE_BYTES: usize = 400;
@@ -44,15 +46,21 @@ impl Agent for Command {
     }
 }
 
+/// Keeps the last lines of the output.
 #[derive(Default)]
-struct LastLines(VecDeque<String>);
+struct LastLines {
+    lines: VecDeque<String>,
+}
 
 impl OutputReader for LastLines {
     fn line(&mut self, line: &str) {
-        let mut kept = if self.0.len() < SUMMARY_LINES { None } else { self.0.pop_front() }
-            .unwrap_or_default();
-        text::head(line, SUMMARY_LINE_BYTES).clone_into(&mut kept);
-        self.0.push_back(kept);
+        // The oldest line's buffer is reused, since a command can print millions of lines.
+        let mut buffer = String::new();
+        if self.lines.len() >= SUMMARY_LINES {
+            buffer = self.lines.pop_front().unwrap_or_default();
+        }
+        text::head(line, SUMMARY_LINE_BYTES).clone_into(&mut buffer);
+        self.lines.push_back(buffer);
     }
 
     fn is_finished(&self) -> bool {
@@ -60,8 +68,9 @@ impl OutputReader for LastLines {
     }
 
     fn report(&self) -> RunReport {
-        let summary = text::inert(Vec::from(self.0.clone()).join("\n").trim());
-        let summary = Some(summary).filter(|summary| !summary.is_empty());
+        let joined = Vec::from(self.lines.clone()).join("\n");
+        let summary = text::inert(joined.trim());
+        let summary = if summary.is_empty() { None } else { Some(summary) };
         RunReport { has_begun: true, summary, ..RunReport::default() }
     }
 }

@@ -1,9 +1,9 @@
-//! The class of an error that an agent told of, by its HTTP status and its wording.
+//! Classifying an error that an agent reported, by its HTTP status and its wording.
 
-use grid_model::report::FailureClass::{self, Auth, Budget, Crash, RateLimited};
+use grid_model::report::FailureClass;
 use grid_model::text;
 
-const REASON_BYTES: usize = 1000;
+const MAX_REASON_BYTES: usize = 1000;
 
 const NO_CREDIT: &[&str] =
     &["credit balance", "insufficient_quota", "quota exceeded", "current quota", "out of credits"];
@@ -18,7 +18,7 @@ const NO_LOGIN: &[&str] = &[
     "unauthorized",
     "missing environment variable",
 ];
-const LIMITED: &[&str] = &[
+const RATE_LIMITED: &[&str] = &[
     "usage limit",
     "hit your limit",
     "rate limit",
@@ -35,36 +35,50 @@ pub struct Failure {
     pub reason: String,
 }
 
-/// The class and the reason. Without a `status`, one that the message names is used.
+/// Classifies an error. Without a `status`, a status that the message names is used.
 pub(crate) fn classify(status: Option<u16>, message: &str) -> Failure {
-    let reason = text::head(message.trim(), REASON_BYTES);
-    let said = reason.to_lowercase();
-    let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
-    let class = match status.or_else(|| status_in(&said)) {
+    let reason = text::head(message.trim(), MAX_REASON_BYTES);
+    let lowercase = reason.to_lowercase();
+    let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| lowercase.contains(phrase));
+    let status = status.or_else(|| status_in(&lowercase));
+    let class = if mentions(NO_CREDIT) {
         // Providers send this as a 400 or a 429, but waiting does not help.
-        _ if mentions(NO_CREDIT) => Budget,
-        Some(401 | 403) => Auth,
-        Some(402) => Budget,
-        Some(429 | 529) => RateLimited,
-        _ if mentions(LIMITED) => RateLimited,
-        _ if mentions(NO_LOGIN) => Auth,
-        _ => Crash,
+        FailureClass::Budget
+    } else if let Some(class) = status.and_then(class_of_status) {
+        class
+    } else if mentions(RATE_LIMITED) {
+        FailureClass::RateLimited
+    } else if mentions(NO_LOGIN) {
+        FailureClass::Auth
+    } else {
+        FailureClass::Crash
     };
     Failure { class, reason: reason.into() }
 }
 
-/// The failure that the stderr of an agent tells of, if it is more than a crash.
+/// Finds a failure in an agent's stderr that is more specific than a crash.
 ///
-/// It is for a run whose report is `cut_short` and has not begun: Pi, given no key, says so only
-/// there.
+/// Use this for a run that was cut short before it began. Pi reports a missing key only on stderr.
 pub fn failure_at_start(stderr: &str) -> Option<Failure> {
-    stderr.lines().map(|line| classify(None, line)).find(|failure| failure.class != Crash)
+    stderr
+        .lines()
+        .map(|line| classify(None, line))
+        .find(|failure| failure.class != FailureClass::Crash)
 }
 
-/// A status at the start of the message, or after the word "status". Other numbers are not one.
+fn class_of_status(status: u16) -> Option<FailureClass> {
+    match status {
+        401 | 403 => Some(FailureClass::Auth),
+        402 => Some(FailureClass::Budget),
+        429 | 529 => Some(FailureClass::RateLimited),
+        _ => None,
+    }
+}
+
+/// Finds a status at the start of the message, or after the word "status". Other numbers are ignored.
 fn status_in(message: &str) -> Option<u16> {
-    let after_word = message.split("status").skip(1);
-    std::iter::once(message).chain(after_word).find_map(|rest| {
+    let after_keyword = message.split("status").skip(1);
+    std::iter::once(message).chain(after_keyword).find_map(|rest| {
         let word = rest.trim_start_matches([':', ' ']).split([' ', ':', ',']).next()?;
         word.parse().ok().filter(|status| (400..600).contains(status))
     })

@@ -1,85 +1,96 @@
-//! The one form in which every agent's messages and tool calls are shown.
+//! The common text format in which every agent's messages and tool calls are shown.
 
 use grid_model::text;
 use serde_json::Value;
 
-use crate::stream;
+use crate::json::{self, items, string};
 
-const RESULT_LINES: usize = 5;
-const LINE_BYTES: usize = 200;
+const MAX_RESULT_LINES: usize = 5;
+const MAX_LINE_BYTES: usize = 200;
 
-/// Shows the parts that `parts` finds in an event, and any other line as it is.
-pub(crate) fn line(line: &str, parts: impl Fn(&Value) -> Vec<String>) -> Option<String> {
-    let Some(event) = stream::parse::<Value>(line).filter(|event| event["type"].is_string()) else {
-        return Some(line.into());
-    };
-    let mut parts = parts(&event);
+/// The keys of a tool's input that can say what the call is about, best first.
+const SUBJECT_KEYS: [&str; 9] = [
+    "command",
+    "cmd",
+    "file_path",
+    "notebook_path",
+    "path",
+    "url",
+    "pattern",
+    "query",
+    "description",
+];
+
+/// Shows a line of output. `show_event` formats an event, and any other line is shown as it is.
+pub(crate) fn line(line: &str, show_event: impl Fn(&Value) -> Vec<String>) -> Option<String> {
+    match json::parse::<Value>(line) {
+        Some(event) if event["type"].is_string() => join(show_event(&event)),
+        _ => Some(line.into()),
+    }
+}
+
+/// Joins the parts of an event that are not blank, if there are any.
+pub(crate) fn join(mut parts: Vec<String>) -> Option<String> {
     parts.retain(|part| !part.trim().is_empty());
-    Some(parts.join("\n")).filter(|shown| !shown.is_empty())
+    if parts.is_empty() { None } else { Some(parts.join("\n")) }
 }
 
-pub(crate) fn string(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub(crate) fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
-}
-
+/// Shows text that the model wrote.
 pub(crate) fn message(text: &Value) -> String {
     string(text).trim().into()
 }
 
+/// Shows a shell command.
 pub(crate) fn command(command: &Value) -> String {
     format!("$ {}", string(command).trim())
 }
 
-/// A tool's name, with the argument that says most about the call.
+/// Shows a tool's name, with the argument that says most about the call.
 pub(crate) fn call(name: &str, input: &Value) -> String {
     if name.eq_ignore_ascii_case("bash") {
         return command(&input["command"]);
     }
-    let about = input["pattern"].as_str().map_or_else(|| subject(input), String::from);
-    format!("> {name} {}", shortened(&text::one_line(&about)))
+    let argument = match input["pattern"].as_str() {
+        Some(pattern) => pattern.into(),
+        None => subject(input),
+    };
+    format!("> {name} {}", shorten(&text::one_line(&argument)))
 }
 
-/// What a tool's input is about: its command, path or address.
+/// What a tool's input is about: its command, path or address, or else the whole input.
 pub fn subject(input: &Value) -> String {
-    let telling = [
-        "command",
-        "cmd",
-        "file_path",
-        "notebook_path",
-        "path",
-        "url",
-        "pattern",
-        "query",
-        "description",
-    ];
-    let about = telling.iter().find_map(|key| input[key].as_str()).or(input.as_str());
-    about.map_or_else(|| input.to_string(), String::from)
-}
-
-/// The first lines of a tool's result, which is a text or a list of blocks.
-pub(crate) fn result(content: &Value, failed: bool) -> String {
-    let texts =
-        content.as_str().into_iter().chain(items(content).map(|block| string(&block["text"])));
-    let mut lines = texts.flat_map(str::lines).filter(|line| !line.trim().is_empty());
-    let mut shown: Vec<_> = lines.by_ref().take(RESULT_LINES).map(shortened).collect();
-    match lines.count() {
-        0 => {}
-        more => shown.push(format!("({more} more)")),
+    let subject = SUBJECT_KEYS.iter().find_map(|key| input[key].as_str()).or(input.as_str());
+    match subject {
+        Some(subject) => subject.into(),
+        None => input.to_string(),
     }
-    shown.extend(failed.then(|| "(failed)".into()));
-    shown.iter().map(|line| format!("  {line}")).collect::<Vec<_>>().join("\n")
 }
 
-/// An error, a warning or a retry.
-pub(crate) fn trouble(what: &str) -> String {
-    format!("! {}", text::one_line(what))
+/// Shows the first lines of a tool's result, which is a string or a list of blocks.
+pub(crate) fn result(content: &Value, has_failed: bool) -> String {
+    let texts: Vec<_> = match content.as_str() {
+        Some(text) => vec![text],
+        None => items(content).map(|block| string(&block["text"])).collect(),
+    };
+    let mut lines = texts.into_iter().flat_map(str::lines).filter(|line| !line.trim().is_empty());
+    let mut shown: Vec<_> = lines.by_ref().take(MAX_RESULT_LINES).map(shorten).collect();
+    let omitted = lines.count();
+    if omitted > 0 {
+        shown.push(format!("({omitted} more)"));
+    }
+    if has_failed {
+        shown.push("(failed)".into());
+    }
+    let indented: Vec<_> = shown.iter().map(|line| format!("  {line}")).collect();
+    indented.join("\n")
 }
 
-fn shortened(line: &str) -> String {
-    let head = text::head(line, LINE_BYTES);
+/// Shows an error, a warning or a retry.
+pub(crate) fn warning(message: &str) -> String {
+    format!("! {}", text::one_line(message))
+}
+
+fn shorten(line: &str) -> String {
+    let head = text::head(line, MAX_LINE_BYTES);
     if head.len() < line.len() { format!("{head}...") } else { head.into() }
 }

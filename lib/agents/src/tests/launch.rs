@@ -8,7 +8,8 @@ use grid_sys::Env;
 use crate::{Choice, Launch, agent};
 
 fn choice(kind: AgentKind) -> Choice {
-    let (model, args) = (Some("m".into()), vec!["--extra".into()]);
+    let model = Some("m".into());
+    let args = vec!["--extra".into()];
     Choice { kind, command: vec![word(kind)], model, args, unrestricted: false }
 }
 
@@ -31,7 +32,8 @@ fn argv(choice: &Choice, resume: Option<&str>, screen_prompt: Option<&str>) -> S
 
 #[test]
 fn claude_names_a_new_conversation_after_the_attempt() {
-    let (claude, rights) = (choice(Claude), "--permission-mode=acceptEdits --allowedTools=Bash");
+    let claude = choice(Claude);
+    let rights = "--permission-mode=acceptEdits --allowedTools=Bash";
     assert_eq!(
         argv(&claude, None, None),
         format!(

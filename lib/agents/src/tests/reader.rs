@@ -8,7 +8,9 @@ use crate::{Failure, RunReport, agent, failure, failure_at_start};
 
 fn resumed(kind: AgentKind, lines: &[impl ToString], earlier: Usage) -> RunReport {
     let mut reader = agent(kind).reader(earlier);
-    lines.iter().for_each(|line| reader.line(&line.to_string()));
+    for line in lines {
+        reader.line(&line.to_string());
+    }
     reader.report()
 }
 
@@ -143,10 +145,14 @@ fn pi_is_not_finished_while_it_backs_off_and_forgets_an_error_that_it_got_past()
     let mut reader = agent(Pi).reader(Usage::default());
     let limited = recorded(Pi, "429");
     let retry = limited.iter().position(|line| line.contains("auto_retry_start")).unwrap();
-    limited[..=retry].iter().for_each(|line| reader.line(line));
+    for line in &limited[..=retry] {
+        reader.line(line);
+    }
     assert!(!reader.is_finished());
 
-    recorded(Pi, "success").iter().for_each(|line| reader.line(line));
+    for line in recorded(Pi, "success") {
+        reader.line(&line);
+    }
     assert_eq!((reader.is_finished(), reader.report().failure), (true, None));
     reader.line(r#"{"type":"compaction_start","reason":"threshold"}"#);
     assert_eq!((reader.is_finished(), reader.report().cut_short), (false, false));

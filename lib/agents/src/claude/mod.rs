@@ -1,0 +1,125 @@
+//! Claude Code.
+
+mod hooks;
+mod live;
+mod output;
+mod transcript;
+
+use std::path::PathBuf;
+
+use grid_model::report::Usage;
+use grid_sys::Env;
+
+use crate::agent::{Agent, Launch};
+use crate::environment::{first_set, key_overrides_login};
+use crate::hooks::Hooks;
+use crate::output::{OutputReader, round_cost};
+use crate::protocol::Protocol;
+use crate::show;
+use crate::transcript::TranscriptFormat;
+
+pub(crate) struct Claude;
+
+impl Agent for Claude {
+    // Each value is joined to its option with `=`, so that an option that takes a list cannot swallow
+    // the arguments after it.
+    fn argv(&self, launch: &Launch) -> Vec<String> {
+        let mut mode = Vec::new();
+        if launch.screen_prompt.is_none() {
+            mode.extend(["-p", "--output-format=stream-json", "--verbose"]);
+            if launch.is_live {
+                mode.extend(["--input-format=stream-json", "--permission-prompt-tool=stdio"]);
+            }
+        }
+        let mut argv = launch.base_argv(&mode);
+        if launch.choice.unrestricted {
+            argv.push("--permission-mode=bypassPermissions".into());
+        } else {
+            // `acceptEdits` alone denies `git commit` and the tests.
+            argv.extend(["--permission-mode=acceptEdits".into(), "--allowedTools=Bash".into()]);
+        }
+        argv.push(match launch.resume {
+            Some(conversation) => format!("--resume={conversation}"),
+            None => format!("--session-id={}", launch.attempt.as_uuid()),
+        });
+        if let Some(model) = &launch.choice.model {
+            argv.push(format!("--model={model}"));
+        }
+        // Claude Code reports its cost only at the end, so it has to enforce the cap itself. A cap
+        // among the user's own arguments comes later, and wins.
+        if launch.screen_prompt.is_none() {
+            argv.push(format!("--max-budget-usd={}", round_cost(launch.max_usd)));
+        }
+        argv.extend_from_slice(&launch.choice.args);
+        if let Some(file) = launch.screen_prompt {
+            // An `@` mention attaches only the start of a long file, so the agent must be allowed to
+            // read the rest. In a rule, `//` is the root of the file system.
+            argv.push(format!("--allowedTools=Read(/{})", file.display()));
+            argv.extend(["--".into(), format!("Do the task in @\"{}\"", file.display())]);
+        }
+        argv
+    }
+
+    // Passing all of `CLAUDE_*` would pass on the session of a Claude Code that is running grid.
+    fn variables(&self) -> &'static [&'static str] {
+        &[
+            "CLAUDE_CONFIG_DIR",
+            "CLAUDE_CODE_TMPDIR",
+            "CLAUDE_CODE_MAX_RETRIES",
+            "CLAUDE_CODE_OAUTH_TOKEN",
+            "CLAUDE_CODE_CLIENT_CERT",
+            "CLAUDE_CODE_CLIENT_KEY",
+            "CLAUDE_CODE_CLIENT_KEY_PASSPHRASE",
+            "CLAUDE_CODE_USE_BEDROCK",
+            "CLAUDE_CODE_USE_VERTEX",
+            "CLAUDE_CODE_USE_FOUNDRY",
+            "CLOUD_ML_REGION",
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+            "DISABLE_TELEMETRY",
+            "DISABLE_ERROR_REPORTING",
+            "DISABLE_AUTOUPDATER",
+        ]
+    }
+
+    fn install_hint(&self) -> &'static str {
+        "install Claude Code, or choose another agent in grid.toml"
+    }
+
+    fn reader(&self, earlier: Usage) -> Box<dyn OutputReader> {
+        Box::new(output::ClaudeReader::new(earlier))
+    }
+
+    fn show(&self, line: &str) -> Option<String> {
+        show::line(line, output::show_event)
+    }
+
+    fn transcript(&self, env: &Env, conversation: &str) -> Option<PathBuf> {
+        transcript::find(env, conversation)
+    }
+
+    fn protocol(&self, _resume: Option<&str>) -> Option<Box<dyn Protocol>> {
+        Some(Box::<live::ClaudeProtocol>::default())
+    }
+
+    fn hooks(&self) -> Option<&'static dyn Hooks> {
+        Some(&hooks::ClaudeHooks)
+    }
+
+    fn transcript_format(&self) -> Option<&'static dyn TranscriptFormat> {
+        Some(&transcript::ClaudeTranscript)
+    }
+
+    fn billing(&self, env: &Env) -> Option<String> {
+        let clouds =
+            ["CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"];
+        Some(if let Some(cloud) = first_set(env, &clouds) {
+            format!("the cloud account that {cloud} selects")
+        } else if let Some(key) = first_set(env, &["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY"]) {
+            key_overrides_login(key)
+        } else if env.get("CLAUDE_CODE_OAUTH_TOKEN").is_some() {
+            "the subscription of CLAUDE_CODE_OAUTH_TOKEN".into()
+        } else {
+            "Claude Code's own login".into()
+        })
+    }
+}

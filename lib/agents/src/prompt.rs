@@ -1,0 +1,35 @@
+//! The prompt that an agent gets for a job.
+
+use anyhow::Result;
+use grid_model::{Code, Job, template};
+use grid_station::Station;
+use grid_sys::store;
+use serde_json::Value;
+
+const DEFAULT_TEMPLATE: &str = include_str!("prompt.md");
+
+/// Renders the prompt for a job, from the repository's template or the default one.
+pub fn prompt(station: &Station, job: &Job) -> Result<String> {
+    let mut prompt = template::render("agent.prompt", &read_template(station)?, job)?;
+    // The evidence is added whatever the template says, since no round can be done without it.
+    if let Some(round) = job.key::<Value>("round")
+        && let Some(evidence) = round["evidence"].as_str()
+    {
+        prompt = format!("{}\n\n{evidence}", prompt.trim_end());
+    }
+    if !prompt.ends_with('\n') {
+        prompt.push('\n');
+    }
+    Ok(prompt)
+}
+
+/// The template comes from the root checkout, since an agent could edit its worktree's copy.
+fn read_template(station: &Station) -> Result<String> {
+    let Some(file) = &station.settings.agent.prompt else { return Ok(DEFAULT_TEMPLATE.into()) };
+    let template = store::read_text(&station.repository.root.join(file)).map_err(|error| {
+        Code::TemplateFailed
+            .error(format!("{error:#}"))
+            .hint("agent.prompt names a file, from the root checkout")
+    })?;
+    Ok(template)
+}
