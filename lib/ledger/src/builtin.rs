@@ -11,8 +11,8 @@ use grid_station::database::{Database, Schema};
 use rusqlite::{Connection, Params};
 use serde_json::Value;
 
-use crate::claim::is_deferred;
-use crate::{ACTOR, Change, Store, now};
+use crate::change::Change;
+use crate::store::{ACTOR, OWN_TYPES, Store, closed, is_deferred, now};
 
 static SCHEMA: Schema = Schema {
     version: 1,
@@ -24,20 +24,23 @@ static SCHEMA: Schema = Schema {
     configure: |_| Ok(()),
 };
 
-/// Word for word as in its index, or SQLite would not use that.
+/// The condition of the index `open_gates`. SQLite uses the index only if the two are the same text.
 const OPEN_GATE: &str = "json ->> 'issue_type' = 'gate' AND json ->> 'status' != 'closed'";
 
 /// The kinds of dependency that hold a bead back until the other one is closed.
 const BLOCKING: [&str; 3] = ["blocks", "conditional-blocks", "waits-for"];
 
-pub(crate) struct Builtin(Database);
+pub(crate) struct Builtin {
+    database: Database,
+}
 
 impl Builtin {
     pub(crate) fn new(home: &Path) -> Self {
-        Self(Database::new(home.join("ledger.sqlite"), &SCHEMA))
+        Self { database: Database::new(home.join("ledger.sqlite"), &SCHEMA) }
     }
 }
 
+/// Replaces a bead by its revision, unless its status or assignee is no longer as `seen`.
 fn revise(db: &Connection, seen: &Bead, revision: impl FnOnce(&Bead) -> Bead) -> Result<()> {
     let is_as_seen = |bead: &Bead| {
         ["status", "assignee"].iter().all(|field| bead.text(field) == seen.text(field))
@@ -81,15 +84,17 @@ fn find(db: &Connection, id: &str) -> Result<Option<Bead>> {
 }
 
 fn put(db: &Connection, bead: &Bead) -> Result<()> {
-    let is_open = bead.text("status") == "open" && !crate::OWN_TYPES.contains(&bead.issue_type());
+    let is_open = bead.text("status") == "open" && !OWN_TYPES.contains(&bead.issue_type());
     let row = (bead.text("id"), is_open, serde_json::to_string(bead)?);
     db.prepare_cached("INSERT OR REPLACE INTO beads VALUES (?, ?, ?)")?.execute(row)?;
     Ok(())
 }
 
-/// Whether the bead or any parent of it waits. A bead that is not here may be unfinished elsewhere.
+/// Whether the bead or an open ancestor of it is deferred or waits for another bead. A blocker that
+/// is not in this ledger blocks too, since it may be unfinished elsewhere.
 fn is_blocked(db: &Connection, bead: &Bead) -> Result<bool> {
-    let (mut family, mut seen) = (vec![bead.clone()], HashSet::new());
+    let mut family = vec![bead.clone()];
+    let mut seen = HashSet::new();
     while let Some(member) = family.pop() {
         if is_deferred(&member) {
             return Ok(true);
@@ -99,8 +104,13 @@ fn is_blocked(db: &Connection, bead: &Bead) -> Result<bool> {
                 return Ok(true);
             }
         }
-        for parent in member.depends_on("parent-child").filter(|id| seen.insert(id.to_string())) {
-            family.extend(find(db, parent)?.filter(|parent| !parent.is_closed()));
+        for id in member.depends_on("parent-child") {
+            if seen.insert(id.to_owned())
+                && let Some(parent) = find(db, id)?
+                && !parent.is_closed()
+            {
+                family.push(parent);
+            }
         }
     }
     Ok(false)
@@ -109,7 +119,7 @@ fn is_blocked(db: &Connection, bead: &Bead) -> Result<bool> {
 impl Store for Builtin {
     fn check(&self) -> Result<String> {
         let count: u32 = self
-            .0
+            .database
             .read(|db| Ok(db.query_row("SELECT count(*) FROM beads", [], |row| row.get(0))?))?;
         Ok(format!("built-in, with {}", text::counted(count, "bead")))
     }
@@ -122,25 +132,33 @@ impl Store for Builtin {
         Ok(None)
     }
 
-    fn ready(&self) -> Result<Vec<Bead>> {
-        self.0.read(|db| {
-            let mut ready = Vec::new();
+    fn unblocked(&self) -> Result<Vec<Bead>> {
+        self.database.read(|db| {
+            let mut unblocked = Vec::new();
             scan(db, "WHERE is_open", [], &mut |bead| {
                 if !is_blocked(db, &bead)? {
-                    ready.push(bead);
+                    unblocked.push(bead);
                 }
                 Ok(())
             })?;
-            Ok(ready)
+            Ok(unblocked)
         })
     }
 
-    fn gates(&self) -> Result<Vec<Bead>> {
-        self.0.read(|db| select(db, &format!("WHERE {OPEN_GATE}"), []))
+    fn open_gates(&self) -> Result<Vec<Bead>> {
+        self.database.read(|db| select(db, &format!("WHERE {OPEN_GATE}"), []))
     }
 
     fn get(&self, ids: &[&str]) -> Result<Vec<Bead>> {
-        self.0.read(|db| ids.iter().filter_map(|id| find(db, id).transpose()).collect())
+        self.database.read(|db| {
+            let mut found = Vec::new();
+            for id in ids {
+                if let Some(bead) = find(db, id)? {
+                    found.push(bead);
+                }
+            }
+            Ok(found)
+        })
     }
 
     fn create(&self, bead: &Bead) -> Result<()> {
@@ -149,22 +167,26 @@ impl Store for Builtin {
         bead.set("created_at", jiff::Timestamp::now().to_string());
         bead.set("created_by", ACTOR);
         bead.set("updated_at", now());
-        self.0.write(|db| put(db, &bead))
+        self.database.write(|db| put(db, &bead))
     }
 
     fn update(&self, seen: &Bead, change: &Change) -> Result<()> {
-        self.0.write(|db| revise(db, seen, |bead| change.apply(bead)))
+        self.database.write(|db| revise(db, seen, |bead| change.apply(bead)))
     }
 
     fn close(&self, seen: &[&Bead], reason: &str) -> Result<()> {
-        self.0.write(|db| {
-            seen.iter().try_for_each(|seen| revise(db, seen, |bead| crate::closed(bead, reason)))
+        self.database.write(|db| {
+            for seen in seen {
+                revise(db, seen, |bead| closed(bead, reason))?;
+            }
+            Ok(())
         })
     }
 
     fn delete(&self, id: &str) -> Result<()> {
-        self.0.write(|db| {
+        self.database.write(|db| {
             db.execute("DELETE FROM beads WHERE id = ?", [id])?;
+            // The beads that depended on the deleted one must not wait for it any more.
             for mut bead in select(db, "WHERE instr(json, ?)", [id])? {
                 if let Some(Value::Array(edges)) = bead.0.get_mut("dependencies") {
                     edges.retain(|edge| edge.get("depends_on_id").unwrap_or(&edge["id"]) != id);
@@ -176,7 +198,7 @@ impl Store for Builtin {
     }
 
     fn import(&self, file: &Path) -> Result<()> {
-        self.0.write(|db| {
+        self.database.write(|db| {
             for line in BufReader::new(File::open(file)?).lines() {
                 put(db, &serde_json::from_str(&line?)?)?;
             }
@@ -185,6 +207,6 @@ impl Store for Builtin {
     }
 
     fn export(&self, each: &mut dyn FnMut(Bead) -> Result<()>) -> Result<()> {
-        self.0.read(|db| scan(db, "ORDER BY id", [], each))
+        self.database.read(|db| scan(db, "ORDER BY id", [], each))
     }
 }

@@ -2,8 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use grid_model::{Bead, BeadId};
-use serde_json::{Value, json};
+use grid_model::{Bead, BeadId, text};
+use serde_json::{Map, Value, json};
+
+/// The titles and metadata values that grid makes up itself are cut to these lengths.
+const OWN_TITLE_BYTES: usize = 200;
+const OWN_VALUE_BYTES: usize = 1000;
 
 /// A bead that is to be made. Empty fields are left out.
 #[derive(Clone, Debug, Default)]
@@ -16,6 +20,7 @@ pub struct Draft {
     pub issue_type: String,
     pub priority: u8,
     pub labels: Vec<String>,
+    /// The prerequisites.
     pub after: Vec<BeadId>,
     pub metadata: BTreeMap<String, String>,
 }
@@ -34,8 +39,8 @@ impl Draft {
         bead.set("issue_type", self.issue_type);
         bead.set("dependencies", self.after.iter().map(edge).collect::<Value>());
         bead.0.retain(|_, value| !is_empty(value));
-        Change { add_labels: self.labels, metadata: self.metadata, ..Change::default() }
-            .apply(&bead)
+        let rest = Change { add_labels: self.labels, metadata: self.metadata, ..Change::default() };
+        rest.apply(&bead)
     }
 }
 
@@ -46,7 +51,7 @@ pub struct Change {
     pub description: Option<String>,
     pub notes: Option<String>,
     pub status: Option<String>,
-    /// An empty one takes the assignee away.
+    /// An empty text takes the assignee away.
     pub assignee: Option<String>,
     pub priority: Option<u8>,
     pub add_labels: Vec<String>,
@@ -71,35 +76,63 @@ impl Change {
     /// The bead as it is after the change.
     pub(crate) fn apply(&self, before: &Bead) -> Bead {
         let mut bead = before.clone();
-        let mut set = |field: &str, value: Value| {
-            if is_empty(&value) { drop(bead.0.shift_remove(field)) } else { bead.set(field, value) }
-        };
-        self.texts().for_each(|(field, text)| set(field, text.into()));
+        for (field, text) in self.texts() {
+            set_or_remove(&mut bead, field, text.into());
+        }
         if let Some(priority) = self.priority {
-            set("priority", priority.into());
+            bead.set("priority", priority);
         }
         if self.status.as_ref().is_some_and(|status| status != "closed") {
-            set("closed_at", Value::Null);
-            set("close_reason", Value::Null);
+            bead.0.shift_remove("closed_at");
+            bead.0.shift_remove("close_reason");
         }
         if !self.add_labels.is_empty() || !self.remove_labels.is_empty() {
-            let labels = before.labels().map(String::from).chain(self.add_labels.clone());
-            let mut labels: Vec<_> =
-                labels.filter(|label| !self.remove_labels.contains(label)).collect();
-            labels.sort();
-            labels.dedup();
-            set("labels", labels.into());
+            set_or_remove(&mut bead, "labels", self.changed_labels(before).into());
         }
         if !self.metadata.is_empty() || !self.unset_metadata.is_empty() {
-            let mut metadata =
-                before.0.get("metadata").and_then(Value::as_object).cloned().unwrap_or_default();
-            metadata.extend(
-                self.metadata.iter().map(|(key, value)| (key.clone(), value.as_str().into())),
-            );
-            metadata.retain(|key, _| !self.unset_metadata.contains(key));
-            set("metadata", metadata.into());
+            set_or_remove(&mut bead, "metadata", self.changed_metadata(before).into());
         }
         bead
+    }
+
+    fn changed_labels(&self, before: &Bead) -> Vec<String> {
+        let mut labels: Vec<_> = before.labels().map(String::from).collect();
+        labels.extend_from_slice(&self.add_labels);
+        labels.retain(|label| !self.remove_labels.contains(label));
+        labels.sort();
+        labels.dedup();
+        labels
+    }
+
+    fn changed_metadata(&self, before: &Bead) -> Map<String, Value> {
+        let mut metadata =
+            before.0.get("metadata").and_then(Value::as_object).cloned().unwrap_or_default();
+        for (key, value) in &self.metadata {
+            metadata.insert(key.clone(), value.as_str().into());
+        }
+        metadata.retain(|key, _| !self.unset_metadata.contains(key));
+        metadata
+    }
+}
+
+pub(crate) fn metadata_of<const N: usize>(pairs: [(&str, &str); N]) -> BTreeMap<String, String> {
+    pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect()
+}
+
+pub(crate) fn shortened_title(title: &str) -> String {
+    text::head(title, OWN_TITLE_BYTES).into()
+}
+
+pub(crate) fn shortened_value(value: &str) -> String {
+    text::head(value, OWN_VALUE_BYTES).into()
+}
+
+/// A bead has no empty fields, so an empty value removes the field.
+fn set_or_remove(bead: &mut Bead, field: &str, value: Value) {
+    if is_empty(&value) {
+        bead.0.shift_remove(field);
+    } else {
+        bead.set(field, value);
     }
 }
 

@@ -1,123 +1,134 @@
 //! Which beads may be claimed, and the claim itself.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Result, bail};
 use grid_model::{Bead, BeadId, Code, Problem};
 use jiff::Timestamp;
 
-use crate::{ACTOR, Change, Ledger, OWN_TYPES};
+use crate::change::{Change, metadata_of};
+use crate::ledger::Ledger;
+use crate::store::{ACTOR, OWN_TYPES, is_deferred};
 
+/// The metadata keys that say which station has claimed a bead, and for which session.
 const STATION_KEY: &str = "grid_station";
 const SESSION_KEY: &str = "grid_session";
 
 /// bd's marks on beads that are there to be read or copied, and not to be done.
-const NO_WORK: [&str; 3] = ["is_template", "pinned", "ephemeral"];
+const NOT_WORK_MARKS: [&str; 3] = ["is_template", "pinned", "ephemeral"];
 
 impl Ledger<'_> {
     /// The beads that this station could claim, the most urgent and then the oldest first.
     pub fn ready(&self) -> Result<Vec<Bead>> {
         let station = self.station.existing_id()?;
-        let mut beads = self.unblocked()?;
+        let mut beads = self.store.unblocked()?;
         beads.retain(|bead| {
-            self.owner(bead).is_ok() && self.check_claimable(bead, station.as_deref()).is_ok()
+            self.owner(bead).is_ok() && self.ensure_claimable(bead, station.as_deref()).is_ok()
         });
         beads.sort_by_cached_key(|bead| {
-            (
-                bead.priority(),
-                bead.text("created_at").parse::<Timestamp>().ok(),
-                bead.text("id").to_owned(),
-            )
+            let created_at = bead.text("created_at").parse::<Timestamp>().ok();
+            (bead.priority(), created_at, bead.text("id").to_owned())
         });
         Ok(beads)
     }
 
-    /// Why a bead that is not among the ready ones is not.
+    /// Why a bead cannot be claimed, apart from other beads that block it.
     pub fn hindrance(&self, bead: &Bead) -> Result<Option<Problem>> {
-        Ok(self.check_claimable(bead, self.station.existing_id()?.as_deref()).err())
+        Ok(self.ensure_claimable(bead, self.station.existing_id()?.as_deref()).err())
     }
 
-    fn check_claimable(&self, bead: &Bead, station: Option<&str>) -> Result<(), Problem> {
-        let (id, status, kind) = (bead.text("id"), bead.text("status"), bead.issue_type());
-        let holder = match (bead.text("assignee"), bead.meta(STATION_KEY)) {
-            ("", _) => None,
-            (ACTOR, by) if !by.is_empty() && Some(by) != station => Some(format!("station {by}")),
-            (ACTOR, _) => (status == "in_progress").then(|| "this station".into()),
-            (assignee, _) => Some(assignee.into()),
-        };
-        let wanted = &self.station.settings.dispatch;
-        let has_any =
-            |labels: &[String]| bead.labels().any(|label| labels.iter().any(|one| one == label));
-        let not_ready =
-            |why: String| Err(Code::NotReady.error(format!("{id} is not ready: {why}")));
-        if let Some(holder) = holder.filter(|_| !bead.is_closed()) {
-            Err(Code::AlreadyClaimed.error(format!("{id} is already claimed by {holder}")))
-        } else if status != "open" {
-            not_ready(format!("its status is {status}"))
-        } else if OWN_TYPES.contains(&kind) || !wanted.types.iter().any(|one| one == kind) {
-            not_ready(format!("its type, {kind}, is not among dispatch.types"))
-        } else if let Some(mark) =
-            NO_WORK.iter().find(|mark| bead.0.get(**mark) == Some(&true.into()))
+    fn ensure_claimable(&self, bead: &Bead, station: Option<&str>) -> Result<(), Problem> {
+        let id = bead.text("id");
+        if !bead.is_closed()
+            && let Some(holder) = holder(bead, station)
         {
-            not_ready(format!("it is marked {mark}"))
-        } else if !wanted.labels.is_empty() && !has_any(&wanted.labels) {
-            not_ready("it has none of dispatch.labels".into())
-        } else if has_any(&wanted.skip_labels) {
-            not_ready("it has one of dispatch.skip_labels".into())
-        } else if is_deferred(bead) {
-            not_ready(format!("it is deferred until {}", bead.text("defer_until")))
-        } else {
-            Ok(())
+            return Err(Code::AlreadyClaimed.error(format!("{id} is already claimed by {holder}")));
+        }
+        match self.why_not_ready(bead) {
+            Some(why) => Err(Code::NotReady.error(format!("{id} is not ready: {why}"))),
+            None => Ok(()),
         }
     }
 
-    /// Claims a ready bead for `session`. `intend` sees the bead just before the first write.
+    fn why_not_ready(&self, bead: &Bead) -> Option<String> {
+        let dispatch = &self.station.settings.dispatch;
+        let status = bead.text("status");
+        let kind = bead.issue_type();
+        let has_any_of =
+            |labels: &[String]| bead.labels().any(|label| labels.iter().any(|one| one == label));
+        let has_mark = |mark: &&str| bead.0.get(*mark) == Some(&true.into());
+
+        if status != "open" {
+            Some(format!("its status is {status}"))
+        } else if OWN_TYPES.contains(&kind) || !dispatch.types.iter().any(|one| one == kind) {
+            Some(format!("its type, {kind}, is not among dispatch.types"))
+        } else if let Some(mark) = NOT_WORK_MARKS.into_iter().find(has_mark) {
+            Some(format!("it is marked {mark}"))
+        } else if !dispatch.labels.is_empty() && !has_any_of(&dispatch.labels) {
+            Some("it has none of dispatch.labels".into())
+        } else if has_any_of(&dispatch.skip_labels) {
+            Some("it has one of dispatch.skip_labels".into())
+        } else if is_deferred(bead) {
+            Some(format!("it is deferred until {}", bead.text("defer_until")))
+        } else {
+            None
+        }
+    }
+
+    /// Claims a ready bead for `session`. `before_write` sees the bead just before the first write,
+    /// so that the caller can note its intent.
     pub fn claim(
         &self,
         id: &BeadId,
         session: &BeadId,
-        intend: impl FnOnce(&Bead) -> Result<()>,
+        before_write: impl FnOnce(&Bead) -> Result<()>,
     ) -> Result<Bead> {
         let station = self.station.id()?;
-        self.edit(id, |bead| {
-            self.check_claimable(bead, Some(&station))?;
+        self.modify(id, |bead| {
+            self.ensure_claimable(bead, Some(&station))?;
             // bd's own claim takes blocked beads too.
-            if bead.0.contains_key("dependencies")
-                && self.unblocked()?.iter().all(|one| one.text("id") != id.as_str())
-            {
+            if self.is_blocked(bead)? {
                 bail!(Code::NotReady.error(format!("{id} is not ready: another bead blocks it")));
             }
-            intend(bead)?;
-            self.mint(session, bead)?;
-            let marks =
-                [(STATION_KEY.into(), station.clone()), (SESSION_KEY.into(), session.to_string())];
+            before_write(bead)?;
+            self.create_session(session, bead)?;
             Ok(Change {
                 status: Some("in_progress".into()),
                 assignee: Some(ACTOR.into()),
-                metadata: BTreeMap::from(marks),
+                metadata: metadata_of([(STATION_KEY, &station), (SESSION_KEY, session.as_str())]),
                 ..Change::default()
             })
         })?;
         // Every station writes as the same actor, so to bd a rival's claim looks like our own.
         let bead = self.read_back(id)?.unwrap_or_default();
-        if self.session_of(&bead)?.as_ref() != Some(session) {
-            bail!(
-                Code::AlreadyClaimed
-                    .error(format!("{id} was claimed by someone else at the same moment"))
-            );
+        if !self.is_held_for(&bead, session)? {
+            let message = format!("{id} was claimed by someone else at the same moment");
+            bail!(Code::AlreadyClaimed.error(message));
         }
         Ok(bead)
     }
 
-    /// The session for which this station holds the bead, if it does.
-    pub fn session_of(&self, bead: &Bead) -> Result<Option<BeadId>> {
-        let ours = bead.text("assignee") == ACTOR
-            && self.station.existing_id()?.as_deref() == Some(bead.meta(STATION_KEY));
-        Ok(bead.meta(SESSION_KEY).parse().ok().filter(|_| ours))
+    fn is_blocked(&self, bead: &Bead) -> Result<bool> {
+        if !bead.0.contains_key("dependencies") {
+            return Ok(false);
+        }
+        Ok(self.store.unblocked()?.iter().all(|other| other.text("id") != bead.text("id")))
     }
 
-    /// Gives a bead back if it is held for `session`, and closes that session either way. It gets
-    /// `status` if it was in progress.
+    /// The session for which this station holds the bead, if it does.
+    pub fn session_of(&self, bead: &Bead) -> Result<Option<BeadId>> {
+        let is_ours = bead.text("assignee") == ACTOR
+            && self.station.existing_id()?.as_deref() == Some(bead.meta(STATION_KEY));
+        if !is_ours {
+            return Ok(None);
+        }
+        Ok(bead.meta(SESSION_KEY).parse().ok())
+    }
+
+    fn is_held_for(&self, bead: &Bead, session: &BeadId) -> Result<bool> {
+        Ok(self.session_of(bead)?.as_ref() == Some(session))
+    }
+
+    /// Gives a bead back if it is held for `session`, and closes that session either way. A bead
+    /// that was in progress gets `status`.
     pub fn release(
         &self,
         id: &BeadId,
@@ -125,33 +136,49 @@ impl Ledger<'_> {
         status: &str,
         reason: &str,
     ) -> Result<Bead> {
-        let bead = self.edit(id, |bead| {
-            if self.session_of(bead)?.as_ref() != Some(session) {
-                return Ok(Change::default());
+        let bead = self.modify(id, |bead| {
+            let mut change = Change::default();
+            if self.is_held_for(bead, session)? {
+                change.assignee = Some(String::new());
+                change.unset_metadata = vec![STATION_KEY.into(), SESSION_KEY.into()];
+                if bead.text("status") == "in_progress" {
+                    change.status = Some(status.into());
+                }
             }
-            Ok(Change {
-                status: (bead.text("status") == "in_progress").then(|| status.into()),
-                assignee: Some(String::new()),
-                unset_metadata: vec![STATION_KEY.into(), SESSION_KEY.into()],
-                ..Change::default()
-            })
+            Ok(change)
         })?;
         self.void(session, reason)?;
         Ok(bead)
     }
 
-    /// Puts a bead that its agent closed or opened back in progress: it is not done until it has merged.
+    /// Puts a bead back in progress after its agent closed or opened it. A bead is not done until
+    /// its change is merged.
     pub fn hold_open(&self, id: &BeadId, session: &BeadId) -> Result<Bead> {
-        self.edit(id, |bead| {
-            let reopen = ["closed", "open"].contains(&bead.text("status"))
-                && self.session_of(bead)?.as_ref() == Some(session);
-            Ok(Change { status: reopen.then(|| "in_progress".into()), ..Change::default() })
+        self.modify(id, |bead| {
+            let mut change = Change::default();
+            if matches!(bead.text("status"), "closed" | "open")
+                && self.is_held_for(bead, session)?
+            {
+                change.status = Some("in_progress".into());
+            }
+            Ok(change)
         })
     }
 }
 
-/// A date that cannot be read has not come.
-pub(crate) fn is_deferred(bead: &Bead) -> bool {
-    let until = bead.text("defer_until");
-    !until.is_empty() && !until.parse().is_ok_and(|until: Timestamp| until <= Timestamp::now())
+/// Who has claimed the bead, in words, if anyone has. `own_station` is the id of this station.
+fn holder(bead: &Bead, own_station: Option<&str>) -> Option<String> {
+    let assignee = bead.text("assignee");
+    let station = bead.meta(STATION_KEY);
+    if assignee.is_empty() {
+        None
+    } else if assignee != ACTOR {
+        Some(assignee.into())
+    } else if !station.is_empty() && Some(station) != own_station {
+        Some(format!("station {station}"))
+    } else if bead.text("status") == "in_progress" {
+        Some("this station".into())
+    } else {
+        None
+    }
 }

@@ -5,13 +5,16 @@ use std::str::FromStr;
 
 use grid_model::{Code, Problem};
 
-/// A command of the state table.
+/// The last state of every session.
+pub(crate) const CLOSED: &str = "closed";
+
+/// A command of the state table. A session that does not exist yet has the empty state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Transition {
     name: &'static str,
     /// `None` stands for any state that exists, known to this version or not.
     from: Option<&'static [&'static str]>,
-    pub(crate) to: &'static str,
+    to: &'static str,
 }
 
 const fn row(name: &'static str, from: &'static [&'static str], to: &'static str) -> Transition {
@@ -19,7 +22,7 @@ const fn row(name: &'static str, from: &'static [&'static str], to: &'static str
 }
 
 pub(crate) const CREATE: Transition = row("create", &[""], "start_pending");
-pub(crate) const CLOSE: Transition = Transition { name: "close", from: None, to: "closed" };
+pub(crate) const CLOSE: Transition = Transition { name: "close", from: None, to: CLOSED };
 
 const TABLE: [Transition; 8] = [
     CREATE,
@@ -34,7 +37,10 @@ const TABLE: [Transition; 8] = [
 
 impl Transition {
     fn allows(&self, state: &str) -> bool {
-        self.from.map_or(!state.is_empty(), |states| states.contains(&state))
+        match self.from {
+            Some(states) => states.contains(&state),
+            None => !state.is_empty(),
+        }
     }
 
     /// The state that this command leads to from `state`.
@@ -54,26 +60,27 @@ impl FromStr for Transition {
 
 /// Checks that some series of commands leads from one state to the other.
 pub(crate) fn check_path(from: &str, to: &str) -> Result<(), Problem> {
-    let (mut seen, mut open) = (vec![from], VecDeque::from([from]));
-    while let Some(state) = open.pop_front() {
+    let mut seen = vec![from];
+    let mut to_visit = VecDeque::from([from]);
+    while let Some(state) = to_visit.pop_front() {
         if state == to {
             return Ok(());
         }
         for command in TABLE.iter().filter(|command| command.allows(state)) {
             if !seen.contains(&command.to) {
                 seen.push(command.to);
-                open.push_back(command.to);
+                to_visit.push_back(command.to);
             }
         }
     }
     Err(refusal(&format!("become {to}"), from))
 }
 
-fn refusal(wish: &str, state: &str) -> Problem {
+fn refusal(action: &str, state: &str) -> Problem {
     let allowed: Vec<_> =
         TABLE.iter().filter(|command| command.allows(state)).map(|command| command.name).collect();
     Code::InvalidTransition.error(format!(
-        "a session that is {state:?} cannot {wish}; allowed: {}",
+        "a session that is {state:?} cannot {action}; allowed: {}",
         allowed.join(", ")
     ))
 }

@@ -6,14 +6,14 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use grid_model::Code;
+use grid_model::{Code, Versioned};
 use grid_station::Station;
 use grid_sys::{Run, store};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::reply;
-use crate::ACTOR;
+use crate::store::ACTOR;
 
 const ENVIRONMENT: [(&str, &str); 8] = [
     ("BD_NON_INTERACTIVE", "1"),
@@ -29,6 +29,10 @@ const ENVIRONMENT: [(&str, &str); 8] = [
     ("BD_DB", ""),
 ];
 
+/// The pause before bd is run again doubles from the first to the longest.
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+
 pub(crate) struct Bd<'a> {
     station: &'a Station,
     workspace: PathBuf,
@@ -37,11 +41,12 @@ pub(crate) struct Bd<'a> {
 /// The long flags that one verb of one bd binary takes.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Flags {
+    /// The binary's inode, size and time of change, which tell when bd has been replaced.
     binary: String,
     names: BTreeSet<String>,
 }
 
-impl grid_model::Versioned for Flags {
+impl Versioned for Flags {
     const VERSION: u64 = 1;
 }
 
@@ -56,19 +61,19 @@ impl<'a> Bd<'a> {
         Self { station, workspace }
     }
 
-    fn command(&self) -> Run {
-        let run = self.station.tool(
-            "bd",
-            &self.station.repository.root,
-            self.station.settings.ledger.timeout.0,
-        );
-        ENVIRONMENT
-            .iter()
-            .fold(run, |run, (name, value)| run.env(name, value))
-            .env("BEADS_DIR", &self.workspace)
+    fn timeout(&self) -> Duration {
+        self.station.settings.ledger.timeout.0
     }
 
-    /// Runs bd and gives its stdout. It is run again only when it says that it wrote nothing.
+    fn command(&self) -> Run {
+        let mut run = self.station.tool("bd", &self.station.repository.root, self.timeout());
+        for (name, value) in ENVIRONMENT {
+            run = run.env(name, value);
+        }
+        run.env("BEADS_DIR", &self.workspace)
+    }
+
+    /// Runs bd and returns its stdout. bd is run again only when it says that it wrote nothing.
     pub(super) fn run(&self, args: &[impl AsRef<str>], stdin: Option<&str>) -> Result<Vec<u8>> {
         if !self.workspace.is_dir() {
             let message = format!("the ledger is bd, but there is no {}", self.workspace.display());
@@ -84,38 +89,33 @@ impl<'a> Bd<'a> {
             .named(format!("bd {}", args[0]))
             .args(["--json", "--actor", ACTOR])
             .args(&args);
-        let (began, mut pause) = (Instant::now(), Duration::from_millis(50));
+        let began = Instant::now();
+        let mut pause = FIRST_PAUSE;
         loop {
             let output = command.clone().stdin(stdin.unwrap_or("")).output()?;
             if output.status.success() {
                 return Ok(output.stdout);
             }
             let complaint = reply::complaint(&output.text(), &output.stderr);
-            if !reply::is_contention(&complaint)
-                || began.elapsed() > self.station.settings.ledger.timeout.0
-            {
+            if !reply::is_contention(&complaint) || began.elapsed() > self.timeout() {
                 bail!(reply::failure(args[0], output.status.code(), &complaint));
             }
             std::thread::sleep(pause);
-            pause = (pause * 2).min(Duration::from_secs(2));
+            pause = (pause * 2).min(LONGEST_PAUSE);
         }
     }
 
-    /// Runs bd and gives its answer, out of the envelope.
+    /// Runs bd and returns its answer, out of the envelope.
     pub(super) fn call(&self, args: &[impl AsRef<str>], stdin: Option<&str>) -> Result<Value> {
         Ok(reply::parse(&self.run(args, stdin)?)?)
     }
 
-    /// Reads a verb's flags from its help, since the version number does not tell.
+    /// Reads a verb's flags from its help, since bd's version number does not say which it has.
     pub(super) fn flags(&self, verb: &str) -> Result<Flags> {
-        let file =
-            self.station.env.which("bd", &self.workspace).and_then(|path| path.metadata().ok());
-        let binary = file
-            .map(|file| format!("{} {} {}", file.ino(), file.size(), file.ctime()))
-            .unwrap_or_default();
+        let binary = self.binary_fingerprint().unwrap_or_default();
         let cache = self.station.home.join(format!("cache/bd-{verb}.json"));
-        if let Some(known) =
-            store::read_cache::<Flags>(&cache).filter(|known| known.binary == binary)
+        if let Some(known) = store::read_cache::<Flags>(&cache)
+            && known.binary == binary
         {
             return Ok(known);
         }
@@ -124,5 +124,10 @@ impl<'a> Bd<'a> {
         let flags = Flags { binary, names: names.map(String::from).collect() };
         store::write_cache(&cache, &flags)?;
         Ok(flags)
+    }
+
+    fn binary_fingerprint(&self) -> Option<String> {
+        let file = self.station.env.which("bd", &self.workspace)?.metadata().ok()?;
+        Some(format!("{} {} {}", file.ino(), file.size(), file.ctime()))
     }
 }

@@ -3,6 +3,7 @@
 use grid_model::{Bead, Code, Problem, text};
 use serde_json::Value;
 
+/// bd's exit status when `--if-status` or `--if-assignee` did not hold.
 const GUARD_MISMATCH_STATUS: i32 = 13;
 
 /// Complaints that mean "another bd was in the way, and nothing was written".
@@ -15,7 +16,8 @@ const CONTENTION: [&str; 6] = [
     "maintenance operation is running",
 ];
 
-fn unwrap(mut value: Value) -> Value {
+/// The answer itself, out of the envelope in which later versions put it.
+fn without_envelope(mut value: Value) -> Value {
     match (value.get("schema_version"), value.get("data")) {
         (Some(_), Some(_)) => value["data"].take(),
         _ => value,
@@ -32,14 +34,14 @@ pub(super) fn parse(stdout: &[u8]) -> Result<Value, Problem> {
     if value["pagination"]["truncated"] == true {
         return Err(Code::LedgerFailed.error("bd gave only a part of the list that was asked for"));
     }
-    let value = unwrap(value);
+    let value = without_envelope(value);
     match error_in(&value) {
         Some(error) => Err(Code::LedgerFailed.error(format!("bd failed: {error}"))),
         None => Ok(value),
     }
 }
 
-/// One bead or a list of them.
+/// The beads of an answer, which is either one bead or a list of them.
 pub(super) fn beads(value: Value) -> Result<Vec<Bead>, Problem> {
     let values = if let Value::Array(values) = value { values } else { vec![value] };
     let bead = |value| match value {
@@ -63,19 +65,25 @@ fn error_in(value: &Value) -> Option<&str> {
 
 /// Why bd failed: from JSON on stdout, JSON after any warnings on stderr, or plain text.
 pub(super) fn complaint(stdout: &str, stderr: &str) -> String {
-    let in_json = |text: &str| {
-        let mut starts = text
-            .match_indices('{')
-            .map(|(at, _)| at)
-            .filter(|at| *at == 0 || text[..*at].ends_with('\n'));
-        starts.find_map(|at| {
-            error_in(&unwrap(serde_json::from_str(&text[at..]).ok()?)).map(String::from)
-        })
-    };
-    let said = in_json(stdout).or_else(|| in_json(stderr));
-    let said = said.as_deref().unwrap_or(if stderr.trim().is_empty() { stdout } else { stderr });
-    let said = said.split_once("\nUsage:").map_or(said, |(cause, _help)| cause);
-    text::head(&text::one_line(said), 1000).into()
+    let in_json = error_in_text(stdout).or_else(|| error_in_text(stderr));
+    let plain = if stderr.trim().is_empty() { stdout } else { stderr };
+    let message = in_json.as_deref().unwrap_or(plain);
+    let cause = message.split_once("\nUsage:").map_or(message, |(cause, _help)| cause);
+    text::head(&text::one_line(cause), 1000).into()
+}
+
+/// The error in a JSON object that begins at the start of some line, and runs to the text's end.
+fn error_in_text(text: &str) -> Option<String> {
+    for (at, _) in text.match_indices('{') {
+        let starts_line = at == 0 || text[..at].ends_with('\n');
+        if starts_line
+            && let Ok(value) = serde_json::from_str(&text[at..])
+            && let Some(error) = error_in(&without_envelope(value))
+        {
+            return Some(error.into());
+        }
+    }
+    None
 }
 
 pub(super) fn is_contention(complaint: &str) -> bool {
@@ -91,13 +99,13 @@ pub(super) fn failure(verb: &str, status: Option<i32>, complaint: &str) -> Probl
     } else if complaint.contains("already claimed") {
         Code::AlreadyClaimed.error(message)
     } else if complaint.contains("invalid issue type") && complaint.contains("session") {
-        unregistered()
+        session_type_missing()
     } else {
         Code::LedgerFailed.error(message)
     }
 }
 
-pub(super) fn unregistered() -> Problem {
+pub(super) fn session_type_missing() -> Problem {
     Code::LedgerFailed
         .error("bd does not know the type `session`")
         .hint("run `grid init`, which registers it")

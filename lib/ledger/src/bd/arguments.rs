@@ -1,0 +1,150 @@
+//! The command lines with which bd lists, creates, updates and closes beads.
+
+use std::fmt::Display;
+
+use anyhow::Result;
+use grid_model::Bead;
+
+use super::call::Flags;
+use crate::change::Change;
+use crate::store::ACTOR;
+
+/// Each flag of `bd create` that takes a text, with the field of a bead that it sets.
+const CREATE_TEXT_FLAGS: [(&str, &str); 6] = [
+    ("title", "title"),
+    ("type", "issue_type"),
+    ("design", "design"),
+    ("acceptance", "acceptance_criteria"),
+    ("notes", "notes"),
+    ("defer", "defer_until"),
+];
+
+pub(super) fn list(ids: &[&str]) -> Vec<String> {
+    let everything =
+        ["list", "--all", "--limit=0", "--include-gates", "--include-infra", "--include-templates"];
+    let mut args = Vec::from(everything.map(String::from));
+    args.push(flag("id", ids.join(",")));
+    args
+}
+
+pub(super) fn create(bead: &Bead) -> Vec<String> {
+    let mut args = vec![
+        "create".into(),
+        // This allows a substation's prefix to differ from the database's.
+        "--force".into(),
+        flag("id", bead.text("id")),
+        flag("priority", bead.priority()),
+    ];
+    for (name, field) in CREATE_TEXT_FLAGS {
+        if !bead.text(field).is_empty() {
+            args.push(flag(name, bead.text(field)));
+        }
+    }
+    args.push(description_flag(bead.text("description")));
+    args.extend(bead.labels().map(|label| list_flag("labels", label)));
+    args.extend(bead.prerequisites().map(|id| flag("deps", id)));
+    if let Some(metadata) = bead.0.get("metadata") {
+        args.push(flag("metadata", metadata));
+    }
+    args
+}
+
+/// The calls of `bd update` that make a change. There are two if metadata is both set and unset.
+pub(super) fn update(seen: &Bead, change: &Change, known: &Flags) -> Result<Vec<Vec<String>>> {
+    let mut first = field_flags(seen, change, known);
+    let mut second = Vec::new();
+
+    let unset = change.unset_metadata.iter().map(|key| flag("unset-metadata", key));
+    if change.metadata.is_empty() {
+        first.extend(unset);
+    } else {
+        // `--set-metadata` would turn a short commit id into a number, and bd takes `--metadata`
+        // and `--unset-metadata` only in separate calls.
+        first.push(flag("metadata", serde_json::to_string(&change.metadata)?));
+        second.extend(unset);
+    }
+    // bd allows guards only beside a field, and to bd a label is not a field.
+    if has_guards(known) && !first.is_empty() {
+        first.push(flag("if-status", seen.text("status")));
+        first.push(flag("if-assignee", seen.text("assignee")));
+    }
+    first.extend(change.add_labels.iter().map(|label| list_flag("add-label", label)));
+    first.extend(change.remove_labels.iter().map(|label| list_flag("remove-label", label)));
+
+    let mut calls = Vec::new();
+    for flags in [first, second] {
+        if !flags.is_empty() {
+            calls.push([vec!["update".into(), seen.text("id").into()], flags].concat());
+        }
+    }
+    Ok(calls)
+}
+
+/// The flags that set a change's texts and priority.
+fn field_flags(seen: &Bead, change: &Change, known: &Flags) -> Vec<String> {
+    // Without guards, `--claim` is the one conditional write that bd has.
+    let uses_claim = !has_guards(known)
+        && seen.text("assignee").is_empty()
+        && change.assignee.as_deref() == Some(ACTOR)
+        && change.status.as_deref() == Some("in_progress");
+
+    let mut flags = Vec::new();
+    for (field, text) in change.texts() {
+        let is_set_by_claim = uses_claim && matches!(field, "assignee" | "status");
+        if !is_set_by_claim {
+            flags.push(text_flag(field, text, known));
+        }
+    }
+    // A bd that has a flag to clear the notes also wants to be told that they may be replaced.
+    let sets_notes = change.notes.as_ref().is_some_and(|notes| !notes.is_empty());
+    if sets_notes && known.has("clear-notes") {
+        flags.push("--force".into());
+    }
+    if uses_claim {
+        flags.push("--claim".into());
+    }
+    if let Some(priority) = change.priority {
+        flags.push(flag("priority", priority));
+    }
+    flags
+}
+
+fn text_flag(field: &str, text: &str, known: &Flags) -> String {
+    let clear = format!("clear-{field}");
+    if text.is_empty() && known.has(&clear) {
+        format!("--{clear}")
+    } else if field == "description" {
+        description_flag(text)
+    } else {
+        flag(field, text)
+    }
+}
+
+/// Whether this bd can make an update depend on the bead's status and assignee.
+fn has_guards(known: &Flags) -> bool {
+    known.has("if-status") && known.has("if-assignee")
+}
+
+pub(super) fn close(ids: &[&str], reason: &str) -> Vec<String> {
+    let mut args = vec!["close".into()];
+    args.extend(ids.iter().map(ToString::to_string));
+    args.push("--force".into());
+    args.push(flag("reason", reason));
+    args
+}
+
+/// A flag and its value as one argument, so that the value is never read as a flag.
+fn flag(name: &str, value: impl Display) -> String {
+    format!("--{name}={value}")
+}
+
+/// bd reads the value of a list flag as a line of CSV.
+fn list_flag(name: &str, item: &str) -> String {
+    flag(name, format!("\"{}\"", item.replace('"', "\"\"")))
+}
+
+/// A description travels on stdin, since it may be longer than an argument can be. bd refuses an
+/// empty one there.
+fn description_flag(description: &str) -> String {
+    if description.is_empty() { flag("description", "") } else { flag("body-file", "-") }
+}
