@@ -1,144 +1,155 @@
-//! The loop: it draws when something has changed, and otherwise sleeps until the clock does.
+//! The event loop. It draws when something has changed, and otherwise once a minute for the clock.
 
 use std::collections::VecDeque;
-use std::os::fd::AsFd;
-use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+use std::{io, mem, thread};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use grid_control::Task;
 use grid_model::{Code, Problem};
 use grid_station::Station;
-use grid_sys::os::Notifier;
 use jiff::ZonedDateTime;
-use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use ratatui::crossterm::event::{self, Event as Input, KeyCode, KeyEventKind, KeyModifiers};
+use ratatui::crossterm::event::{Event, KeyCode, KeyEventKind, KeyModifiers};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGSTOP, SIGTERM, SIGTSTP};
 use signal_hook::iterator::Signals;
 
-use crate::act::Act;
-use crate::app::App;
+use crate::action::Action;
+use crate::app::{App, Request};
 use crate::card::Card;
-use crate::feeds::{Update, evidence, history};
+use crate::input::{self, Input};
+use crate::perform::perform;
+use crate::readers::{Readers, Update};
 use crate::screen::Screen;
 use crate::view;
 
-enum Event {
-    Input(std::io::Result<Input>, Instant),
+/// The screen is drawn again after this many events, even if more are waiting.
+const EVENTS_PER_FRAME: usize = 1000;
+
+/// What the other threads tell the loop.
+enum ConsoleEvent {
+    Input(io::Result<Input>),
     Signal(i32),
     Update(Update),
-    Begun(Box<Task>, Result<(), Problem>),
-    Ended(Act, Result<String, Problem>),
+    TaskStarted { task: Box<Task>, outcome: Result<(), Problem> },
+    ActionEnded { action: Action, outcome: Result<String, Problem> },
 }
 
 struct Console<'a> {
     station: &'a Station,
     app: App,
-    events: (Sender<Event>, Receiver<Event>),
-    /// Keys that wait for evidence.
-    typed: VecDeque<(Input, Instant)>,
+    sender: Sender<ConsoleEvent>,
+    events: Receiver<ConsoleEvent>,
+    /// Input that waits until the app takes keys.
+    typed_ahead: VecDeque<Input>,
+    /// The tasks that this console has started.
     tasks: Vec<Task>,
-    /// How many acts are under way that must not be cut short.
-    busy: usize,
+    /// How many starts of tasks and other actions are under way that delay the exit.
+    unfinished: usize,
     signal: Option<i32>,
-    /// Why the latest task was not begun.
-    failure: Option<Problem>,
+    /// Why the latest task could not be started.
+    task_failure: Option<Problem>,
 }
 
-/// Runs the screen until the person leaves, with `task` begun and opened. `say` tells them
-/// something once the terminal is theirs again.
+/// Starts and opens `task`, and runs the screen until the person leaves. `say` tells them something
+/// once the terminal is theirs again.
 pub fn run(station: &Station, task: Option<Task>, say: impl Fn(&str)) -> Result<()> {
-    let mut console = Console {
-        station,
-        app: App::default(),
-        events: mpsc::channel(),
-        typed: VecDeque::new(),
-        tasks: Vec::new(),
-        busy: 0,
-        signal: None,
-        failure: None,
-    };
-    let mut signals = Signals::new([SIGTERM, SIGHUP, SIGINT, SIGQUIT, SIGTSTP])?;
-    console.spawn(move |_, events| {
-        signals.forever().for_each(|signal| drop(events.send(Event::Signal(signal))))
-    });
+    let mut console = Console::new(station);
+    console.forward_signals()?;
     let shown = console.show(task);
-    console.app.unsent().for_each(|draft| say(&format!("this was not sent: {draft}")));
-    if console.busy > 0 && console.signal.is_none() {
-        say("finishing what was asked for; Ctrl-C leaves at once");
+    for draft in console.app.take_drafts() {
+        say(&format!("this was not sent: {draft}"));
     }
-    while console.busy > 0 && console.signal.is_none() {
-        let event = console.events.1.recv()?;
-        if !matches!(event, Event::Input(..)) {
-            console.app.notice = None;
-            console.take(event)?;
-            console.app.notice.iter().for_each(|(words, _)| say(words));
-        }
-    }
+    console.wait_for_unfinished(say)?;
     if let Some(signal) = console.signal {
         signal_hook::low_level::emulate_default_handler(signal)?;
     }
-    shown.and_then(|()| console.tasks.iter().try_for_each(|task| task.leave(station)))?;
-    console.failure.map_or(Ok(()), |problem| Err(problem.into()))
+    shown?;
+    for task in &console.tasks {
+        task.leave(station)?;
+    }
+    if let Some(problem) = console.task_failure {
+        bail!(problem);
+    }
+    Ok(())
 }
 
-impl Console<'_> {
-    fn spawn(&self, work: impl FnOnce(Station, Sender<Event>) + Send + 'static) {
-        let (station, events) = (self.station.clone(), self.events.0.clone());
-        thread::spawn(move || work(station, events));
+impl<'a> Console<'a> {
+    fn new(station: &'a Station) -> Self {
+        let (sender, events) = mpsc::channel();
+        Self {
+            station,
+            app: App::default(),
+            sender,
+            events,
+            typed_ahead: VecDeque::new(),
+            tasks: Vec::new(),
+            unfinished: 0,
+            signal: None,
+            task_failure: None,
+        }
+    }
+
+    fn forward_signals(&self) -> Result<()> {
+        let mut signals = Signals::new([SIGTERM, SIGHUP, SIGINT, SIGQUIT, SIGTSTP])?;
+        let sender = self.sender.clone();
+        thread::spawn(move || {
+            for signal in signals.forever() {
+                let _ = sender.send(ConsoleEvent::Signal(signal));
+            }
+        });
+        Ok(())
+    }
+
+    fn forward_input(&self) {
+        let sender = self.sender.clone();
+        thread::spawn(move || {
+            input::read_all(|input| sender.send(ConsoleEvent::Input(input)).is_ok());
+        });
+        self.in_background(|_| {
+            input::wait_for_hangup();
+            ConsoleEvent::Signal(SIGHUP)
+        });
+    }
+
+    /// Does some work on a new thread, and hands the event that it ends with to the loop.
+    fn in_background(&self, work: impl FnOnce(&Station) -> ConsoleEvent + Send + 'static) {
+        let station = self.station.clone();
+        let sender = self.sender.clone();
+        thread::spawn(move || {
+            let _ = sender.send(work(&station));
+        });
     }
 
     fn show(&mut self, task: Option<Task>) -> Result<()> {
-        let (looks, reads, notifier) =
-            (mpsc::channel(), mpsc::channel(), Arc::new(Notifier::new()?));
-        self.spawn(move |station, events| {
-            evidence::run(&station, &looks.1, |update| events.send(Event::Update(update)).is_ok())
-        });
-        let bell = notifier.clone();
-        self.spawn(move |station, events| {
-            history::run(&station, &reads.1, &bell, |update| {
-                events.send(Event::Update(update)).is_ok()
-            })
-        });
-        let (mut screen, mut wished) =
-            (Screen::enter().context("cannot use the terminal")?, self.app.wishes());
-        self.spawn(|_, events| read_input(&events));
-        // A terminal that is not this process's own closes with no signal, and is then read for ever.
-        self.spawn(|_, events| {
-            while poll(
-                &mut [PollFd::new(std::io::stdin().as_fd(), PollFlags::empty())],
-                PollTimeout::NONE,
-            ) == Err(Errno::EINTR)
-            {}
-            let _ = events.send(Event::Signal(SIGHUP));
-        });
-        task.into_iter().for_each(|task| self.begin(task));
+        let sender = self.sender.clone();
+        let mut readers = Readers::start(self.station, move |update| {
+            sender.send(ConsoleEvent::Update(update)).is_ok()
+        })?;
+        let mut screen = Screen::enter().context("cannot use the terminal")?;
+        self.forward_input();
+        if let Some(task) = task {
+            self.start_task(task);
+        }
         let env = &self.station.env;
         let has_colour =
             env.get("NO_COLOR").is_none() && env.get("TERM").is_none_or(|term| term != "dumb");
+
         while !self.app.is_leaving && self.signal.is_none() {
-            let (now, wishes) = (ZonedDateTime::now(), self.app.wishes());
-            let _ = (wishes.0 != wished.0).then(|| looks.0.send(wishes.0.clone()));
-            let _ = (wishes.1 != wished.1)
-                .then(|| reads.0.send(wishes.1.clone()).map(|()| notifier.wake()));
-            wished = wishes;
-            screen
-                .0
-                .draw(|frame| view::draw(frame, &mut self.app, &now, has_colour))
-                .context("cannot draw")?;
-            let mut event =
-                self.events.1.recv_timeout(Duration::from_secs(60 - now.second() as u64)).ok();
-            // A flood is drawn in pieces.
-            for _ in 0..1000 {
-                let Some(next) = event.take() else { break };
-                self.take(next)?;
-                event = self.events.1.try_recv().ok();
-            }
-            event.map(|last| self.take(last)).transpose()?;
-            if self.signal.take_if(|signal| *signal == SIGTSTP).is_some() {
+            let now = ZonedDateTime::now();
+            readers.ask(self.app.board_query(), self.app.session_query());
+            let draw = |frame: &mut ratatui::Frame| {
+                view::draw(frame, &mut self.app, &now);
+                if !has_colour {
+                    view::remove_colour(frame);
+                }
+            };
+            screen.draw(draw).context("cannot draw")?;
+
+            let until_next_minute = Duration::from_secs(60 - now.second() as u64);
+            self.handle_events(until_next_minute)?;
+            if self.signal == Some(SIGTSTP) {
+                self.signal = None;
                 drop(screen);
                 signal_hook::low_level::raise(SIGSTOP)?;
                 screen = Screen::enter()?;
@@ -148,101 +159,130 @@ impl Console<'_> {
         Ok(())
     }
 
-    fn take(&mut self, event: Event) -> Result<()> {
-        match event {
-            Event::Signal(signal) => self.signal = Some(signal),
-            Event::Update(update) => self.app.take(update),
-            Event::Begun(task, outcome) => {
-                self.busy -= 1;
-                self.app.has_begun(&task.session, &task.text, &outcome);
-                self.failure = outcome.err().filter(|problem| problem.code != Code::AgentCancelled);
-            }
-            Event::Ended(act, outcome) => {
-                self.busy -= usize::from(is_awaited(&act));
-                self.app.has_ended(act, outcome);
-            }
-            Event::Input(input, at) => match input.context("cannot read the terminal")? {
-                Input::Key(key) if key.kind == KeyEventKind::Release => {}
-                Input::Key(key)
-                    if key.modifiers == KeyModifiers::CONTROL && key.code == KeyCode::Char('z') =>
-                {
-                    self.signal = Some(SIGTSTP)
-                }
-                // A station that does not answer must not keep anyone here.
-                Input::Key(key)
-                    if key.modifiers == KeyModifiers::CONTROL
-                        && key.code == KeyCode::Char('c')
-                        && !self.app.takes_keys() =>
-                {
-                    self.app.is_leaving = true
-                }
-                input => self.typed.push_back((input, at)),
-            },
+    /// Once the screen is gone, waits for the actions that must not be cut short.
+    fn wait_for_unfinished(&mut self, say: impl Fn(&str)) -> Result<()> {
+        if self.must_wait() {
+            say("finishing what was asked for; Ctrl-C leaves at once");
         }
-        while let Some((input, at)) = (self.app.takes_keys() && !self.app.is_leaving)
-            .then(|| self.typed.pop_front())
-            .flatten()
-        {
-            match input {
-                Input::Key(key) => self.app.press(key, at),
-                Input::Paste(text) => self.app.paste(&text),
-                _ => {}
+        while self.must_wait() {
+            let event = self.events.recv()?;
+            if matches!(event, ConsoleEvent::Input(_)) {
+                continue;
             }
-            std::mem::take(&mut self.app.acts).into_iter().for_each(|act| self.act(act));
+            self.app.notice = None;
+            self.handle(event)?;
+            if let Some(notice) = &self.app.notice {
+                say(&notice.text);
+            }
         }
         Ok(())
     }
 
-    fn act(&mut self, act: Act) {
-        if let Act::Begin(text) = &act {
-            return match Task::find(self.station, text, None, false) {
-                Ok(task) => self.begin(task),
-                Err(error) => self.app.has_ended(act, Err(Problem::of(&error))),
+    fn must_wait(&self) -> bool {
+        self.unfinished > 0 && self.signal.is_none()
+    }
+
+    /// Waits for one event, and handles it together with those that came behind it.
+    fn handle_events(&mut self, timeout: Duration) -> Result<()> {
+        let Ok(first) = self.events.recv_timeout(timeout) else { return Ok(()) };
+        self.handle(first)?;
+        for _ in 1..EVENTS_PER_FRAME {
+            let Ok(next) = self.events.try_recv() else { break };
+            self.handle(next)?;
+        }
+        Ok(())
+    }
+
+    fn handle(&mut self, event: ConsoleEvent) -> Result<()> {
+        match event {
+            ConsoleEvent::Input(input) => self.on_input(input.context("cannot read the terminal")?),
+            ConsoleEvent::Signal(signal) => self.signal = Some(signal),
+            ConsoleEvent::Update(update) => self.app.on_update(update),
+            ConsoleEvent::TaskStarted { task, outcome } => {
+                self.unfinished -= 1;
+                self.app.on_task_started(&task.session, &task.text, &outcome);
+                self.task_failure =
+                    outcome.err().filter(|problem| problem.code != Code::AgentCancelled);
+            }
+            ConsoleEvent::ActionEnded { action, outcome } => {
+                if action.delays_exit() {
+                    self.unfinished -= 1;
+                }
+                self.app.on_action_ended(action, outcome);
+            }
+        }
+        self.feed_typed_ahead();
+        Ok(())
+    }
+
+    /// Queues an input for the app, but for the keys that must work at once.
+    fn on_input(&mut self, input: Input) {
+        if let Event::Key(key) = input.event {
+            if key.kind == KeyEventKind::Release {
+                return;
+            }
+            let is_ctrl = |letter| {
+                key.modifiers == KeyModifiers::CONTROL && key.code == KeyCode::Char(letter)
             };
+            if is_ctrl('z') {
+                self.signal = Some(SIGTSTP);
+                return;
+            }
+            // A station that does not answer must not keep anyone from leaving.
+            if is_ctrl('c') && !self.app.takes_keys() {
+                self.app.is_leaving = true;
+                return;
+            }
         }
-        let task =
-            self.tasks.iter().find(|task| act == Act::CallOff(task.session.clone())).cloned();
-        self.busy += usize::from(is_awaited(&act));
-        self.spawn(move |station, events| {
-            let outcome = task.map_or_else(
-                || act.perform(&station),
-                |task| task.call_off(&station).map(|()| "It is stopped.".into()),
-            );
-            let _ = events.send(Event::Ended(act, outcome.map_err(|error| Problem::of(&error))));
+        self.typed_ahead.push_back(input);
+    }
+
+    fn feed_typed_ahead(&mut self) {
+        while self.app.takes_keys() && !self.app.is_leaving {
+            let Some(input) = self.typed_ahead.pop_front() else { break };
+            match input.event {
+                Event::Key(key) => self.app.on_key(key, input.read_at),
+                Event::Paste(text) => self.app.on_paste(&text),
+                _ => {}
+            }
+            for request in mem::take(&mut self.app.requests) {
+                match request {
+                    Request::Perform(action) => self.start_action(action),
+                    Request::StartTask { text } => self.start_task_from_text(&text),
+                }
+            }
+        }
+    }
+
+    fn start_action(&mut self, action: Action) {
+        if action.delays_exit() {
+            self.unfinished += 1;
+        }
+        let tasks = self.tasks.clone();
+        self.in_background(move |station| {
+            let outcome = perform(&action, station, &tasks).map_err(|error| Problem::of(&error));
+            ConsoleEvent::ActionEnded { action, outcome }
         });
     }
 
-    fn begin(&mut self, task: Task) {
-        self.app.prepare(Card::blank(task.bead.as_str(), task.session.clone(), task.title()));
+    fn start_task_from_text(&mut self, text: &str) {
+        let is_headless = false;
+        match Task::find(self.station, text, None, is_headless) {
+            Ok(task) => self.start_task(task),
+            Err(error) => self.app.warn(Problem::of(&error).message),
+        }
+    }
+
+    fn start_task(&mut self, task: Task) {
+        self.app.open_new_task(Card::blank(task.bead.as_str(), task.session.clone(), task.title()));
         self.tasks.push(task.clone());
-        self.busy += 1;
-        self.spawn(move |station, events| {
-            let outcome = task.begin(&station).map(drop).map_err(|error| Problem::of(&error));
-            let _ = events.send(Event::Begun(task.into(), outcome));
+        self.unfinished += 1;
+        self.in_background(move |station| {
+            let outcome = match task.begin(station) {
+                Ok(_) => Ok(()),
+                Err(error) => Err(Problem::of(&error)),
+            };
+            ConsoleEvent::TaskStarted { task: Box::new(task), outcome }
         });
-    }
-}
-
-/// The others may take as long as a turn, and need no client once they are posted.
-fn is_awaited(act: &Act) -> bool {
-    !matches!(act, Act::Close(_) | Act::Send { steers: true, .. })
-}
-
-/// Keys that were waiting together get one time, so none of them can answer a question that an
-/// earlier one raises.
-fn read_input(events: &Sender<Event>) {
-    loop {
-        let (mut inputs, at) = (vec![event::read()], Instant::now());
-        while inputs.last().is_some_and(Result::is_ok)
-            && event::poll(Duration::ZERO).unwrap_or(false)
-        {
-            inputs.push(event::read());
-        }
-        let has_failed = inputs.iter().any(Result::is_err);
-        if inputs.into_iter().any(|input| events.send(Event::Input(input, at)).is_err())
-            || has_failed
-        {
-            return;
-        }
     }
 }

@@ -1,4 +1,4 @@
-//! The screens, and what they may claim.
+//! What the screen shows, and which actions it allows.
 
 use std::time::Instant;
 
@@ -16,11 +16,12 @@ use ratatui::backend::TestBackend;
 use ratatui::crossterm::event::KeyCode;
 use ratatui::style::Style;
 
-use crate::act::Act;
-use crate::app::App;
-use crate::card::{Board, Card, Pull};
-use crate::feeds::{Tab, Update, pieces};
-use crate::widgets::pager::Piece;
+use crate::app::{App, Request};
+use crate::card::{Board, Card, PullRequest, SessionStatus};
+use crate::readers::{SessionUpdate, Tab, TabBlocks, Update, pieces};
+use crate::view;
+use crate::widgets::markdown;
+use crate::widgets::piece::{Block, Piece};
 
 fn at(minute: i64) -> Timestamp {
     Timestamp::from_second(minute * 60).unwrap()
@@ -38,9 +39,9 @@ fn card(n: i64, title: &str, stage: Stage, activity: Activity) -> Card {
     };
     let standing = Standing { stage, cause: None, gate: None, reason: None, at: None, next: None };
     Card {
-        seen: Some((execution, standing)),
+        status: Some(SessionStatus { execution, standing }),
         attempt: Some("01ARZ3NDEKTSV4RRFFQ69G5FAV".parse::<AttemptId>().unwrap()),
-        is_named: true,
+        is_known_agent: true,
         started_at: Some(at(n * 60)),
         spend: Usage { cost_usd: Some(n as f64 / 4.0), ..Usage::default() },
         ..Card::blank(&format!("app-{n}"), format!("app-s{n}").parse().unwrap(), title)
@@ -57,28 +58,40 @@ fn app(cards: Vec<Card>) -> App {
     app
 }
 
+fn board_update(generation: u64, cards: Vec<Card>) -> Update {
+    Update::Board { generation, board: Ok(Board { cards, ..Board::default() }) }
+}
+
+fn blocks_update(generation: u64, tab: Tab, blocks: Vec<Block>) -> Update {
+    Update::Session { generation, update: SessionUpdate::Blocks(TabBlocks::all(tab, blocks)) }
+}
+
+/// The report that the reader has caught up with the open session as it is now.
+fn caught_up_update(app: &App) -> Update {
+    let query = app.session_query().unwrap();
+    let update = SessionUpdate::CaughtUp { revision: query.revision, error: None };
+    Update::Session { generation: query.generation, update }
+}
+
 fn show(app: &mut App, cards: Vec<Card>) {
-    app.take(Update::Board(app.wishes().0.stream, Ok(Board { cards, ..Board::default() })));
+    app.on_update(board_update(app.board_query().generation, cards));
 }
 
 fn catch_up(app: &mut App) {
-    let wish = app.wishes().1.unwrap();
-    app.take(Update::CaughtUp(wish.stream, wish.revision, None));
+    app.on_update(caught_up_update(app));
 }
 
 fn press(app: &mut App, keys: &str) {
-    keys.chars().for_each(|c| {
-        app.press(if c == '\n' { KeyCode::Enter } else { KeyCode::Char(c) }.into(), Instant::now())
-    });
+    for key in keys.chars() {
+        let code = if key == '\n' { KeyCode::Enter } else { KeyCode::Char(key) };
+        app.on_key(code.into(), Instant::now());
+    }
 }
 
 fn drawn_at(app: &mut App, width: u16, height: u16) -> TestBackend {
+    let now = at(7 * 60 + 30).to_zoned_datetime(TimeZone::UTC);
     let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
-    terminal
-        .draw(|frame| {
-            crate::view::draw(frame, app, &at(7 * 60 + 30).to_zoned_datetime(TimeZone::UTC), true)
-        })
-        .unwrap();
+    terminal.draw(|frame| view::draw(frame, app, &now)).unwrap();
     terminal.backend().clone()
 }
 
@@ -86,10 +99,10 @@ fn drawn(app: &mut App) -> String {
     drawn_at(app, 80, 24).to_string()
 }
 
-fn opened(tab: Tab, blocks: Vec<Vec<Piece>>) -> App {
+fn opened(tab: Tab, blocks: Vec<Block>) -> App {
     let mut app = app(vec![idle()]);
     press(&mut app, &format!("\n{}", tab as usize + 1));
-    app.take(Update::Blocks(app.wishes().1.unwrap().stream, tab, 0, blocks, false));
+    app.on_update(blocks_update(app.session_query().unwrap().generation, tab, blocks));
     catch_up(&mut app);
     app
 }
@@ -99,22 +112,25 @@ fn the_board() {
     insta::assert_snapshot!("empty", drawn(&mut app(Vec::new())));
     let call =
         Call { tool: "Bash".into(), subject: "git push\nrm -r \x1b[2J".into(), ..Call::default() };
-    let question =
+    let approval =
         Approval { id: "ask-1".into(), generation: 1, call, asked_at: at(0), deadline: at(10) };
-    let pull = Pull { url: None, brief: "#7 failed".into(), has_failed: true };
+    let pull = PullRequest { url: None, summary: "#7 failed".into(), has_failed: true };
     let mut app = app(vec![
         idle(),
         Card {
             parent: Some(idle().session),
             ..card(2, "docs: 書類を更新する、とても長い題名", Stage::Working, Activity::Working)
         },
-        Card { pull: Some(pull), ..card(3, "Upgrade the ORM", Stage::InReview, Activity::Idle) },
+        Card {
+            pull_request: Some(pull),
+            ..card(3, "Upgrade the ORM", Stage::InReview, Activity::Idle)
+        },
         Card {
             outcome: Some(ExitOutcome::Lost),
             ..card(4, "By hand", Stage::Ended, Activity::Idle)
         },
         Card {
-            questions: vec![question],
+            approvals: vec![approval],
             ..card(5, "Rename the keys", Stage::Working, Activity::NeedsInput)
         },
     ]);
@@ -147,7 +163,7 @@ fn a_session() {
 #[test]
 fn a_success_waits_for_its_history_and_a_loss_of_control_for_nothing() {
     let mut app = opened(Tab::Transcript, Vec::new());
-    let early = app.wishes().1.unwrap();
+    let early = caught_up_update(&app);
     show(
         &mut app,
         vec![Card {
@@ -155,7 +171,7 @@ fn a_success_waits_for_its_history_and_a_loss_of_control_for_nothing() {
             ..card(1, "", Stage::Ended, Activity::Idle)
         }],
     );
-    app.take(Update::CaughtUp(early.stream, early.revision, None));
+    app.on_update(early);
     let screen = drawn(&mut app);
     assert!(
         screen.contains("reading its history")
@@ -170,16 +186,12 @@ fn a_success_waits_for_its_history_and_a_loss_of_control_for_nothing() {
 #[test]
 fn checking_again_keeps_history_and_drops_what_was_seen_before() {
     let mut app = opened(Tab::Transcript, vec![vec![Piece::Markdown("kept".into())]]);
-    let (looking, reading) = app.wishes();
+    let old_board = board_update(app.board_query().generation, vec![idle()]);
+    let stale = vec![vec![Piece::Markdown("stale".into())]];
+    let old_blocks = blocks_update(app.session_query().unwrap().generation, Tab::Transcript, stale);
     press(&mut app, "r");
-    app.take(Update::Board(looking.stream, Ok(Board { cards: vec![idle()], ..Board::default() })));
-    app.take(Update::Blocks(
-        reading.unwrap().stream,
-        Tab::Transcript,
-        0,
-        vec![vec![Piece::Markdown("stale".into())]],
-        false,
-    ));
+    app.on_update(old_board);
+    app.on_update(old_blocks);
     for step in [|app: &mut App| show(app, vec![idle()]), catch_up] {
         let screen = drawn(&mut app);
         assert!(
@@ -193,13 +205,13 @@ fn checking_again_keeps_history_and_drops_what_was_seen_before() {
 
 #[test]
 fn a_stop_is_bound_to_the_attempt_that_was_shown() {
-    for (attempt, acts) in [(idle().attempt, 1), (Some(AttemptId::generate()), 0)] {
+    for (attempt, request_count) in [(idle().attempt, 1), (Some(AttemptId::generate()), 0)] {
         let mut app = app(vec![idle()]);
         press(&mut app, "S");
         drawn(&mut app);
         show(&mut app, vec![Card { attempt, ..idle() }]);
         press(&mut app, "y");
-        assert_eq!(app.acts.len(), acts);
+        assert_eq!(app.requests.len(), request_count);
     }
 }
 
@@ -208,27 +220,44 @@ fn only_a_message_that_may_have_arrived_keeps_its_operation() {
     for (code, is_same) in [(Code::OutcomeUnknown, true), (Code::TooManyRequests, false)] {
         let mut app = opened(Tab::Transcript, Vec::new());
         press(&mut app, "mhello\n");
-        let first: Act = app.acts.remove(0);
-        app.has_ended(first.clone(), Err(code.error("trouble")));
+        let Request::Perform(first) = app.requests.remove(0) else { panic!("no message was sent") };
+        app.on_action_ended(first.clone(), Err(code.error("trouble")));
         press(&mut app, "\n");
-        assert_eq!(app.acts == [first], is_same);
+        assert_eq!(app.requests == [Request::Perform(first)], is_same);
+    }
+}
+
+fn fixed_cases() -> ProptestConfig {
+    ProptestConfig {
+        rng_seed: RngSeed::Fixed(9),
+        failure_persistence: None,
+        cases: 100,
+        ..ProptestConfig::default()
     }
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(9), failure_persistence: None, cases: 100, ..Default::default() })]
+    #![proptest_config(fixed_cases())]
 
     #[test]
     fn any_text_and_keys_at_any_size_draw_nothing_that_a_terminal_obeys(
-        said in "([-*>#|`\\[\\]()1. \n\t\u{1b}\u{202e}漢a]|&#27;){0,200}", keys in "[jk z/nN123?meS漢\n]{0,12}", width in 1..100u16, height in 1..30u16,
+        said in "([-*>#|`\\[\\]()1. \n\t\u{1b}\u{202e}漢a]|&#27;){0,200}",
+        keys in "[jk z/nN123?meS漢\n]{0,12}",
+        width in 1..100u16,
+        height in 1..30u16,
     ) {
-        let mut app = opened(Tab::Transcript, vec![vec![Piece::Prompt(said.clone()), Piece::Markdown(said.clone())]]);
+        let block = vec![Piece::Prompt(said.clone()), Piece::Markdown(said.clone())];
+        let mut app = opened(Tab::Transcript, vec![block]);
         for key in keys.chars().chain(['j']) {
             press(&mut app, &key.to_string());
-            app.paste(&said);
+            app.on_paste(&said);
             let screen = drawn_at(&mut app, width, height);
-            prop_assert!(screen.buffer().content.iter().all(|cell| !cell.symbol().chars().any(text::is_terminal_control)));
+            for cell in &screen.buffer().content {
+                prop_assert!(!cell.symbol().chars().any(text::is_terminal_control));
+            }
         }
-        prop_assert!(crate::widgets::markdown::render(&said, 30).iter().all(|row| row.to_string().trim_end().chars().count() <= 30));
+        for row in markdown::render(&said, 30) {
+            prop_assert!(row.to_string().trim_end().chars().count() <= 30);
+        }
     }
 }

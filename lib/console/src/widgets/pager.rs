@@ -1,112 +1,103 @@
-//! A long text in blocks, of which only those in sight are laid out.
+//! A long text in numbered blocks, of which only those in sight are laid out.
 
 use std::cell::OnceCell;
 use std::collections::VecDeque;
 
-use grid_model::text;
 use ratatui::style::{Style, Stylize};
-use ratatui::text::{Line, Span};
+use ratatui::text::Line;
 
-use super::{cell, markdown, plain, span, wrap};
+use super::piece::{Block, Layout, Piece};
 
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Piece {
-    Markdown(String),
-    /// What a person said.
-    Prompt(String),
-    /// One row unless it is unfolded: a summary, and all of it.
-    Fold {
-        mark: &'static str,
-        style: Style,
-        summary: String,
-        whole: String,
-    },
-    Plain(String, Style),
+/// A row that was found is shown with this many rows above it.
+const ROWS_ABOVE_MATCH: usize = 2;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Motion {
+    /// Down by so many rows, or up if the number is negative.
+    Rows(isize),
+    Start,
+    End,
 }
 
-impl Piece {
-    fn rows(&self, Layout { width, is_unfolded }: Layout) -> Vec<Line<'static>> {
+impl Motion {
+    pub(crate) fn is_up(self) -> bool {
+        matches!(self, Self::Start | Self::Rows(..0))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Direction {
+    Up,
+    Down,
+}
+
+impl Direction {
+    pub(crate) fn opposite(self) -> Self {
         match self {
-            Self::Markdown(text) => {
-                [Line::default()].into_iter().chain(markdown::render(text, width)).collect()
-            }
-            Self::Prompt(text) => {
-                let mark = "▌ ".blue();
-                let row = |line| {
-                    wrap(
-                        &Line::from(vec![mark.clone(), span(line, Style::new().bold())]),
-                        &mark,
-                        width,
-                    )
-                };
-                [Line::default()].into_iter().chain(text.trim().lines().flat_map(row)).collect()
-            }
-            Self::Fold { mark, style, summary, whole } => {
-                let head = Line::from(vec![
-                    Span::styled(*mark, *style),
-                    cell(summary, width.saturating_sub(mark.chars().count()), *style),
-                ]);
-                [head]
-                    .into_iter()
-                    .chain(plain(
-                        if is_unfolded { whole } else { "" },
-                        Style::new().dim(),
-                        "    ",
-                        width,
-                    ))
-                    .collect()
-            }
-            Self::Plain(text, style) => plain(&format!("{text}\n"), *style, "", width),
+            Self::Up => Self::Down,
+            Self::Down => Self::Up,
         }
     }
+}
 
-    fn holds(&self, words: &str) -> bool {
-        let (Self::Markdown(text)
-        | Self::Prompt(text)
-        | Self::Fold { whole: text, .. }
-        | Self::Plain(text, _)) = self;
-        text::inert(text).to_lowercase().contains(words)
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Position {
+    /// The block's number in the whole text.
+    block: usize,
+    row: usize,
+}
+
+impl Position {
+    fn start_of(block: usize) -> Self {
+        Self { block, row: 0 }
     }
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
-struct Layout {
-    width: usize,
-    is_unfolded: bool,
-}
-
-struct Block {
-    pieces: Vec<Piece>,
+struct CachedBlock {
+    pieces: Block,
+    /// Laid out on first use.
     rows: OnceCell<Vec<Line<'static>>>,
 }
 
-/// A block's number in the whole text, and a row of it.
-type Place = (usize, usize);
-
-#[derive(Default)]
 pub(crate) struct Pager {
-    blocks: VecDeque<Block>,
+    blocks: VecDeque<CachedBlock>,
     /// The number of the first block that is kept.
-    pub(crate) first: usize,
-    /// The first row in sight. Without one, it follows the end.
-    top: Option<Place>,
-    /// Whether scrolling to the end makes it follow.
-    follows: bool,
+    first_block: usize,
+    /// The first row in sight, or `None` while the pager follows the end.
+    scrolled_to: Option<Position>,
+    /// Whether scrolling to the end makes the pager follow it.
+    can_follow: bool,
     layout: Layout,
     height: usize,
-    /// What is searched for, in lower case, and where it was last found.
-    sought: String,
-    found: Option<Place>,
+    /// What is searched for, in lower case.
+    search: String,
+    last_match: Option<Position>,
 }
 
 impl Pager {
-    pub(crate) fn new(follows: bool) -> Self {
+    /// A pager that shows the end of its text as that grows, until a person scrolls up.
+    pub(crate) fn following_the_end() -> Self {
         Self {
-            follows,
-            top: (!follows).then_some((0, 0)),
+            blocks: VecDeque::new(),
+            first_block: 0,
+            scrolled_to: None,
+            can_follow: true,
             layout: Layout { width: 80, is_unfolded: false },
-            ..Self::default()
+            height: 0,
+            search: String::new(),
+            last_match: None,
         }
+    }
+
+    pub(crate) fn from_the_start() -> Self {
+        let scrolled_to = Some(Position::start_of(0));
+        Self { scrolled_to, can_follow: false, ..Self::following_the_end() }
+    }
+
+    pub(crate) fn of_text(text: &str) -> Self {
+        let mut pager = Self::from_the_start();
+        pager.replace_from(0, vec![vec![Piece::Plain(text.trim_end().into(), Style::new())]]);
+        pager
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -114,136 +105,194 @@ impl Pager {
     }
 
     pub(crate) fn is_following(&self) -> bool {
-        self.top.is_none()
+        self.scrolled_to.is_none()
+    }
+
+    /// Whether the text has blocks before those that are kept.
+    pub(crate) fn lacks_beginning(&self) -> bool {
+        self.first_block > 0
     }
 
     pub(crate) fn pieces(&self) -> impl Iterator<Item = &Piece> {
         self.blocks.iter().flat_map(|block| &block.pieces)
     }
 
-    /// Replaces all from the block `from` on, and keeps at most `most`.
-    pub(crate) fn splice(&mut self, from: usize, blocks: Vec<Vec<Piece>>, most: usize) {
-        match from.checked_sub(self.first).filter(|kept| *kept <= self.blocks.len()) {
-            Some(kept) => self.blocks.truncate(kept),
-            None => (self.blocks, self.first) = (VecDeque::new(), from),
-        }
-        self.blocks
-            .extend(blocks.into_iter().map(|pieces| Block { pieces, rows: OnceCell::new() }));
-        let excess = self.blocks.len().saturating_sub(most);
-        self.blocks.drain(..excess);
-        self.first += excess;
+    pub(crate) fn clear(&mut self) {
+        self.blocks.clear();
+        self.first_block = 0;
     }
 
-    fn lay_out(&mut self, layout: Layout) {
-        if std::mem::replace(&mut self.layout, layout) != layout {
-            self.blocks.iter_mut().for_each(|block| drop(block.rows.take()));
+    /// Replaces the text from the block numbered `from` on. If the new blocks do not join up with
+    /// those that are kept, they replace all of them.
+    pub(crate) fn replace_from(&mut self, from: usize, blocks: Vec<Block>) {
+        if (self.first_block..=self.end().block).contains(&from) {
+            self.blocks.truncate(from - self.first_block);
+        } else {
+            self.blocks.clear();
+            self.first_block = from;
         }
+        for pieces in blocks {
+            self.blocks.push_back(CachedBlock { pieces, rows: OnceCell::new() });
+        }
+    }
+
+    pub(crate) fn keep_last(&mut self, count: usize) {
+        let excess = self.blocks.len().saturating_sub(count);
+        self.blocks.drain(..excess);
+        self.first_block += excess;
     }
 
     pub(crate) fn toggle_folds(&mut self) {
-        self.lay_out(Layout { is_unfolded: !self.layout.is_unfolded, ..self.layout });
-    }
-
-    fn rows(&self, number: usize) -> &[Line<'static>] {
-        let Some(block) = number.checked_sub(self.first).and_then(|at| self.blocks.get(at)) else {
-            return &[];
-        };
-        block
-            .rows
-            .get_or_init(|| block.pieces.iter().flat_map(|piece| piece.rows(self.layout)).collect())
-    }
-
-    fn end(&self) -> Place {
-        (self.first + self.blocks.len(), 0)
-    }
-
-    fn onwards(&self, from: Place) -> impl Iterator<Item = Place> {
-        let all = (from.0.max(self.first)..self.end().0)
-            .flat_map(|number| (0..self.rows(number).len()).map(move |row| (number, row)));
-        all.skip_while(move |place| *place < from)
-    }
-
-    /// The rows before this one, nearest first.
-    fn backwards(&self, from: Place) -> impl Iterator<Item = Place> {
-        let all = (self.first..=from.0)
-            .rev()
-            .flat_map(|number| (0..self.rows(number).len()).rev().map(move |row| (number, row)));
-        all.skip_while(move |place| *place >= from)
-    }
-
-    /// The top of the last page.
-    fn bottom(&self) -> Place {
-        self.backwards(self.end()).take(self.height).last().unwrap_or((self.first, 0))
-    }
-
-    fn top(&self) -> Place {
-        self.top.map_or(self.bottom(), |top| top.min(self.bottom()))
+        self.set_layout(Layout { is_unfolded: !self.layout.is_unfolded, ..self.layout });
     }
 
     pub(crate) fn is_at_start(&self) -> bool {
-        self.backwards(self.top()).next().is_none()
+        self.rows_before(self.top()).next().is_none()
     }
 
     pub(crate) fn is_at_end(&self) -> bool {
-        self.top() == self.bottom()
+        self.top() == self.top_of_last_page()
     }
 
-    pub(crate) fn page(&self) -> isize {
+    /// How many rows a page key moves.
+    pub(crate) fn page_rows(&self) -> isize {
         self.height.saturating_sub(1).max(1) as isize
     }
 
-    pub(crate) fn scroll(&mut self, rows: isize) {
-        let top = match rows {
-            isize::MIN => Some((self.first, 0)),
-            isize::MAX => Some(self.bottom()),
-            _ if rows < 0 => self.backwards(self.top()).take(rows.unsigned_abs()).last(),
-            _ => self.onwards(self.top()).take(rows as usize + 1).last(),
+    pub(crate) fn scroll(&mut self, motion: Motion) {
+        let top = match motion {
+            Motion::Start => Position::start_of(self.first_block),
+            Motion::End => self.top_of_last_page(),
+            Motion::Rows(rows @ ..0) => self.moved_up(self.top(), rows.unsigned_abs()),
+            Motion::Rows(rows) => self.moved_down(self.top(), rows.unsigned_abs()),
         };
-        let top = top.unwrap_or(self.top());
-        self.top = (!self.follows || rows < 0 || top < self.bottom()).then_some(top);
+        let follows = self.can_follow && !motion.is_up() && top >= self.top_of_last_page();
+        self.scrolled_to = if follows { None } else { Some(top) };
     }
 
-    /// Goes to the next row that holds the words. With new words, it starts from what is in sight.
-    pub(crate) fn search(&mut self, words: Option<&str>, is_backwards: bool) -> bool {
-        if let Some(words) = words {
-            (self.sought, self.found) = (words.to_lowercase(), None);
-        }
-        let is_hidden =
-            |piece: &Piece| matches!(piece, Piece::Fold { .. }) && piece.holds(&self.sought);
-        if self.sought.is_empty() {
+    pub(crate) fn set_search(&mut self, words: &str) {
+        self.search = words.to_lowercase();
+        self.last_match = None;
+    }
+
+    /// Goes to the next row that has the words searched for, wrapping around, and says whether
+    /// there is one. A new search starts at the end if it goes up, and else at the top of the page.
+    pub(crate) fn find(&mut self, direction: Direction) -> bool {
+        if self.search.is_empty() {
             return false;
-        } else if !self.layout.is_unfolded && self.pieces().any(is_hidden) {
+        }
+        if !self.layout.is_unfolded && self.pieces().any(|piece| piece.hides(&self.search)) {
             self.toggle_folds();
         }
-        let holds = |(number, row): &Place| self.holds(&self.rows(*number)[*row]);
-        let found = match (is_backwards, self.found) {
-            (true, last) => self
-                .backwards(last.unwrap_or(self.end()))
-                .chain(self.backwards(self.end()))
-                .find(holds),
-            (_, last) => self
-                .onwards(last.map_or(self.top(), |(number, row)| (number, row + 1)))
-                .chain(self.onwards((0, 0)))
-                .find(holds),
-        };
-        self.top =
-            found.map(|found| self.backwards(found).take(2).last().unwrap_or(found)).or(self.top);
-        self.found = found;
-        found.is_some()
+        self.last_match = self.next_match(direction);
+        if let Some(found) = self.last_match {
+            self.scrolled_to = Some(self.moved_up(found, ROWS_ABOVE_MATCH));
+        }
+        self.last_match.is_some()
     }
 
-    fn holds(&self, row: &Line) -> bool {
-        !self.sought.is_empty() && row.to_string().to_lowercase().contains(&self.sought)
-    }
-
-    pub(crate) fn visible(&mut self, width: usize, height: usize) -> Vec<Line<'static>> {
-        self.lay_out(Layout { width: width.max(1), ..self.layout });
+    /// Takes the size of the window, and returns the rows that are in sight in it.
+    pub(crate) fn visible_rows(&mut self, width: usize, height: usize) -> Vec<Line<'static>> {
+        self.set_layout(Layout { width: width.max(1), ..self.layout });
         self.height = height;
-        let shown = |place: Place| match self.rows(place.0)[place.1].clone() {
-            row if self.found == Some(place) => row.reversed(),
-            row if self.holds(&row) => row.underlined(),
-            row => row,
-        };
-        self.onwards(self.top()).take(height).map(shown).collect()
+        self.rows_from(self.top()).take(height).map(|position| self.highlighted(position)).collect()
+    }
+
+    fn highlighted(&self, position: Position) -> Line<'static> {
+        let row = self.row(position).clone();
+        if self.last_match == Some(position) {
+            row.reversed()
+        } else if self.matches_search(position) {
+            row.underlined()
+        } else {
+            row
+        }
+    }
+
+    fn next_match(&self, direction: Direction) -> Option<Position> {
+        let matches = |position: &Position| self.matches_search(*position);
+        match direction {
+            Direction::Up => {
+                let from = self.last_match.unwrap_or(self.end());
+                self.rows_before(from).chain(self.rows_before(self.end())).find(matches)
+            }
+            Direction::Down => {
+                let from = match self.last_match {
+                    Some(last) => Position { row: last.row + 1, ..last },
+                    None => self.top(),
+                };
+                self.rows_from(from).chain(self.rows_from(Position::start_of(0))).find(matches)
+            }
+        }
+    }
+
+    fn matches_search(&self, position: Position) -> bool {
+        !self.search.is_empty()
+            && self.row(position).to_string().to_lowercase().contains(&self.search)
+    }
+
+    fn set_layout(&mut self, layout: Layout) {
+        if layout == self.layout {
+            return;
+        }
+        self.layout = layout;
+        for block in &mut self.blocks {
+            block.rows = OnceCell::new();
+        }
+    }
+
+    /// The rows of a block. One that is not kept has none.
+    fn rows_of(&self, number: usize) -> &[Line<'static>] {
+        let index = number.checked_sub(self.first_block);
+        let Some(block) = index.and_then(|index| self.blocks.get(index)) else { return &[] };
+        let lay_out = || block.pieces.iter().flat_map(|piece| piece.rows(self.layout)).collect();
+        block.rows.get_or_init(lay_out)
+    }
+
+    fn row(&self, position: Position) -> &Line<'static> {
+        &self.rows_of(position.block)[position.row]
+    }
+
+    fn positions_in(&self, block: usize) -> impl DoubleEndedIterator<Item = Position> {
+        (0..self.rows_of(block).len()).map(move |row| Position { block, row })
+    }
+
+    /// The row at `from` and those after it.
+    fn rows_from(&self, from: Position) -> impl Iterator<Item = Position> {
+        (from.block.max(self.first_block)..self.end().block)
+            .flat_map(|block| self.positions_in(block))
+            .skip_while(move |position| *position < from)
+    }
+
+    /// The rows before `from`, nearest first.
+    fn rows_before(&self, from: Position) -> impl Iterator<Item = Position> {
+        (self.first_block..=from.block)
+            .rev()
+            .flat_map(|block| self.positions_in(block).rev())
+            .skip_while(move |position| *position >= from)
+    }
+
+    fn moved_up(&self, from: Position, rows: usize) -> Position {
+        self.rows_before(from).take(rows).last().unwrap_or(from)
+    }
+
+    fn moved_down(&self, from: Position, rows: usize) -> Position {
+        self.rows_from(from).take(rows + 1).last().unwrap_or(from)
+    }
+
+    /// The position just after the last row.
+    fn end(&self) -> Position {
+        Position::start_of(self.first_block + self.blocks.len())
+    }
+
+    fn top_of_last_page(&self) -> Position {
+        let top = self.rows_before(self.end()).take(self.height).last();
+        top.unwrap_or(Position::start_of(self.first_block))
+    }
+
+    /// The first row in sight.
+    fn top(&self) -> Position {
+        let last_page = self.top_of_last_page();
+        self.scrolled_to.map_or(last_page, |top| top.min(last_page))
     }
 }
