@@ -1,4 +1,6 @@
-//! One task with no screen.
+//! `grid-console -p`: one task, with no screen.
+
+use std::thread;
 
 use anyhow::{Result, bail};
 use grid_cli::Tool;
@@ -9,46 +11,71 @@ use serde_json::Value;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-pub(crate) fn run(tool: &Tool, station: &Station, task: &Task, is_json: bool) -> Result<()> {
+#[derive(Clone, Copy)]
+pub(crate) enum Format {
+    /// What the agent writes.
+    Text,
+    /// The mailbox's events.
+    Json,
+}
+
+pub(crate) fn run(tool: &Tool, station: &Station, task: &Task, format: Format) -> Result<()> {
     let mut signals = Signals::new([SIGINT, SIGTERM])?;
-    let handle = signals.handle();
-    let outcome = std::thread::scope(|scope| {
-        let cancel = scope.spawn(move || signals.forever().next().map(|_| task.call_off(station)));
-        let followed = task.begin(station).and_then(|attempt| {
-            task.follow(station, &attempt, |event| show(tool, task, &event, is_json))
-                .inspect_err(|_| drop(task.call_off(station)))
+    let signals_handle = signals.handle();
+    let outcome: Result<Option<Problem>> = thread::scope(|scope| {
+        let canceller = scope.spawn(move || match signals.forever().next() {
+            Some(_signal) => task.call_off(station),
+            None => Ok(()),
         });
-        handle.close();
-        // The first error stands, whatever goes wrong while draining.
-        let drained = cancel.join().ok().flatten().transpose();
-        followed.and_then(|outcome| drained.map(|_| outcome))
+        let followed = start_and_follow(tool, station, task, format);
+        signals_handle.close();
+        let cancelled = canceller.join().unwrap_or(Ok(()));
+        // An error in following comes first, whatever went wrong in cancelling.
+        let failure = followed?;
+        cancelled?;
+        Ok(failure)
     });
     let left = task.leave(station);
-    match outcome? {
-        Some(problem) => bail!(problem),
-        None => {
-            tool.say(&format!("the work is in its worktree; `grid-land {}` proposes it", task.bead))
-        }
+    if let Some(failure) = outcome? {
+        bail!(failure);
     }
+    tool.say(&format!("the work is in its worktree; `grid-land {}` proposes it", task.bead));
     left
 }
 
-fn show(tool: &Tool, task: &Task, event: &Value, is_json: bool) -> Result<()> {
-    let text = |key: &str| event[key].as_str().unwrap_or("");
-    match text("event") {
-        _ if is_json => tool.print(event),
-        "output" => tool.write(text("text").as_bytes()),
-        "approval" => {
-            tool.say(&format!(
-                "{} waits for `grid-task approve {}`: {}",
-                text("tool"),
-                task.bead,
-                text("subject")
-            ));
-            Ok(())
-        }
-        _ => Ok(()),
+/// Prints the task's events until it ends, and returns its failure if it failed.
+fn start_and_follow(
+    tool: &Tool,
+    station: &Station,
+    task: &Task,
+    format: Format,
+) -> Result<Option<Problem>> {
+    let attempt = task.begin(station)?;
+    let followed = task.follow(station, &attempt, |event| {
+        // Other tools end quietly on a closed pipe. Here it stops the task, so it is an error.
+        print_event(tool, task, &event, format)
+            .map_err(|error| Code::Io.error(Problem::of(&error).message).into())
+    });
+    if followed.is_err() {
+        let _ = task.call_off(station);
     }
-    // A reader that has gone ends the task, so it is no quiet end here.
-    .map_err(|error| Code::Io.error(Problem::of(&error).message).into())
+    followed
+}
+
+fn print_event(tool: &Tool, task: &Task, event: &Value, format: Format) -> Result<()> {
+    if let Format::Json = format {
+        return tool.print(event);
+    }
+    let field = |key: &str| event[key].as_str().unwrap_or("");
+    match field("event") {
+        "output" => tool.write(field("text").as_bytes())?,
+        "approval" => tool.say(&format!(
+            "{} waits for `grid-task approve {}`: {}",
+            field("tool"),
+            task.bead,
+            field("subject")
+        )),
+        _ => {}
+    }
+    Ok(())
 }

@@ -1,4 +1,4 @@
-//! Shell completions for all of the tools, from what each one says of itself.
+//! Shell completions for all of the tools, from the outline that each one prints of itself.
 
 use std::time::Duration;
 
@@ -12,39 +12,60 @@ use grid_sys::program::{self, TOOLS};
 
 use crate::args::Shell;
 
+const OUTLINE_TIMEOUT: Duration = Duration::from_secs(30);
+
 /// The script for one tool, or for all of them.
 pub(crate) fn script(invocation: &Invocation, shell: Shell, only: Option<&str>) -> Result<String> {
     let mut script = String::new();
-    for tool in TOOLS.into_iter().filter(|tool| only.is_none_or(|only| only == *tool)) {
-        let mut command = command(invocation, tool)?;
+    for tool in TOOLS {
+        if only.is_some_and(|only| only != tool) {
+            continue;
+        }
+        let mut command = command_of(invocation, tool)?;
         if tool == "grid" {
-            for (other, verb) in TOOLS.map(|other| (other, other.strip_prefix("grid-"))) {
-                let Some(verb) = verb else { continue };
-                command = command.subcommand(self::command(invocation, other)?.name(verb));
-            }
+            command = with_tools_as_verbs(invocation, command)?;
         }
         script += &generate(shell, command, tool);
     }
     Ok(script)
 }
 
-fn generate(shell: Shell, mut command: Command, tool: &str) -> String {
-    let (shell, name) = match shell {
-        // With a hyphen in the name, clap's script for bash never finds the options of a verb.
-        Shell::Bash => (clap_complete::Shell::Bash, tool.replace('-', "_")),
-        Shell::Zsh => (clap_complete::Shell::Zsh, tool.into()),
-        Shell::Fish => (clap_complete::Shell::Fish, tool.into()),
-    };
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut command, &name, &mut script);
-    String::from_utf8_lossy(&script)
-        .replace(&format!(" default {name}\n"), &format!(" default {tool}\n"))
+/// `grid X` runs grid-X, so it completes as that tool does.
+fn with_tools_as_verbs(invocation: &Invocation, mut grid: Command) -> Result<Command> {
+    for tool in TOOLS {
+        if let Some(verb) = tool.strip_prefix("grid-") {
+            grid = grid.subcommand(command_of(invocation, tool)?.name(verb));
+        }
+    }
+    Ok(grid)
 }
 
-fn command(Invocation { exe, env, dir, .. }: &Invocation, tool: &str) -> Result<Command> {
-    let run = Run::new(program::sibling(exe, tool, env), dir, env.clone(), Duration::from_secs(30));
-    let said = run.arg(OUTLINE_ROLE).checked(Code::ProgramMissing)?;
-    let outline: Outline = serde_json::from_slice(&said.stdout)
+/// Asks a tool for its verbs and options.
+fn command_of(invocation: &Invocation, tool: &str) -> Result<Command> {
+    let program = program::sibling(&invocation.exe, tool, &invocation.env);
+    let output = Run::new(program, &invocation.dir, invocation.env.clone(), OUTLINE_TIMEOUT)
+        .arg(OUTLINE_ROLE)
+        .checked(Code::ProgramMissing)?;
+    let outline: Outline = serde_json::from_slice(&output.stdout)
         .with_context(|| format!("{tool} is of another version"))?;
     Ok(outline.command())
+}
+
+fn generate(shell: Shell, mut command: Command, tool: &str) -> String {
+    let mut generate_as = |shell: clap_complete::Shell, name: &str| {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut command, name, &mut script);
+        String::from_utf8_lossy(&script).into_owned()
+    };
+    match shell {
+        Shell::Zsh => generate_as(clap_complete::Shell::Zsh, tool),
+        Shell::Fish => generate_as(clap_complete::Shell::Fish, tool),
+        Shell::Bash => {
+            // With a hyphen in the name, clap's script never finds the options of a verb. So the
+            // real name goes only into the `complete ... -o default NAME` lines that register it.
+            let name = tool.replace('-', "_");
+            generate_as(clap_complete::Shell::Bash, &name)
+                .replace(&format!(" default {name}\n"), &format!(" default {tool}\n"))
+        }
+    }
 }
