@@ -3,10 +3,13 @@
 use std::io::IsTerminal;
 
 use anyhow::Result;
-use grid_model::text;
+use grid_model::{Job, text};
 use serde::Serialize;
 
 use crate::Tool;
+
+/// A longer cell is printed whole, and does not widen the other rows.
+const MAX_COLUMN_WIDTH: usize = 200;
 
 /// The option that all listings have.
 #[derive(clap::Args, Clone, Copy)]
@@ -17,7 +20,7 @@ pub struct Listing {
 }
 
 #[derive(Serialize)]
-struct Versioned<'a, T> {
+struct WithVersion<'a, T> {
     v: u8,
     #[serde(flatten)]
     record: &'a T,
@@ -28,24 +31,26 @@ impl Listing {
         !self.json && std::io::stdout().is_terminal()
     }
 
-    /// Prints jobs, each given with its cells in the table.
+    /// Prints jobs, each given with its cells in the table. Their errors count in the exit status.
     pub fn jobs<const N: usize>(
         self,
         tool: &Tool,
         headings: [&str; N],
-        rows: Vec<(grid_model::Job, [String; N])>,
+        rows: Vec<(Job, [String; N])>,
     ) -> Result<()> {
         if self.is_table() {
-            rows.iter()
-                .filter_map(|(job, _)| job.error())
-                .for_each(|error| tool.count(error.severity()));
-            table(tool, headings, rows)
-        } else {
-            rows.iter().try_for_each(|(job, _)| tool.emit(job))
+            for error in rows.iter().filter_map(|(job, _)| job.error()) {
+                tool.count(error.severity());
+            }
+            return print_table(tool, headings, rows);
         }
+        for (job, _) in &rows {
+            tool.emit(job)?;
+        }
+        Ok(())
     }
 
-    /// The same for records that are not jobs.
+    /// Prints records that are not jobs, each given with its cells in the table.
     pub fn records<const N: usize>(
         self,
         tool: &Tool,
@@ -53,14 +58,16 @@ impl Listing {
         rows: Vec<(impl Serialize, [String; N])>,
     ) -> Result<()> {
         if self.is_table() {
-            table(tool, headings, rows)
-        } else {
-            rows.iter().try_for_each(|(record, _)| tool.print(&Versioned { v: 1, record }))
+            return print_table(tool, headings, rows);
         }
+        for (record, _) in &rows {
+            tool.print(&WithVersion { v: 1, record })?;
+        }
+        Ok(())
     }
 }
 
-fn table<T, const N: usize>(
+fn print_table<T, const N: usize>(
     tool: &Tool,
     headings: [&str; N],
     rows: Vec<(T, [String; N])>,
@@ -69,16 +76,18 @@ fn table<T, const N: usize>(
         tool.say("there are none");
         return Ok(());
     }
-    let cells =
-        rows.into_iter().map(|(_, cells)| cells.map(|cell| text::inert(&text::one_line(&cell))));
-    let lines: Vec<_> = [headings.map(String::from)].into_iter().chain(cells).collect();
-    let width = |column: usize| {
-        lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0).min(200)
-    };
-    let widths: [usize; N] = std::array::from_fn(width);
-    lines.iter().try_for_each(|line| {
+    let mut lines = vec![headings.map(String::from)];
+    for (_, cells) in rows {
+        lines.push(cells.map(|cell| text::inert(&text::one_line(&cell))));
+    }
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        let widest = lines.iter().map(|line| line[column].chars().count()).max();
+        widest.unwrap_or(0).min(MAX_COLUMN_WIDTH)
+    });
+    for line in &lines {
         let padded: String =
             line.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
-        tool.write(format!("{}\n", padded.trim_end()).as_bytes())
-    })
+        tool.write(format!("{}\n", padded.trim_end()).as_bytes())?;
+    }
+    Ok(())
 }

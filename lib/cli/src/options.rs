@@ -14,6 +14,11 @@ use crate::Tool;
 /// The heading under which help and man pages list these options.
 pub const COMMON_OPTIONS_HEADING: &str = "Options of every tool";
 
+// clap's ids for these options. The prefix keeps them apart from a tool's own.
+const DIR_OPTION: &str = "frame-dir";
+const OVERRIDE_OPTION: &str = "frame-set";
+const HOME_OPTION: &str = "frame-home";
+
 /// The jobs that a step works on.
 #[derive(clap::Args)]
 pub struct Targets {
@@ -30,10 +35,11 @@ pub fn parse_word<T: DeserializeOwned>(word: &str) -> Result<T, String> {
 /// A tool's whole command line: its own arguments, and those of every tool.
 pub fn command<Args: Parser>() -> Command {
     // clap's own global options would drop those before the verb when more follow it.
-    with_common(Args::command().version(env!("CARGO_PKG_VERSION"))).mut_subcommands(with_common)
+    with_common_options(Args::command().version(env!("CARGO_PKG_VERSION")))
+        .mut_subcommands(with_common_options)
 }
 
-fn with_common(command: Command) -> Command {
+fn with_common_options(command: Command) -> Command {
     let option = |id, name, help| {
         Arg::new(id)
             .value_name(name)
@@ -42,11 +48,11 @@ fn with_common(command: Command) -> Command {
             .help_heading(COMMON_OPTIONS_HEADING)
     };
     command.args([
-        option("frame-dir", "DIR", "Run as if started in DIR")
+        option(DIR_OPTION, "DIR", "Run as if started in DIR")
             .short('C')
             .value_parser(value_parser!(PathBuf)),
-        option("frame-set", "KEY=VALUE", "Override a setting of grid.toml").short('c'),
-        option("frame-home", "DIR", "Keep the station's state in DIR, as GRID_HOME does")
+        option(OVERRIDE_OPTION, "KEY=VALUE", "Override a setting of grid.toml").short('c'),
+        option(HOME_OPTION, "DIR", "Keep the station's state in DIR, as GRID_HOME does")
             .long("home")
             .value_parser(value_parser!(PathBuf)),
     ])
@@ -55,42 +61,45 @@ fn with_common(command: Command) -> Command {
 pub(crate) fn parse<Args: Parser>(arguments: Vec<OsString>) -> Result<(Args, Tool), clap::Error> {
     let mut command = command::<Args>();
     let matches = command.try_get_matches_from_mut(arguments)?;
-    let verb = matches.subcommand().filter(|(name, _)| command.find_subcommand(name).is_some());
-    let levels: Vec<_> = [&matches].into_iter().chain(verb.map(|(_, matches)| matches)).collect();
+    let name = command.get_name().to_owned();
+    let mut levels = vec![&matches];
+    let mut usage = &command;
+    // A verb that clap does not know is one that `grid` hands to another tool, with its options.
+    if let Some((verb, verb_matches)) = matches.subcommand()
+        && let Some(verb) = command.find_subcommand(verb)
+    {
+        levels.push(verb_matches);
+        usage = verb;
+    }
     let invocation = Invocation {
-        dir: values::<PathBuf>(&levels, "frame-dir")
-            .into_iter()
-            .fold(PathBuf::from("."), |dir, next| dir.join(next))
-            .components()
-            .collect(),
-        home: values(&levels, "frame-home").pop(),
-        overrides: values(&levels, "frame-set"),
+        dir: working_dir(values(&levels, DIR_OPTION)),
+        home: values(&levels, HOME_OPTION).pop(),
+        overrides: values(&levels, OVERRIDE_OPTION),
         ..invocation()
     };
-    let invocation = Invocation {
-        dir: std::path::absolute(&invocation.dir).unwrap_or(invocation.dir),
-        ..invocation
-    };
-    let name = command.get_name().to_owned();
-    let usage =
-        verb.and_then(|(name, _)| command.find_subcommand(name)).unwrap_or(&command).clone();
-    Ok((Args::from_arg_matches(&matches)?, Tool::new(name, usage, invocation)))
+    Ok((Args::from_arg_matches(&matches)?, Tool::new(name, usage.clone(), invocation)))
 }
 
-/// Prints help or the version, or else tells of bad usage as any other error is told.
+/// As with git, each `-C` is relative to the one before.
+fn working_dir(given: Vec<PathBuf>) -> PathBuf {
+    let mut dir = PathBuf::from(".");
+    dir.extend(given);
+    // This drops a trailing slash and any `.` in the middle.
+    let dir: PathBuf = dir.components().collect();
+    std::path::absolute(&dir).unwrap_or(dir)
+}
+
+/// Prints help or the version, or else reports bad usage in the form that all other errors have.
 pub(crate) fn refuse<Args: Parser>(error: &clap::Error) -> ExitCode {
-    let said = error.render().to_string();
-    let Some((what, usage)) = said.strip_prefix("error: ").and_then(|said| said.split_once("\n\n"))
-    else {
-        error.exit()
-    };
+    let rendered = error.render().to_string();
+    let parts = rendered.strip_prefix("error: ").and_then(|rest| rest.split_once("\n\n"));
+    let Some((message, usage)) = parts else { error.exit() };
     let command = Args::command();
     let tool = Tool::new(command.get_name().into(), command, Invocation::default());
     let hint = usage.trim().trim_start_matches("tip: ").replace("\n\n", "\n");
-    tool.conclude(Err(Code::BadUsage.error(text::one_line(what)).hint(hint).into()))
+    tool.conclude(Err(Code::BadUsage.error(text::one_line(message)).hint(hint).into()))
 }
 
-/// What the process itself says, before any option.
 /// The folder, environment and program of this process, before any option is applied.
 pub fn invocation() -> Invocation {
     Invocation {
@@ -101,6 +110,7 @@ pub fn invocation() -> Invocation {
     }
 }
 
+/// An option's values from before the verb, followed by those from after it.
 fn values<T: Clone + Send + Sync + 'static>(levels: &[&ArgMatches], id: &str) -> Vec<T> {
     levels
         .iter()

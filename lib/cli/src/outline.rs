@@ -12,13 +12,14 @@ pub const OUTLINE_ROLE: &str = "--internal-outline";
 pub struct Outline {
     name: String,
     about: String,
-    words: Vec<Word>,
+    #[serde(rename = "words")]
+    args: Vec<ArgOutline>,
     verbs: Vec<Outline>,
 }
 
 /// An option or a positional argument.
 #[derive(Serialize, Deserialize)]
-struct Word {
+struct ArgOutline {
     id: String,
     short: Option<char>,
     long: Option<String>,
@@ -43,7 +44,11 @@ impl Outline {
         Self {
             name: command.get_name().into(),
             about: command.get_about().map(ToString::to_string).unwrap_or_default(),
-            words: command.get_arguments().filter(|arg| !arg.is_hide_set()).map(Word::of).collect(),
+            args: command
+                .get_arguments()
+                .filter(|arg| !arg.is_hide_set())
+                .map(ArgOutline::of)
+                .collect(),
             verbs: verbs.map(Self::of_built).collect(),
         }
     }
@@ -52,18 +57,18 @@ impl Outline {
         Ok(serde_json::to_writer(std::io::stdout().lock(), self)?)
     }
 
-    /// A command that completes as the tool's own does. It is not fit for parsing.
+    /// A command from which to generate the tool's completions. It cannot parse the tool's arguments.
     pub fn command(&self) -> Command {
         Command::new(&self.name)
             .about(&self.about)
             .disable_help_flag(true)
             .disable_help_subcommand(true)
-            .args(self.words.iter().map(Word::arg))
+            .args(self.args.iter().map(ArgOutline::arg))
             .subcommands(self.verbs.iter().map(Self::command))
     }
 }
 
-impl Word {
+impl ArgOutline {
     fn of(arg: &Arg) -> Self {
         Self {
             id: arg.get_id().to_string(),
@@ -79,19 +84,25 @@ impl Word {
     }
 
     fn arg(&self) -> Arg {
-        let arg = Arg::new(&self.id).short(self.short).help(&self.help).last(self.is_last);
-        let arg = self.long.iter().fold(arg, Arg::long);
+        let mut arg = Arg::new(&self.id).short(self.short).help(&self.help).last(self.is_last);
+        if let Some(long) = &self.long {
+            arg = arg.long(long);
+        }
         if !self.takes_value {
             return arg.action(ArgAction::SetTrue);
         }
-        let arg = arg.action(if self.repeats { ArgAction::Append } else { ArgAction::Set });
+        arg = arg.action(if self.repeats { ArgAction::Append } else { ArgAction::Set });
         // zsh would offer no options once a list of arguments has begun.
-        let arg = arg.num_args(1);
+        arg = arg.num_args(1);
         if !self.choices.is_empty() {
-            return arg.value_parser(PossibleValuesParser::new(&self.choices));
+            arg.value_parser(PossibleValuesParser::new(&self.choices))
+        } else if self.is_path {
+            arg.value_hint(ValueHint::AnyPath)
+        } else if arg.is_positional() {
+            // Where a positional argument has nothing to offer, zsh offers no options either.
+            arg.value_hint(ValueHint::Unknown)
+        } else {
+            arg.value_hint(ValueHint::Other)
         }
-        // Where an argument has nothing to offer, zsh offers no options either.
-        let hint = if arg.is_positional() { ValueHint::Unknown } else { ValueHint::Other };
-        arg.value_hint(if self.is_path { ValueHint::AnyPath } else { hint })
     }
 }

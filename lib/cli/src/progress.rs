@@ -1,9 +1,10 @@
 //! Telling a person at a terminal that long work is still under way.
 //!
-//! The tools of a pipeline share one terminal, so each report is a whole line, and they thin out.
+//! The tools of a pipeline share one terminal, so each report is a whole line, and the pauses
+//! between reports grow.
 
 use std::io::IsTerminal;
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
@@ -11,8 +12,8 @@ use grid_model::time;
 
 use crate::Tool;
 
-const FIRST: Duration = Duration::from_secs(2);
-const LONGEST_SILENCE: Duration = Duration::from_secs(600);
+const FIRST_PAUSE: Duration = Duration::from_secs(2);
+const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 
 impl Tool {
     /// Does the work. `doing` says what it is, and is called only if stderr is a terminal.
@@ -20,18 +21,23 @@ impl Tool {
         if !std::io::stderr().is_terminal() {
             return work();
         }
-        let (doing, (working, ended)) = (doing(), mpsc::channel::<()>());
+        let doing = doing();
+        let (working, ended) = mpsc::channel();
         thread::scope(|scope| {
-            scope.spawn(move || {
-                let (mut pause, mut so_far) = (FIRST, Duration::ZERO);
-                while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
-                    so_far += pause;
-                    self.say(&format!("{doing} ({} so far)", time::roughly(so_far)));
-                    pause = (so_far * 4).min(LONGEST_SILENCE);
-                }
-            });
+            scope.spawn(move || self.report_progress(&doing, &ended));
+            // Dropping the sender ends the reports, even if the work panics.
             let _working = working;
             work()
         })
+    }
+
+    fn report_progress(&self, doing: &str, ended: &Receiver<()>) {
+        let mut pause = FIRST_PAUSE;
+        let mut elapsed = Duration::ZERO;
+        while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+            elapsed += pause;
+            self.say(&format!("{doing} ({} so far)", time::roughly(elapsed)));
+            pause = (elapsed * 4).min(LONGEST_PAUSE);
+        }
     }
 }
