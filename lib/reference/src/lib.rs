@@ -1,8 +1,8 @@
 //! The reference files that come from the types and the docs: `schemas/` and `man/`.
 
+mod doc_pages;
 mod job;
 mod mailbox;
-mod manual;
 mod markdown;
 mod settings;
 mod tool_page;
@@ -30,8 +30,8 @@ pub fn files(root: &Path) -> Result<Vec<(String, String)>> {
     ];
     let tools = tools::commands();
     let mut files = vec![
-        ("man/grid.7".into(), manual::overview(&tools, read)?),
-        ("man/grid.toml.5".into(), manual::settings(read)?),
+        ("man/grid.7".into(), doc_pages::overview(&tools, read)?),
+        ("man/grid.toml.5".into(), doc_pages::settings(read)?),
     ];
     for tool in &tools {
         files.push((format!("man/{}.1", tool.get_name()), tool_page::render(tool)));
@@ -51,7 +51,9 @@ fn written<T: JsonSchema>() -> Schema {
 
 /// Lets every field but these be absent, which is not the same as null.
 fn optional_but(required: &[&str]) -> impl Fn(&mut Schema) {
-    move |schema| drop(schema.insert("required".into(), required.into()))
+    move |schema| {
+        schema.insert("required".into(), required.into());
+    }
 }
 
 /// The `v` of every record and file.
