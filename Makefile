@@ -10,6 +10,8 @@ VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 DIST = grid-$(VERSION)-$(shell uname -s)-$(shell uname -m)
 # Pinned copies of the real programs, and the linters. git ignores it.
 REAL := $(CURDIR)/.real
+# Slurm's tests must stay out. Without a subreaper, a supervisor takes its keeper for a process of the
+# agent, since both carry the attempt's token, and waits for it forever.
 POSIX_TESTS := supervision:: tasks:: sessions::subscriptions sessions::runtimes recovery::status worktrees::kills \
 	worktrees::landing front_door:: install:: --skip tmux --skip on_slurm
 
@@ -38,7 +40,7 @@ test-real:
 # That build takes the place of the tools in target/debug, so they are removed afterwards. The next
 # cargo command links the ordinary ones back, and compiles nothing for it.
 test-posix:
-	trap 'cd "$(TARGET)/debug" && rm -f $(TOOLS)' EXIT && \
+	trap 'cd "$(TARGET)/debug" && rm -f $(notdir $(wildcard bins/*))' EXIT && \
 	$(CARGO) test --locked --workspace --features posix --test tools --no-run && \
 	scripts/offline.sh $(CARGO) test --locked --offline --workspace --features posix --test tools -- $(POSIX_TESTS)
 
