@@ -184,7 +184,7 @@ impl Format {
 
     /// Gives `take` the line's row, unless the line is corrupt.
     pub(crate) fn read<T>(self, line: &[u8], take: impl FnOnce(Row) -> T) -> Option<T> {
-        let line = str::from_utf8(line).ok()?.trim_start_matches('\u{feff}').trim_ascii();
+        let line = str::from_utf8(line).ok()?.trim_ascii();
         // serde would take an array for the fields in their order.
         if !line.starts_with('{') || !line.ends_with('}') {
             return None;

@@ -164,21 +164,26 @@ fn a_cycle_of_parents_is_counted_and_spoils_nothing_else() {
 }
 
 #[test]
-fn half_of_a_surrogate_pair_a_byte_order_mark_and_crlf_are_no_damage() {
+fn half_of_a_surrogate_pair_and_crlf_are_no_damage() {
     let store = Store::new();
     let locator = store.claude(&[]);
     append(
         &locator,
-        format!(
-            "\u{feff}{}",
-            lines(&chain(2)).replace('\n', "\r\n\n").replace(r#"t":"1""#, r#"t":"\ud83d""#)
-        ),
+        lines(&chain(2)).replace('\n', "\r\n\n").replace(r#"t":"1""#, r#"t":"\ud83d""#),
     );
     let session = whole(&locator);
     assert_eq!(
         (texts(&session.messages).concat(), session.parse_error_lines),
         ("0\u{fffd}".into(), 0)
     );
+}
+
+#[test]
+fn a_line_that_starts_with_a_byte_order_mark_is_counted_as_corrupt() {
+    let store = Store::new();
+    let locator = store.claude(&[]);
+    append(&locator, format!("\u{feff}{}", lines(&chain(2))));
+    assert_eq!(whole(&locator).parse_error_lines, 1);
 }
 
 #[test]
