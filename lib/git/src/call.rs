@@ -9,130 +9,137 @@ use grid_model::Code;
 use grid_station::Station;
 use grid_sys::{Output, Run};
 
-use crate::stale;
+use crate::stale_locks::{GitLocks, lock_named_in};
 
 /// How often a command is run again after it lost a race for one of git's locks.
-const RETRIES: usize = 4;
-/// How often one is run again after a file went or shrank under it, and git's words for that.
-const REREADS: usize = 30;
-const CHANGED: [&str; 3] =
+const LOCK_RETRIES: usize = 4;
+/// How often a command is run again after a file vanished or shrank while git was reading it.
+const CHANGED_FILE_RETRIES: usize = 30;
+/// What git says when that has happened.
+const CHANGED_FILE_MESSAGES: [&str; 3] =
     ["No such file or directory", "short read while indexing", "unstable object source data"];
 
-/// A git command that is being put together. Options for git itself come before `verb`.
+/// A git command that is being put together. Options for git itself come before `subcommand`.
 #[derive(Clone)]
 pub(crate) struct Git {
     run: Run,
-    /// Where locks may be mended: git's common directory, and the folders that git is run from.
-    scope: stale::Scope,
-    rereads: usize,
+    locks: GitLocks,
+    changed_file_retries: usize,
 }
 
 impl Git {
-    /// Runs in `top`, and never finds a repository above it.
-    pub(crate) fn at(station: &Station, top: &Path, scope: stale::Scope) -> Self {
+    /// A command that runs in `top`, and never finds a repository above that folder.
+    pub(crate) fn at(station: &Station, top: &Path, locks: GitLocks) -> Self {
         let run = station
             .tool("git", top, station.settings.git.timeout.0)
             .env("GIT_CEILING_DIRECTORIES", top.parent().unwrap_or(top))
-            // Some of git's messages are matched.
+            // grid matches some of git's messages, so they must not be translated.
             .env("LANGUAGE", "en");
-        Self { run, scope, rereads: 0 }
+        Self { run, locks, changed_file_retries: 0 }
     }
 
-    fn map(self, change: impl FnOnce(Run) -> Run) -> Self {
-        Self { run: change(self.run), ..self }
+    /// Overrides one `name=value` of git's configuration, for this command only.
+    pub(crate) fn with_config(self, assignment: &str) -> Self {
+        self.args(["-c", assignment])
     }
 
-    pub(crate) fn with_config(self, setting: &str) -> Self {
-        self.args(["-c", setting])
-    }
-
-    /// For what runs under the repository's lock, where a hook that calls grid would wait for ever.
+    /// Turns hooks off. Under the repository's lock, a hook that calls grid would wait for ever.
     pub(crate) fn without_hooks(self) -> Self {
         self.with_config("core.hooksPath=/dev/null")
     }
 
-    /// For what only reads a worktree whose agent may be at work.
-    pub(crate) fn amid_changes(self) -> Self {
-        Self { rereads: REREADS, ..self }
+    /// Runs the command again if a file changes under it. Use this only for a command that reads a
+    /// worktree whose agent may be at work, and changes nothing there.
+    pub(crate) fn retrying_on_changed_files(self) -> Self {
+        Self { changed_file_retries: CHANGED_FILE_RETRIES, ..self }
     }
 
-    /// The command and its fixed options, separated by blanks.
+    /// Adds the subcommand and its fixed options, which are separated by blanks.
     pub(crate) fn subcommand(self, words: &str) -> Self {
         let name = format!("git {}", words.split(' ').next().unwrap_or(""));
-        self.map(|run| run.named(name).args(words.split(' ')))
+        Self { run: self.run.named(name).args(words.split(' ')), ..self }
     }
 
     pub(crate) fn arg(self, arg: impl AsRef<OsStr>) -> Self {
-        self.map(|run| run.arg(arg))
+        Self { run: self.run.arg(arg), ..self }
     }
 
     pub(crate) fn args(self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        self.map(|run| run.args(args))
+        Self { run: self.run.args(args), ..self }
     }
 
     pub(crate) fn env(self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        self.map(|run| run.env(name, value))
+        Self { run: self.run.env(name, value), ..self }
     }
 
     pub(crate) fn stdin(self, bytes: impl Into<Vec<u8>>) -> Self {
-        self.map(|run| run.stdin(bytes))
+        Self { run: self.run.stdin(bytes), ..self }
     }
 
-    /// Gives paths on stdin, each ended by a NUL.
+    /// Passes paths on stdin, each ended by a NUL.
     pub(crate) fn stdin_paths(self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
-        let ended =
-            paths.into_iter().map(|path| [path.as_ref().as_os_str().as_bytes(), b"\0"].concat());
-        self.stdin(ended.flatten().collect::<Vec<_>>())
+        let mut input = Vec::new();
+        for path in paths {
+            input.extend(path.as_ref().as_os_str().as_bytes());
+            input.push(0);
+        }
+        self.stdin(input)
     }
 
-    /// Runs to the end, whatever the exit status.
+    /// Runs the command, and returns its output whatever the exit status.
     pub(crate) fn output(self) -> Result<Output> {
-        let (mut retries, mut rereads) = (RETRIES, self.rereads);
+        let mut lock_retries = LOCK_RETRIES;
+        let mut changed_file_retries = self.changed_file_retries;
         loop {
             let output = self.run.clone().output()?;
             if output.status.success() {
                 return Ok(output);
-            } else if retries > 0 && self.scope.is_worth_retrying(&output.stderr)? {
-                retries -= 1;
-            } else if rereads > 0 && CHANGED.iter().any(|words| output.stderr.contains(words)) {
-                rereads -= 1;
+            } else if lock_retries > 0 && self.locks.is_worth_retrying(&output.stderr)? {
+                lock_retries -= 1;
+            } else if changed_file_retries > 0 && reports_changed_file(&output.stderr) {
+                changed_file_retries -= 1;
             } else {
                 return Ok(output);
             }
         }
     }
 
+    /// Runs the command, and turns an unsuccessful exit into an error with `code`.
     pub(crate) fn or_fail(self, code: Code) -> Result<Output> {
         let output = self.output()?;
-        if !output.status.success() {
-            // A lock that is not yet provably stale says nothing about the step itself.
-            bail!(output.failure(if stale::lock_named_in(&output.stderr).is_some() {
-                Code::Busy
-            } else {
-                code
-            }));
+        if output.status.success() {
+            return Ok(output);
         }
-        Ok(output)
+        // A lock that is not yet provably stale says nothing about the step itself.
+        if lock_named_in(&output.stderr).is_some() {
+            bail!(output.failure(Code::Busy));
+        }
+        bail!(output.failure(code))
     }
 
+    /// Runs a command whose output does not matter.
     pub(crate) fn run(self) -> Result<()> {
-        self.or_fail(Code::GitFailed).map(drop)
+        self.or_fail(Code::GitFailed)?;
+        Ok(())
     }
 
+    /// Runs the command, and returns its stdout without the last line break.
     pub(crate) fn text(self) -> Result<String> {
         Ok(self.or_fail(Code::GitFailed)?.text())
     }
 
-    pub(crate) fn lines(self) -> Result<Vec<String>> {
+    /// Runs the command, and collects the lines of its stdout.
+    pub(crate) fn lines<C: FromIterator<String>>(self) -> Result<C> {
         Ok(self.text()?.lines().map(String::from).collect())
     }
 
-    /// The paths that a command with `-z` prints.
+    /// Runs a command with `-z`, and returns the paths that it prints.
     pub(crate) fn path_list(self) -> Result<Vec<PathBuf>> {
-        Ok(fields(&self.or_fail(Code::GitFailed)?.stdout).map(path_of).collect())
+        let output = self.or_fail(Code::GitFailed)?;
+        Ok(nul_fields(&output.stdout).map(path_of).collect())
     }
 
-    /// For commands whose exit status 1 means "no".
+    /// Runs a command whose exit status 1 means "no", and returns `None` for that.
     pub(crate) fn optional_output(self) -> Result<Option<Output>> {
         let output = self.output()?;
         match output.status.code() {
@@ -142,13 +149,28 @@ impl Git {
         }
     }
 
+    /// Like [`text`](Self::text), for a command whose exit status 1 means "no".
     pub(crate) fn optional_text(self) -> Result<Option<String>> {
         Ok(self.optional_output()?.map(|output| output.text()))
     }
+
+    /// Runs a command that says "yes" with exit status 0 and "no" with 1.
+    pub(crate) fn says_yes(self) -> Result<bool> {
+        Ok(self.optional_output()?.is_some())
+    }
+
+    /// Runs the command, and says whether it succeeded. Every other exit status counts as "no".
+    pub(crate) fn succeeds(self) -> Result<bool> {
+        Ok(self.output()?.status.success())
+    }
+}
+
+fn reports_changed_file(stderr: &str) -> bool {
+    CHANGED_FILE_MESSAGES.iter().any(|message| stderr.contains(message))
 }
 
 /// The fields of output that was written with `-z`.
-pub(crate) fn fields(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub(crate) fn nul_fields(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     bytes.split(|byte| *byte == 0).filter(|field| !field.is_empty())
 }
 

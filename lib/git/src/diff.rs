@@ -2,52 +2,74 @@
 
 use std::fs::File;
 use std::io::Read;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
 use grid_station::Place;
 
 use crate::call::Git;
-use crate::repo::branch_ref;
-use crate::status::ScratchIndex;
-use crate::{Base, Repo};
+use crate::index::ScratchIndex;
+use crate::repo::{Repo, branch_ref};
+use crate::tree::Tree;
 
-const MOST_BYTES: u64 = 1 << 20;
+const MAX_BYTES: u64 = 1 << 20;
 
 impl Repo<'_> {
-    /// Uncommitted and new files count. It asks no remote, and leaves the worktree's index alone.
-    /// Of a worktree that has been reaped, it shows what was pushed.
+    /// The diff of a bead's worktree, with its uncommitted and new files. If the worktree has been
+    /// reaped, the diff is of what was pushed. This fetches nothing, and leaves the index alone.
     pub fn diff(&self, place: &Place) -> Result<String> {
+        // The diff goes to a file, so that only its start has to be held in memory.
         let output = tempfile::NamedTempFile::new()?;
-        let diff = |git: Git| {
-            let git =
-                git.with_config("core.quotePath=false").with_config("core.bigFileThreshold=1m");
-            git.subcommand("diff --no-ext-diff --no-textconv --no-color --stat=76 --patch --output")
-                .arg(output.path())
-        };
-        let base_on = |branch| anyhow::Ok(Base { remote: self.remote()?.into(), branch });
         if !place.path.exists()
-            && let Some(pushed) = self.commit_of(&base_on(place.branch.clone())?.tracking_ref())?
+            && let Some(pushed) = self.fetched_tip(&place.branch)?
         {
-            let range = format!("{}...{pushed}", self.base_within(Duration::MAX)?.tracking_ref());
-            diff(self.strict_git(&place.substation.repository.root)).args([&range, "--"]).run()?;
+            let base = self.base_within(Duration::MAX)?;
+            let range = format!("{}...{pushed}", base.tracking_ref());
+            write_diff(self.strict_git(self.root()), &range, output.path())?;
         } else {
-            let tree = self.ready_tree(place)?;
-            let tip = self
-                .commit_of(&base_on(tree.marker.base.clone())?.tracking_ref())?
-                .map(|tip| self.merge_base(&branch_ref(&place.branch), &tip))
-                .transpose()?;
-            let git =
-                self.strict_git(&place.path).with_config("core.safecrlf=false").amid_changes();
-            let scratch = ScratchIndex::of(git, &tree.admin)?;
-            scratch.git.clone().subcommand("add --all --intent-to-add").run()?;
-            let from = tip.flatten().unwrap_or(tree.marker.base_sha.clone());
-            diff(scratch.git.clone()).args([&from, "--"]).run()?;
+            self.ready_tree(place)?.write_diff(output.path())?;
         }
         let mut bytes = Vec::new();
-        let is_cut =
-            File::open(&output)?.take(MOST_BYTES).read_to_end(&mut bytes)? as u64 == MOST_BYTES;
-        Ok(String::from_utf8_lossy(&bytes).into_owned()
-            + if is_cut { "\n(cut at 1 MiB; git shows the rest)" } else { "" })
+        File::open(&output)?.take(MAX_BYTES).read_to_end(&mut bytes)?;
+        let mut diff = String::from_utf8_lossy(&bytes).into_owned();
+        if bytes.len() as u64 == MAX_BYTES {
+            diff.push_str("\n(cut at 1 MiB; git shows the rest)");
+        }
+        Ok(diff)
     }
+
+    /// The commit of one of the remote's branches, as it was last fetched.
+    fn fetched_tip(&self, branch: &str) -> Result<Option<String>> {
+        self.commit_of(&self.base_named(branch)?.tracking_ref())
+    }
+}
+
+impl Tree<'_> {
+    fn write_diff(&self, output: &Path) -> Result<()> {
+        let fork = self.fork_from_base()?;
+        let git = self.strict_git().with_config("core.safecrlf=false").retrying_on_changed_files();
+        let scratch = ScratchIndex::copy_of(git, &self.git_dir)?;
+        scratch.git().subcommand("add --all --intent-to-add").run()?;
+        write_diff(scratch.git(), &fork, output)
+    }
+
+    /// Where the branch forks from its base. That moves when the agent merges or rebases.
+    fn fork_from_base(&self) -> Result<String> {
+        if let Some(base_tip) = self.repo.fetched_tip(&self.marker.base)?
+            && let Some(fork) = self.repo.merge_base(&branch_ref(&self.place.branch), &base_tip)?
+        {
+            return Ok(fork);
+        }
+        Ok(self.marker.base_sha.clone())
+    }
+}
+
+fn write_diff(git: Git, revision: &str, output: &Path) -> Result<()> {
+    git.with_config("core.quotePath=false")
+        .with_config("core.bigFileThreshold=1m")
+        .subcommand("diff --no-ext-diff --no-textconv --no-color --stat=76 --patch --output")
+        .arg(output)
+        .args([revision, "--"])
+        .run()
 }

@@ -6,9 +6,9 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use grid_station::{Place, Repository};
 
-use crate::Repo;
-use crate::repo::branch_ref;
-use crate::status::{Kind, ScratchIndex};
+use crate::index::ScratchIndex;
+use crate::repo::{Repo, branch_ref};
+use crate::status::{Entry, EntryKind, Status};
 
 /// Where a child's branch begins.
 pub struct ForkPoint {
@@ -18,53 +18,54 @@ pub struct ForkPoint {
 }
 
 impl Repo<'_> {
-    /// Makes the child's branch from the checkout around `dir`, unless it exists, and gives its
-    /// commit. That checkout's index, files and branch are not touched.
-    /// It also gives the submodules and nested repositories whose own changes the commit lacks.
+    /// Makes the child's branch from the checkout around `dir`, unless the branch exists. That
+    /// checkout's index, files and branch are not touched.
     pub fn fork(&self, dir: &Path, child: &Place) -> Result<ForkPoint> {
-        let branch = branch_ref(&child.branch);
-        self.settle_in()?;
-        let has_git = |top: &&Path| top.join(".git").exists();
-        let top = dir.ancestors().find(has_git).context("the parent's checkout is gone")?;
+        self.prepare_root()?;
+        let top = dir
+            .ancestors()
+            .find(|folder| folder.join(".git").exists())
+            .context("the parent's checkout is gone")?;
         let git_dir = Repository::git_dir_of(top)?.unwrap_or_default();
         let status = self.status(top, &git_dir)?;
-        let git = self.strict_git(top).with_config("core.safecrlf=false").amid_changes();
-        let scratch = ScratchIndex::of(git, &git_dir)?;
-        status.index_flags.clear_flags(&scratch.git)?;
-        let nested = status.entries.iter().filter(|entry| entry.kind == Kind::Nested);
-        let nested: Vec<String> =
-            nested.map(|entry| entry.name().trim_end_matches('/').into()).collect();
-        let excluded = nested.iter().map(|path| format!(":(exclude,literal){path}"));
-        scratch.git.clone().subcommand("add --all -- .").args(excluded).run()?;
-        let dirty = scratch
-            .git
-            .clone()
-            .subcommand("diff -z --name-only --ignore-submodules=none")
-            .path_list()?;
-        let dirty = dirty
-            .iter()
-            .filter(|path| top.join(path).is_dir())
-            .map(|path| path.to_string_lossy().into());
-        let left_out =
-            Vec::from_iter(nested.into_iter().chain(dirty).collect::<BTreeSet<String>>());
-        if let Some(pinned) = self.commit_of(&branch)? {
-            return Ok(ForkPoint { commit: pinned, left_out });
+        let git =
+            self.strict_git(top).with_config("core.safecrlf=false").retrying_on_changed_files();
+        let scratch = ScratchIndex::copy_of(git, &git_dir)?;
+        let left_out = stage_all(&scratch, top, &status)?;
+
+        let branch = branch_ref(&child.branch);
+        if let Some(commit) = self.commit_of(&branch)? {
+            return Ok(ForkPoint { commit, left_out });
         }
-        let tree = scratch.git.clone().subcommand("write-tree").text()?;
-        let commit = match &status.head {
-            Some(head)
-                if self.git().subcommand("rev-parse").arg(format!("{head}^{{tree}}")).text()?
-                    == tree =>
-            {
-                head.clone()
-            }
-            head => self.commit_tree(
-                &tree,
-                head.iter(),
-                &format!("The uncommitted work that {} begins with", child.bead),
-            )?,
+        let tree = scratch.git().subcommand("write-tree").text()?;
+        let commit = if let Some(head) = &status.head
+            && self.tree_of(head)? == tree
+        {
+            head.clone()
+        } else {
+            let message = format!("The uncommitted work that {} begins with", child.bead);
+            self.commit_tree(&tree, &status.head, &message)?
         };
+        // The empty old value makes git refuse to move a branch that has appeared meanwhile.
         self.git().without_hooks().subcommand("update-ref").args([&branch, &commit, ""]).run()?;
         Ok(ForkPoint { commit, left_out })
     }
+}
+
+/// Stages every file of the checkout `top`. Returns the inner repositories whose changes could not
+/// be staged, sorted.
+fn stage_all(scratch: &ScratchIndex, top: &Path, status: &Status) -> Result<Vec<String>> {
+    status.index_flags.unhide_files(&scratch.git())?;
+    let mut left_out: BTreeSet<String> =
+        status.entries_of(EntryKind::Nested).map(Entry::name).collect();
+    let exclusions = left_out.iter().map(|path| format!(":(exclude,literal){path}"));
+    scratch.git().subcommand("add --all -- .").args(exclusions).run()?;
+    let unstaged = scratch.git().subcommand("diff -z --name-only --ignore-submodules=none");
+    for path in unstaged.path_list()? {
+        // A folder is a submodule. A file is one that the agent has written again since.
+        if top.join(&path).is_dir() {
+            left_out.insert(path.to_string_lossy().into());
+        }
+    }
+    Ok(left_out.into_iter().collect())
 }

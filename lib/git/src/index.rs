@@ -1,82 +1,146 @@
-//! What `git status` does not show of an index: submodules, and files that are flagged as unchanged.
+//! A checkout's index: what `git status` does not show of it, and copies of it.
 
-use std::fs;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use grid_model::Code;
 use grid_sys::store;
+use tempfile::TempDir;
 
-use crate::call::{Git, fields, path_of};
+use crate::call::{Git, nul_fields, path_of};
 
-const GITLINK: u32 = 0o160000;
-const ASSUME_UNCHANGED: u16 = 0x8000;
-
+/// The entries of an index whose changes `git status` can miss.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct IndexFlags {
-    pub(crate) assumed: Vec<PathBuf>,
-    pub(crate) skipped: Vec<PathBuf>,
+    pub(crate) assume_unchanged: Vec<PathBuf>,
+    pub(crate) skip_worktree: Vec<PathBuf>,
+    /// The submodules, and other repositories that were added as links to one of their commits.
     pub(crate) gitlinks: Vec<PathBuf>,
 }
 
 impl IndexFlags {
-    pub(crate) fn of(git: Git, index: &Path, hash_bytes: usize) -> Result<Self> {
+    pub(crate) fn read(git: Git, index: &Path, hash_bytes: usize) -> Result<Self> {
+        let mut flags = Self::default();
         let bytes = store::found(fs::read(index), index)?.unwrap_or_default();
-        if is_plain(&bytes, hash_bytes).is_some() {
-            return Ok(Self::default());
+        if is_plain(&bytes, hash_bytes) == Some(true) {
+            return Ok(flags);
         }
-        let mut found = Self::default();
         let listing = git.subcommand("ls-files -z -v --stage").or_fail(Code::GitFailed)?.stdout;
-        for row in fields(&listing) {
+        // A row is `TAG MODE ID STAGE\tPATH`.
+        for row in nul_fields(&listing) {
+            let tag = row[0];
             let path = path_of(row.splitn(2, |byte| *byte == b'\t').nth(1).unwrap_or_default());
-            let lists = [
-                (row[0].is_ascii_lowercase(), &mut found.assumed),
-                (row[0].eq_ignore_ascii_case(&b'S'), &mut found.skipped),
-                (row[1..].starts_with(b" 160000"), &mut found.gitlinks),
-            ];
-            lists.into_iter().filter(|(is, _)| *is).for_each(|(_, list)| list.push(path.clone()));
-        }
-        Ok(found)
-    }
-
-    pub(crate) fn has_flags(&self) -> bool {
-        !self.assumed.is_empty() || !self.skipped.is_empty()
-    }
-
-    pub(crate) fn clear_flags(&self, git: &Git) -> Result<()> {
-        for (option, paths) in
-            [("--no-assume-unchanged", &self.assumed), ("--no-skip-worktree", &self.skipped)]
-        {
-            if !paths.is_empty() {
-                git.clone()
-                    .subcommand("update-index")
-                    .args([option, "-z", "--stdin"])
-                    .stdin_paths(paths)
-                    .run()?;
+            if tag.is_ascii_lowercase() {
+                flags.assume_unchanged.push(path.clone());
+            }
+            if tag.eq_ignore_ascii_case(&b'S') {
+                flags.skip_worktree.push(path.clone());
+            }
+            if row[1..].starts_with(b" 160000") {
+                flags.gitlinks.push(path);
             }
         }
-        Ok(())
+        Ok(flags)
+    }
+
+    /// Whether git has been told not to look at some file.
+    pub(crate) fn hides_files(&self) -> bool {
+        !self.assume_unchanged.is_empty() || !self.skip_worktree.is_empty()
+    }
+
+    /// Takes the flags that hide files off the index that `git` uses.
+    pub(crate) fn unhide_files(&self, git: &Git) -> Result<()> {
+        clear_flag(git, "--no-assume-unchanged", &self.assume_unchanged)?;
+        clear_flag(git, "--no-skip-worktree", &self.skip_worktree)
     }
 }
 
-/// Proves that an index has no oddity, which saves a run of git for nearly every worktree. It knows
-/// only version 2 of the format (see gitformat-index), which cannot hold the skip-worktree flag.
-fn is_plain(index: &[u8], hash_bytes: usize) -> Option<()> {
-    let number =
-        |bytes: &[u8], at: usize| Some(u32::from_be_bytes(bytes.get(at..at + 4)?.try_into().ok()?));
-    let body = index.strip_prefix(b"DIRC\0\0\0\x02")?;
-    let mut rest = body.get(4..body.len().checked_sub(hash_bytes)?)?;
-    for _ in 0..number(body, 0)? {
-        let flags = number(rest, 38 + hash_bytes)? as u16;
-        let name = usize::from(flags & 0xfff);
-        if flags & ASSUME_UNCHANGED != 0 || name == 0xfff || number(rest, 24)? == GITLINK {
-            return None;
+fn clear_flag(git: &Git, option: &str, paths: &[PathBuf]) -> Result<()> {
+    if paths.is_empty() {
+        return Ok(());
+    }
+    git.clone().subcommand("update-index").args([option, "-z", "--stdin"]).stdin_paths(paths).run()
+}
+
+// The layout of an index, from gitformat-index(5). An entry is ten numbers, an object id, two bytes
+// of flags and a name, padded with NULs to a multiple of eight bytes.
+const VERSION_2_SIGNATURE: &[u8] = b"DIRC\0\0\0\x02";
+const MODE_OFFSET: usize = 24;
+const ID_OFFSET: usize = 40;
+const GITLINK_MODE: u32 = 0o160000;
+const ASSUME_UNCHANGED_FLAG: u16 = 0x8000;
+/// The bits of the flags that give the name's length. All are set for a name that is longer still.
+const NAME_LENGTH_MASK: u16 = 0xfff;
+
+/// Whether the index provably has no [`IndexFlags`], which saves a run of git for nearly every
+/// worktree. Returns `None` for an index that is cut short, or of a version other than 2. Version 2
+/// cannot hold the skip-worktree flag.
+fn is_plain(index: &[u8], hash_bytes: usize) -> Option<bool> {
+    let body = index.strip_prefix(VERSION_2_SIGNATURE)?;
+    let entry_count = u32_at(body, 0)?;
+    let checksum_offset = body.len().checked_sub(hash_bytes)?;
+    let mut rest = body.get(4..checksum_offset)?;
+    let flags_offset = ID_OFFSET + hash_bytes;
+    for _ in 0..entry_count {
+        let flags = u16::from_be_bytes(*rest.get(flags_offset..)?.first_chunk()?);
+        let name_length = flags & NAME_LENGTH_MASK;
+        if flags & ASSUME_UNCHANGED_FLAG != 0
+            || name_length == NAME_LENGTH_MASK
+            || u32_at(rest, MODE_OFFSET)? == GITLINK_MODE
+        {
+            return Some(false);
         }
-        rest = rest.get((42 + hash_bytes + name + 8) & !7..)?;
+        let length_with_one_nul = flags_offset + 2 + usize::from(name_length) + 1;
+        rest = rest.get(length_with_one_nul.next_multiple_of(8)..)?;
     }
-    // An extension that starts in lower case changes what the entries mean.
-    while let Some(first) = rest.first() {
-        rest = rest.get(8 + number(rest, 4)? as usize..).filter(|_| first.is_ascii_uppercase())?;
+    // An extension is four letters, a length and its data. If the first letter is not a capital,
+    // the extension changes what the entries mean.
+    while let Some(first_letter) = rest.first() {
+        if !first_letter.is_ascii_uppercase() {
+            return Some(false);
+        }
+        rest = rest.get(8 + u32_at(rest, 4)? as usize..)?;
     }
-    Some(())
+    Some(true)
+}
+
+fn u32_at(bytes: &[u8], offset: usize) -> Option<u32> {
+    Some(u32::from_be_bytes(*bytes.get(offset..)?.first_chunk()?))
+}
+
+/// A copy of a checkout's index, which can be changed without leaving a trace.
+pub(crate) struct ScratchIndex {
+    git: Git,
+    _folder: TempDir,
+}
+
+impl ScratchIndex {
+    /// Copies the index in `git_dir`. If that folder has none, the scratch index starts empty.
+    pub(crate) fn copy_of(git: Git, git_dir: &Path) -> Result<Self> {
+        let folder = TempDir::new().context("cannot make a temporary folder")?;
+        let index = git_dir.join("index");
+        let copy = folder.path().join("index");
+        copy_index(&index, &copy)?;
+        Ok(Self { git: git.env("GIT_INDEX_FILE", copy), _folder: folder })
+    }
+
+    /// A git command that uses the copy. It must be run before this value is dropped.
+    pub(crate) fn git(&self) -> Git {
+        self.git.clone()
+    }
+}
+
+/// Moves an index, if there is one. The worktrees folder and git's own folder may be on two
+/// filesystems.
+pub(crate) fn move_index(from: &Path, to: &Path) -> Result<()> {
+    fs::rename(from, to).or_else(|_| copy_index(from, to))
+}
+
+fn copy_index(from: &Path, to: &Path) -> Result<()> {
+    if store::found(fs::copy(from, to), from)?.is_some() {
+        // git reads again each file that is as new as the index, so the copy must be no newer.
+        File::open(to)?.set_modified(fs::metadata(from)?.modified()?)?;
+    }
+    Ok(())
 }

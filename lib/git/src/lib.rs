@@ -1,7 +1,10 @@
-//! Worktrees: providing them, landing their work and reaping them.
+//! Worktrees: provisioning them, landing their work and reaping them.
 //!
 //! All of it goes through the `git` program, so that hooks, signing, credentials and filters behave
 //! as the user set them up.
+//!
+//! Start with [`Repo`], which most modules add methods to. `provision`, `land` and `reap` are the
+//! three stages of a worktree's life, and the other modules are what those stages share.
 
 mod call;
 mod config;
@@ -11,27 +14,31 @@ mod fork;
 mod generated_files;
 mod index;
 mod land;
+mod marker;
+mod merged;
 mod parallel;
-mod proof;
 mod provision;
 mod reap;
+mod registration;
 mod repo;
 mod review;
-mod shared;
-mod stale;
+mod round;
+mod shared_history;
+mod stale_locks;
 mod status;
 mod tree;
 mod upstream;
 
 pub use fork::ForkPoint;
 pub use land::{Committed, Landing, RemoteBranch, Verification};
+pub use marker::noted_worktree;
+pub use merged::MergedHeads;
 pub use provision::{Freshness, RegisteredRoot, RootReport, add};
 pub use reap::{
-    GateName, MergedHeads, Overview, Reaped, Reaping, SWEEP_ROLE, SalvageEntry, WorktreeContents,
-    batch_size, disk_usage, salvage, sweep_later, vanished,
+    GateName, Overview, Reaped, Reaping, SWEEP_ROLE, SalvageEntry, WorktreeContents, batch_size,
+    disk_usage, salvage, sweep_later, vanished,
 };
 pub use repo::Repo;
 pub use review::{ProposedBranch, RemoteSnapshot};
-pub use stale::clear_stale_locks;
-pub use tree::noted_worktree;
+pub use stale_locks::clear_stale_locks;
 pub use upstream::Base;

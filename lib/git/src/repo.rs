@@ -1,19 +1,20 @@
 //! A substation's repository, and the lock under which its shared parts change.
 
 use std::collections::HashMap;
-use std::fs::{self, OpenOptions};
-use std::io::Write;
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use grid_model::Code;
-use grid_station::{Station, Substation};
-use grid_sys::{Lock, Output, store};
+use grid_station::{Repository, Station, Substation};
+use grid_sys::{Lock, Output};
 
 use crate::call::Git;
 use crate::config::Config;
-use crate::stale::Scope;
+use crate::registration;
+use crate::stale_locks::GitLocks;
 
+/// A substation's repository, with git's configuration as it was when the repository was opened.
 pub struct Repo<'a> {
     pub(crate) station: &'a Station,
     pub(crate) substation: Substation,
@@ -28,135 +29,156 @@ pub(crate) struct Tip {
 }
 
 impl<'a> Repo<'a> {
+    /// Reads git's configuration, and refuses a checkout that has been turned bare by mistake.
     pub fn open(station: &'a Station, substation: &Substation) -> Result<Self> {
         let repository = &substation.repository;
-        let config =
-            Config::read(Git::at(station, &repository.root, Scope(repository.common.clone())))?;
+        let config = Config::read(Git::at(station, &repository.root, GitLocks::of(repository)))?;
         let repo = Self { station, substation: substation.clone(), config };
         repo.ensure_not_bare(&repo.config, "")?;
         Ok(repo)
     }
 
-    /// Opens a repository without its settings, which is good for [`find`](Self::find) alone. The two
-    /// that could make a worktree unsafe count only in the repository's own file, and this gives
-    /// nothing unless that file plainly has neither.
-    pub(crate) fn open_for_finding(station: &'a Station, substation: &Substation) -> Option<Self> {
-        let own =
-            fs::read_to_string(substation.repository.common.join("config")).ok()?.to_lowercase();
-        let is_doubtful = |line: &str| {
-            line.contains("worktreeconfig")
-                || line.contains("bare") && line.trim() != "bare = false"
-        };
-        let config = Config::default();
-        (!own.lines().any(is_doubtful)).then(|| Self {
-            station,
-            substation: substation.clone(),
-            config,
-        })
+    /// Opens a repository without running git. The result is good for [`find`](Self::find) alone.
+    ///
+    /// Two settings could make a worktree unsafe: `extensions.worktreeConfig` and `core.bare`. They
+    /// count only in the repository's own file, so this returns `None` unless that file plainly has
+    /// neither.
+    pub(crate) fn open_without_config(
+        station: &'a Station,
+        substation: &Substation,
+    ) -> Option<Self> {
+        let own_file = fs::read_to_string(substation.repository.common.join("config")).ok()?;
+        for line in own_file.to_lowercase().lines() {
+            let may_be_bare = line.contains("bare") && line.trim() != "bare = false";
+            if may_be_bare || line.contains("worktreeconfig") {
+                return None;
+            }
+        }
+        Some(Self { station, substation: substation.clone(), config: Config::default() })
     }
 
+    pub(crate) fn repository(&self) -> &Repository {
+        &self.substation.repository
+    }
+
+    /// The root checkout.
     pub(crate) fn root(&self) -> &Path {
-        &self.substation.repository.root
+        &self.repository().root
     }
 
-    pub(crate) fn common(&self) -> &Path {
-        &self.substation.repository.common
+    /// The git directory that all of the repository's worktrees share.
+    pub(crate) fn common_dir(&self) -> &Path {
+        &self.repository().common
     }
 
-    pub(crate) fn state(&self) -> PathBuf {
-        self.substation.repository.state()
+    /// The folder in which grid keeps what it knows of this repository.
+    pub(crate) fn state_dir(&self) -> PathBuf {
+        self.repository().state()
     }
 
-    pub(crate) fn scope(&self) -> Scope {
-        Scope(self.common().into())
-    }
-
+    /// A git command that runs in the root checkout.
     pub(crate) fn git(&self) -> Git {
         self.git_at(self.root())
     }
 
+    /// A git command that runs in the checkout `top`.
     pub(crate) fn git_at(&self, top: &Path) -> Git {
-        Git::at(self.station, top, self.scope())
+        Git::at(self.station, top, GitLocks::of(self.repository()))
     }
 
-    /// Fetches, and changes to the list of worktrees, fail when they overlap. No hook runs under it.
+    /// A git command that runs no hook, and has its objects and refs on the disk when it ends.
+    pub(crate) fn durable_git(&self) -> Git {
+        self.git().without_hooks().with_config("core.fsync=committed")
+    }
+
+    /// Takes the repository's lock. Fetches, and changes to the list of worktrees, need it because
+    /// git fails when they overlap. No hook may run under it.
     pub(crate) fn lock(&self) -> Result<Lock> {
-        let busy =
-            || Code::Busy.error(format!("another grid tool is holding {}", self.root().display()));
-        let path = self.state().join("locks/repository");
-        Ok(Lock::take_within(&path, 2 * self.station.settings.git.timeout.0)?.ok_or_else(busy)?)
+        let path = self.state_dir().join("locks/repository");
+        let Some(lock) = Lock::take_within(&path, 2 * self.station.settings.git.timeout.0)? else {
+            let root = self.root().display();
+            bail!(Code::Busy.error(format!("another grid tool is holding {root}")));
+        };
+        Ok(lock)
     }
 
-    /// Runs a command under the lock. One that trips over what a killed `add` left is run again.
+    /// Runs a command under the repository's lock. If the command fails and a killed `add` has left
+    /// incomplete registrations, those are deleted and the command is run again.
     pub(crate) fn run_locked(&self, git: Git, _lock: &Lock) -> Result<Output> {
         let output = git.clone().output()?;
-        if !output.status.success() && self.drop_torn_registrations()? {
-            git.output()
-        } else {
-            Ok(output)
+        if !output.status.success() && registration::delete_incomplete(self.repository())? > 0 {
+            return git.output();
         }
+        Ok(output)
     }
 
-    /// Looks again, after `hooks` have run, at whether the repository has turned bare.
-    pub(crate) fn ensure_still_not_bare(&self, hooks: &str) -> Result<()> {
-        self.ensure_not_bare(&Config::read(self.git())?, &format!(" while {hooks} ran"))
+    /// Checks that the repository has not turned bare while `hook` ran.
+    pub(crate) fn ensure_still_not_bare(&self, hook: &str) -> Result<()> {
+        self.ensure_not_bare(&Config::read(self.git())?, &format!(" while {hook} ran"))
     }
 
     fn ensure_not_bare(&self, config: &Config, when: &str) -> Result<()> {
-        // One that was bare from the start has no index.
-        if config.is_on("core.bare") && self.common().join("index").exists() {
-            bail!(
-                Code::RepositoryBare
-                    .error(format!("core.bare was set to true in {}{when}", self.root().display()))
-                    .hint("a hook that runs `git init` with git's GIT_DIR still set does that: unset it there, then run `git config core.bare false`")
-            );
+        // A repository that was bare from the start has no index, and is fine.
+        if config.is_on("core.bare") && self.common_dir().join("index").exists() {
+            let message = format!("core.bare was set to true in {}{when}", self.root().display());
+            let hint = "a hook that runs `git init` with git's GIT_DIR still set does that: \
+                        unset it there, then run `git config core.bare false`";
+            bail!(Code::RepositoryBare.error(message).hint(hint));
         }
         Ok(())
     }
 
-    /// Who commits are made as.
+    /// The author of new commits, as `NAME <ADDRESS>`. Fails unless git knows a committer too.
     pub fn identity(&self) -> Result<String> {
-        let mut identity = String::new();
-        for role in ["GIT_COMMITTER_IDENT", "GIT_AUTHOR_IDENT"] {
-            let output = self.git().subcommand("var").arg(role).output()?;
-            if !output.status.success() {
-                bail!(
-                    Code::NoIdentity
-                        .error("git does not know who you are, so nothing could be committed")
-                        .hint("run `git config --global user.name NAME` and `git config --global user.email ADDRESS`")
-                );
-            }
-            identity = output.text().split_inclusive('>').next().unwrap_or("").into();
-        }
-        Ok(identity)
+        self.identity_in("GIT_COMMITTER_IDENT")?;
+        self.identity_in("GIT_AUTHOR_IDENT")
     }
 
-    /// Those of the refs that exist. A name that ends in a slash stands for all below it.
+    fn identity_in(&self, variable: &str) -> Result<String> {
+        let output = self.git().subcommand("var").arg(variable).output()?;
+        if !output.status.success() {
+            let message = "git does not know who you are, so nothing could be committed";
+            let hint = "run `git config --global user.name NAME` and \
+                        `git config --global user.email ADDRESS`";
+            bail!(Code::NoIdentity.error(message).hint(hint));
+        }
+        // The time follows the address.
+        Ok(output.text().split_inclusive('>').next().unwrap_or("").into())
+    }
+
+    /// Those of the refs that exist, by their full names. A name that ends in a slash stands for
+    /// all refs below it.
     pub(crate) fn tips(
         &self,
         refs: impl IntoIterator<Item = String>,
     ) -> Result<HashMap<String, Tip>> {
-        let format = "--format=%(refname) %(objectname) %(worktreepath)%00";
         let output = self
             .git()
             .subcommand("for-each-ref")
-            .arg(format)
+            .arg("--format=%(refname) %(objectname) %(worktreepath)%00")
             .args(refs)
             .or_fail(Code::GitFailed)?;
-        // git skips a broken ref with a warning, which would make it look absent.
+        // git skips a broken ref with a warning, which would make the ref look absent.
         if output.stderr.contains("broken ref") {
             bail!(output.failure(Code::GitFailed));
         }
-        let listing = output.text();
-        let tips = listing.split('\0').filter_map(|row| {
-            let (name, rest) = row.trim_start().split_once(' ')?;
-            let (sha, worktree) = rest.split_once(' ')?;
-            let worktree = (!worktree.is_empty()).then(|| worktree.into());
-            Some((name.into(), Tip { sha: sha.into(), worktree }))
-        });
-        Ok(tips.collect())
+        let mut tips = HashMap::new();
+        for row in output.text().split('\0') {
+            let Some((name, rest)) = row.trim_start().split_once(' ') else { continue };
+            let Some((sha, worktree)) = rest.split_once(' ') else { continue };
+            let worktree = if worktree.is_empty() { None } else { Some(worktree.into()) };
+            tips.insert(name.into(), Tip { sha: sha.into(), worktree });
+        }
+        Ok(tips)
     }
 
+    /// The tip of a local branch, if the branch exists.
+    pub(crate) fn branch_tip(&self, branch: &str) -> Result<Option<Tip>> {
+        let name = branch_ref(branch);
+        Ok(self.tips([name.clone()])?.remove(&name))
+    }
+
+    /// The commit that a ref or an id names, if git has it.
     pub(crate) fn commit_of(&self, name: &str) -> Result<Option<String>> {
         self.git()
             .subcommand("rev-parse -q --verify --end-of-options")
@@ -164,49 +186,58 @@ impl<'a> Repo<'a> {
             .optional_text()
     }
 
+    /// The id of a commit's tree.
+    pub(crate) fn tree_of(&self, commit: &str) -> Result<String> {
+        self.git().subcommand("rev-parse").arg(tree_revision(commit)).text()
+    }
+
+    /// Whether `newer` contains `older`. A commit counts as its own ancestor.
     pub(crate) fn is_ancestor(&self, older: &str, newer: &str) -> Result<bool> {
-        Ok(older == newer
-            || self
-                .git()
-                .subcommand("merge-base --is-ancestor")
-                .args([older, newer])
-                .optional_output()?
-                .is_some())
+        if older == newer {
+            return Ok(true);
+        }
+        self.git().subcommand("merge-base --is-ancestor").args([older, newer]).says_yes()
     }
 
     pub(crate) fn merge_base(&self, one: &str, other: &str) -> Result<Option<String>> {
         self.git().subcommand("merge-base").args([one, other]).optional_text()
     }
 
-    /// Keeps the worktrees folder out of the root checkout's status, and lets tools that start in a
-    /// worktree find the station.
-    pub(crate) fn settle_in(&self) -> Result<()> {
-        self.substation.repository.point_to(&self.station.repository)?;
-        let Ok(inside) = self.substation.worktrees.strip_prefix(self.root()) else { return Ok(()) };
-        let escaped = |c| ["\\*?[".contains(c).then_some('\\'), Some(c)];
-        let pattern = format!(
-            "/{}/",
-            inside.to_string_lossy().chars().flat_map(escaped).flatten().collect::<String>()
-        );
-        let path = self.common().join("info/exclude");
-        let missing = || -> Result<Option<String>> {
-            let known = store::found(fs::read(&path), &path)?.unwrap_or_default();
-            let is_known = String::from_utf8_lossy(&known).lines().any(|line| line == pattern);
-            let gap = if known.last().is_none_or(|last| *last == b'\n') { "" } else { "\n" };
-            Ok((!is_known).then(|| format!("{gap}{pattern}\n")))
-        };
-        if missing()?.is_none() {
-            return Ok(());
+    /// Makes a commit for grid's own use, and returns its id. The commit is made in grid's name and
+    /// is not signed, so it needs neither the user's identity nor the user's key.
+    pub(crate) fn commit_tree(
+        &self,
+        tree: &str,
+        parents: impl IntoIterator<Item = impl AsRef<str>>,
+        message: &str,
+    ) -> Result<String> {
+        let mut git = self
+            .durable_git()
+            .env("GIT_AUTHOR_NAME", "grid")
+            .env("GIT_AUTHOR_EMAIL", "grid")
+            .env("GIT_COMMITTER_NAME", "grid")
+            .env("GIT_COMMITTER_EMAIL", "grid")
+            .subcommand("commit-tree --no-gpg-sign")
+            .args(["-m", message, tree]);
+        for parent in parents {
+            git = git.args(["-p", parent.as_ref()]);
         }
-        let (_lock, line) = (self.lock()?, missing()?.unwrap_or_default());
-        fs::create_dir_all(self.common().join("info"))
-            .and_then(|()| {
-                OpenOptions::new().append(true).create(true).open(&path)?.write_all(line.as_bytes())
-            })
-            .with_context(|| format!("cannot write {}", path.display()))
+        git.text()
     }
 }
 
+/// The full name of a branch's ref.
 pub(crate) fn branch_ref(branch: &str) -> String {
     format!("refs/heads/{branch}")
+}
+
+/// The revision that names a commit's tree.
+pub(crate) fn tree_revision(commit: &str) -> String {
+    format!("{commit}^{{tree}}")
+}
+
+/// The branch that is checked out where `git` runs. A detached `HEAD` has none.
+pub(crate) fn current_branch(git: Git) -> Result<Option<String>> {
+    let name = git.subcommand("symbolic-ref -q HEAD").optional_text()?;
+    Ok(name.and_then(|name| name.strip_prefix("refs/heads/").map(String::from)))
 }

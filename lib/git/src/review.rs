@@ -1,23 +1,36 @@
-//! Pushed branches that wait for a merge, as git alone sees them, and getting back to work on one.
+//! Pushed branches that wait for a merge, as git alone sees them when there is no forge.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use grid_model::Code;
 use grid_model::pr::{Mergeable, Pr, PrState, Report};
-use grid_station::Place;
-use grid_sys::Lock;
+use grid_model::{BRANCH_PREFIX, Code};
 
-use crate::call::fields;
-use crate::repo::branch_ref;
-use crate::shared::branch_rewritten;
-use crate::{Base, Repo};
+use crate::call::nul_fields;
+use crate::parallel;
+use crate::repo::{Repo, Tip, branch_ref};
+use crate::upstream::Base;
 
-/// The remote's base and branches at one moment. Asking for it fetches nothing.
+/// The remote's base and branches at one moment.
 pub struct RemoteSnapshot {
     base: Base,
-    heads: std::collections::HashMap<String, String>,
+    /// The commit of each branch, by full ref name.
+    heads: HashMap<String, String>,
+}
+
+impl RemoteSnapshot {
+    /// A key for caching. What [`Repo::proposals`] says of a branch stays true for as long as this
+    /// key stays the same.
+    pub fn state_of(&self, branch: &str) -> String {
+        let base_tip = self.tip_of(&self.base.branch).unwrap_or("gone");
+        let branch_tip = self.tip_of(branch).unwrap_or("gone");
+        format!("{base_tip} {branch_tip}")
+    }
+
+    fn tip_of(&self, branch: &str) -> Option<&str> {
+        self.heads.get(&branch_ref(branch)).map(String::as_str)
+    }
 }
 
 /// A branch that may have been pushed for review.
@@ -27,145 +40,126 @@ pub struct ProposedBranch<'a> {
     pub last_seen: Option<&'a str>,
 }
 
-impl RemoteSnapshot {
-    /// What is known of a branch stays true for as long as this stays the same.
-    pub fn state_of(&self, branch: &str) -> String {
-        let tip = |name: &str| self.heads.get(&branch_ref(name)).map_or("gone", String::as_str);
-        format!("{} {}", tip(&self.base.branch), tip(branch))
-    }
+/// What has been fetched of the base and of grid's branches.
+struct Fetched<'a> {
+    base: &'a Base,
+    base_tip: String,
+    /// The remote-tracking refs, by full name.
+    tips: HashMap<String, Tip>,
+    /// The tips that are the base's tip with more commits on top.
+    ahead_of_base: HashSet<String>,
 }
 
 impl Repo<'_> {
+    /// Asks the remote where its branches are. Fetches nothing.
     pub fn remote_now(&self) -> Result<RemoteSnapshot> {
         Ok(RemoteSnapshot { base: self.base()?, heads: self.remote_heads()? })
     }
 
-    /// How each branch stands against the base. With it comes the commit at which it was last seen,
-    /// for the case that it has been deleted. Gives nothing for one that never was there.
+    /// Describes each branch as a pull request to the base. A branch that the remote does not have,
+    /// and that was never seen, has none.
     pub fn proposals(
         &self,
         remote: &RemoteSnapshot,
         branches: &[ProposedBranch],
     ) -> Result<Vec<Option<Pr>>> {
-        let mirror = |name: &str| remote.base.tracking_ref_of(name);
-        let names = || [mirror("grid/"), remote.base.tracking_ref()];
-        let mut tips = self.tips(names())?;
-        let is_current = |name: &str| {
-            tips.get(&mirror(name)).map(|tip| &tip.sha) == remote.heads.get(&branch_ref(name))
+        let fetched = self.fetch_if_behind(remote, branches)?;
+        parallel::map(branches, |branch| self.proposal(&fetched, branch)).into_iter().collect()
+    }
+
+    fn fetch_if_behind<'r>(
+        &self,
+        remote: &'r RemoteSnapshot,
+        branches: &[ProposedBranch],
+    ) -> Result<Fetched<'r>> {
+        let base = &remote.base;
+        let grid_refs = base.tracking_ref_of(BRANCH_PREFIX);
+        let refs = [grid_refs.clone(), base.tracking_ref()];
+        let mut tips = self.tips(refs.clone())?;
+        let is_current = |branch: &str| {
+            let fetched = tips.get(&base.tracking_ref_of(branch)).map(|tip| tip.sha.as_str());
+            fetched == remote.tip_of(branch)
         };
-        if !is_current(&remote.base.branch)
-            || !branches.iter().all(|branch| is_current(branch.name))
-        {
+        if !is_current(&base.branch) || !branches.iter().all(|branch| is_current(branch.name)) {
             self.fetch(Duration::ZERO)?;
-            tips = self.tips(names())?;
+            tips = self.tips(refs)?;
         }
-        let base_tip = self.base_tip(&remote.base)?;
+        let base_tip = self.base_tip(base)?;
         // Most branches simply go on from the base, and one call shows which.
-        let ahead = self
+        let mut ahead_of_base: HashSet<String> = self
             .git()
-            .subcommand("for-each-ref --format=%(objectname) --contains")
-            .arg(&base_tip)
-            .arg(mirror("grid/"));
-        let ahead: HashSet<_> = ahead.lines()?.into_iter().filter(|tip| *tip != base_tip).collect();
-        let judge = |ProposedBranch { name: branch, last_seen: seen_at }: &ProposedBranch| {
-            let tip = tips.get(&mirror(branch)).map(|tip| tip.sha.clone());
-            let Some(head) = tip.clone().or(seen_at.map(String::from)) else { return Ok(None) };
-            let mut report = Report { head, base: remote.base.branch.clone(), ..Report::default() };
-            let is_ahead = tip.is_some() && ahead.contains(&report.head);
-            let is_known = tip.is_some() || self.commit_of(&report.head)?.is_some();
-            let is_merged = !is_ahead
-                && is_known
-                && self.is_merged(&report.head, &base_tip)?
-                && !self.is_empty(&report.head, &base_tip)?;
-            let state = match tip {
-                _ if is_merged => PrState::Merged,
-                None => PrState::Closed,
-                Some(_) => {
-                    report.conflicts = if is_ahead {
-                        Vec::new()
-                    } else {
-                        self.conflicts(&base_tip, &report.head)?
-                    };
-                    report.mergeable = if report.conflicts.is_empty() {
-                        Mergeable::Clean
-                    } else {
-                        Mergeable::Conflict
-                    };
-                    PrState::Open
-                }
-            };
-            Ok(Some(Pr { state, report: Some(report), ..Pr::default() }))
+            .subcommand("for-each-ref --format=%(objectname)")
+            .args(["--contains", &base_tip, &grid_refs])
+            .lines()?;
+        ahead_of_base.remove(&base_tip);
+        Ok(Fetched { base, base_tip, tips, ahead_of_base })
+    }
+
+    fn proposal(&self, fetched: &Fetched, branch: &ProposedBranch) -> Result<Option<Pr>> {
+        let Fetched { base, base_tip, tips, ahead_of_base } = fetched;
+        let tip = tips.get(&base.tracking_ref_of(branch.name)).map(|tip| tip.sha.as_str());
+        let Some(head) = tip.or(branch.last_seen) else { return Ok(None) };
+        let mut report =
+            Report { head: head.into(), base: base.branch.clone(), ..Report::default() };
+        let state = if tip.is_none() {
+            let is_known = self.commit_of(head)?.is_some();
+            if is_known && self.counts_as_merged(head, base_tip)? {
+                PrState::Merged
+            } else {
+                PrState::Closed
+            }
+        } else if ahead_of_base.contains(head) {
+            report.mergeable = Mergeable::Clean;
+            PrState::Open
+        } else if self.counts_as_merged(head, base_tip)? {
+            PrState::Merged
+        } else {
+            report.conflicts = self.conflicts(base_tip, head)?;
+            report.mergeable =
+                if report.conflicts.is_empty() { Mergeable::Clean } else { Mergeable::Conflict };
+            PrState::Open
         };
-        crate::parallel::map(branches, judge).into_iter().collect()
+        Ok(Some(Pr { state, report: Some(report), ..Pr::default() }))
     }
 
-    /// The paths in which a commit conflicts with the remote's branch `base` as it is now.
-    pub fn conflicts_with(&self, base: &str, head: &str, age: Duration) -> Result<Vec<String>> {
-        let base_tip = self.base_tip(&self.fetch_base(base, age)?)?;
-        self.commit_of(head)?.map_or(Ok(Vec::new()), |head| self.conflicts(&base_tip, &head))
+    fn counts_as_merged(&self, head: &str, base_tip: &str) -> Result<bool> {
+        Ok(self.is_merged(head, base_tip)? && !self.commits_cancel_out(head, base_tip)?)
     }
 
-    fn conflicts(&self, one: &str, other: &str) -> Result<Vec<String>> {
+    /// The paths in which `head` conflicts with the remote's branch `base`. A fetch that is no
+    /// older than `fetch_age` is reused.
+    pub fn conflicts_with(
+        &self,
+        base: &str,
+        head: &str,
+        fetch_age: Duration,
+    ) -> Result<Vec<String>> {
+        let base_tip = self.base_tip(&self.fetch_base(base, fetch_age)?)?;
+        match self.commit_of(head)? {
+            Some(head) => self.conflicts(&base_tip, &head),
+            None => Ok(Vec::new()),
+        }
+    }
+
+    /// The paths in which two commits conflict.
+    pub(crate) fn conflicts(&self, one: &str, other: &str) -> Result<Vec<String>> {
         let output = self
             .git()
             .subcommand("merge-tree --write-tree --name-only --no-messages -z")
             .args([one, other])
             .output()?;
-        match output.status.code() {
-            Some(0) => Ok(Vec::new()),
-            // The merged tree comes first. Some conflicts, as of a moved folder, name no path.
-            Some(1) if !output.stdout.is_empty() => {
-                let paths: Vec<String> = fields(&output.stdout)
-                    .skip(1)
-                    .map(|path| String::from_utf8_lossy(path).into())
-                    .collect();
-                Ok(if paths.is_empty() { vec![".".into()] } else { paths })
-            }
-            _ => Err(output.failure(Code::GitFailed).into()),
+        if output.status.success() {
+            return Ok(Vec::new());
         }
-    }
-}
-
-impl<'a> Repo<'a> {
-    /// Fetches, and brings into a worktree what others have done to its branch, where git can do
-    /// that by itself. A conflict is left to the agent, and landing overwrites nothing.
-    pub fn catch_up(&'a self, place: &Place, _step: &Lock) -> Result<()> {
-        let mut tree = self.ready_tree(place)?;
-        let base = self.fetch_base(&tree.marker.base, Duration::ZERO)?;
-        let (mirror, status) = (base.tracking_ref_of(&place.branch), tree.status()?);
-        let (Some(theirs), Some(ours)) = (self.commit_of(&mirror)?, &status.head) else {
-            return Ok(());
-        };
-        let is_fit = || {
-            status.branch.as_ref() == Some(&place.branch)
-                && tree.ensure_no_unfinished_operation(Some(&status)).is_ok()
-        };
-        let has_theirs = if let Some(shared) = self.forced_off(place, &base, ours, &theirs)? {
-            // The reaper salvages what the reflog names.
-            let follow =
-                tree.git().with_config("core.logAllRefUpdates=true").subcommand("reset -q --keep");
-            let has_followed = is_fit()
-                && self.is_ancestor(ours, &shared)?
-                && tree.classify(&status)?.work.is_empty()
-                && follow.args([&theirs, "--"]).output()?.status.success();
-            if !has_followed {
-                bail!(branch_rewritten(place, &base, &shared));
-            }
-            true
-        } else {
-            let merge = tree
-                .git()
-                .subcommand("merge -q --ff --no-edit --no-autostash --no-squash --commit");
-            self.is_ancestor(&theirs, ours)?
-                || is_fit()
-                    && self.conflicts(ours, &theirs)?.is_empty()
-                    && merge.arg(&mirror).output()?.status.success()
-        };
-        if has_theirs {
-            self.record_shared_head(place, &theirs)?;
-            tree.marker.built_on = Some(theirs);
-            tree.save_marker()?;
+        // After a conflict git exits 1 and prints the merged tree's id, and then the paths.
+        if output.status.code() != Some(1) || output.stdout.is_empty() {
+            bail!(output.failure(Code::GitFailed));
         }
-        Ok(())
+        let paths: Vec<String> = nul_fields(&output.stdout)
+            .skip(1)
+            .map(|path| String::from_utf8_lossy(path).into())
+            .collect();
+        // Some conflicts, such as that of a moved folder, name no path.
+        Ok(if paths.is_empty() { vec![".".into()] } else { paths })
     }
 }

@@ -1,20 +1,19 @@
-//! What differs in a checkout, seen so that no setting and no index flag can hide anything.
+//! What differs in a checkout, read so that no setting and no index flag can hide anything.
 
-use std::fs::{self, File};
+use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use grid_model::{Code, text};
 use grid_station::Repository;
-use grid_sys::store;
-use tempfile::TempDir;
 
-use crate::Repo;
-use crate::call::{Git, fields, path_of};
-use crate::index::IndexFlags;
+use crate::call::{Git, nul_fields, path_of};
+use crate::index::{IndexFlags, ScratchIndex};
+use crate::repo::Repo;
 
-const DISTRUST: [&str; 6] = [
+/// Overrides for the settings with which git would trust a cache, and not look at a file.
+const STRICT_CONFIG: [&str; 6] = [
     "core.fsmonitor=false",
     "core.untrackedCache=false",
     "core.ignoreStat=false",
@@ -23,202 +22,245 @@ const DISTRUST: [&str; 6] = [
     "core.splitIndex=false",
 ];
 
+/// What `git status` warns of when it skips something that it cannot read.
+const UNREADABLE_WARNINGS: [&str; 4] =
+    ["could not open", "could not stat", "Permission denied", "Input/output error"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum EntryKind {
     Changed {
+        /// Whether the index differs from `HEAD`.
         staged: bool,
+        /// Whether the file is in the index and not on the disk.
         deleted: bool,
     },
     Unmerged,
     Untracked,
-    /// An ignored file outside any ignored folder. Such folders are caches, and are not listed.
+    /// An ignored file outside any ignored folder.
     Ignored,
-    /// A repository that git does not track, or a submodule with files that are not committed in it.
+    /// A repository that git does not track, or a submodule with files that are not committed in
+    /// it.
     Nested,
 }
 
+/// A path that differs from `HEAD`.
 #[derive(Clone, Debug)]
 pub(crate) struct Entry {
+    /// The path from the top of the checkout.
     pub(crate) path: PathBuf,
-    pub(crate) kind: Kind,
+    pub(crate) kind: EntryKind,
 }
 
 impl Entry {
+    /// The path as text, which is how markers store it and how messages show it.
     pub(crate) fn name(&self) -> String {
         self.path.to_string_lossy().into_owned()
     }
 
     pub(crate) fn is_staged(&self) -> bool {
-        matches!(self.kind, Kind::Changed { staged: true, .. })
+        matches!(self.kind, EntryKind::Changed { staged: true, .. })
     }
+}
+
+/// The [`name`](Entry::name) of each entry.
+pub(crate) fn names_of<C: FromIterator<String>>(entries: &[&Entry]) -> C {
+    entries.iter().map(|entry| entry.name()).collect()
+}
+
+/// A submodule that is checked out.
+#[derive(Debug)]
+pub(crate) struct Submodule {
+    /// The path from the top of the outermost checkout.
+    pub(crate) path: PathBuf,
+    pub(crate) git_dir: PathBuf,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Status {
-    /// Absent on a branch with no commit.
+    /// The commit of `HEAD`. A branch with no commit has none.
     pub(crate) head: Option<String>,
-    /// Absent when detached.
+    /// The branch that is checked out. A detached `HEAD` has none.
     pub(crate) branch: Option<String>,
     pub(crate) entries: Vec<Entry>,
-    /// The ignored folders.
-    pub(crate) caches: Vec<PathBuf>,
+    /// Ignored folders are taken for caches, and their files are not among the entries.
+    pub(crate) ignored_folders: Vec<PathBuf>,
     pub(crate) index_flags: IndexFlags,
-    /// The git directories of the submodules that are checked out, at any depth.
-    pub(crate) modules: Vec<(PathBuf, PathBuf)>,
+    /// The submodules at any depth.
+    pub(crate) submodules: Vec<Submodule>,
 }
 
-/// A copy of a checkout's index, which can be changed without a trace.
-pub(crate) struct ScratchIndex {
-    pub(crate) git: Git,
-    _folder: TempDir,
-}
-
-impl ScratchIndex {
-    pub(crate) fn of(git: Git, git_dir: &Path) -> Result<Self> {
-        let (folder, index) =
-            (TempDir::new().context("cannot make a temporary folder")?, git_dir.join("index"));
-        let copy = folder.path().join("index");
-        if store::found(fs::copy(&index, &copy), &index)?.is_some() {
-            // git reads again each file that is as new as the index, so the copy must be no newer.
-            File::open(&copy)?.set_modified(fs::metadata(&index)?.modified()?)?;
-        }
-        Ok(Self { git: git.env("GIT_INDEX_FILE", copy), _folder: folder })
+impl Status {
+    pub(crate) fn entries_of(&self, kind: EntryKind) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().filter(move |entry| entry.kind == kind)
     }
 }
 
 impl Repo<'_> {
-    /// git for looking at, or staging, the files in `top`.
+    /// A git command for reading or staging the files in `top`, which overlooks no change.
     pub(crate) fn strict_git(&self, top: &Path) -> Git {
-        let git = DISTRUST.into_iter().fold(self.git_at(top), Git::with_config);
-        // Where the filesystem keeps no modes, every file looks executable.
-        let keeps_modes =
+        let mut git = self.git_at(top);
+        for assignment in STRICT_CONFIG {
+            git = git.with_config(assignment);
+        }
+        let filesystem_ignores_case = top.join(".GIT").exists();
+        if !filesystem_ignores_case {
+            git = git.with_config("core.ignoreCase=false");
+        }
+        // Where the filesystem keeps no modes, every file looks executable, the `.git` file too.
+        let filesystem_keeps_modes =
             fs::metadata(top.join(".git")).is_ok_and(|file| file.permissions().mode() & 0o100 == 0);
-        let git =
-            if top.join(".GIT").exists() { git } else { git.with_config("core.ignoreCase=false") };
-        if keeps_modes { git.with_config("core.fileMode=true") } else { git }
+        if filesystem_keeps_modes {
+            git = git.with_config("core.fileMode=true");
+        }
+        git
     }
 
-    pub(crate) fn hash_bytes(&self) -> usize {
-        if self.config.get("extensions.objectformat") == Some("sha256") { 32 } else { 20 }
-    }
-
-    /// Takes no lock and writes nothing.
+    /// The status of the checkout `top`, with its submodules. Takes no lock and writes nothing.
     pub(crate) fn status(&self, top: &Path, git_dir: &Path) -> Result<Status> {
         let git = self.strict_git(top);
         let mut index_flags =
-            IndexFlags::of(git.clone(), &git_dir.join("index"), self.hash_bytes())?;
-        if !index_flags.skipped.is_empty() && is_sparse(git.clone())? {
-            index_flags.skipped.retain(|path| top.join(path).symlink_metadata().is_ok());
+            IndexFlags::read(git.clone(), &git_dir.join("index"), self.config.hash_bytes())?;
+        if !index_flags.skip_worktree.is_empty() && is_sparse(git.clone())? {
+            // A file that a sparse checkout leaves out has not been deleted.
+            index_flags.skip_worktree.retain(|path| top.join(path).symlink_metadata().is_ok());
         }
-        let scratch =
-            index_flags.has_flags().then(|| ScratchIndex::of(git.clone(), git_dir)).transpose()?;
-        let git = scratch.as_ref().map_or(git, |scratch| scratch.git.clone());
-        index_flags.clear_flags(&git)?;
-        // Threads cost more than they save, since many worktrees are looked at side by side.
-        let output = git
-            .with_config("core.preloadIndex=false")
-            .arg("--no-optional-locks")
-            .subcommand("status --porcelain=v2 -z --branch --no-ahead-behind --no-renames --untracked-files=all --ignored=matching --ignore-submodules=dirty")
-            .or_fail(Code::GitFailed)?;
-        // git exits 0 after it has skipped a folder that it could not read.
-        let is_blind = |line: &&str| {
-            ["could not open", "could not stat", "Permission denied", "Input/output error"]
-                .iter()
-                .any(|words| line.contains(words))
+        let mut status = if index_flags.hides_files() {
+            let scratch = ScratchIndex::copy_of(git, git_dir)?;
+            index_flags.unhide_files(&scratch.git())?;
+            run_status(scratch.git())?
+        } else {
+            run_status(git)?
         };
-        if let Some(warning) = output
-            .stderr
-            .lines()
-            .filter(|line| !line.contains("unable to access '/"))
-            .find(is_blind)
-        {
-            bail!(Code::GitFailed.error(format!(
-                "git status could not see everything: {}",
-                text::one_line(warning)
-            )));
+        for gitlink in &index_flags.gitlinks {
+            self.add_submodule(&mut status, top, gitlink)?;
         }
-        let mut status = Status { index_flags, ..parse(&output.stdout) };
-        for link in status.index_flags.gitlinks.clone() {
-            self.add_submodule(&mut status, top, link)?;
-        }
+        status.index_flags = index_flags;
         Ok(status)
     }
 
-    fn add_submodule(&self, status: &mut Status, top: &Path, link: PathBuf) -> Result<()> {
-        let inner_top = top.join(&link);
-        if !inner_top.symlink_metadata().is_ok_and(|about| about.is_dir()) {
+    /// Adds to a checkout's status what the submodule at `path` holds.
+    fn add_submodule(&self, status: &mut Status, top: &Path, path: &Path) -> Result<()> {
+        let folder = top.join(path);
+        if !folder.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
             return Ok(());
         }
-        let has_work = match Repository::git_dir_of(&inner_top)? {
-            None => fs::read_dir(&inner_top)?.next().is_some(),
-            Some(git_dir) => {
-                let inner = self.status(&inner_top, &git_dir)?;
-                let (ignored, work): (Vec<_>, Vec<_>) =
-                    inner.entries.into_iter().partition(|entry| entry.kind == Kind::Ignored);
-                status.entries.extend(
-                    ignored.into_iter().map(|entry| Entry { path: link.join(entry.path), ..entry }),
-                );
-                status.modules.push((link.clone(), git_dir.canonicalize()?));
-                status
-                    .modules
-                    .extend(inner.modules.into_iter().map(|(path, dir)| (link.join(path), dir)));
-                !work.is_empty()
+        let mut has_work = false;
+        if let Some(git_dir) = Repository::git_dir_of(&folder)? {
+            let inner = self.status(&folder, &git_dir)?;
+            for entry in inner.entries {
+                if entry.kind == EntryKind::Ignored {
+                    status.entries.push(Entry { path: path.join(entry.path), ..entry });
+                } else {
+                    has_work = true;
+                }
             }
-        };
-        status.entries.extend(has_work.then_some(Entry { path: link, kind: Kind::Nested }));
+            let git_dir = git_dir.canonicalize()?;
+            status.submodules.push(Submodule { path: path.into(), git_dir });
+            for submodule in inner.submodules {
+                status.submodules.push(Submodule { path: path.join(submodule.path), ..submodule });
+            }
+        } else {
+            // The submodule is not checked out, so anything in its folder was put there by someone.
+            has_work = fs::read_dir(&folder)?.next().is_some();
+        }
+        if has_work {
+            status.entries.push(Entry { path: path.into(), kind: EntryKind::Nested });
+        }
         Ok(())
     }
 }
 
 fn is_sparse(git: Git) -> Result<bool> {
-    Ok(git.subcommand("config --bool core.sparseCheckout").optional_text()?.as_deref()
-        == Some("true"))
+    let value = git.subcommand("config --bool core.sparseCheckout").optional_text()?;
+    Ok(value.as_deref() == Some("true"))
 }
 
+fn run_status(git: Git) -> Result<Status> {
+    let output = git
+        // Threads cost more than they save, since many worktrees are looked at side by side.
+        .with_config("core.preloadIndex=false")
+        .arg("--no-optional-locks")
+        .subcommand("status --porcelain=v2 -z --branch --no-ahead-behind --no-renames")
+        .args(["--untracked-files=all", "--ignored=matching", "--ignore-submodules=dirty"])
+        .or_fail(Code::GitFailed)?;
+    // git exits 0 after it has skipped a folder that it could not read.
+    if let Some(warning) = output.stderr.lines().find(|line| warns_of_unreadable_path(line)) {
+        let warning = text::one_line(warning);
+        bail!(Code::GitFailed.error(format!("git status could not see everything: {warning}")));
+    }
+    Ok(parse(&output.stdout))
+}
+
+fn warns_of_unreadable_path(line: &str) -> bool {
+    // An absolute path is outside the checkout, as the user's own ignore file is.
+    let is_outside = line.contains("unable to access '/");
+    !is_outside && UNREADABLE_WARNINGS.iter().any(|warning| line.contains(warning))
+}
+
+/// Reads the "porcelain format version 2" of git-status(1).
 fn parse(listing: &[u8]) -> Status {
     let mut status = Status::default();
-    for row in fields(listing) {
-        let after =
-            |words: usize| row.splitn(words + 1, |byte| *byte == b' ').last().unwrap_or_default();
-        let value = || String::from_utf8_lossy(after(2)).into_owned();
-        let (kind, path) = match row {
-            [b'#', ..] => {
-                if row.starts_with(b"# branch.oid ") {
-                    status.head = Some(value()).filter(|head| head != "(initial)");
-                } else if row.starts_with(b"# branch.head ") {
-                    status.branch = Some(value()).filter(|branch| branch != "(detached)");
-                }
-                continue;
-            }
-            [b'1', _, index, file, ..] => {
-                (Kind::Changed { staged: *index != b'.', deleted: *file == b'D' }, after(8))
-            }
-            [b'u', ..] => (Kind::Unmerged, after(10)),
-            [b'!', .., b'/'] => {
-                status.caches.push(path_of(after(1)));
-                continue;
-            }
-            [b'!', ..] => (Kind::Ignored, after(1)),
-            [b'?', .., b'/'] => (Kind::Nested, after(1)),
-            _ => (Kind::Untracked, after(1)),
-        };
-        status.entries.push(Entry { path: path_of(path).components().collect(), kind });
+    for row in nul_fields(listing) {
+        if let Some(head) = row.strip_prefix(b"# branch.oid ") {
+            status.head = header_value(head, "(initial)");
+        } else if let Some(branch) = row.strip_prefix(b"# branch.head ") {
+            status.branch = header_value(branch, "(detached)");
+        } else if row.starts_with(b"!") && row.ends_with(b"/") {
+            status.ignored_folders.push(path_of(after_words(row, 1)));
+        } else if !row.starts_with(b"#") {
+            status.entries.push(parse_entry(row));
+        }
     }
     status
 }
 
+/// A header's value, unless it is git's `placeholder` for having none.
+fn header_value(value: &[u8], placeholder: &str) -> Option<String> {
+    let value = String::from_utf8_lossy(value);
+    if value == placeholder { None } else { Some(value.into_owned()) }
+}
+
+fn parse_entry(row: &[u8]) -> Entry {
+    let kind = match row {
+        [b'1', _, index, file, ..] => {
+            EntryKind::Changed { staged: *index != b'.', deleted: *file == b'D' }
+        }
+        [b'u', ..] => EntryKind::Unmerged,
+        [b'!', ..] => EntryKind::Ignored,
+        // With `--untracked-files=all`, git lists a folder only if it is a repository.
+        [b'?', .., b'/'] => EntryKind::Nested,
+        _ => EntryKind::Untracked,
+    };
+    let words_before_path = match kind {
+        EntryKind::Changed { .. } => 8,
+        EntryKind::Unmerged => 10,
+        EntryKind::Ignored | EntryKind::Nested | EntryKind::Untracked => 1,
+    };
+    // Collecting the components drops the slash at the end of a folder.
+    let path = path_of(after_words(row, words_before_path)).components().collect();
+    Entry { path, kind }
+}
+
+fn after_words(row: &[u8], words: usize) -> &[u8] {
+    row.splitn(words + 1, |byte| *byte == b' ').last().unwrap_or_default()
+}
+
 /// Brings the index up to date with the files that the entries name.
 pub(crate) fn stage(git: &Git, entries: &[&Entry]) -> Result<()> {
-    let (gone, present): (Vec<&&Entry>, Vec<_>) =
-        entries.iter().partition(|entry| matches!(entry.kind, Kind::Changed { deleted: true, .. }));
-    // A removal that is staged already has no file to read.
-    for (options, entries) in [("--force-remove", gone), ("--add --remove --replace", present)] {
-        if !entries.is_empty() {
-            git.clone()
-                .subcommand(&format!("update-index {options} -z --stdin"))
-                .stdin_paths(entries.iter().map(|entry| &entry.path))
-                .run()?;
-        }
+    let (deleted, others): (Vec<&Entry>, Vec<&Entry>) = entries
+        .iter()
+        .partition(|entry| matches!(entry.kind, EntryKind::Changed { deleted: true, .. }));
+    update_index(git, "--force-remove", &deleted)?;
+    // `--remove` is for a removal that is staged already, and so has no file to read.
+    update_index(git, "--add --remove --replace", &others)
+}
+
+fn update_index(git: &Git, options: &str, entries: &[&Entry]) -> Result<()> {
+    if entries.is_empty() {
+        return Ok(());
     }
-    Ok(())
+    git.clone()
+        .subcommand(&format!("update-index {options} -z --stdin"))
+        .stdin_paths(entries.iter().map(|entry| &entry.path))
+        .run()
 }

@@ -1,6 +1,5 @@
 //! A bead's worktree, proven to be where and what its name says.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -9,19 +8,16 @@ use grid_model::report::Worktree;
 use grid_model::{Code, Problem, text};
 use grid_station::{Place, Repository};
 use grid_sys::store;
-use serde::{Deserialize, Serialize};
 
-use crate::Repo;
 use crate::call::Git;
-use crate::generated_files::Pending;
-use crate::status::{Kind, Status};
-use crate::upstream::current_branch;
+use crate::marker::{MARKER_FILE, Marker};
+use crate::registration::{self, is_being_made};
+use crate::repo::{Repo, current_branch};
+use crate::stale_locks::GitLocks;
+use crate::status::{Entry, EntryKind, Status};
 
-/// The reason with which a worktree is locked until its checkout is complete.
-pub(crate) const BEING_MADE: &str = "grid is making this worktree";
-
-const MARKER: &str = "grid.json";
-
+/// What git keeps in a git directory while an operation is unfinished, and what to call the
+/// operation.
 const OPERATIONS: [(&str, &str); 7] = [
     ("MERGE_HEAD", "a merge"),
     ("rebase-merge", "a rebase"),
@@ -32,279 +28,199 @@ const OPERATIONS: [(&str, &str); 7] = [
     ("BISECT_LOG", "a bisection"),
 ];
 
-/// What grid knows of a worktree. It is kept in git's folder for it, and goes when that goes.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Marker {
-    pub(crate) bead: String,
-    pub(crate) id: String,
-    /// Whether provisioning has finished.
-    pub(crate) ready: bool,
-    pub(crate) base: String,
-    pub(crate) base_sha: String,
-    pub(crate) origin: Option<Origin>,
-    /// The files that were copied from the root checkout.
-    pub(crate) copies: BTreeSet<String>,
-    /// The fingerprint of each file as provisioning left it.
-    pub(crate) provided: BTreeMap<String, String>,
-    /// The time and size of each file that verify, tear-down or a commit hook left.
-    #[serde(rename = "litter")]
-    pub(crate) generated_files: BTreeMap<String, String>,
-    pub(crate) pending: Option<Pending>,
-    /// The digest of the last commit and command that passed verification.
-    pub(crate) verified: Option<String>,
-    /// The remote branch's commit that the worktree held when its latest round began.
-    pub(crate) built_on: Option<String>,
-}
-
-impl grid_model::Versioned for Marker {
-    const VERSION: u64 = 1;
-}
-
-/// How a checkout's files were written, which decides whether they can serve again.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Origin {
-    pub(crate) commit: String,
-    /// The digest of the settings that shape a checkout.
-    pub(crate) recipe: String,
-    /// A file that has changed since this moment is no longer as git wrote it.
-    pub(crate) written_at: (i64, i64),
-}
-
-impl grid_model::Versioned for Origin {
-    const VERSION: u64 = 1;
-}
-
+/// A worktree that belongs to its bead, and whose first checkout is complete.
 pub(crate) struct Tree<'a> {
     pub(crate) repo: &'a Repo<'a>,
     pub(crate) place: Place,
-    /// git's own folder for this worktree.
-    pub(crate) admin: PathBuf,
+    /// The worktree's own git directory, under `.git/worktrees`.
+    pub(crate) git_dir: PathBuf,
     pub(crate) marker: Marker,
 }
 
-pub(crate) enum Found<'a> {
+/// What is at a bead's path.
+pub(crate) enum AtPath<'a> {
     Nothing,
-    /// Its first checkout never finished.
+    /// A worktree whose first checkout never finished.
     HalfMade,
     Tree(Box<Tree<'a>>),
 }
 
 impl<'a> Repo<'a> {
     /// Looks at a bead's path. Anything there that is not that bead's worktree is refused.
-    pub(crate) fn find(&'a self, place: &Place) -> Result<Found<'a>> {
+    pub(crate) fn find(&'a self, place: &Place) -> Result<AtPath<'a>> {
         let path = &place.path;
-        let refuse = |why: &str| {
-            Code::OutOfScope.error(format!("{} {why}", path.display())).hint(
-                "grid leaves it alone: move it away, or mend it with `git worktree repair PATH`",
-            )
+        let Some(metadata) = store::found(path.symlink_metadata(), path)? else {
+            return Ok(AtPath::Nothing);
         };
-        let Some(about) = store::found(path.symlink_metadata(), path)? else {
-            return Ok(Found::Nothing);
-        };
-        if !about.is_dir() || path.canonicalize()? != *path {
-            bail!(refuse("is not a folder of its own under the worktrees folder"));
+        if !metadata.is_dir() || path.canonicalize()? != *path {
+            bail!(out_of_scope(path, "is not a folder of its own under the worktrees folder"));
         }
-        let is_file = path.join(".git").symlink_metadata().is_ok_and(|about| about.is_file());
-        let admin = Repository::git_dir_of(path)?
-            .filter(|_| is_file)
-            .and_then(|dir| dir.canonicalize().ok());
-        let Some(admin) = admin.filter(|admin| admin.parent() == Some(&self.admins())) else {
-            if self.registrations(place)?.iter().any(|admin| is_being_made(admin)) {
-                return Ok(Found::HalfMade);
+        let Some(git_dir) = self.linked_git_dir(path)? else {
+            if self.is_half_made(place)? {
+                return Ok(AtPath::HalfMade);
             }
-            // An empty folder, or one with only a `.git` file that leads nowhere.
-            let dangles = is_file && Repository::git_dir_of(path)?.is_none_or(|dir| !dir.exists());
-            if fs::read_dir(path)?.take(2).count() == usize::from(dangles) {
-                return Ok(Found::HalfMade);
-            }
-            bail!(refuse(
+            bail!(out_of_scope(
+                path,
                 "is not a worktree of this repository: its .git file is missing or leads elsewhere"
             ));
         };
-        if registered_path(&admin)?.as_ref() != Some(path) {
-            bail!(refuse("is registered with git under another path"));
+        if registration::worktree_path(&git_dir)?.as_ref() != Some(path) {
+            bail!(out_of_scope(path, "is registered with git under another path"));
         }
-        if is_being_made(&admin) {
-            return Ok(Found::HalfMade);
+        if is_being_made(&git_dir) {
+            return Ok(AtPath::HalfMade);
         }
         let git = self.git_at(path);
-        if self.config.is_on("extensions.worktreeconfig")
-            && Path::new(&git.clone().subcommand("rev-parse --show-toplevel").text()?) != path
-        {
-            bail!(refuse("is set up so that git acts on another folder"));
+        if self.config.is_on("extensions.worktreeconfig") {
+            let top = git.clone().subcommand("rev-parse --show-toplevel").text()?;
+            if Path::new(&top) != path {
+                bail!(out_of_scope(path, "is set up so that git acts on another folder"));
+            }
         }
-        let marker = match store::read::<Marker>(&admin.join(MARKER))? {
+        let marker = match store::read::<Marker>(&git_dir.join(MARKER_FILE))? {
             Some(marker) if marker.bead == place.bead.as_str() => marker,
+            // A worktree that somebody made by hand, on the bead's branch, is adopted.
             None if current_branch(git)?.as_ref() == Some(&place.branch) => Marker::new(place)?,
-            _ => bail!(refuse("is another worktree, which was moved here")),
+            _ => bail!(out_of_scope(path, "is another worktree, which was moved here")),
         };
-        Ok(Found::Tree(Box::new(Tree { repo: self, place: place.clone(), admin, marker })))
+        Ok(AtPath::Tree(Box::new(Tree { repo: self, place: place.clone(), git_dir, marker })))
     }
 
-    /// The bead's worktree, if its checkout is complete.
-    pub(crate) fn any_tree(&'a self, place: &Place) -> Result<Tree<'a>> {
+    /// The git directory that a folder's `.git` file leads to, if that is a registration of this
+    /// repository.
+    fn linked_git_dir(&self, folder: &Path) -> Result<Option<PathBuf>> {
+        let Some(git_dir) = Repository::git_dir_of(folder)? else { return Ok(None) };
+        let Ok(git_dir) = git_dir.canonicalize() else { return Ok(None) };
+        let is_registration = git_dir.parent() == Some(&registration::folder(self.repository()));
+        if is_registration && has_dot_git_file(folder) { Ok(Some(git_dir)) } else { Ok(None) }
+    }
+
+    /// Whether a folder that is no linked worktree is what a killed `add` leaves: one that grid was
+    /// making, an empty one, or one with only a `.git` file that leads nowhere.
+    fn is_half_made(&self, place: &Place) -> Result<bool> {
+        let path = &place.path;
+        let registrations = registration::for_place(self.repository(), place)?;
+        if registrations.iter().any(|git_dir| is_being_made(git_dir)) {
+            return Ok(true);
+        }
+        let has_dangling_link = has_dot_git_file(path)
+            && Repository::git_dir_of(path)?.is_none_or(|git_dir| !git_dir.exists());
+        let expected_entries = if has_dangling_link { 1 } else { 0 };
+        Ok(fs::read_dir(path)?.take(2).count() == expected_entries)
+    }
+
+    /// The bead's worktree, if its checkout is complete. Its set-up may not be.
+    pub(crate) fn checked_out_tree(&'a self, place: &Place) -> Result<Tree<'a>> {
         match self.find(place)? {
-            Found::Tree(tree) => Ok(*tree),
-            Found::HalfMade => bail!(not_provisioned(place)),
-            Found::Nothing => bail!(Problem {
-                code: Code::NoWorktree,
-                message: format!("{} has no worktree", place.bead),
-                ..not_provisioned(place)
-            }),
+            AtPath::Tree(tree) => Ok(*tree),
+            AtPath::HalfMade => bail!(not_provisioned(place)),
+            AtPath::Nothing => bail!(
+                Code::NoWorktree
+                    .error(format!("{} has no worktree", place.bead))
+                    .hint(add_hint(place))
+            ),
         }
     }
 
     /// The bead's worktree, if it is fully provisioned.
     pub(crate) fn ready_tree(&'a self, place: &Place) -> Result<Tree<'a>> {
-        Ok(Some(self.any_tree(place)?)
-            .filter(|tree| tree.marker.ready)
-            .ok_or_else(|| not_provisioned(place))?)
-    }
-
-    pub(crate) fn admins(&self) -> PathBuf {
-        self.common().join("worktrees")
-    }
-
-    /// git's folders for worktrees at the bead's path. It names them after the path, with a number
-    /// where that name is taken.
-    pub(crate) fn registrations(&self, place: &Place) -> Result<Vec<PathBuf>> {
-        let is_like = |name: &&String| {
-            name.strip_prefix(place.bead.as_str())
-                .is_some_and(|rest| rest.bytes().all(|byte| byte.is_ascii_digit()))
-        };
-        let mut found = Vec::new();
-        for name in store::names(&self.admins())?.iter().filter(is_like) {
-            let admin = self.admins().join(name);
-            if registered_path(&admin)?.as_ref() == Some(&place.path) {
-                found.push(admin);
-            }
+        let tree = self.checked_out_tree(place)?;
+        if !tree.marker.ready {
+            bail!(not_provisioned(place));
         }
-        Ok(found)
+        Ok(tree)
     }
 }
 
-/// Where all of the repository's linked worktrees are said to be.
-pub(crate) fn registered_paths(repository: &Repository) -> Result<Vec<PathBuf>> {
-    let admins = repository.common.join("worktrees");
-    store::names(&admins)?
-        .iter()
-        .filter_map(|name| registered_path(&admins.join(name)).transpose())
-        .collect()
+fn has_dot_git_file(folder: &Path) -> bool {
+    folder.join(".git").symlink_metadata().is_ok_and(|metadata| metadata.is_file())
 }
 
-/// What provisioning noted of the bead's worktree, if there is one. Nothing is checked.
-pub fn noted_worktree(place: &Place) -> Option<Worktree> {
-    let marker: Marker =
-        store::read_cache(&Repository::git_dir_of(&place.path).ok()??.join(MARKER))?;
-    marker.ready.then(|| marker.record(place))
+fn out_of_scope(path: &Path, why: &str) -> Problem {
+    Code::OutOfScope
+        .error(format!("{} {why}", path.display()))
+        .hint("grid leaves it alone: move it away, or mend it with `git worktree repair PATH`")
 }
 
-impl Marker {
-    pub(crate) fn new(place: &Place) -> Result<Self> {
-        let id = grid_sys::random_hex()?[..12].into();
-        Ok(Self { bead: place.bead.to_string(), id, ..Self::default() })
-    }
-
-    fn record(&self, place: &Place) -> Worktree {
-        let (base, base_sha) = (self.base.clone(), self.base_sha.clone());
-        Worktree {
-            path: place.path.clone(),
-            branch: place.branch.clone(),
-            base,
-            base_sha,
-            id: self.id.clone(),
-            ..Worktree::default()
-        }
-    }
-}
-
-fn not_provisioned(Place { bead, .. }: &Place) -> Problem {
+fn not_provisioned(place: &Place) -> Problem {
     Code::NotProvisioned
-        .error(format!("the worktree of {bead} is not fully provisioned"))
-        .hint(format!("run `grid-worktree add {bead}`"))
+        .error(format!("the worktree of {} is not fully provisioned", place.bead))
+        .hint(add_hint(place))
 }
 
-fn registered_path(admin: &Path) -> Result<Option<PathBuf>> {
-    let dot_git = Repository::link_in(&admin.join("gitdir"), "")?;
-    Ok(dot_git
-        .as_deref()
-        .and_then(Path::parent)
-        .filter(|_| dot_git.as_ref().is_some_and(|path| path.ends_with(".git")))
-        .map(grid_station::resolved))
-}
-
-pub(crate) fn lock_reason(admin: &Path) -> Result<Option<String>> {
-    let path = admin.join("locked");
-    Ok(store::found(fs::read(&path), &path)?
-        .map(|reason| text::one_line(&String::from_utf8_lossy(&reason))))
-}
-
-pub(crate) fn is_being_made(admin: &Path) -> bool {
-    lock_reason(admin).is_ok_and(|reason| reason.as_deref() == Some(BEING_MADE))
-}
-
-pub(crate) fn locked(place: &Place, reason: &str) -> Problem {
-    let reason = if reason.is_empty() { String::new() } else { format!(" ({reason})") };
-    Code::WorktreeLocked
-        .error(format!("someone has locked the worktree of {}{reason}", place.bead))
-        .hint(format!("run `git worktree unlock` on {}", place.path.display()))
+fn add_hint(place: &Place) -> String {
+    format!("run `grid-worktree add {}`", place.bead)
 }
 
 impl Tree<'_> {
+    /// A git command that runs in the worktree.
     pub(crate) fn git(&self) -> Git {
         self.repo.git_at(&self.place.path)
     }
 
+    /// See [`Repo::strict_git`].
     pub(crate) fn strict_git(&self) -> Git {
         self.repo.strict_git(&self.place.path)
     }
 
     pub(crate) fn status(&self) -> Result<Status> {
-        self.repo.status(&self.place.path, &self.admin)
+        self.repo.status(&self.place.path, &self.git_dir)
+    }
+
+    /// The commit that is checked out.
+    pub(crate) fn head(&self) -> Result<String> {
+        self.git().subcommand("rev-parse HEAD").text()
+    }
+
+    /// Where an entry of the worktree's status is on the disk.
+    pub(crate) fn path_of(&self, entry: &Entry) -> PathBuf {
+        self.place.path.join(&entry.path)
     }
 
     pub(crate) fn save_marker(&self) -> Result<()> {
-        store::write(&self.admin.join(MARKER), &self.marker)
+        store::write(&self.git_dir.join(MARKER_FILE), &self.marker)
     }
 
+    /// The worktree as a job describes it.
     pub(crate) fn record(&self) -> Worktree {
         self.marker.record(&self.place)
     }
 
-    /// Refuses while a git operation has been begun here and not finished.
+    /// Fails while a git operation has been begun here and not finished. Conflicts are looked for
+    /// only if there is a `status`.
     pub(crate) fn ensure_no_unfinished_operation(&self, status: Option<&Status>) -> Result<()> {
-        let refuse = |what: &str| {
-            Code::OperationUnfinished
-                .error(format!("{what} is unfinished in the worktree of {}", self.place.bead))
-                .hint(format!("finish or abort it in {}", self.place.path.display()))
-        };
-        let in_reftable = self.repo.config.get("extensions.refstorage") == Some("reftable");
-        for (name, what) in OPERATIONS {
-            let is_ref = in_reftable && name.ends_with("_HEAD");
-            if store::exists(&self.admin.join(name))?
-                || is_ref
-                    && self
-                        .git()
-                        .subcommand("rev-parse -q --verify")
-                        .arg(name)
-                        .optional_output()?
-                        .is_some()
-            {
-                bail!(refuse(what));
+        for (name, operation) in OPERATIONS {
+            if self.has_operation_state(name)? {
+                bail!(self.unfinished(Code::OperationUnfinished, operation));
             }
         }
-        let entries = status.iter().flat_map(|status| &status.entries);
-        let conflicts: Vec<_> = entries
-            .filter(|entry| entry.kind == Kind::Unmerged)
-            .map(|entry| entry.name())
-            .collect();
-        if !conflicts.is_empty() {
-            bail!(refuse(&format!("a conflict in {}", text::some_of(&conflicts))));
+        if let Some(status) = status {
+            let conflicts: Vec<_> =
+                status.entries_of(EntryKind::Unmerged).map(Entry::name).collect();
+            if !conflicts.is_empty() {
+                let operation = format!("a conflict in {}", text::some_of(&conflicts));
+                bail!(self.unfinished(Code::OperationUnfinished, &operation));
+            }
         }
-        if self.repo.scope().is_held(&self.admin.join("index.lock"))? {
-            bail!(Problem { code: Code::Busy, ..refuse("a git command") });
+        if GitLocks::of(self.repo.repository()).is_held(&self.git_dir.join("index.lock"))? {
+            bail!(self.unfinished(Code::Busy, "a git command"));
         }
         Ok(())
+    }
+
+    fn has_operation_state(&self, name: &str) -> Result<bool> {
+        if store::exists(&self.git_dir.join(name))? {
+            return Ok(true);
+        }
+        // With a reftable, these names may be refs in the table and not files.
+        if self.repo.config.uses_reftable() && name.ends_with("_HEAD") {
+            return self.git().subcommand("rev-parse -q --verify").arg(name).says_yes();
+        }
+        Ok(false)
+    }
+
+    fn unfinished(&self, code: Code, operation: &str) -> Problem {
+        code.error(format!("{operation} is unfinished in the worktree of {}", self.place.bead))
+            .hint(format!("finish or abort it in {}", self.place.path.display()))
     }
 }

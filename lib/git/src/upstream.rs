@@ -5,15 +5,15 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail};
-use grid_model::{Code, Problem};
+use grid_model::{BRANCH_PREFIX, Code, Problem, Versioned, text};
 use grid_sys::{Output, store};
 use serde::{Deserialize, Serialize};
 
-use crate::Repo;
 use crate::call::Git;
+use crate::repo::{Repo, branch_ref, current_branch};
 
 /// How long the remote's default branch is trusted without asking again.
-const HEAD_AGE: Duration = Duration::from_secs(3600);
+const DEFAULT_BRANCH_MAX_AGE: Duration = Duration::from_secs(3600);
 
 /// The branch that work starts from and is proposed to.
 #[derive(Clone, Debug, Serialize)]
@@ -23,55 +23,89 @@ pub struct Base {
 }
 
 impl Base {
-    /// The local ref that mirrors one of the remote's branches.
-    pub(crate) fn tracking_ref_of(&self, branch: &str) -> String {
-        format!("refs/remotes/{}/{branch}", self.remote)
-    }
-
+    /// The remote-tracking ref of the base itself.
     pub(crate) fn tracking_ref(&self) -> String {
         self.tracking_ref_of(&self.branch)
     }
+
+    /// The remote-tracking ref of any branch on the base's remote.
+    pub(crate) fn tracking_ref_of(&self, branch: &str) -> String {
+        format!("refs/remotes/{}/{branch}", self.remote)
+    }
 }
 
-/// What the remote at `url` was last asked about, and when the asking began.
+/// A request to the remote whose latest result is cached.
+#[derive(Clone, Copy)]
+enum Request {
+    DefaultBranch,
+    Fetch,
+}
+
+/// The latest successful [`Request`] of one kind.
 #[derive(Serialize, Deserialize)]
-struct Asked {
-    url: String,
+struct CachedRequest {
+    /// The URL may hold a token, so only its digest is kept.
+    #[serde(rename = "url")]
+    url_digest: String,
+    /// The default branch that the remote named, or the base that was fetched.
     branch: String,
-    at: SystemTime,
+    #[serde(rename = "at")]
+    began_at: SystemTime,
 }
 
-impl grid_model::Versioned for Asked {
+impl Versioned for CachedRequest {
     const VERSION: u64 = 1;
 }
 
 impl Repo<'_> {
-    /// The remote that was set; else `origin`; else the only one.
+    /// The remote's name: the one that was set; else `origin`; else the only one.
     pub(crate) fn remote(&self) -> Result<&str> {
         let known = self.config.subsections("remote", "url");
         let root = self.root().display();
-        let problem = match (self.substation.remote.as_deref(), &known[..]) {
-            (Some(set), _) if known.contains(&set) => return Ok(set),
-            (None, _) if known.contains(&"origin") => return Ok("origin"),
-            (None, [only]) if !only.starts_with('-') => return Ok(only),
-            (Some(set), _) => Code::NoRemote
-                .error(format!("{root} has no remote named {set}"))
-                .hint("add it, or change `remote` under [[substation]]"),
-            (None, []) => Code::NoRemote
-                .error(format!("{root} has no remote to start from and push to"))
-                .hint("run `git remote add origin URL`; a bare repository on this disk will do"),
-            (None, _) => Code::NoRemote
-                .error(format!("{root} has the remotes {}, and none is origin", known.join(", ")))
-                .hint("set `remote` under [[substation]]"),
-        };
-        bail!(problem)
+        if let Some(configured) = self.substation.remote.as_deref() {
+            if known.contains(&configured) {
+                return Ok(configured);
+            }
+            bail!(
+                Code::NoRemote
+                    .error(format!("{root} has no remote named {configured}"))
+                    .hint("add it, or change `remote` under [[substation]]")
+            );
+        }
+        if known.contains(&"origin") {
+            return Ok("origin");
+        }
+        match known[..] {
+            // git would read a name that starts with a dash as an option.
+            [only] if !only.starts_with('-') => Ok(only),
+            [] => {
+                bail!(
+                Code::NoRemote
+                    .error(format!("{root} has no remote to start from and push to"))
+                    .hint("run `git remote add origin URL`; a bare repository on this disk will do")
+            )
+            }
+            _ => {
+                let names = known.join(", ");
+                bail!(
+                    Code::NoRemote
+                        .error(format!("{root} has the remotes {names}, and none is origin"))
+                        .hint("set `remote` under [[substation]]")
+                )
+            }
+        }
+    }
+
+    /// A branch of the remote, as a base.
+    pub(crate) fn base_named(&self, branch: &str) -> Result<Base> {
+        Ok(Base { remote: self.remote()?.into(), branch: branch.into() })
     }
 
     fn url(&self) -> Result<&str> {
         Ok(self.config.get(&format!("remote.{}.url", self.remote()?)).unwrap_or(""))
     }
 
-    /// The remote's URL as it was written, and as git rewrites it.
+    /// The remote's URL as it was written, and then as git rewrites it if `insteadOf` is set.
     pub fn urls(&self) -> Result<Vec<String>> {
         let mut urls = vec![self.url()?.to_owned()];
         if !self.config.subsections("url", "insteadof").is_empty() {
@@ -80,166 +114,200 @@ impl Repo<'_> {
         Ok(urls)
     }
 
-    /// git reads a relative path to a remote from where it runs, so from a worktree it needs help.
+    /// Makes `git` reach a remote whose URL is a relative path. git reads such a path from where it
+    /// runs, so from a worktree the path would lead somewhere else.
     pub(crate) fn with_absolute_remote(&self, mut git: Git) -> Result<Git> {
         let prefix = format!("remote.{}.", self.remote()?);
-        let urls = self.config.under(&prefix).filter(|(key, _)| ["url", "pushurl"].contains(key));
-        let paths = urls
-            .map(|(_, url)| url)
-            .filter(|url| !url.starts_with('/') && self.root().join(url).exists());
-        for (at, path) in paths.enumerate() {
-            git = git
-                .env("GIT_CONFIG_COUNT", (at + 1).to_string())
-                .env(
-                    &format!("GIT_CONFIG_KEY_{at}"),
-                    format!("url.{}.insteadOf", self.root().join(path).display()),
-                )
-                .env(&format!("GIT_CONFIG_VALUE_{at}"), path);
+        let mut count = 0;
+        for (key, url) in self.config.under(&prefix) {
+            if !matches!(key, "url" | "pushurl") || url.starts_with('/') {
+                continue;
+            }
+            let absolute = self.root().join(url);
+            if absolute.exists() {
+                let rewrite = format!("url.{}.insteadOf", absolute.display());
+                git = git
+                    .env(&format!("GIT_CONFIG_KEY_{count}"), rewrite)
+                    .env(&format!("GIT_CONFIG_VALUE_{count}"), url);
+                count += 1;
+                git = git.env("GIT_CONFIG_COUNT", count.to_string());
+            }
         }
         Ok(git)
     }
 
-    fn memo(&self, name: &str) -> PathBuf {
+    /// Substations that share a repository may differ in their remote or base, so each has its
+    /// file.
+    fn cache_path(&self, request: Request) -> PathBuf {
+        let name = match request {
+            Request::DefaultBranch => "head",
+            Request::Fetch => "fetch",
+        };
         let key = format!("{:?} {:?}", self.substation.remote, self.substation.base);
-        let key = grid_model::text::digest(key.as_bytes()).unwrap_or_default();
-        self.state().join(format!("remote/{name}-{}.json", grid_model::text::head(&key, 8)))
+        let digest = text::digest(key.as_bytes()).unwrap_or_default();
+        self.state_dir().join(format!("remote/{name}-{}.json", text::head(&digest, 8)))
     }
 
-    /// The URL may hold a token, so only its digest is kept.
     fn url_digest(&self) -> Result<String> {
-        Ok(grid_model::text::digest(format!("{} {}", self.remote()?, self.url()?).as_bytes())?)
+        Ok(text::digest(format!("{} {}", self.remote()?, self.url()?).as_bytes())?)
     }
 
-    fn asked_since(&self, name: &str, since: SystemTime) -> Result<Option<String>> {
-        let url = self.url_digest()?;
-        let is_good =
-            |asked: &Asked| asked.url == url && (since..=SystemTime::now()).contains(&asked.at);
-        Ok(store::read_cache(&self.memo(name)).filter(is_good).map(|asked| asked.branch))
+    /// The branch of the latest such request, if that went to the same URL no earlier than `since`.
+    fn cached_branch(&self, request: Request, since: SystemTime) -> Result<Option<String>> {
+        let url_digest = self.url_digest()?;
+        let Some(cached) = store::read_cache::<CachedRequest>(&self.cache_path(request)) else {
+            return Ok(None);
+        };
+        let is_recent = (since..=SystemTime::now()).contains(&cached.began_at);
+        if is_recent && cached.url_digest == url_digest {
+            Ok(Some(cached.branch))
+        } else {
+            Ok(None)
+        }
     }
 
-    fn note_asked(&self, name: &str, branch: &str, at: SystemTime) -> Result<()> {
-        store::write_cache(
-            &self.memo(name),
-            &Asked { url: self.url_digest()?, branch: branch.into(), at },
-        )
+    fn cache_request(&self, request: Request, branch: &str, began_at: SystemTime) -> Result<()> {
+        let cached =
+            CachedRequest { url_digest: self.url_digest()?, branch: branch.into(), began_at };
+        store::write_cache(&self.cache_path(request), &cached)
     }
 
-    /// The base branch, going by what the remote said within the last hour.
+    /// The base, going by what the remote said within the last hour.
     pub fn base(&self) -> Result<Base> {
-        self.base_within(HEAD_AGE)
+        self.base_within(DEFAULT_BRANCH_MAX_AGE)
     }
 
+    /// The base, going by what the remote said no longer than `age` ago.
     pub(crate) fn base_within(&self, age: Duration) -> Result<Base> {
-        match self.asked_since("head", ago(age))? {
-            Some(branch) if self.substation.base.is_none() => {
-                Ok(Base { remote: self.remote()?.into(), branch })
-            }
-            _ => self.probe_base(),
+        if let Some(branch) = self.cached_branch(Request::DefaultBranch, ago(age))?
+            && self.substation.base.is_none()
+        {
+            return self.base_named(&branch);
         }
+        self.probe_base()
     }
 
-    /// The branch that was set; else the remote's `HEAD`; else the current branch.
+    /// The base, with no cache: the branch that was set; else the remote's `HEAD`; else the root
+    /// checkout's branch.
     pub(crate) fn probe_base(&self) -> Result<Base> {
-        let (remote, at) = (self.remote()?.to_owned(), SystemTime::now());
-        if let Some(branch) = self.substation.base.clone() {
-            return Ok(Base { remote, branch });
+        let remote = self.remote()?;
+        if let Some(branch) = &self.substation.base {
+            return self.base_named(branch);
         }
-        let listing =
-            ask(self.git().subcommand("ls-remote --symref").args([&remote, "HEAD"]))?.text();
-        let head = listing
+        let began_at = SystemTime::now();
+        let request = self.git().subcommand("ls-remote --symref").args([remote, "HEAD"]);
+        let listing = ask_remote(request)?.text();
+        let default_branch = listing
             .lines()
             .find_map(|line| line.strip_prefix("ref: refs/heads/")?.strip_suffix("\tHEAD"));
-        if let Some(branch) = head {
-            self.note_asked("head", branch, at)?;
-            return Ok(Base { remote, branch: branch.into() });
+        if let Some(branch) = default_branch {
+            self.cache_request(Request::DefaultBranch, branch, began_at)?;
+            return self.base_named(branch);
         }
-        let unknown = || {
-            Code::NoBase
-                .error(format!(
-                    "{remote} names no default branch, and the root checkout is on none"
-                ))
-                .hint("set `base` under [[substation]]")
+        let Some(branch) = current_branch(self.git())? else {
+            let message =
+                format!("{remote} names no default branch, and the root checkout is on none");
+            bail!(Code::NoBase.error(message).hint("set `base` under [[substation]]"));
         };
-        let branch = current_branch(self.git())?.ok_or_else(unknown)?;
-        Ok(Base { remote, branch })
+        self.base_named(&branch)
     }
 
     /// Fetches the base and grid's branches, unless a fetch began no longer than `age` ago.
     pub fn fetch(&self, age: Duration) -> Result<Base> {
-        let (since, base) = (ago(age), self.base_within(age.max(HEAD_AGE))?);
-        match self.fetch_since(&base, since) {
+        let since = ago(age);
+        let base = self.base_within(age.max(DEFAULT_BRANCH_MAX_AGE))?;
+        match self.fetch_unless_done_since(&base, since) {
+            Ok(()) => Ok(base),
             // The default branch may have been renamed since it was probed.
-            Err(error) if Problem::of(&error).code == Code::NoBase => {
+            Err(error) if is_missing_base(&error) => {
                 let base = self.probe_base()?;
-                self.fetch_since(&base, SystemTime::now()).map(|()| base)
+                self.fetch_unless_done_since(&base, SystemTime::now())?;
+                Ok(base)
             }
-            fetched => fetched.map(|()| base),
+            Err(error) => Err(error),
         }
     }
 
-    /// Like [`fetch`](Self::fetch), for the base that a worktree forked from, while the remote has it.
+    /// Like [`fetch`](Self::fetch), with the branch that a worktree forked from as the base. If the
+    /// remote no longer has that branch, this falls back to the usual base.
     pub(crate) fn fetch_base(&self, branch: &str, age: Duration) -> Result<Base> {
-        let base = Base { remote: self.remote()?.into(), branch: branch.into() };
-        match (!branch.is_empty()).then(|| self.fetch_since(&base, ago(age))) {
-            Some(Ok(())) => Ok(base),
-            Some(Err(error)) if Problem::of(&error).code != Code::NoBase => Err(error),
-            _ => self.fetch(age),
+        let base = self.base_named(branch)?;
+        // A worktree that was adopted and never provisioned has no base in its marker.
+        if branch.is_empty() {
+            return self.fetch(age);
+        }
+        match self.fetch_unless_done_since(&base, ago(age)) {
+            Ok(()) => Ok(base),
+            Err(error) if is_missing_base(&error) => self.fetch(age),
+            Err(error) => Err(error),
         }
     }
 
-    /// Fails where the remote could take no `grid/*` branch.
+    fn fetch_unless_done_since(&self, base: &Base, since: SystemTime) -> Result<()> {
+        if self.was_fetched_since(base, since)? {
+            return Ok(());
+        }
+        let lock = self.lock()?;
+        let began_at = SystemTime::now();
+        // The tool that held the lock may have been fetching.
+        if self.was_fetched_since(base, since)? {
+            return Ok(());
+        }
+        let refspec = |name: &str| format!("+{}:{}", branch_ref(name), base.tracking_ref_of(name));
+        let fetch = self
+            .fetch_command()
+            .args(["--prune", &base.remote])
+            .args([refspec(&base.branch), refspec(&format!("{BRANCH_PREFIX}*"))]);
+        match self.run_locked(fetch, &lock).and_then(ensure_remote_answered) {
+            Ok(_) => self.cache_request(Request::Fetch, &base.branch, began_at),
+            Err(error) if error.to_string().contains("couldn't find remote ref") => {
+                bail!(self.missing_base(base)?)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    fn was_fetched_since(&self, base: &Base, since: SystemTime) -> Result<bool> {
+        Ok(self.cached_branch(Request::Fetch, since)?.as_ref() == Some(&base.branch))
+    }
+
+    /// A `git fetch` that changes no ref but those that it is given.
+    pub(crate) fn fetch_command(&self) -> Git {
+        self.git()
+            .without_hooks()
+            .subcommand("fetch -q --refmap= --no-tags --no-prune-tags --no-write-fetch-head")
+            .args(["--no-recurse-submodules", "--no-auto-maintenance"])
+    }
+
+    /// Fails if the remote has a branch with the name of the folder that grid's branches are in.
+    /// git cannot have both.
     pub fn ensure_room_for_branches(&self) -> Result<()> {
-        if self.remote_heads()?.contains_key("refs/heads/grid") {
+        let folder = BRANCH_PREFIX.trim_end_matches('/');
+        if self.remote_heads()?.contains_key(&branch_ref(folder)) {
+            let remote = self.remote()?;
             let message = format!(
-                "{} has a branch named grid, and so can have none named grid/BEAD",
-                self.remote()?
+                "{remote} has a branch named {folder}, and so can have none named {BRANCH_PREFIX}BEAD"
             );
             bail!(Code::PushFailed.error(message).hint("rename that branch"));
         }
         Ok(())
     }
 
-    fn fetch_since(&self, base: &Base, since: SystemTime) -> Result<()> {
-        let is_done = || {
-            Ok::<_, anyhow::Error>(self.asked_since("fetch", since)?.as_ref() == Some(&base.branch))
-        };
-        if is_done()? {
-            return Ok(());
-        }
-        let (lock, at) = (self.lock()?, SystemTime::now());
-        if is_done()? {
-            return Ok(());
-        }
-        let specs = [&*base.branch, "grid/*"]
-            .map(|name| format!("+refs/heads/{name}:{}", base.tracking_ref_of(name)));
-        let fetch = self.fetcher().arg("--prune").arg(&base.remote).args(specs);
-        match self.run_locked(fetch, &lock).and_then(answered) {
-            Err(error) if error.to_string().contains("couldn't find remote ref") => {
-                bail!(self.missing_base(base)?)
-            }
-            fetched => fetched.and_then(|_| self.note_asked("fetch", &base.branch, at)),
-        }
-    }
-
-    /// A fetch that changes no ref but those that it is given.
-    pub(crate) fn fetcher(&self) -> Git {
-        self.git().without_hooks().subcommand(
-            "fetch -q --refmap= --no-tags --no-prune-tags --no-write-fetch-head --no-recurse-submodules --no-auto-maintenance",
-        )
-    }
-
-    pub(crate) fn missing_base(&self, Base { remote, branch }: &Base) -> Result<Problem> {
-        Ok(if self.commit_of("HEAD")?.is_none() {
-            Code::NoBase
+    /// The error for a base that the remote does not have.
+    pub(crate) fn missing_base(&self, base: &Base) -> Result<Problem> {
+        let Base { remote, branch } = base;
+        let push = format!("git push {remote} {branch}");
+        if self.commit_of("HEAD")?.is_none() {
+            return Ok(Code::NoBase
                 .error(format!("{} has no commits yet", self.root().display()))
-                .hint(format!("make a first commit, and push it with `git push {remote} {branch}`"))
-        } else {
-            Code::NoBase.error(format!("{remote} has no branch {branch} to start from")).hint(
-                format!("run `git push {remote} {branch}`, or set `base` under [[substation]]"),
-            )
-        })
+                .hint(format!("make a first commit, and push it with `{push}`")));
+        }
+        Ok(Code::NoBase
+            .error(format!("{remote} has no branch {branch} to start from"))
+            .hint(format!("run `{push}`, or set `base` under [[substation]]")))
     }
 
+    /// The base's commit as it was last fetched.
     pub(crate) fn base_tip(&self, base: &Base) -> Result<String> {
         match self.commit_of(&base.tracking_ref())? {
             Some(tip) => Ok(tip),
@@ -247,54 +315,57 @@ impl Repo<'_> {
         }
     }
 
-    /// The commits at which the remote's branches stand at this moment, by ref.
+    /// Asks the remote for the commit of each of its branches, by full ref name.
     pub(crate) fn remote_heads(&self) -> Result<HashMap<String, String>> {
-        heads(self.git(), self.remote()?)
+        list_heads(self.git(), self.remote()?)
     }
 
-    /// The same for each place that is pushed to instead of the remote's own URL.
-    pub(crate) fn push_heads(&self) -> Result<Vec<String>> {
+    /// Asks for the commits of the branches at each URL that is pushed to instead of the remote's
+    /// own.
+    pub(crate) fn push_url_heads(&self) -> Result<Vec<String>> {
         let remote = self.remote()?;
         if self.config.get(&format!("remote.{remote}.pushurl")).is_none()
             && self.config.subsections("url", "pushinsteadof").is_empty()
         {
             return Ok(Vec::new());
         }
-        let mut shas = Vec::new();
-        for url in self.git().subcommand("remote get-url --push --all").arg(remote).lines()? {
+        let urls: Vec<String> =
+            self.git().subcommand("remote get-url --push --all").arg(remote).lines()?;
+        let mut commits = Vec::new();
+        for url in urls {
             // The URL may hold a token, so it stays out of the arguments.
             let git = self
                 .git()
                 .env("GRID_PUSH_URL", url)
                 .arg("--config-env=remote.grid-push.url=GRID_PUSH_URL");
-            shas.extend(heads(git, "grid-push")?.into_values());
+            commits.extend(list_heads(git, "grid-push")?.into_values());
         }
-        Ok(shas)
+        Ok(commits)
     }
 }
 
-fn heads(git: Git, remote: &str) -> Result<HashMap<String, String>> {
-    let listing = ask(git.subcommand("ls-remote --heads").arg(remote))?.text();
+fn is_missing_base(error: &anyhow::Error) -> bool {
+    Problem::of(error).code == Code::NoBase
+}
+
+fn list_heads(git: Git, remote: &str) -> Result<HashMap<String, String>> {
+    let listing = ask_remote(git.subcommand("ls-remote --heads").arg(remote))?.text();
     let rows = listing.lines().filter_map(|line| line.split_once('\t'));
     Ok(rows.map(|(sha, name)| (name.into(), sha.into())).collect())
 }
 
-pub(crate) fn ask(git: Git) -> Result<Output> {
-    git.output().and_then(answered)
+/// Runs a command that talks to a remote, and blames the remote if the command fails.
+pub(crate) fn ask_remote(git: Git) -> Result<Output> {
+    ensure_remote_answered(git.output()?)
 }
 
-fn answered(output: Output) -> Result<Output> {
+fn ensure_remote_answered(output: Output) -> Result<Output> {
     if !output.status.success() {
-        bail!(output.failure(Code::RemoteFailed).hint(
-            "check that `git fetch` works with no prompt: grid cannot type a password, so use a credential helper or an SSH agent"
-        ));
+        let hint = "check that `git fetch` works with no prompt: grid cannot type a password, \
+                    so use a credential helper or an SSH agent";
+        bail!(output.failure(Code::RemoteFailed).hint(hint));
     }
     Ok(output)
-}
-
-pub(crate) fn current_branch(git: Git) -> Result<Option<String>> {
-    let name = git.subcommand("symbolic-ref -q HEAD").optional_text()?;
-    Ok(name.and_then(|name| name.strip_prefix("refs/heads/").map(String::from)))
 }
 
 fn ago(age: Duration) -> SystemTime {

@@ -1,11 +1,13 @@
 //! Committing what an agent left.
 
+use std::fs;
+
 use anyhow::{Result, bail};
 use grid_model::{Code, Problem, text};
 
 use super::landing::Landing;
 use crate::repo::branch_ref;
-use crate::status::{self, Entry, Kind, Status};
+use crate::status::{self, Entry, EntryKind, Status, names_of};
 
 /// The result of [`Landing::commit`].
 pub struct Committed {
@@ -16,153 +18,117 @@ pub struct Committed {
 }
 
 impl Landing<'_> {
-    /// Commits all work on the bead's branch.
+    /// Commits all work on the bead's branch. `message` is called only if a commit is needed.
     pub fn commit(&mut self, message: impl FnOnce() -> Result<String>) -> Result<Committed> {
         self.tree.record_generated_files()?;
-        let (tree, status) = (&self.tree, self.tree.status()?);
-        tree.ensure_no_unfinished_operation(Some(&status))?;
-        let (copies, work): (Vec<&Entry>, Vec<_>) = tree
-            .classify(&status)?
-            .work
-            .into_iter()
-            .partition(|entry| tree.marker.copies.contains(&entry.name()));
-        let mut nested: Vec<_> = work
-            .iter()
-            .filter(|entry| entry.kind == Kind::Nested)
-            .map(|entry| entry.name())
-            .collect();
-        nested.extend(self.undeclared_repositories(&status)?);
-        if !nested.is_empty() {
-            bail!(
-                Code::NestedRepository
-                    .error(format!("{} is a repository of its own, with files that a commit here would leave out", text::some_of(&nested)))
-                    .hint("commit and push inside it, ignore it, or delete its .git")
-            );
-        }
-        self.ensure_no_rewind(&status, &work)?;
-        self.ensure_no_markers(&work)?;
+        let status = self.tree.status()?;
+        self.tree.ensure_no_unfinished_operation(Some(&status))?;
+        let changed = self.tree.classify(&status)?.work;
+        let (copies, work): (Vec<&Entry>, Vec<&Entry>) =
+            changed.into_iter().partition(|entry| self.tree.marker.copies.contains(&entry.name()));
+
+        self.ensure_no_nested_repository(&status, &work)?;
+        self.ensure_no_submodule_rewind(&status, &work)?;
+        self.ensure_no_conflict_markers(&work)?;
         let head = self.return_to_branch(&status)?;
-        let git = tree.strict_git();
-        if copies.iter().any(|entry| entry.is_staged()) {
-            git.clone()
-                .arg("--literal-pathspecs")
-                .subcommand("reset -q --pathspec-from-file=- --pathspec-file-nul")
-                .stdin_paths(copies.iter().map(|entry| &entry.path))
-                .run()?;
-        }
+        self.unstage(&copies)?;
         if work.is_empty() {
             return Ok(Committed { head, is_new: false });
         }
-        status.index_flags.clear_flags(&git)?;
-        // A file that was taken out of the index and is now ignored must stay out.
-        let is_dropped = |entry: &Entry| {
-            status
-                .entries
-                .iter()
-                .any(|other| other.kind == Kind::Ignored && other.path == entry.path)
-        };
-        status::stage(
-            &git,
-            &work
-                .into_iter()
-                .filter(|entry| !entry.is_staged() || !is_dropped(entry))
-                .collect::<Vec<_>>(),
-        )?;
-        if git
-            .subcommand("diff-index --cached --quiet --ignore-submodules=none HEAD")
-            .optional_output()?
-            .is_some()
-        {
+        self.stage(&status, work)?;
+        if self.index_matches_head()? {
             return Ok(Committed { head, is_new: false });
         }
-        tree.repo.identity()?;
-        // The default clean-up can be set to drop lines that start with `#`.
-        let made = tree
-            .git()
-            .with_config("maintenance.auto=false")
-            .subcommand("commit -q --cleanup=whitespace --file=-")
-            .stdin(message()?)
-            .or_fail(Code::CommitFailed);
-        tree.repo.ensure_still_not_bare("a commit hook")?;
-        made.map_err(|error| self.explain(&error))?;
-        // What a hook changed and did not stage, it did not mean to be committed.
-        let after = tree.status()?;
-        let left: Vec<_> = tree
-            .classify(&after)?
-            .work
-            .iter()
-            .map(|entry| entry.name())
-            .filter(|name| !tree.marker.copies.contains(name))
-            .collect();
-        if !left.is_empty() {
-            self.tree.mark_as_generated(&after, &left)?;
-        }
+        // Without an identity, this gives a clearer error than `git commit` would.
+        self.tree.repo.identity()?;
+        self.run_git_commit(message()?)?;
+
+        let after = self.tree.status()?;
+        self.record_files_of_hooks(&after)?;
         Ok(Committed { head: after.head.unwrap_or_default(), is_new: true })
     }
 
-    /// `git add` takes a repository as a link to one of its commits, which nobody else can follow.
-    fn undeclared_repositories(&self, status: &Status) -> Result<Vec<String>> {
-        let links =
-            status.modules.iter().filter(|(path, _)| status.index_flags.gitlinks.contains(path));
-        let mut names: Vec<_> =
-            links.map(|(path, _)| path.to_string_lossy().into_owned()).collect();
-        if !names.is_empty() {
-            let declared = self
-                .tree
-                .git()
-                .subcommand(r"config -z --file .gitmodules --get-regexp \.path$")
-                .optional_text()?
-                .unwrap_or_default();
-            names.retain(|name| !declared.contains(&format!("\n{name}\0")));
+    fn ensure_no_nested_repository(&self, status: &Status, work: &[&Entry]) -> Result<()> {
+        let nested = work.iter().filter(|entry| entry.kind == EntryKind::Nested);
+        let mut names: Vec<String> = nested.map(|entry| entry.name()).collect();
+        names.extend(self.undeclared_submodules(status)?);
+        if names.is_empty() {
+            return Ok(());
         }
+        let message = format!(
+            "{} is a repository of its own, with files that a commit here would leave out",
+            text::some_of(&names)
+        );
+        let hint = "commit and push inside it, ignore it, or delete its .git";
+        bail!(Code::NestedRepository.error(message).hint(hint))
+    }
+
+    /// The repositories that are in the index and not in `.gitmodules`. `git add` takes a
+    /// repository as a link to one of its commits, and nobody else can follow such a link.
+    fn undeclared_submodules(&self, status: &Status) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        for submodule in &status.submodules {
+            if status.index_flags.gitlinks.contains(&submodule.path) {
+                names.push(submodule.path.to_string_lossy().into_owned());
+            }
+        }
+        if names.is_empty() {
+            return Ok(names);
+        }
+        // Each setting is printed as `KEY\nVALUE\0`.
+        let declared = self
+            .tree
+            .git()
+            .subcommand(r"config -z --file .gitmodules --get-regexp \.path$")
+            .optional_text()?
+            .unwrap_or_default();
+        names.retain(|name| !declared.contains(&format!("\n{name}\0")));
         Ok(names)
     }
 
-    /// A merge moves a submodule's recorded commit, and leaves its checkout behind.
-    fn ensure_no_rewind(&self, status: &Status, work: &[&Entry]) -> Result<()> {
-        let is_moved = |path| work.iter().any(|entry| entry.path == path && !entry.is_staged());
-        for (path, _) in status.modules.iter().filter(|(path, _)| is_moved(path.as_path())) {
-            let recorded = self
-                .tree
-                .git()
-                .subcommand("rev-parse")
-                .arg(format!(":0:{}", path.display()))
-                .text()?;
-            let inner = self.tree.repo.git_at(&self.tree.place.path.join(path));
-            if !inner
+    /// A merge moves a submodule's recorded commit, and leaves the submodule's checkout behind.
+    /// Committing that checkout would undo the move.
+    fn ensure_no_submodule_rewind(&self, status: &Status, work: &[&Entry]) -> Result<()> {
+        let tree = &self.tree;
+        for submodule in &status.submodules {
+            if !work.iter().any(|entry| entry.path == submodule.path && !entry.is_staged()) {
+                continue;
+            }
+            let name = submodule.path.display();
+            let recorded = tree.git().subcommand("rev-parse").arg(format!(":0:{name}")).text()?;
+            let contains_recorded = tree
+                .repo
+                .git_at(&tree.place.path.join(&submodule.path))
                 .subcommand("merge-base --is-ancestor")
                 .args([&recorded, "HEAD"])
-                .output()?
-                .status
-                .success()
-            {
-                bail!(
-                    Code::NestedRepository
-                        .error(format!("the submodule {} lacks the commit that the branch records for it", path.display()))
-                        .hint("run `git submodule update` in the worktree, or `git add` the submodule to take it back")
-                );
+                .succeeds()?;
+            if !contains_recorded {
+                let message =
+                    format!("the submodule {name} lacks the commit that the branch records for it");
+                let hint = "run `git submodule update` in the worktree, \
+                            or `git add` the submodule to take it back";
+                bail!(Code::NestedRepository.error(message).hint(hint));
             }
         }
         Ok(())
     }
 
-    /// `git add` ends a conflict whether or not anybody resolved it.
-    fn ensure_no_markers(&self, work: &[&Entry]) -> Result<()> {
+    /// `git add` ends a conflict whether or not anybody resolved it, so this reads the files that
+    /// have had one.
+    fn ensure_no_conflict_markers(&self, work: &[&Entry]) -> Result<()> {
         if work.is_empty() {
             return Ok(());
         }
-        let rows = self.tree.git().subcommand("ls-files -z --resolve-undo").text()?;
-        let was_conflicted = |entry: &&&Entry| rows.contains(&format!("\t{}\0", entry.name()));
-        for entry in work.iter().filter(was_conflicted) {
-            let bytes = std::fs::read(self.tree.place.path.join(&entry.path)).unwrap_or_default();
-            let has = |marker: &[u8]| {
-                bytes.split(|byte| *byte == b'\n').any(|line| line.starts_with(marker))
-            };
-            if has(b"<<<<<<< ") && has(b">>>>>>> ") {
-                let message = format!("{} still has the markers of a conflict", entry.name());
+        // Each row ends with `\tPATH\0`.
+        let resolved = self.tree.git().subcommand("ls-files -z --resolve-undo").text()?;
+        for entry in work {
+            let name = entry.name();
+            if resolved.contains(&format!("\t{name}\0"))
+                && has_conflict_markers(&fs::read(self.tree.path_of(entry)).unwrap_or_default())
+            {
                 bail!(
                     Code::OperationUnfinished
-                        .error(message)
+                        .error(format!("{name} still has the markers of a conflict"))
                         .hint(format!("resolve it in {}", self.tree.place.path.display()))
                 );
             }
@@ -170,53 +136,122 @@ impl Landing<'_> {
         Ok(())
     }
 
-    fn explain(&self, error: &anyhow::Error) -> Problem {
-        let problem = match Problem::of(error) {
-            passing if [Code::Killed, Code::Busy].contains(&passing.code) => return passing,
-            other => Code::CommitFailed.error(other.message),
-        };
-        if self.tree.repo.config.is_on("commit.gpgsign") {
-            let problem = Problem {
-                message: format!("{} (commit signing is on)", problem.message),
-                ..problem
-            };
-            return problem.hint("grid cannot type a passphrase: unlock the signing key in its agent, then land again");
-        }
-        problem.hint(format!(
-            "hooks are never skipped: mend what they report in {}, then land again",
-            self.tree.place.path.display()
-        ))
-    }
-
-    /// An agent may have gone on under another name. That is followed where it loses no commit.
+    /// Puts the worktree back on the bead's branch, and returns the head. An agent may have gone on
+    /// under another branch's name. The bead's branch is moved there, if that loses no commit.
     fn return_to_branch(&self, status: &Status) -> Result<String> {
-        let (tree, name) = (&self.tree, branch_ref(&self.tree.place.branch));
-        let off = |why: &str| {
-            let at = status.branch.as_deref().unwrap_or("a detached HEAD");
-            Code::OffBranch.error(format!("the worktree is on {at}, and {why}")).hint(format!(
-                "bring the work onto {} in {}",
-                tree.place.branch,
-                tree.place.path.display()
-            ))
+        let tree = &self.tree;
+        let Some(head) = status.head.clone() else {
+            bail!(self.off_branch(status, "that has no commit"));
         };
-        let head = status.head.clone().ok_or_else(|| off("that has no commit"))?;
         if status.branch.as_ref() == Some(&tree.place.branch) {
             return Ok(head);
         }
-        let tip = tree.repo.tips([name.clone()])?.remove(&name);
-        if let Some(tip) = &tip {
+        // An empty old value tells git that the branch must not exist.
+        let mut old_value = String::new();
+        if let Some(tip) = tree.repo.branch_tip(&tree.place.branch)? {
             if tip.worktree.is_some() {
-                bail!(off("its own branch is checked out elsewhere"));
+                bail!(self.off_branch(status, "its own branch is checked out elsewhere"));
             }
             if !tree.repo.is_ancestor(&tip.sha, &head)? {
-                bail!(off("that lacks commits of its own branch"));
+                bail!(self.off_branch(status, "that lacks commits of its own branch"));
             }
+            old_value = tip.sha;
         }
-        tree.git()
-            .subcommand("update-ref")
-            .args([&name, &head, &tip.map(|tip| tip.sha).unwrap_or_default()])
-            .run()?;
-        tree.git().subcommand("symbolic-ref HEAD").arg(name).run()?;
+        let branch = branch_ref(&tree.place.branch);
+        tree.git().subcommand("update-ref").args([&branch, &head, &old_value]).run()?;
+        tree.git().subcommand("symbolic-ref HEAD").arg(branch).run()?;
         Ok(head)
     }
+
+    fn off_branch(&self, status: &Status, why: &str) -> Problem {
+        let place = &self.tree.place;
+        let current = status.branch.as_deref().unwrap_or("a detached HEAD");
+        Code::OffBranch.error(format!("the worktree is on {current}, and {why}")).hint(format!(
+            "bring the work onto {} in {}",
+            place.branch,
+            place.path.display()
+        ))
+    }
+
+    fn unstage(&self, entries: &[&Entry]) -> Result<()> {
+        if !entries.iter().any(|entry| entry.is_staged()) {
+            return Ok(());
+        }
+        self.tree
+            .strict_git()
+            .arg("--literal-pathspecs")
+            .subcommand("reset -q --pathspec-from-file=- --pathspec-file-nul")
+            .stdin_paths(entries.iter().map(|entry| &entry.path))
+            .run()
+    }
+
+    fn stage(&self, status: &Status, mut work: Vec<&Entry>) -> Result<()> {
+        let git = self.tree.strict_git();
+        status.index_flags.unhide_files(&git)?;
+        // A file that was taken out of the index and is now ignored must stay out.
+        let is_ignored = |entry: &Entry| {
+            status.entries_of(EntryKind::Ignored).any(|ignored| ignored.path == entry.path)
+        };
+        work.retain(|entry| !(entry.is_staged() && is_ignored(entry)));
+        status::stage(&git, &work)
+    }
+
+    fn index_matches_head(&self) -> Result<bool> {
+        self.tree
+            .strict_git()
+            .subcommand("diff-index --cached --quiet --ignore-submodules=none HEAD")
+            .says_yes()
+    }
+
+    fn run_git_commit(&self, message: String) -> Result<()> {
+        let committed = self
+            .tree
+            .git()
+            .with_config("maintenance.auto=false")
+            // The default clean-up can be set to drop lines that start with `#`.
+            .subcommand("commit -q --cleanup=whitespace --file=-")
+            .stdin(message)
+            .or_fail(Code::CommitFailed);
+        self.tree.repo.ensure_still_not_bare("a commit hook")?;
+        if let Err(error) = committed {
+            bail!(self.commit_failure(&error));
+        }
+        Ok(())
+    }
+
+    /// Adds the likely cure to an error of `git commit`.
+    fn commit_failure(&self, error: &anyhow::Error) -> Problem {
+        let problem = Problem::of(error);
+        // These pass by themselves, and say nothing about the commit.
+        if matches!(problem.code, Code::Killed | Code::Busy) {
+            return problem;
+        }
+        if self.tree.repo.config.is_on("commit.gpgsign") {
+            let hint = "grid cannot type a passphrase: unlock the signing key in its agent, \
+                        then land again";
+            let message = format!("{} (commit signing is on)", problem.message);
+            return Code::CommitFailed.error(message).hint(hint);
+        }
+        let worktree = self.tree.place.path.display();
+        Code::CommitFailed.error(problem.message).hint(format!(
+            "hooks are never skipped: mend what they report in {worktree}, then land again"
+        ))
+    }
+
+    /// Marks what still differs after the commit as generated. A hook that changed a file and did
+    /// not stage it did not mean that change to be committed.
+    fn record_files_of_hooks(&mut self, after_commit: &Status) -> Result<()> {
+        let mut names: Vec<String> = names_of(&self.tree.classify(after_commit)?.work);
+        names.retain(|name| !self.tree.marker.copies.contains(name));
+        if names.is_empty() {
+            return Ok(());
+        }
+        self.tree.mark_as_generated(after_commit, &names)
+    }
+}
+
+fn has_conflict_markers(content: &[u8]) -> bool {
+    let has_line =
+        |start: &[u8]| content.split(|byte| *byte == b'\n').any(|line| line.starts_with(start));
+    has_line(b"<<<<<<< ") && has_line(b">>>>>>> ")
 }

@@ -6,7 +6,7 @@ use grid_station::Place;
 use grid_sys::Lock;
 
 use crate::repo::Repo;
-use crate::status::Entry;
+use crate::status::names_of;
 use crate::tree::Tree;
 
 /// A worktree that is being landed. No other step can touch the worktree while this value lives.
@@ -37,6 +37,6 @@ impl Landing<'_> {
             return Ok(Vec::new());
         }
         let status = self.tree.status()?;
-        Ok(self.tree.generated_files(&status)?.into_iter().map(Entry::name).collect())
+        Ok(names_of(&self.tree.classify(&status)?.generated))
     }
 }

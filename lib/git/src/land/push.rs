@@ -5,7 +5,7 @@ use grid_model::{Code, text};
 
 use super::landing::Landing;
 use super::remote_branch::RemoteBranch;
-use crate::shared::branch_rewritten;
+use crate::shared_history::branch_rewritten;
 
 impl Landing<'_> {
     /// Makes a head pushable again after the agent has rebased commits that were already pushed.
@@ -26,7 +26,7 @@ impl Landing<'_> {
             .subcommand("merge -q --no-ff --no-squash --commit --no-autostash --strategy=ours")
             .args(["-m", "Keep the commits that were rewritten", tip])
             .or_fail(Code::CommitFailed)?;
-        Ok(Some(tree.git().subcommand("rev-parse HEAD").text()?))
+        Ok(Some(tree.head()?))
     }
 
     /// Fails if a push would have to overwrite commits, or would bring back commits that someone

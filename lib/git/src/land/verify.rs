@@ -24,10 +24,8 @@ impl Landing<'_> {
     /// Where the verify command's output is kept, if there is such a command.
     pub fn verify_log(&self) -> Option<PathBuf> {
         let station = self.tree.repo.station;
-        match station.settings.land.verify {
-            Some(_) => Some(station.log_path(&self.tree.place.bead, "verify")),
-            None => None,
-        }
+        let log = station.log_path(&self.tree.place.bead, "verify");
+        if station.settings.land.verify.is_some() { Some(log) } else { None }
     }
 
     /// Runs the verify command, unless this very commit has passed it.

@@ -8,87 +8,139 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use grid_model::Code;
 use grid_station::{Place, Repository};
-use grid_sys::store;
 
-use super::ProvisionOptions;
-use super::spare::Taken;
+use super::spare::TakenSpare;
 use crate::call::Git;
-use crate::repo::{Tip, branch_ref};
-use crate::tree::{BEING_MADE, Marker, Origin, Tree};
-use crate::{Base, Repo, files, parallel};
+use crate::files::{self, FileTime};
+use crate::marker::{CheckoutRecord, Marker};
+use crate::repo::{Repo, Tip, branch_ref};
+use crate::tree::Tree;
+use crate::upstream::Base;
+use crate::{parallel, registration};
+
+#[derive(Clone, Copy)]
+pub(crate) struct ProvisionOptions<'a> {
+    /// How old a fetch may be and still be reused.
+    pub(crate) fetch_age: Duration,
+    /// Saved repositories for the submodules, with commits that their remotes may lack.
+    pub(crate) submodule_repositories: Option<&'a Path>,
+}
 
 /// Where a new worktree begins.
 struct Start {
     base: Base,
+    /// Where `commit` forks from the base.
     base_sha: String,
+    /// The commit to check out.
     commit: String,
+    /// Whether the local branch has yet to be made.
     is_new_branch: bool,
 }
 
 impl<'a> Repo<'a> {
-    /// Leaves either a provisioned worktree or nothing.
-    pub(super) fn make(
+    /// Makes a worktree at a free path. Leaves either a provisioned worktree or nothing.
+    pub(super) fn make_worktree(
         &'a self,
         place: &Place,
-        ProvisionOptions { fetch_age, modules }: ProvisionOptions,
+        options: ProvisionOptions,
     ) -> Result<Tree<'a>> {
-        let start = self.choose_start(place, fetch_age)?;
-        self.settle_in()?;
-        let take_spare = || self.take_spare(place, &start.commit);
-        let (spare, registered) = parallel::both(take_spare, || self.register(place, &start));
-        registered.and_then(|()| self.fill(place, &start, spare?, modules)).or_else(|error| {
-            let new_branch = start.is_new_branch.then_some(&*start.commit);
-            self.undo(place, new_branch).with_context(|| format!("{error:#}, and then"))?;
-            Err(error)
-        })
+        let start = self.choose_start(place, options.fetch_age)?;
+        self.prepare_root()?;
+        let error = match self.check_out(place, &start, options) {
+            Ok(tree) => return Ok(tree),
+            Err(error) => error,
+        };
+        let new_branch_at = if start.is_new_branch { Some(start.commit.as_str()) } else { None };
+        self.undo_add(place, new_branch_at).with_context(|| format!("{error:#}, and then"))?;
+        Err(error)
     }
 
     /// A branch that exists, here or on the remote, is adopted and never reset.
     fn choose_start(&self, place: &Place, fetch_age: Duration) -> Result<Start> {
         let base = self.fetch(fetch_age)?;
-        let names =
-            [base.tracking_ref(), branch_ref(&place.branch), base.tracking_ref_of(&place.branch)];
-        let mut tips = self.tips(names.clone())?;
-        let [base_tip, ours, theirs] = names.clone().map(|name| tips.remove(&name));
-        let base_tip = match base_tip {
+        let local_ref = branch_ref(&place.branch);
+        let tracking_ref = base.tracking_ref_of(&place.branch);
+        let mut tips = self.tips([base.tracking_ref(), local_ref.clone(), tracking_ref.clone()])?;
+        let base_tip = match tips.remove(&base.tracking_ref()) {
             Some(tip) => tip.sha,
             None => self.base_tip(&self.fetch(Duration::ZERO)?)?,
         };
-        if let Some(Tip { worktree: Some(other), .. }) = &ours {
+        let local = tips.remove(&local_ref);
+        let published = tips.remove(&tracking_ref).map(|tip| tip.sha);
+        if let Some(Tip { worktree: Some(other), .. }) = &local {
             bail!(
                 Code::BranchInUse
                     .error(format!("{} is checked out in {}", place.branch, other.display()))
                     .hint("switch that checkout to another branch")
             );
         }
-        let (is_new_branch, published) =
-            (ours.is_none(), theirs.as_ref().map(|tip| tip.sha.clone()));
-        let commit = match (ours, theirs) {
-            (Some(ours), Some(theirs))
-                if ours.sha != theirs.sha && self.is_ancestor(&ours.sha, &theirs.sha)? =>
-            {
-                self.git()
-                    .subcommand("update-ref")
-                    .args([&names[1], &theirs.sha, &ours.sha])
-                    .run()?;
-                theirs.sha
+        let commit = match (&local, &published) {
+            (Some(local), Some(published)) => {
+                self.fast_forward(&local_ref, &local.sha, published)?
             }
-            (ours, theirs) => ours.or(theirs).map_or(base_tip.clone(), |tip| tip.sha),
+            (Some(local), None) => local.sha.clone(),
+            (None, Some(published)) => published.clone(),
+            (None, None) => base_tip.clone(),
         };
         if published.as_ref() == Some(&commit) {
             self.record_shared_head(place, &commit)?;
         }
         let fork = if commit == base_tip { None } else { self.merge_base(&commit, &base_tip)? };
-        Ok(Start { base, base_sha: fork.unwrap_or(base_tip), commit, is_new_branch })
+        let base_sha = fork.unwrap_or(base_tip);
+        Ok(Start { base, base_sha, commit, is_new_branch: local.is_none() })
     }
 
-    /// Only this much needs the repository's lock. The files are written outside it.
-    fn register(&self, place: &Place, start: &Start) -> Result<()> {
+    /// Moves a ref from one commit to another if that loses nothing. Returns where the ref is then.
+    fn fast_forward(&self, name: &str, from: &str, to: &str) -> Result<String> {
+        if from == to || !self.is_ancestor(from, to)? {
+            return Ok(from.into());
+        }
+        self.git().subcommand("update-ref").args([name, to, from]).run()?;
+        Ok(to.into())
+    }
+
+    fn check_out(
+        &'a self,
+        place: &Place,
+        start: &Start,
+        options: ProvisionOptions,
+    ) -> Result<Tree<'a>> {
+        let (spare, registered) = parallel::both(
+            || self.take_spare(place, &start.commit),
+            || self.register_worktree(place, start),
+        );
+        registered?;
+        let spare = spare?;
+        let git_dir =
+            Repository::git_dir_of(&place.path)?.context("git made no worktree")?.canonicalize()?;
+        self.fill_worktree(place, &git_dir, &start.commit, spare)?;
+
+        let marker = Marker {
+            base: start.base.branch.clone(),
+            base_sha: start.base_sha.clone(),
+            checkout: Some(self.checkout_record(&start.commit, &git_dir.join("index"))?),
+            ..Marker::new(place)?
+        };
+        let mut tree = Tree { repo: self, place: place.clone(), git_dir, marker };
+        tree.marker.ready = !tree.needs_setup();
+        tree.save_marker()?;
+        registration::unlock(&tree.git_dir)?;
+        if !tree.marker.ready {
+            if let Some(saved) = options.submodule_repositories {
+                files::copy(saved, &tree.git_dir.join("modules"))?;
+            }
+            tree.run_setup(BTreeSet::new())?;
+        }
+        Ok(tree)
+    }
+
+    /// Makes a worktree with no files. Only this much needs the repository's lock.
+    fn register_worktree(&self, place: &Place, start: &Start) -> Result<()> {
         let git = self
             .git()
             .without_hooks()
-            .subcommand("worktree add -q --no-checkout --lock --reason")
-            .arg(BEING_MADE);
+            .subcommand("worktree add -q --no-checkout --lock")
+            .args(["--reason", registration::BEING_MADE]);
         let git = if start.is_new_branch {
             // With tracking, `git push` under `push.default=upstream` would move the base.
             git.args(["--no-track", "-b", &place.branch]).arg(&place.path).arg(&start.commit)
@@ -96,65 +148,54 @@ impl<'a> Repo<'a> {
             git.arg(&place.path).arg(&place.branch)
         };
         let output = self.run_locked(git, &self.lock()?)?;
-        anyhow::ensure!(output.status.success(), output.failure(Code::CheckoutFailed));
+        if !output.status.success() {
+            bail!(output.failure(Code::CheckoutFailed));
+        }
         Ok(())
     }
 
-    fn fill(
-        &'a self,
+    /// Gives an empty worktree the files and the index of `commit`.
+    fn fill_worktree(
+        &self,
         place: &Place,
-        start: &Start,
-        spare: Option<Taken>,
-        modules: Option<&Path>,
-    ) -> Result<Tree<'a>> {
-        let admin =
-            Repository::git_dir_of(&place.path)?.context("git made no worktree")?.canonicalize()?;
+        git_dir: &Path,
+        commit: &str,
+        spare: Option<TakenSpare>,
+    ) -> Result<()> {
         let git = self.git_at(&place.path);
-        spare.iter().try_for_each(|spare| spare.hand_over(place, &admin))?;
-        if !spare.as_ref().is_some_and(|spare| spare.is_exact) {
-            self.write_files(git.clone(), &start.commit)?;
-            spare.map(|_| git.subcommand("clean -ffdxq").run()).transpose()?;
+        let Some(spare) = spare else { return self.write_files(git, commit) };
+        spare.move_into(place, git_dir)?;
+        if !spare.is_exact {
+            self.write_files(git.clone(), commit)?;
+            git.subcommand("clean -ffdxq").run()?;
         }
-        let marker = Marker {
-            base: start.base.branch.clone(),
-            base_sha: start.base_sha.clone(),
-            origin: Some(self.origin(&start.commit, &admin.join("index"))?),
-            ..Marker::new(place)?
-        };
-        let mut tree = Tree { repo: self, place: place.clone(), admin, marker };
-        tree.marker.ready = !tree.needs_setup();
-        tree.save_marker()?;
-        store::remove(&tree.admin.join("locked"))?;
-        if !tree.marker.ready {
-            modules.map(|modules| files::copy(modules, &tree.admin.join("modules"))).transpose()?;
-            tree.run_setup(BTreeSet::new())?;
-        }
-        Ok(tree)
+        Ok(())
     }
 
     /// Makes the index and the files those of `commit`, writing only what differs.
-    pub(super) fn write_files(&self, git: Git, commit: &str) -> Result<()> {
-        let git = if self.config.get("checkout.workers").is_some() {
-            git
-        } else {
-            git.with_config(&format!("checkout.workers={}", parallel::width()))
-        };
+    pub(super) fn write_files(&self, mut git: Git, commit: &str) -> Result<()> {
+        if self.config.get("checkout.workers").is_none() {
+            git = git.with_config(&format!("checkout.workers={}", parallel::width()));
+        }
         let output =
             git.subcommand("read-tree --reset -u --no-recurse-submodules").arg(commit).output()?;
-        if !output.status.success() {
-            let problem = output.failure(Code::CheckoutFailed);
-            let hint = "install the filter that .gitattributes asks for, such as git-lfs";
-            bail!(if output.stderr.contains("filter") { problem.hint(hint) } else { problem });
+        if output.status.success() {
+            return Ok(());
         }
-        Ok(())
+        let problem = output.failure(Code::CheckoutFailed);
+        if output.stderr.contains("filter") {
+            bail!(problem.hint("install the filter that .gitattributes asks for, such as git-lfs"));
+        }
+        bail!(problem)
     }
 
-    /// git writes the index after the files.
-    pub(super) fn origin(&self, commit: &str, index: &Path) -> Result<Origin> {
-        Ok(Origin {
+    /// Describes a checkout of `commit` that has just been written.
+    pub(super) fn checkout_record(&self, commit: &str, index: &Path) -> Result<CheckoutRecord> {
+        Ok(CheckoutRecord {
             commit: commit.into(),
-            recipe: self.recipe()?,
-            written_at: files::changed_at(&fs::metadata(index)?),
+            settings_digest: self.checkout_settings_digest()?,
+            // git writes the index after the files.
+            written_at: FileTime::changed(&fs::metadata(index)?),
         })
     }
 }

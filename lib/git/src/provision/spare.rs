@@ -1,26 +1,31 @@
 //! Spare checkouts, which `add` takes instead of writing every file.
 //!
-//! A spare is a folder with `tree`, `index` and `spare.json`. git does not know of it, so it shows
-//! in no list of worktrees. It appears and is taken by rename.
+//! A spare is a folder in the pool, with the files in `tree`, their `index`, and a
+//! [`CheckoutRecord`]. git does not know of a spare, so it shows in no list of worktrees. A spare
+//! enters and leaves the pool by a rename.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
-use grid_model::text;
+use grid_model::{Versioned, text};
 use grid_station::Place;
 use grid_sys::{Lock, random_hex, store};
 use serde::{Deserialize, Serialize};
 
 use crate::call::Git;
-use crate::index::IndexFlags;
-use crate::tree::{Origin, Tree};
-use crate::{Repo, files};
+use crate::files::{self, Descend, FileTime};
+use crate::index::{IndexFlags, move_index};
+use crate::marker::CheckoutRecord;
+use crate::repo::Repo;
+use crate::tree::Tree;
 
-/// The settings that decide which bytes and modes a checkout gets.
-const SHAPING: [&str; 9] = [
+const RECORD_FILE: &str = "spare.json";
+
+/// The beginnings of the git settings that decide which bytes and modes a checkout gets.
+const CHECKOUT_SETTINGS: [&str; 9] = [
     "core.autocrlf",
     "core.eol",
     "core.symlinks",
@@ -32,253 +37,303 @@ const SHAPING: [&str; 9] = [
     "lfs.",
 ];
 
+/// With one of these on, a worktree's files or index depend on more than its commit.
+const SETTINGS_THAT_FORBID_SPARES: [&str; 3] =
+    ["core.sparsecheckout", "core.splitindex", "core.ignorestat"];
+
+/// How many spares the pool should hold.
 #[derive(Default, Serialize, Deserialize)]
-struct Wanted {
+struct PoolSize {
     count: usize,
 }
 
-impl grid_model::Versioned for Wanted {
+impl Versioned for PoolSize {
     const VERSION: u64 = 1;
 }
 
+/// A spare that has left the pool for a bead.
+pub(super) struct TakenSpare {
+    folder: PathBuf,
+    /// Whether the spare is, file for file, a checkout of the commit that is wanted.
+    pub(super) is_exact: bool,
+}
+
+impl TakenSpare {
+    /// Moves the spare's files and index into a worktree that has none yet.
+    pub(super) fn move_into(&self, place: &Place, git_dir: &Path) -> Result<()> {
+        let tree = self.folder.join("tree");
+        fs::set_permissions(&tree, fs::metadata(&place.path)?.permissions())?;
+        store::rename(&place.path.join(".git"), &tree.join(".git"))?;
+        store::rename(&tree, &place.path)?;
+        move_index(&self.folder.join("index"), &git_dir.join("index"))?;
+        files::delete(&self.folder)
+    }
+}
+
 impl Repo<'_> {
-    /// The substations of one repository share it.
+    /// The folder of spares. The substations of one repository share it.
     fn pool(&self) -> PathBuf {
         self.substation.worktrees.join(".spares").join(self.substation.repository_key())
     }
 
-    fn wanted_file(&self) -> PathBuf {
-        self.state().join("spares.json")
+    /// Where a spare lies while it is being made. Only the holder of the pool's lock uses this.
+    fn unfinished_spare(&self) -> PathBuf {
+        self.pool().join(".making")
     }
 
-    /// With these, a worktree's files or index depend on more than its commit.
-    fn suits_spares(&self) -> bool {
-        !["core.sparsecheckout", "core.splitindex", "core.ignorestat"]
-            .iter()
-            .any(|key| self.config.is_on(key))
+    /// Where a spare lies between leaving the pool and becoming the bead's worktree.
+    pub(crate) fn spare_taken_for(&self, place: &Place) -> PathBuf {
+        self.pool().join(format!(".for-{}", place.bead))
     }
 
-    pub(super) fn recipe(&self) -> Result<String> {
+    fn pool_size_file(&self) -> PathBuf {
+        self.state_dir().join("spares.json")
+    }
+
+    /// Takes the lock under which spares are made, and deletes what a killed holder left.
+    fn lock_pool(&self) -> Result<Lock> {
+        let lock = Lock::take(&self.state_dir().join("spares.lock"))?;
+        files::delete(&self.unfinished_spare())?;
+        Ok(lock)
+    }
+
+    fn allows_spares(&self) -> bool {
+        !SETTINGS_THAT_FORBID_SPARES.iter().any(|key| self.config.is_on(key))
+    }
+
+    /// Whether the pool holds fewer spares than were asked for.
+    pub(crate) fn lacks_spares(&self) -> Result<bool> {
+        let wanted: PoolSize = store::read(&self.pool_size_file())?.unwrap_or_default();
+        Ok(wanted.count > 0 && store::names(&self.pool())?.len() < wanted.count)
+    }
+
+    /// A digest of all that shapes a checkout, apart from its commit.
+    pub(super) fn checkout_settings_digest(&self) -> Result<String> {
         let settings: Vec<Vec<_>> =
-            SHAPING.iter().map(|prefix| self.config.under(prefix).collect()).collect();
-        let attributes = self.common().join("info/attributes");
-        let attributes = store::found(fs::read(&attributes), &attributes)?;
-        Ok(text::digest(
-            format!("{settings:?}{attributes:?}{:?}", self.station.env.get("GIT_LFS_SKIP_SMUDGE"))
-                .as_bytes(),
-        )?)
+            CHECKOUT_SETTINGS.iter().map(|prefix| self.config.under(prefix).collect()).collect();
+        let attributes_file = self.common_dir().join("info/attributes");
+        let attributes = store::found(fs::read(&attributes_file), &attributes_file)?;
+        let skip_smudge = self.station.env.get("GIT_LFS_SKIP_SMUDGE");
+        Ok(text::digest(format!("{settings:?}{attributes:?}{skip_smudge:?}").as_bytes())?)
     }
 
-    /// Whether the files that a spare shares with `commit` are as a checkout of it would write them.
-    fn can_serve(&self, spare: &Path, commit: &str) -> Result<bool> {
-        let Some(origin) = store::read_cache::<Origin>(&spare.join("spare.json")) else {
-            return Ok(false);
-        };
-        if origin.recipe != self.recipe()? || !spare.join("tree").is_dir() {
+    /// Whether the files that a spare shares with `commit` are as a checkout of `commit` would
+    /// write them.
+    fn spare_fits(&self, spare: &Path, commit: &str) -> Result<bool> {
+        let Some(record) = record_of(spare) else { return Ok(false) };
+        if record.settings_digest != self.checkout_settings_digest()?
+            || !spare.join("tree").is_dir()
+        {
             return Ok(false);
         }
-        let compare = || {
-            self.git()
-                .subcommand("diff-tree -r --quiet")
-                .args([&origin.commit, commit, "--", ":(glob)**/.gitattributes"])
-                .output()
-        };
-        Ok(origin.commit == commit || compare()?.status.success())
+        if record.commit == commit {
+            return Ok(true);
+        }
+        // git does not write a file again when only its attributes have changed.
+        self.git()
+            .subcommand("diff-tree -r --quiet")
+            .args([&record.commit, commit, "--", ":(glob)**/.gitattributes"])
+            .succeeds()
     }
 
-    /// Takes a spare out of the pool for this bead, if there is one that can serve.
-    pub(super) fn take_spare(&self, place: &Place, commit: &str) -> Result<Option<Taken>> {
-        let folder = self.taken_for(place);
-        for name in store::names(&self.pool())?.iter().filter(|_| self.suits_spares()) {
+    /// Takes a spare out of the pool for this bead, if there is one that fits `commit`.
+    pub(super) fn take_spare(&self, place: &Place, commit: &str) -> Result<Option<TakenSpare>> {
+        if !self.allows_spares() {
+            return Ok(None);
+        }
+        let folder = self.spare_taken_for(place);
+        for name in store::names(&self.pool())? {
             let spare = self.pool().join(name);
-            if self.can_serve(&spare, commit)? && fs::rename(&spare, &folder).is_ok() {
-                let origin: Origin = store::read(&folder.join("spare.json"))?
-                    .context("a spare has lost its description")?;
-                let is_untouched = is_untouched(&folder, origin.written_at);
-                if !is_untouched {
-                    scrub(&folder.join("tree"), origin.written_at)?;
-                }
-                return Ok(Some(Taken {
-                    folder,
-                    is_exact: is_untouched && origin.commit == commit,
-                }));
+            // The rename fails if another tool has taken the spare first.
+            if !self.spare_fits(&spare, commit)? || fs::rename(&spare, &folder).is_err() {
+                continue;
             }
+            let record: CheckoutRecord = store::read(&folder.join(RECORD_FILE))?
+                .context("a spare has lost its description")?;
+            if !is_untouched(&folder, record.written_at) {
+                delete_changed_files(&folder.join("tree"), record.written_at)?;
+                return Ok(Some(TakenSpare { folder, is_exact: false }));
+            }
+            return Ok(Some(TakenSpare { folder, is_exact: record.commit == commit }));
         }
         Ok(None)
     }
 
-    /// Where a spare lies while it is being handed over.
-    pub(crate) fn taken_for(&self, place: &Place) -> PathBuf {
-        self.pool().join(format!(".for-{}", place.bead))
-    }
-
-    fn spare_git(&self, spare: &Path) -> Git {
-        let tree = spare.join("tree");
-        let git = self.git_at(&tree).env("GIT_DIR", self.common()).env("GIT_WORK_TREE", &tree);
-        git.env("GIT_INDEX_FILE", spare.join("index"))
-            .with_config("core.fsmonitor=false")
-            .without_hooks()
-    }
-
-    /// Brings `.making` to `commit` and puts it in the pool. The caller holds the pool's lock.
-    fn finish_spare(&self, commit: &str) -> Result<()> {
-        let making = self.pool().join(".making");
-        if !self.can_serve(&making, commit)? {
-            files::delete(&making)?;
-        }
-        fs::create_dir_all(making.join("tree"))?;
-        let git = self.spare_git(&making);
-        self.write_files(git.clone(), commit)?;
-        git.clone().subcommand("clean -ffdxq").run()?;
-        // Until the index is a second newer than a file, git reads that file again at each look.
-        let written = fs::metadata(making.join("index"))?.modified()?;
-        let past = written.duration_since(std::time::UNIX_EPOCH)?.subsec_nanos();
-        let until_next = Duration::from_millis(1020) - Duration::from_nanos(past.into());
-        std::thread::sleep(until_next.saturating_sub(written.elapsed().unwrap_or_default()));
-        git.subcommand("update-index -q --refresh --force-write-index").run()?;
-        store::write_cache(
-            &making.join("spare.json"),
-            &self.origin(commit, &making.join("index"))?,
-        )?;
-        store::rename(&making, &self.pool().join(random_hex()?))
-    }
-
-    fn lock_pool(&self) -> Result<Lock> {
-        let lock = Lock::take(&self.wanted_file().with_extension("lock"))?;
-        files::delete(&self.pool().join(".making"))?;
-        Ok(lock)
-    }
-
-    /// Makes the pool hold `count` spares at the base's tip, and gives how many it holds.
+    /// Makes the pool hold `count` spares at the base's tip, and returns how many it holds.
     pub fn warm(&self, count: usize) -> Result<usize> {
-        let count = if self.suits_spares() { count } else { 0 };
+        let count = if self.allows_spares() { count } else { 0 };
         let _lock = self.lock_pool()?;
-        store::write(&self.wanted_file(), &Wanted { count })?;
-        let (pool, making) = (self.pool(), self.pool().join(".making"));
-        let mut old = store::names(&pool)?;
-        for name in old.split_off(count.min(old.len())) {
-            if fs::rename(pool.join(name), &making).is_ok() {
-                files::delete(&making)?;
+        store::write(&self.pool_size_file(), &PoolSize { count })?;
+        let pool = self.pool();
+        let unfinished = self.unfinished_spare();
+        let mut existing = store::names(&pool)?;
+        for surplus in existing.split_off(count.min(existing.len())) {
+            if fs::rename(pool.join(surplus), &unfinished).is_ok() {
+                files::delete(&unfinished)?;
             }
         }
         if count > 0 {
-            let tip = self.base_tip(&self.fetch(Duration::ZERO)?)?;
-            self.settle_in()?;
+            let base_tip = self.base_tip(&self.fetch(Duration::ZERO)?)?;
+            self.prepare_root()?;
             for _ in 0..count {
-                let spare = old.pop().map(|name| pool.join(name));
-                let origin = spare
-                    .as_ref()
-                    .and_then(|spare| store::read_cache::<Origin>(&spare.join("spare.json")));
-                if origin.is_some_and(|origin| {
-                    origin.commit == tip && self.recipe().is_ok_and(|now| now == origin.recipe)
-                }) {
-                    continue;
-                }
-                // One that `add` has taken meanwhile is simply made anew.
-                spare.and_then(|spare| fs::rename(spare, &making).ok());
-                self.finish_spare(&tip).inspect_err(|_| drop(files::delete(&making)))?;
+                let spare = existing.pop().map(|name| pool.join(name));
+                self.refresh_spare(spare.as_deref(), &base_tip)?;
             }
         }
         Ok(store::names(&pool)?.len())
     }
 
-    pub(crate) fn lacks_spares(&self) -> Result<bool> {
-        let wanted: Wanted = store::read(&self.wanted_file())?.unwrap_or_default();
-        Ok(wanted.count > 0 && store::names(&self.pool())?.len() < wanted.count)
-    }
-
-    /// Makes a spare of a reaped worktree in the trash, if one is wanted.
-    pub(crate) fn recycle(&self, reaped: &Path) -> Result<()> {
-        let Some(origin) = store::read_cache::<Origin>(&reaped.join("spare.json")) else {
-            return Ok(());
-        };
-        let _lock = self.lock_pool()?;
-        if !self.lacks_spares()? || !self.suits_spares() {
-            return Ok(());
-        }
-        let making = self.pool().join(".making");
-        store::rename(reaped, &making)?;
-        let recycle = || {
-            scrub(&making.join("tree"), origin.written_at)?;
-            if IndexFlags::of(self.spare_git(&making), &making.join("index"), self.hash_bytes())?
-                .has_flags()
-            {
+    /// Brings one of the pool's spares to `commit`, or makes a new one. The caller holds the pool's
+    /// lock.
+    fn refresh_spare(&self, spare: Option<&Path>, commit: &str) -> Result<()> {
+        let unfinished = self.unfinished_spare();
+        if let Some(spare) = spare {
+            if self.spare_is_current(spare, commit) {
                 return Ok(());
             }
-            self.finish_spare(&self.base_tip(&self.base()?)?)
-        };
-        recycle().and(files::delete(&making))
+            // If `add` has taken the spare meanwhile, a new one is made from nothing.
+            let _ = fs::rename(spare, &unfinished);
+        }
+        let finished = self.finish_spare(commit);
+        if finished.is_err() {
+            let _ = files::delete(&unfinished);
+        }
+        finished
     }
-}
 
-/// A spare that is on its way to a bead.
-pub(super) struct Taken {
-    folder: PathBuf,
-    /// Whether it is, file for file, a checkout of the commit that is wanted.
-    pub(super) is_exact: bool,
-}
-
-impl Taken {
-    /// Moves its files into a worktree that has none yet.
-    pub(super) fn hand_over(&self, place: &Place, admin: &Path) -> Result<()> {
-        let tree = self.folder.join("tree");
-        fs::set_permissions(&tree, fs::metadata(&place.path)?.permissions())?;
-        store::rename(&place.path.join(".git"), &tree.join(".git"))?;
-        store::rename(&tree, &place.path)?;
-        move_index(&self.folder.join("index"), &admin.join("index"))?;
-        files::delete(&self.folder)
+    fn spare_is_current(&self, spare: &Path, commit: &str) -> bool {
+        let Some(record) = record_of(spare) else { return false };
+        record.commit == commit
+            && self.checkout_settings_digest().is_ok_and(|now| now == record.settings_digest)
     }
-}
 
-/// Nothing can be written, added, removed or given another mode without a later time of change, on
-/// itself or on its folder. That is quicker to see than git's own look, and stricter.
-fn is_untouched(spare: &Path, written_at: (i64, i64)) -> bool {
-    let mut is_old =
-        spare.join("index").metadata().is_ok_and(|index| files::changed_at(&index) == written_at);
-    let walked = files::walk(&spare.join("tree"), |_, about| {
-        is_old &= files::changed_at(about) < written_at;
-        Ok(is_old)
-    });
-    walked.is_ok() && is_old
+    /// Brings the unfinished spare to `commit`, and puts it in the pool. The caller holds the
+    /// pool's lock.
+    fn finish_spare(&self, commit: &str) -> Result<()> {
+        let spare = self.unfinished_spare();
+        let index = spare.join("index");
+        if !self.spare_fits(&spare, commit)? {
+            files::delete(&spare)?;
+        }
+        fs::create_dir_all(spare.join("tree"))?;
+        self.write_files(self.spare_git(&spare), commit)?;
+        self.spare_git(&spare).subcommand("clean -ffdxq").run()?;
+        // Until the index is from a later second than a file, git reads that file at every status.
+        sleep_past_second_of(&index)?;
+        self.spare_git(&spare).subcommand("update-index -q --refresh --force-write-index").run()?;
+        store::write_cache(&spare.join(RECORD_FILE), &self.checkout_record(commit, &index)?)?;
+        store::rename(&spare, &self.pool().join(random_hex()?))
+    }
+
+    /// A git command that treats a spare as the repository's checkout.
+    fn spare_git(&self, spare: &Path) -> Git {
+        let tree = spare.join("tree");
+        self.git_at(&tree)
+            .env("GIT_DIR", self.common_dir())
+            .env("GIT_WORK_TREE", &tree)
+            .env("GIT_INDEX_FILE", spare.join("index"))
+            .with_config("core.fsmonitor=false")
+            .without_hooks()
+    }
+
+    /// Makes a spare of a reaped worktree in the trash, if it was offered as one and the pool lacks
+    /// one.
+    pub(crate) fn recycle(&self, trashed: &Path) -> Result<()> {
+        let Some(record) = record_of(trashed) else { return Ok(()) };
+        let _lock = self.lock_pool()?;
+        if !self.lacks_spares()? || !self.allows_spares() {
+            return Ok(());
+        }
+        let spare = self.unfinished_spare();
+        store::rename(trashed, &spare)?;
+        let finished = self.finish_recycled_spare(record.written_at);
+        let deleted = files::delete(&spare);
+        finished.and(deleted)
+    }
+
+    fn finish_recycled_spare(&self, written_at: FileTime) -> Result<()> {
+        let spare = self.unfinished_spare();
+        delete_changed_files(&spare.join("tree"), written_at)?;
+        let index = spare.join("index");
+        // The next bead must not inherit flags that hide its changes.
+        if IndexFlags::read(self.spare_git(&spare), &index, self.config.hash_bytes())?.hides_files()
+        {
+            return Ok(());
+        }
+        self.finish_spare(&self.base_tip(&self.base()?)?)
+    }
 }
 
 impl Tree<'_> {
-    /// Puts beside a worktree that is going to the trash what it needs to become a spare.
+    /// Adds the index and the record to `folder`, whose `tree` this worktree has just been moved
+    /// to, so that [`Repo::recycle`] can make a spare of it.
     pub(crate) fn offer_as_spare(&self, folder: &Path) -> Result<()> {
-        let Some(origin) = &self.marker.origin else { return Ok(()) };
-        move_index(&self.admin.join("index"), &folder.join("index"))?;
-        store::write_cache(&folder.join("spare.json"), origin)
+        let Some(record) = &self.marker.checkout else { return Ok(()) };
+        move_index(&self.git_dir.join("index"), &folder.join("index"))?;
+        store::write_cache(&folder.join(RECORD_FILE), record)
     }
 }
 
-/// The worktrees folder and git's own may be on two filesystems. An index's time must not grow.
-fn move_index(from: &Path, to: &Path) -> Result<()> {
-    if fs::rename(from, to).is_err() && store::found(fs::copy(from, to), from)?.is_some() {
-        fs::File::open(to)?.set_modified(fs::metadata(from)?.modified()?)?;
-    }
+fn record_of(spare: &Path) -> Option<CheckoutRecord> {
+    store::read_cache(&spare.join(RECORD_FILE))
+}
+
+/// Sleeps until the second in which `file` was written is over.
+fn sleep_past_second_of(file: &Path) -> Result<()> {
+    // The filesystem's clock lags a little behind the system's.
+    const MARGIN: Duration = Duration::from_millis(20);
+    let written = fs::metadata(file)?.modified()?;
+    let into_second =
+        Duration::from_nanos(written.duration_since(UNIX_EPOCH)?.subsec_nanos().into());
+    let wait = Duration::from_secs(1) - into_second + MARGIN;
+    std::thread::sleep(wait.saturating_sub(written.elapsed().unwrap_or_default()));
     Ok(())
 }
 
-/// Deletes all that has changed in any way since git wrote it, and gives folders their first mode.
-fn scrub(top: &Path, written_at: (i64, i64)) -> Result<()> {
-    let probe = top.with_extension("mode");
-    fs::create_dir(&probe)?;
-    let mode = fs::metadata(&probe)?.permissions().mode();
-    fs::remove_dir(&probe)?;
+/// Whether a spare is exactly as git wrote it.
+///
+/// Nothing can be written, added, removed or given another mode without a later time of change, on
+/// itself or on its folder. Comparing those times is quicker than `git status`, and stricter.
+fn is_untouched(spare: &Path, written_at: FileTime) -> bool {
+    let index = spare.join("index").metadata();
+    let mut is_untouched = index.is_ok_and(|index| FileTime::changed(&index) == written_at);
+    let walked = files::walk(&spare.join("tree"), |_, metadata| {
+        if FileTime::changed(metadata) >= written_at {
+            is_untouched = false;
+        }
+        Ok(if is_untouched { Descend::Enter } else { Descend::Skip })
+    });
+    walked.is_ok() && is_untouched
+}
+
+/// Deletes every file that has changed in any way since git wrote it, and every folder that is
+/// empty then. The other folders get the mode of a new one.
+fn delete_changed_files(top: &Path, written_at: FileTime) -> Result<()> {
+    let folder_mode = mode_of_new_folder(&top.with_extension("mode"))?;
     files::delete(&top.join(".git"))?;
     let mut folders = Vec::new();
-    files::walk(top, |path, about| {
-        if about.is_dir() {
-            if about.permissions().mode() != mode {
-                fs::set_permissions(path, Permissions::from_mode(mode))?;
+    files::walk(top, |path, metadata| {
+        if metadata.is_dir() {
+            if metadata.permissions().mode() != folder_mode {
+                fs::set_permissions(path, Permissions::from_mode(folder_mode))?;
             }
             folders.push(path.to_owned());
-        } else if files::changed_at(about) >= written_at {
+        } else if FileTime::changed(metadata) >= written_at {
             fs::remove_file(path)?;
         }
-        Ok(true)
+        Ok(Descend::Enter)
     })?;
-    // Only the empty ones go.
-    folders.iter().skip(1).rev().for_each(|folder| drop(fs::remove_dir(folder)));
+    // The first folder is `top`, which stays. Removing a folder fails unless it is empty.
+    for folder in folders.iter().skip(1).rev() {
+        let _ = fs::remove_dir(folder);
+    }
     Ok(())
+}
+
+/// The mode depends on the umask and on the parent folder, so it is found by making a folder.
+fn mode_of_new_folder(path: &Path) -> Result<u32> {
+    fs::create_dir(path)?;
+    let mode = fs::metadata(path)?.permissions().mode();
+    fs::remove_dir(path)?;
+    Ok(mode)
 }

@@ -1,297 +1,292 @@
-//! Probing the three gates. What all worktrees share is asked once.
+//! Probing the three gates: uncommitted, unpushed and stashed work. What all worktrees share is
+//! asked once.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use grid_model::Problem;
+use grid_model::{BRANCH_PREFIX, text};
 
-use super::MergedHeads;
-use super::history::{self, beyond};
-use super::verdict::{Finding, Findings};
-use crate::repo::{Tip, branch_ref};
-use crate::status::Status;
+use super::history;
+use super::stashes::{Stash, list_stashes};
+use super::submodules::{self, in_submodule};
+use super::verdict::{Finding, Findings, ProbeFailure};
+use crate::merged::MergedHeads;
+use crate::parallel;
+use crate::repo::{Repo, Tip, branch_ref};
+use crate::status::{Status, names_of};
 use crate::tree::Tree;
-use crate::upstream::ask;
-use crate::{Repo, parallel};
 
 /// All that was seen of one worktree.
 pub(super) struct Inspection {
     pub(super) findings: Findings,
+    /// The status, unless the worktree could not be read.
     pub(super) status: Option<Status>,
+    /// The tip of the bead's branch, which may not be the one that is checked out.
     pub(super) branch: Option<Tip>,
-    /// The commits that the remote lacks and that removal would orphan.
-    pub(super) unique: Vec<String>,
+    pub(super) unique: UniqueHistory,
+}
+
+/// The history that removing a worktree would lose. It blocks nothing, and is salvaged.
+#[derive(Default)]
+pub(super) struct UniqueHistory {
+    /// The commits that the remote lacks and that the removal would orphan.
+    pub(super) commits: Vec<String>,
     /// Whether a submodule's own repository holds anything that its remote lacks.
-    pub(super) has_unique_modules: bool,
+    pub(super) is_in_submodules: bool,
 }
 
-/// What a worktree shows by itself.
-struct Local {
+/// What a worktree shows by itself, without the remote.
+struct LocalState {
     status: Status,
-    remembered: BTreeSet<String>,
-    modules: Vec<PathBuf>,
+    /// See [`Repo::visited_commits`].
+    visited_commits: BTreeSet<String>,
+    /// The git directories of the submodules, if they would be deleted with the worktree.
+    submodule_git_dirs: Vec<PathBuf>,
 }
 
-fn why(error: &anyhow::Error) -> String {
-    Problem::of(error).message
+/// What is asked once for all worktrees.
+struct SharedState {
+    /// The tips of the beads' branches, by full ref name.
+    branches: HashMap<String, Tip>,
+    /// The commits of any of the worktrees that no branch of the remote holds.
+    unpublished: Result<HashSet<String>, ProbeFailure>,
+    stashes: Result<Vec<Stash>, ProbeFailure>,
+}
+
+/// What the probe of the `unpushed` gate found.
+struct Unpushed {
+    /// The commits that block a removal, as a person would know them.
+    descriptions: Vec<String>,
+    unique: UniqueHistory,
 }
 
 impl Repo<'_> {
+    /// Probes the gates of each worktree, and returns the results in the same order.
     pub(super) fn inspect(&self, trees: &[&Tree], merged_heads: MergedHeads) -> Vec<Inspection> {
         if trees.is_empty() {
             return Vec::new();
         }
-        let shared = || {
-            (
-                self.tips([branch_ref(if let [one] = trees {
-                    &one.place.branch
-                } else {
-                    "grid/"
-                })]),
-                self.published(),
-                stashes(self.git()),
-            )
+        let pattern = match trees {
+            [only] => branch_ref(&only.place.branch),
+            _ => branch_ref(BRANCH_PREFIX),
         };
-        let ((branches, published, stashes), locals) =
-            parallel::both(shared, || parallel::map(trees, |tree| tree.look()));
-        let branch_of =
-            |tree: &Tree| branches.as_ref().ok()?.get(&branch_ref(&tree.place.branch)).cloned();
-        let unpublished = branches.as_ref().map_err(why).and_then(|branches| {
-            let seen = locals
-                .iter()
-                .flatten()
-                .flat_map(|local| local.status.head.iter().chain(&local.remembered));
-            let commits = seen
-                .chain(
-                    trees
-                        .iter()
-                        .filter_map(|tree| branches.get(&branch_ref(&tree.place.branch)))
-                        .map(|tip| &tip.sha),
-                )
-                .cloned()
-                .collect();
-            published
-                .and_then(|published| self.unpublished(&commits, published))
-                .map_err(|error| why(&error))
-        });
-        parallel::map(trees.iter().zip(locals), |(tree, local)| {
-            let mut seen = Inspection {
-                findings: Findings([Ok(vec![]), Ok(vec![]), Ok(vec![])]),
-                status: None,
-                branch: branch_of(tree),
-                unique: Vec::new(),
-                has_unique_modules: false,
-            };
-            let (current, stashes) = (
-                local.as_ref().ok().and_then(|local| local.status.branch.clone()),
-                stashes.as_ref().map_err(why),
-            );
-            let is_ours = |stash: &&Stash| {
-                stash.branch.is_none()
-                    || stash.branch.as_ref() == Some(&tree.place.branch)
-                    || stash.branch == current
-            };
-            let mut stashed: Finding = stashes
-                .map(|all| all.iter().filter(is_ours).map(|stash| stash.name.clone()).collect());
-            let (uncommitted, unpushed) = match local {
-                Err(error) => (Err(why(&error)), Err(why(&error))),
-                Ok(local) => {
-                    let work = tree
-                        .classify(&local.status)
-                        .map(|sorted| sorted.work.iter().map(|entry| entry.name()).collect());
-                    let unpushed =
-                        unpublished.as_ref().map_err(String::clone).and_then(|unpublished| {
-                            tree.unpushed(&local, unpublished, merged_heads, &mut seen)
-                                .map_err(|error| why(&error))
-                        });
-                    for module in &local.modules {
-                        let theirs =
-                            self::stashes(self.module_git(module)).map_err(|error| why(&error));
-                        stashed = stashed.and_then(|all| {
-                            Ok(all
-                                .into_iter()
-                                .chain(theirs?.iter().map(|stash| in_module(module, &stash.name)))
-                                .collect())
-                        });
-                    }
-                    seen.status = Some(local.status);
-                    (work.map_err(|error| why(&error)), unpushed)
-                }
-            };
-            Inspection { findings: Findings([uncommitted, unpushed, stashed]), ..seen }
+        // The worktrees are read while the remote is being asked.
+        let ask_shared = || {
+            let branches = self.tips([pattern]);
+            let published = self.published_tips();
+            let stashes = list_stashes(self.git());
+            (branches, published, stashes)
+        };
+        let read_worktrees = || parallel::map(trees, |tree| tree.local_state());
+        let ((branches, published, stashes), locals) = parallel::both(ask_shared, read_worktrees);
+
+        let stashes = stashes.map_err(ProbeFailure::from);
+        let shared = match branches {
+            Ok(branches) => {
+                let commits = all_commits(trees, &locals, &branches);
+                let unpublished = published
+                    .and_then(|published| self.unpublished(&commits, published))
+                    .map_err(ProbeFailure::from);
+                SharedState { branches, unpublished, stashes }
+            }
+            Err(error) => {
+                SharedState { branches: HashMap::new(), unpublished: Err(error.into()), stashes }
+            }
+        };
+        parallel::map(trees.iter().zip(locals), |(tree, local)| match local {
+            Ok(local) => tree.inspect_readable(local, &shared, merged_heads),
+            Err(error) => tree.inspect_unreadable(error.into(), &shared),
         })
     }
 
-    /// The commits at which the remote's branches stand now. A tracking ref proves nothing.
-    pub(super) fn published(&self) -> Result<HashSet<String>> {
-        Ok(self.remote_heads()?.into_values().chain(self.push_heads()?).collect())
+    /// The commits at which the remote's branches stand now. This asks the remote, since a
+    /// remote-tracking ref proves nothing.
+    pub(super) fn published_tips(&self) -> Result<HashSet<String>> {
+        let mut tips: HashSet<String> = self.remote_heads()?.into_values().collect();
+        tips.extend(self.push_url_heads()?);
+        Ok(tips)
     }
 
     /// Those of the commits, and of their ancestors, that no branch of the remote holds.
     pub(super) fn unpublished(
         &self,
         commits: &BTreeSet<String>,
-        published: HashSet<String>,
+        mut published_tips: HashSet<String>,
     ) -> Result<HashSet<String>> {
-        let found = beyond(self.git(), commits, &published)?;
-        if found.is_empty() || history::has_all(self.git(), &published)? {
+        let found = history::not_reachable_from(self.git(), commits, &published_tips)?;
+        if found.is_empty() || history::has_all_objects(self.git(), &published_tips)? {
             return Ok(found);
         }
-        // A commit that we have not fetched yet may hold them.
+        // A commit that has not been fetched yet may have them as ancestors.
         let base = self.fetch(Duration::ZERO)?;
-        let mirrors: HashMap<_, _> =
-            self.tips([base.tracking_ref(), base.tracking_ref_of("grid/")])?;
-        beyond(
-            self.git(),
-            commits,
-            &published.into_iter().chain(mirrors.into_values().map(|tip| tip.sha)).collect(),
-        )
+        let fetched = self.tips([base.tracking_ref(), base.tracking_ref_of(BRANCH_PREFIX)])?;
+        published_tips.extend(fetched.into_values().map(|tip| tip.sha));
+        history::not_reachable_from(self.git(), commits, &published_tips)
     }
+}
 
-    /// A submodule's repository outlives its folder, so it is entered by its git directory.
-    fn module_git(&self, module: &Path) -> crate::call::Git {
-        self.git().env("GIT_DIR", module).env("GIT_WORK_TREE", module)
+/// Every commit that one of the worktrees, or its branch, is at or has been at.
+fn all_commits(
+    trees: &[&Tree],
+    locals: &[Result<LocalState>],
+    branches: &HashMap<String, Tip>,
+) -> BTreeSet<String> {
+    let mut commits = BTreeSet::new();
+    for local in locals.iter().flatten() {
+        commits.extend(local.status.head.clone());
+        commits.extend(local.visited_commits.iter().cloned());
     }
-
-    /// The commits of a submodule that its own remote lacks: on its branches, and in its reflogs.
-    fn unpushed_in_module(&self, module: &Path) -> Result<(HashSet<String>, bool)> {
-        let git = || self.module_git(module);
-        let tips = git()
-            .subcommand("rev-list --no-walk --ignore-missing --branches --tags HEAD")
-            .lines()?
-            .into_iter()
-            .collect();
-        let all =
-            git().subcommand("rev-list --no-walk --reflog --all").lines()?.into_iter().collect();
-        let mut published = HashSet::new();
-        for remote in git().subcommand("remote").lines()? {
-            let listing = ask(git().subcommand("ls-remote --heads --tags --").arg(&remote))?.text();
-            let theirs: HashSet<_> = listing
-                .lines()
-                .filter_map(|line| Some(line.split_once('\t')?.0.to_owned()))
-                .collect();
-            if !beyond(git(), &tips, &theirs)?.is_empty() && !history::has_all(git(), &theirs)? {
-                ask(git()
-                    .without_hooks()
-                    .subcommand("fetch -q --no-recurse-submodules --")
-                    .arg(remote))?;
-            }
-            published.extend(theirs);
+    for tree in trees {
+        if let Some(tip) = branches.get(&branch_ref(&tree.place.branch)) {
+            commits.insert(tip.sha.clone());
         }
-        Ok((beyond(git(), &tips, &published)?, !beyond(git(), &all, &published)?.is_empty()))
     }
+    commits
 }
 
 impl Tree<'_> {
-    fn look(&self) -> Result<Local> {
+    fn local_state(&self) -> Result<LocalState> {
         let status = self.status()?;
-        let mut modules = history::modules(&self.admin)?;
-        modules.extend(
-            status
-                .modules
-                .iter()
-                .map(|(_, git_dir)| git_dir.clone())
-                .filter(|dir| dir.starts_with(&self.place.path)),
-        );
-        Ok(Local {
-            status,
-            remembered: self.repo.remembered(&self.admin, &self.place.branch)?,
-            modules,
-        })
-    }
-
-    fn unpushed(
-        &self,
-        local: &Local,
-        unpublished: &HashSet<String>,
-        merged_heads: MergedHeads,
-        seen: &mut Inspection,
-    ) -> Result<Vec<String>> {
-        let repo = self.repo;
-        let tips: BTreeSet<_> = local
-            .status
-            .head
-            .iter()
-            .chain(seen.branch.iter().map(|tip| &tip.sha))
-            .cloned()
-            .collect();
-        seen.unique = tips
-            .union(&local.remembered)
-            .filter(|commit| unpublished.contains(*commit))
-            .cloned()
-            .collect();
-        let mut found = Vec::new();
-        for tip in tips.iter().filter(|tip| unpublished.contains(*tip)) {
-            // The fetch may be an old one, and a base that was rewritten since must prove nothing.
-            let base_tip =
-                repo.base_tip(&repo.fetch_base(&self.marker.base, Duration::from_secs(1))?)?;
-            if !repo.is_merged(tip, &base_tip)?
-                && !repo.was_merged_by_forge(tip, &self.place.branch, merged_heads)
-            {
-                let commits = repo
-                    .git()
-                    .subcommand("rev-list --max-count=100 --no-commit-header")
-                    .arg("--format=%H %h %s")
-                    .arg(tip)
-                    .lines()?;
-                let commits = commits
-                    .iter()
-                    .filter_map(|line| line.split_once(' '))
-                    .filter(|(sha, _)| unpublished.contains(*sha));
-                found.extend(
-                    commits
-                        .map(|(_, shown)| grid_model::text::head(shown, 80).to_owned())
-                        .filter(|shown| !found.contains(shown))
-                        .collect::<Vec<_>>(),
-                );
-                found.extend(found.is_empty().then(|| tip.clone()));
+        let mut submodule_git_dirs = submodules::git_dirs_in(&self.git_dir)?;
+        for submodule in &status.submodules {
+            if submodule.git_dir.starts_with(&self.place.path) {
+                submodule_git_dirs.push(submodule.git_dir.clone());
             }
         }
-        for module in &local.modules {
-            let (commits, has_unique) = repo.unpushed_in_module(module)?;
-            found.extend(
-                commits.iter().map(|commit| in_module(module, grid_model::text::head(commit, 12))),
-            );
-            seen.has_unique_modules |= has_unique;
+        let visited_commits = self.repo.visited_commits(&self.git_dir, &self.place.branch)?;
+        Ok(LocalState { status, visited_commits, submodule_git_dirs })
+    }
+
+    fn own_branch(&self, shared: &SharedState) -> Option<Tip> {
+        shared.branches.get(&branch_ref(&self.place.branch)).cloned()
+    }
+
+    fn inspect_readable(
+        &self,
+        local: LocalState,
+        shared: &SharedState,
+        merged_heads: MergedHeads,
+    ) -> Inspection {
+        let uncommitted = self.probe_uncommitted(&local.status);
+        let mut unique = UniqueHistory::default();
+        let unpushed = match self.probe_unpushed(&local, shared, merged_heads) {
+            Ok(found) => {
+                unique = found.unique;
+                Ok(found.descriptions)
+            }
+            Err(failure) => Err(failure),
+        };
+        let stashed = self.probe_stashed(&local, shared);
+        Inspection {
+            findings: Findings { uncommitted, unpushed, stashed },
+            status: Some(local.status),
+            branch: self.own_branch(shared),
+            unique,
         }
-        Ok(found)
     }
-}
 
-fn in_module(module: &Path, what: &str) -> String {
-    let name = module.iter().rfind(|part| *part != ".git").unwrap_or_default();
-    format!("{what} in the submodule {}", name.display())
-}
-
-struct Stash {
-    name: String,
-    /// The branch that it was made on, where that can be told.
-    branch: Option<String>,
-}
-
-/// Every worktree shares one stash. Only the commit's subject says where an entry was made.
-fn stashes(git: crate::call::Git) -> Result<Vec<Stash>> {
-    let found = git.clone().subcommand("rev-parse -q --verify refs/stash").output()?;
-    match found.status.code() {
-        Some(0) => {}
-        Some(1) if found.stderr.is_empty() => return Ok(Vec::new()),
-        _ => anyhow::bail!(found.failure(grid_model::Code::GitFailed)),
+    fn inspect_unreadable(&self, failure: ProbeFailure, shared: &SharedState) -> Inspection {
+        let findings = Findings {
+            uncommitted: Err(failure.clone()),
+            unpushed: Err(failure),
+            stashed: self.own_stashes(None, shared),
+        };
+        let branch = self.own_branch(shared);
+        Inspection { findings, status: None, branch, unique: UniqueHistory::default() }
     }
-    let mut rows = git
-        .with_config("log.showSignature=false")
-        .subcommand("log --walk-reflogs --format=%s refs/stash --")
-        .lines()?;
-    // Without its reflog, the stash is still one entry.
-    rows.resize(rows.len().max(1), String::new());
-    let stash = |(at, subject): (usize, &String)| {
-        let rest = subject.strip_prefix("WIP on ").or(subject.strip_prefix("On "));
-        let branch = rest
-            .and_then(|rest| rest.split_once(':'))
-            .map(|(branch, _)| branch)
-            .filter(|branch| !branch.contains(' '));
-        Stash { name: format!("stash@{{{at}}}"), branch: branch.map(String::from) }
-    };
-    Ok(rows.iter().enumerate().map(stash).collect())
+
+    fn probe_uncommitted(&self, status: &Status) -> Finding {
+        Ok(names_of(&self.classify(status)?.work))
+    }
+
+    fn probe_unpushed(
+        &self,
+        local: &LocalState,
+        shared: &SharedState,
+        merged_heads: MergedHeads,
+    ) -> Result<Unpushed, ProbeFailure> {
+        let unpublished = shared.unpublished.as_ref().map_err(ProbeFailure::clone)?;
+        let mut tips = BTreeSet::new();
+        tips.extend(local.status.head.clone());
+        tips.extend(self.own_branch(shared).map(|tip| tip.sha));
+
+        let mut descriptions = Vec::new();
+        for tip in &tips {
+            if unpublished.contains(tip) && !self.has_been_merged(tip, merged_heads)? {
+                self.describe_commits(tip, unpublished, &mut descriptions)?;
+            }
+        }
+        let own_commits = tips.union(&local.visited_commits);
+        let mut unique = UniqueHistory {
+            commits: own_commits.filter(|commit| unpublished.contains(*commit)).cloned().collect(),
+            is_in_submodules: false,
+        };
+        for git_dir in &local.submodule_git_dirs {
+            let submodule = self.repo.unpushed_in_submodule(git_dir)?;
+            for commit in &submodule.commits {
+                descriptions.push(in_submodule(git_dir, text::head(commit, 12)));
+            }
+            if submodule.has_unique_history {
+                unique.is_in_submodules = true;
+            }
+        }
+        Ok(Unpushed { descriptions, unique })
+    }
+
+    fn has_been_merged(&self, tip: &str, merged_heads: MergedHeads) -> Result<bool> {
+        let repo = self.repo;
+        // The fetch must be a new one, since a base that was rewritten meanwhile proves nothing.
+        let base = repo.fetch_base(&self.marker.base, Duration::from_secs(1))?;
+        Ok(repo.is_merged(tip, &repo.base_tip(&base)?)?
+            || repo.was_merged_by_forge(tip, &self.place.branch, merged_heads))
+    }
+
+    /// Adds the short id and subject of each unpublished commit up to `tip`. `descriptions` is
+    /// never empty afterwards, since an empty list would open the gate.
+    fn describe_commits(
+        &self,
+        tip: &str,
+        unpublished: &HashSet<String>,
+        descriptions: &mut Vec<String>,
+    ) -> Result<()> {
+        let rows: Vec<String> = self
+            .repo
+            .git()
+            .subcommand("rev-list --max-count=100 --no-commit-header")
+            .args(["--format=%H %h %s", tip])
+            .lines()?;
+        for row in rows {
+            let Some((commit, description)) = row.split_once(' ') else { continue };
+            let description = text::head(description, 80).to_owned();
+            if unpublished.contains(commit) && !descriptions.contains(&description) {
+                descriptions.push(description);
+            }
+        }
+        if descriptions.is_empty() {
+            descriptions.push(tip.into());
+        }
+        Ok(())
+    }
+
+    fn probe_stashed(&self, local: &LocalState, shared: &SharedState) -> Finding {
+        let mut names = self.own_stashes(local.status.branch.as_deref(), shared)?;
+        for git_dir in &local.submodule_git_dirs {
+            for stash in list_stashes(self.repo.submodule_git(git_dir))? {
+                names.push(in_submodule(git_dir, &stash.name));
+            }
+        }
+        Ok(names)
+    }
+
+    /// Every worktree shares one stash, so only the entries that may have been made here count.
+    fn own_stashes(&self, checked_out: Option<&str>, shared: &SharedState) -> Finding {
+        let stashes = shared.stashes.as_ref().map_err(ProbeFailure::clone)?;
+        let may_be_own = |stash: &&Stash| match stash.branch.as_deref() {
+            Some(branch) => branch == self.place.branch || Some(branch) == checked_out,
+            None => true,
+        };
+        Ok(stashes.iter().filter(may_be_own).map(|stash| stash.name.clone()).collect())
+    }
 }

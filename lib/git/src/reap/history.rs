@@ -1,107 +1,106 @@
-//! The commits that only a worktree's own folder in git keeps alive.
+//! The commits that a worktree keeps alive, and whether anything else does.
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 use grid_sys::store;
 
-use crate::Repo;
 use crate::call::Git;
-use crate::repo::branch_ref;
+use crate::files::{self, Descend};
+use crate::repo::{Repo, branch_ref};
 
 impl Repo<'_> {
     /// Every commit that a worktree's `HEAD` or branch has been at, or that its own refs name.
-    pub(super) fn remembered(&self, admin: &Path, branch: &str) -> Result<BTreeSet<String>> {
-        if self.config.get("extensions.refstorage") == Some("reftable") {
-            let git = self.git().env("GIT_DIR", admin);
-            let logged = git
-                .clone()
-                .subcommand("rev-list --walk-reflogs --ignore-missing HEAD")
-                .arg(branch_ref(branch))
-                .arg("--")
-                .lines()?;
-            let named = git
-                .subcommand("rev-list --no-walk --ignore-missing HEAD --glob=refs/worktree --")
-                .lines()?;
-            return Ok(logged.into_iter().chain(named).collect());
+    pub(super) fn visited_commits(&self, git_dir: &Path, branch: &str) -> Result<BTreeSet<String>> {
+        if self.config.uses_reftable() {
+            self.visited_commits_from_git(git_dir, branch)
+        } else {
+            // Reading the files saves two runs of git for each worktree.
+            self.visited_commits_from_files(git_dir, branch)
         }
-        // Reading the files saves two runs of git for each worktree.
-        let mut files = vec![
-            admin.join("HEAD"),
-            admin.join("logs/HEAD"),
-            self.common().join("logs").join(branch_ref(branch)),
+    }
+
+    fn visited_commits_from_git(&self, git_dir: &Path, branch: &str) -> Result<BTreeSet<String>> {
+        let git = self.git().env("GIT_DIR", git_dir);
+        let logged: BTreeSet<String> = git
+            .clone()
+            .subcommand("rev-list --walk-reflogs --ignore-missing")
+            .args(["HEAD", &branch_ref(branch), "--"])
+            .lines()?;
+        let named: BTreeSet<String> = git
+            .subcommand("rev-list --no-walk --ignore-missing HEAD --glob=refs/worktree --")
+            .lines()?;
+        Ok(logged.into_iter().chain(named).collect())
+    }
+
+    fn visited_commits_from_files(&self, git_dir: &Path, branch: &str) -> Result<BTreeSet<String>> {
+        let mut refs_and_logs = vec![
+            git_dir.join("HEAD"),
+            git_dir.join("logs/HEAD"),
+            self.common_dir().join("logs").join(branch_ref(branch)),
         ];
-        crate::files::walk(&admin.join("refs"), |path, about| {
-            files.extend(about.is_file().then(|| path.into()));
-            Ok(true)
+        files::walk(&git_dir.join("refs"), |path, metadata| {
+            if metadata.is_file() {
+                refs_and_logs.push(path.into());
+            }
+            Ok(Descend::Enter)
         })?;
-        let is_commit = |word: &&str| {
-            word.len() == 2 * self.hash_bytes()
-                && word.bytes().all(|byte| byte.is_ascii_hexdigit())
-                && word.bytes().any(|byte| byte != b'0')
-        };
+        let id_length = 2 * self.config.hash_bytes();
         let mut commits = BTreeSet::new();
-        for file in files {
+        for file in refs_and_logs {
             let bytes = store::found(fs::read(&file), &file)?.unwrap_or_default();
-            let text = String::from_utf8_lossy(&bytes);
-            commits.extend(
-                text.lines()
-                    .flat_map(|line| line.split(' ').take(2))
-                    .filter(is_commit)
-                    .map(String::from),
-            );
+            // A ref is one id, and a line of a reflog starts with two: the old and the new.
+            for line in String::from_utf8_lossy(&bytes).lines() {
+                let ids = line.split(' ').take(2).filter(|word| is_object_id(word, id_length));
+                commits.extend(ids.map(String::from));
+            }
         }
         Ok(commits)
     }
 }
 
-/// The repositories of a worktree's submodules, which git keeps in its folder for that worktree.
-pub(super) fn modules(git_dir: &Path) -> Result<Vec<PathBuf>> {
-    let (mut found, mut folders) = (Vec::new(), vec![git_dir.join("modules")]);
-    while let Some(folder) = folders.pop() {
-        if folder.join("HEAD").is_file() && folder.join("objects").is_dir() {
-            folders.push(folder.join("modules"));
-            found.push(folder);
-        } else {
-            for entry in store::found(fs::read_dir(&folder), &folder)?.into_iter().flatten() {
-                folders.push(entry?.path());
-            }
-        }
-    }
-    Ok(found)
+/// An id of all zeros stands for no object.
+fn is_object_id(word: &str, id_length: usize) -> bool {
+    word.len() == id_length
+        && word.bytes().all(|byte| byte.is_ascii_hexdigit())
+        && word.bytes().any(|byte| byte != b'0')
 }
 
-/// The commits that `commits` reach and `known` do not. Ids that git lacks count for nothing.
-pub(super) fn beyond(
+/// Those of `commits`, and of their ancestors, that none of `tips` contains. Ids that git lacks
+/// count for nothing.
+pub(super) fn not_reachable_from(
     git: Git,
     commits: &BTreeSet<String>,
-    known: &HashSet<String>,
+    tips: &HashSet<String>,
 ) -> Result<HashSet<String>> {
-    let doubtful: String = commits
-        .iter()
-        .filter(|commit| !known.contains(*commit))
-        .map(|commit| format!("{commit}\n"))
-        .collect();
-    if doubtful.is_empty() {
+    let mut revisions = String::new();
+    for commit in commits {
+        if !tips.contains(commit) {
+            revisions += &format!("{commit}\n");
+        }
+    }
+    if revisions.is_empty() {
         return Ok(HashSet::new());
     }
-    let input = doubtful + &known.iter().map(|commit| format!("^{commit}\n")).collect::<String>();
-    Ok(offline(git)
+    for tip in tips {
+        revisions += &format!("^{tip}\n");
+    }
+    with_real_objects_only(git)
         .subcommand("rev-list --ignore-missing --stdin")
-        .stdin(input)
-        .lines()?
-        .into_iter()
-        .collect())
+        .stdin(revisions)
+        .lines()
 }
 
-pub(super) fn has_all(git: Git, objects: &HashSet<String>) -> Result<bool> {
-    let input: String = objects.iter().map(|object| format!("{object}\n")).collect();
-    Ok(!offline(git).subcommand("cat-file --batch-check").stdin(input).text()?.contains(" missing"))
+pub(super) fn has_all_objects(git: Git, ids: &HashSet<String>) -> Result<bool> {
+    let input: String = ids.iter().map(|id| format!("{id}\n")).collect();
+    let listing =
+        with_real_objects_only(git).subcommand("cat-file --batch-check").stdin(input).text()?;
+    Ok(!listing.contains(" missing"))
 }
 
 /// A replaced commit could pass for one on the remote, and a partial clone would fetch each id.
-fn offline(git: Git) -> Git {
+fn with_real_objects_only(git: Git) -> Git {
     git.env("GIT_NO_LAZY_FETCH", "1").arg("--no-replace-objects")
 }

@@ -7,9 +7,12 @@ use grid_station::Place;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::MergedHeads;
-use crate::tree::{Found, Tree};
-use crate::{Repo, files, parallel};
+use super::gates::Inspection;
+use crate::merged::MergedHeads;
+use crate::repo::Repo;
+use crate::tree::{AtPath, Tree};
+use crate::upstream::Base;
+use crate::{files, parallel};
 
 /// The fields from `head` on come from `grid-worktree list`.
 // Other tools print only `worktree`, under the same key, so the schema requires only its fields.
@@ -37,15 +40,22 @@ pub struct WorktreeContents {
     pub uncommitted_files: usize,
 }
 
+/// How far a commit is from the base, in commits.
+#[derive(Clone, Copy)]
+struct Distance {
+    ahead: u64,
+    behind: u64,
+}
+
 /// The bytes that a bead's worktree takes on the disk.
 pub fn disk_usage(place: &Place) -> u64 {
     files::size(&place.path)
 }
 
 impl<'a> Repo<'a> {
-    /// Gives nothing where the bead has no worktree.
+    /// What the bead's worktree holds, if the bead has one.
     pub fn contents(&'a self, place: &Place) -> Result<Option<WorktreeContents>> {
-        let Found::Tree(tree) = self.find(place)? else { return Ok(None) };
+        let AtPath::Tree(tree) = self.find(place)? else { return Ok(None) };
         let status = tree.status()?;
         Ok(Some(WorktreeContents {
             has_commits: status.head.as_ref() != Some(&tree.marker.base_sha),
@@ -53,46 +63,57 @@ impl<'a> Repo<'a> {
         }))
     }
 
-    /// Looks at worktrees, without waiting for whoever works in them.
+    /// Describes each place's worktree, in their order, without waiting for whoever works there.
     pub fn overviews(
         &'a self,
         places: &[Place],
         merged_heads: MergedHeads,
     ) -> Vec<Result<Overview, Problem>> {
-        let trees: Vec<_> = places
-            .iter()
-            .map(|place| self.any_tree(place).map_err(|error| Problem::of(&error)))
-            .collect();
-        let mut inspections =
-            self.inspect(&trees.iter().flatten().collect::<Vec<_>>(), merged_heads).into_iter();
+        let found: Vec<Result<Tree>> =
+            places.iter().map(|place| self.checked_out_tree(place)).collect();
+        let trees: Vec<&Tree> = found.iter().flatten().collect();
+        let inspections = self.inspect(&trees, merged_heads);
         let base = self.base().ok();
-        let pairs: Vec<_> =
-            trees.into_iter().map(|tree| tree.map(|tree| (tree, inspections.next()))).collect();
-        parallel::map(pairs, |pair| {
-            let (tree, seen): (Tree, _) = pair?;
-            let seen = seen.ok_or_else(|| tree.place.busy())?;
-            let (head, checked_out) =
-                seen.status.map(|status| (status.head, status.branch)).unwrap_or_default();
-            let distance = base.as_ref().zip(head.as_ref()).and_then(|(base, head)| {
-                let counts = self
-                    .git()
-                    .subcommand("rev-list --left-right --count")
-                    .arg(format!("{head}...{}", base.tracking_ref()))
-                    .text()
-                    .ok()?;
-                let (ahead, behind) = counts.split_once('\t')?;
-                ahead.parse().ok().zip(behind.parse().ok())
-            });
-            let (ahead, behind) = distance.unzip();
-            Ok(Overview {
-                worktree: tree.record(),
-                head,
-                checked_out,
-                ahead,
-                behind,
-                gates: seen.findings.gates(),
-                bytes: files::size(&tree.place.path),
-            })
-        })
+        let overviews = parallel::map(trees.into_iter().zip(inspections), |(tree, inspection)| {
+            tree.overview(inspection, base.as_ref())
+        });
+
+        // There is one overview for each worktree that was found, in the same order.
+        let mut overviews = overviews.into_iter();
+        let mut results = Vec::new();
+        for tree in found {
+            match tree {
+                Ok(_) => results.extend(overviews.next().map(Ok)),
+                Err(error) => results.push(Err(Problem::of(&error))),
+            }
+        }
+        results
+    }
+
+    fn distance(&self, head: &str, base: &Base) -> Option<Distance> {
+        let range = format!("{head}...{}", base.tracking_ref());
+        let counts =
+            self.git().subcommand("rev-list --left-right --count").arg(range).text().ok()?;
+        let (ahead, behind) = counts.split_once('\t')?;
+        Some(Distance { ahead: ahead.parse().ok()?, behind: behind.parse().ok()? })
+    }
+}
+
+impl Tree<'_> {
+    fn overview(&self, inspection: Inspection, base: Option<&Base>) -> Overview {
+        let status = inspection.status.unwrap_or_default();
+        let distance = match (&status.head, base) {
+            (Some(head), Some(base)) => self.repo.distance(head, base),
+            _ => None,
+        };
+        Overview {
+            worktree: self.record(),
+            head: status.head,
+            checked_out: status.branch,
+            ahead: distance.map(|distance| distance.ahead),
+            behind: distance.map(|distance| distance.behind),
+            gates: inspection.findings.gates(),
+            bytes: disk_usage(&self.place),
+        }
     }
 }

@@ -1,7 +1,8 @@
 //! Clearing away what is left of a worktree that was never finished, or whose folder has vanished.
 
+use std::collections::{BTreeSet, HashSet};
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, bail};
 use grid_model::report::Salvage;
@@ -9,127 +10,120 @@ use grid_station::{Place, Station, Substation};
 use grid_sys::store;
 
 use super::history;
-use super::remove::{Removal, delete_registration};
-use super::salvage::Contents;
-use crate::Repo;
-use crate::repo::branch_ref;
-use crate::status::ScratchIndex;
-use crate::tree::{Found, is_being_made, lock_reason, locked, registered_paths};
+use super::remove::Removal;
+use super::salvage::SalvageContents;
+use crate::index::ScratchIndex;
+use crate::repo::{Repo, branch_ref};
+use crate::tree::AtPath;
+use crate::{files, registration};
 
 impl Repo<'_> {
-    /// Leaves the bead's path free and unregistered. Its branch stays.
-    pub(crate) fn clear_remains(&self, place: &Place, found: &Found) -> Result<Option<Salvage>> {
-        let (admins, mut salvage) = (self.registrations(place)?, None);
-        for admin in &admins {
-            let contents = match lock_reason(admin)? {
-                Some(_) if is_being_made(admin) => self.written_into(place)?,
-                Some(reason) => bail!(locked(place, &reason)),
-                None => self.orphaned_by(admin, place)?,
+    /// Leaves the bead's path free and unregistered, after saving what only the remains hold. The
+    /// bead's branch stays.
+    pub(crate) fn clear_remains(&self, place: &Place, remains: &AtPath) -> Result<Option<Salvage>> {
+        let registrations = registration::for_place(self.repository(), place)?;
+        let mut salvage = None;
+        for git_dir in &registrations {
+            let contents = match registration::lock_reason(git_dir)?.as_deref() {
+                Some(registration::BEING_MADE) => self.unique_in_half_made(place)?,
+                Some(reason) => bail!(registration::worktree_locked(place, reason)),
+                None => self.unique_in_vanished(git_dir, place)?,
             };
             if !contents.commits.is_empty()
                 || !contents.files.is_empty()
-                || contents.modules.is_some()
+                || contents.submodule_repositories.is_some()
             {
-                salvage = Some(self.save(place, contents)?);
+                salvage = Some(self.save_salvage(place, contents)?);
             }
         }
-        if !admins.is_empty() || matches!(found, Found::HalfMade) {
-            self.undo(place, None)?;
+        if !registrations.is_empty() || matches!(remains, AtPath::HalfMade) {
+            self.undo_add(place, None)?;
         }
         Ok(salvage)
     }
 
-    /// The files of half a checkout that are not its commit's: cut short, or somebody's.
-    fn written_into(&self, place: &Place) -> Result<Contents> {
-        let mut names = store::found(fs::read_dir(&place.path), &place.path)?.into_iter().flatten();
-        if names.all(|entry| entry.is_ok_and(|entry| entry.file_name() == ".git")) {
-            return Ok(Contents::default());
+    /// The files of an unfinished checkout that differ from its commit. Each was either cut short
+    /// or written by somebody.
+    fn unique_in_half_made(&self, place: &Place) -> Result<SalvageContents> {
+        if !has_files(&place.path)? {
+            return Ok(SalvageContents::default());
         }
         let git = self
             .git_at(&place.path)
-            .env("GIT_DIR", self.common())
+            .env("GIT_DIR", self.common_dir())
             .env("GIT_WORK_TREE", &place.path);
-        let (scratch, head) =
-            (ScratchIndex::of(git, &self.state())?, self.commit_of(&branch_ref(&place.branch))?);
-        head.iter()
-            .try_for_each(|head| scratch.git.clone().subcommand("read-tree").arg(head).run())?;
-        let mut files =
-            scratch.git.clone().subcommand("ls-files -z --others --modified").path_list()?;
+        // grid's own folder has no index, so the scratch index starts empty.
+        let scratch = ScratchIndex::copy_of(git, &self.state_dir())?;
+        let head = self.commit_of(&branch_ref(&place.branch))?;
+        if let Some(head) = &head {
+            scratch.git().subcommand("read-tree").arg(head).run()?;
+        }
+        let mut files = scratch.git().subcommand("ls-files -z --others --modified").path_list()?;
+        // git also lists as modified the files that were never written.
         files.retain(|path| place.path.join(path).symlink_metadata().is_ok());
-        Ok(Contents { branch: head.clone(), head, files, ..Contents::default() })
+        Ok(SalvageContents { branch: head.clone(), head, files, ..SalvageContents::default() })
     }
 
-    /// What only git's folder for a vanished worktree keeps alive.
-    fn orphaned_by(&self, admin: &Path, place: &Place) -> Result<Contents> {
-        let named = self
+    /// What only the git directory of a vanished worktree keeps alive.
+    fn unique_in_vanished(&self, git_dir: &Path, place: &Place) -> Result<SalvageContents> {
+        let ref_tips: HashSet<String> = self
             .git()
             .subcommand("rev-list --no-walk --branches --remotes --tags --glob=refs/grid")
-            .lines()?
-            .into_iter()
-            .collect();
-        let remembered = self.remembered(admin, &place.branch)?;
-        let orphans = history::beyond(self.git(), &remembered, &named)?;
-        Ok(Contents {
-            head: self
-                .git()
-                .env("GIT_DIR", admin)
-                .subcommand("rev-parse -q --verify HEAD")
-                .optional_text()?,
-            commits: remembered.into_iter().filter(|commit| orphans.contains(commit)).collect(),
-            modules: Some(admin.join("modules")).filter(|modules| modules.exists()),
-            ..Contents::default()
+            .lines()?;
+        let visited = self.visited_commits(git_dir, &place.branch)?;
+        let orphans = history::not_reachable_from(self.git(), &visited, &ref_tips)?;
+        let head = self
+            .git()
+            .env("GIT_DIR", git_dir)
+            .subcommand("rev-parse -q --verify HEAD")
+            .optional_text()?;
+        Ok(SalvageContents {
+            head,
+            commits: visited.into_iter().filter(|commit| orphans.contains(commit)).collect(),
+            submodule_repositories: files::if_exists(git_dir.join("modules")),
+            ..SalvageContents::default()
         })
     }
 
-    /// Deletes the registrations that a killed `git worktree add` left so torn that git fails on
-    /// them. The caller holds the repository's lock, so none is being written. Says if there were any.
-    pub(crate) fn drop_torn_registrations(&self) -> Result<bool> {
-        let is_blank = |file: PathBuf| {
-            fs::read_to_string(file).unwrap_or_default().trim().bytes().all(|byte| byte == b'0')
-        };
-        let admins = store::names(&self.admins())?.into_iter().map(|name| self.admins().join(name));
-        let torn: Vec<_> = admins
-            .filter(|admin| {
-                is_being_made(admin)
-                    && (is_blank(admin.join("HEAD")) || is_blank(admin.join("commondir")))
-            })
-            .collect();
-        torn.iter().try_for_each(|admin| delete_registration(admin)).map(|()| !torn.is_empty())
-    }
-
-    /// For a bead with no worktree: its branch goes too, if the remote holds all of it.
-    pub(super) fn finish_off(&self, place: &Place, found: &Found) -> Result<Option<Salvage>> {
-        let salvage = self.clear_remains(place, found)?;
-        let name = branch_ref(&place.branch);
-        if let Some(tip) =
-            self.tips([name.clone()])?.remove(&name).filter(|tip| tip.worktree.is_none())
-        {
-            let logged =
-                self.git().subcommand("rev-list --walk-reflogs").args([&name, "--"]).lines()?;
-            let commits = logged.into_iter().chain([tip.sha.clone()]).collect();
-            if self
-                .published()
-                .and_then(|published| self.unpublished(&commits, published))
-                .is_ok_and(|found| found.is_empty())
-            {
-                self.unregister(&[Removal {
-                    place,
-                    admins: Vec::new(),
-                    branch_at: Some(tip.sha),
-                }])?;
-            }
+    /// Reaps a bead that has no worktree. Its branch is deleted too, if the remote holds every
+    /// commit that the branch has been at.
+    pub(super) fn reap_remains(&self, place: &Place, remains: &AtPath) -> Result<Option<Salvage>> {
+        let salvage = self.clear_remains(place, remains)?;
+        let Some(tip) = self.branch_tip(&place.branch)? else { return Ok(salvage) };
+        if tip.worktree.is_some() {
+            return Ok(salvage);
+        }
+        let mut commits: BTreeSet<String> = self
+            .git()
+            .subcommand("rev-list --walk-reflogs")
+            .args([&branch_ref(&place.branch), "--"])
+            .lines()?;
+        commits.insert(tip.sha.clone());
+        // If the remote cannot be asked, the branch simply stays.
+        let unpublished = self.published_tips().and_then(|tips| self.unpublished(&commits, tips));
+        if unpublished.is_ok_and(|commits| commits.is_empty()) {
+            let removal = Removal { place, registrations: Vec::new(), branch_at: Some(tip.sha) };
+            self.unregister(&[removal])?;
         }
         Ok(salvage)
     }
 }
 
+/// Whether a folder may hold anything but `.git`.
+fn has_files(folder: &Path) -> Result<bool> {
+    let Some(mut entries) = store::found(fs::read_dir(folder), folder)? else { return Ok(false) };
+    Ok(!entries.all(|entry| entry.is_ok_and(|entry| entry.file_name() == ".git")))
+}
+
 /// The beads whose worktree git still lists though its folder is gone.
 pub fn vanished(station: &Station, substation: &Substation) -> Result<Vec<Place>> {
-    let paths = registered_paths(&substation.repository)?;
-    let ours = paths.iter().filter(|path| !path.exists()).filter_map(|path| {
-        path.strip_prefix(&substation.worktrees).ok()?.to_str()?.split_once('/')
-    });
-    Ok(ours
-        .filter_map(|(name, bead)| Some(station.substation(name).ok()?.place(bead.parse().ok()?)))
-        .collect())
+    let paths = registration::worktree_paths(&substation.repository)?;
+    let gone = paths.iter().filter(|path| !path.exists());
+    Ok(gone.filter_map(|path| place_at(station, &substation.worktrees, path)).collect())
+}
+
+/// The place whose path this is. Such a path is `WORKTREES/SUBSTATION/BEAD`.
+fn place_at(station: &Station, worktrees: &Path, path: &Path) -> Option<Place> {
+    let (substation, bead) = path.strip_prefix(worktrees).ok()?.to_str()?.split_once('/')?;
+    Some(station.substation(substation).ok()?.place(bead.parse().ok()?))
 }

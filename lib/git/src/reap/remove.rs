@@ -1,8 +1,9 @@
 //! The one way in which a worktree is deleted.
 //!
-//! Its files go to the trash, then its branch goes, then git's folder for it. A kill in between
-//! leaves a registration, by which the next run finds the rest.
+//! The worktree's files go to the trash, then its branch is deleted, and then its registration. A
+//! kill in between leaves the registration, by which the next run finds the rest.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
@@ -12,133 +13,145 @@ use grid_station::Place;
 use grid_sys::{random_hex, store};
 
 use super::gates::Inspection;
-use super::trash::trash;
-use crate::repo::branch_ref;
+use super::trash::trash_folder;
+use crate::repo::{Repo, branch_ref};
+use crate::status::Status;
 use crate::tree::Tree;
-use crate::{Repo, files, parallel};
+use crate::{files, parallel, registration};
+
+/// Where a removed worktree's files may end up.
+#[derive(Clone, Copy)]
+pub(super) enum Destination {
+    Trash,
+    /// The files go to the trash in the form of a spare, which the sweep may move to the pool.
+    TrashOrPool,
+}
 
 /// What git still has of a worktree whose files are gone.
 pub(super) struct Removal<'a> {
     pub(super) place: &'a Place,
-    pub(super) admins: Vec<PathBuf>,
-    /// The branch goes too, if it is still at this commit.
+    pub(super) registrations: Vec<PathBuf>,
+    /// If this is set, the bead's branch is deleted too, provided that it is still at this commit.
     pub(super) branch_at: Option<String>,
 }
 
 impl<'a> Removal<'a> {
-    pub(super) fn of(tree: &'a Tree, seen: &Inspection) -> Self {
-        let branch = seen
-            .branch
-            .as_ref()
-            .filter(|tip| tip.worktree.as_ref().is_none_or(|path| *path == tree.place.path));
-        Self {
-            place: &tree.place,
-            admins: vec![tree.admin.clone()],
-            branch_at: branch.map(|tip| tip.sha.clone()),
+    pub(super) fn of(tree: &'a Tree, inspection: &Inspection) -> Self {
+        let mut branch_at = None;
+        // A branch that another worktree has checked out stays.
+        if let Some(tip) = &inspection.branch
+            && tip.worktree.as_ref().is_none_or(|path| *path == tree.place.path)
+        {
+            branch_at = Some(tip.sha.clone());
         }
+        Self { place: &tree.place, registrations: vec![tree.git_dir.clone()], branch_at }
     }
 }
 
 impl Tree<'_> {
-    /// The gates waited for the remote, and an editor takes no lock. So this looks once more.
+    /// Salvages what exists only here, and moves the worktree's files to the trash.
     pub(super) fn save_and_trash(
         &self,
-        seen: &Inspection,
-        may_be_spare: bool,
+        inspection: &Inspection,
+        destination: Destination,
     ) -> Result<Option<Salvage>> {
-        let (status, known) = (self.status()?, seen.findings.uncommitted());
-        let is_same = seen
-            .status
-            .as_ref()
-            .is_some_and(|then| (&then.head, &then.branch) == (&status.head, &status.branch));
-        if !is_same
-            || self.classify(&status)?.work.iter().any(|entry| !known.contains(&entry.name()))
-        {
+        // The gates waited for the remote, and an editor takes no lock, so this looks once more.
+        let status = self.status()?;
+        if self.has_changed_since(inspection, &status)? {
+            let bead = &self.place.bead;
             bail!(
                 Code::Busy
-                    .error(format!(
-                        "the worktree of {} changed while it was being looked at",
-                        self.place.bead
-                    ))
+                    .error(format!("the worktree of {bead} changed while it was being looked at"))
                     .hint("reap again when nobody is working there")
             );
         }
-        let salvage = self.save_unique(&status, seen)?;
-        let folder = trash(&self.place.substation).join(random_hex()?);
-        move_out(&self.place, &if may_be_spare { folder.join("tree") } else { folder.clone() })?;
-        if may_be_spare {
-            // Without this it is deleted like any other.
-            let _ = self.offer_as_spare(&folder);
+        let salvage = self.save_unique(&status, inspection)?;
+        let folder = trash_folder(&self.place.substation).join(random_hex()?);
+        match destination {
+            Destination::Trash => move_worktree(&self.place, &folder)?,
+            Destination::TrashOrPool => {
+                move_worktree(&self.place, &folder.join("tree"))?;
+                // If this fails, the files are deleted like any others.
+                let _ = self.offer_as_spare(&folder);
+            }
         }
         Ok(salvage)
     }
+
+    /// Whether `HEAD` has moved, or there is work that the gates did not see.
+    fn has_changed_since(&self, inspection: &Inspection, now: &Status) -> Result<bool> {
+        let Some(then) = &inspection.status else { return Ok(true) };
+        if then.head != now.head || then.branch != now.branch {
+            return Ok(true);
+        }
+        let seen: HashSet<&String> = inspection.findings.uncommitted.iter().flatten().collect();
+        Ok(self.classify(now)?.work.iter().any(|entry| !seen.contains(&entry.name())))
+    }
 }
 
-fn move_out(place: &Place, to: &Path) -> Result<()> {
+/// Moves a worktree's folder away, after checking once more that it is grid's own.
+fn move_worktree(place: &Place, to: &Path) -> Result<()> {
     let path = &place.path;
-    if path.canonicalize()? != *path || place.parent().parent() != Some(&place.substation.worktrees)
-    {
-        bail!(
-            Code::OutOfScope.error(format!("{} is not under the worktrees folder", path.display()))
-        );
+    let goes_through_link = path.canonicalize()? != *path;
+    if goes_through_link || place.parent().parent() != Some(&place.substation.worktrees) {
+        let message = format!("{} is not under the worktrees folder", path.display());
+        bail!(Code::OutOfScope.error(message));
     }
     store::rename(path, to)
 }
 
 impl Repo<'_> {
+    /// Deletes the branches, and then the registrations, of worktrees whose files are gone.
     pub(super) fn unregister(&self, removals: &[Removal]) -> Result<()> {
         if removals.is_empty() {
             return Ok(());
         }
         let _lock = self.lock()?;
-        // One branch that has moved fails the whole transaction. It is kept: it holds new work.
+        // One branch that has moved fails the whole transaction, so then each is tried alone. The
+        // branch that has moved holds new work, and stays.
         if self.delete_branches(removals).is_err() {
-            removals.chunks(1).for_each(|one| drop(self.delete_branches(one)));
+            for removal in removals {
+                let _ = self.delete_branches(std::slice::from_ref(removal));
+            }
         }
-        parallel::map(removals.iter().flat_map(|removal| &removal.admins), |admin| {
-            delete_registration(admin)
-        })
-        .into_iter()
-        .collect()
+        let git_dirs = removals.iter().flat_map(|removal| &removal.registrations);
+        parallel::map(git_dirs, |git_dir| registration::delete(git_dir)).into_iter().collect()
     }
 
+    /// Deletes the branches in one transaction, and then their sections of git's configuration.
     fn delete_branches(&self, removals: &[Removal]) -> Result<()> {
-        let branches = || {
-            removals
-                .iter()
-                .filter_map(|removal| Some((&removal.place.branch, removal.branch_at.as_ref()?)))
-        };
-        let commands: String = branches()
-            .map(|(branch, at)| format!("delete {} {at}\n", branch_ref(branch)))
-            .collect();
+        let mut commands = String::new();
+        let mut sections = Vec::new();
+        for removal in removals {
+            let Some(commit) = &removal.branch_at else { continue };
+            let branch = &removal.place.branch;
+            commands += &format!("delete {} {commit}\n", branch_ref(branch));
+            if self.config.has_any_under(&format!("branch.{branch}.")) {
+                sections.push(format!("branch.{branch}"));
+            }
+        }
         if !commands.is_empty() {
             self.git().without_hooks().subcommand("update-ref --stdin").stdin(commands).run()?;
         }
-        for section in branches().map(|(branch, _)| format!("branch.{branch}")) {
-            if self.config.under(&format!("{section}.")).next().is_some() {
-                self.git().subcommand("config --remove-section").arg(section).output()?;
-            }
+        for section in sections {
+            // A section that stays does no harm, so the exit status is ignored.
+            self.git().subcommand("config --remove-section").arg(section).output()?;
         }
         Ok(())
     }
 
-    /// Takes back a worktree that holds nobody's work, and the branch that was made for it.
-    pub(crate) fn undo(&self, place: &Place, new_branch_at: Option<&str>) -> Result<()> {
+    /// Removes a worktree that holds nobody's work. If a branch was made for the worktree,
+    /// `new_branch_at` is that branch's commit, and the branch is deleted too.
+    pub(crate) fn undo_add(&self, place: &Place, new_branch_at: Option<&str>) -> Result<()> {
         if store::exists(&place.path)? {
-            move_out(place, &trash(&self.substation).join(random_hex()?))?;
+            move_worktree(place, &trash_folder(&self.substation).join(random_hex()?))?;
         }
         self.unregister(&[Removal {
             place,
-            admins: self.registrations(place)?,
+            registrations: registration::for_place(self.repository(), place)?,
             branch_at: new_branch_at.map(String::from),
         }])?;
-        files::delete(&self.taken_for(place))?;
+        files::delete(&self.spare_taken_for(place))?;
         self.sweep()
     }
-}
-
-/// The caller holds the repository's lock.
-pub(super) fn delete_registration(admin: &Path) -> Result<()> {
-    // Without this file git skips the folder, whatever state a kill leaves it in.
-    store::remove(&admin.join("gitdir")).and_then(|()| files::delete(admin))
 }

@@ -8,113 +8,128 @@ use grid_model::Code;
 use grid_model::report::Worktree;
 use grid_sys::store;
 
-use super::SalvageEntry;
+use super::salvage::SalvageEntry;
+use crate::files::{self, Descend};
 use crate::provision::ProvisionOptions;
-use crate::repo::branch_ref;
-use crate::tree::{Found, Tree};
-use crate::upstream::current_branch;
-use crate::{Repo, files};
+use crate::repo::{Repo, branch_ref, current_branch};
+use crate::tree::{AtPath, Tree};
 
 impl<'a> Repo<'a> {
     /// Makes the worktree as it was: commits, index, files. The salvage stays until it expires.
-    pub fn restore(&'a self, entry: &SalvageEntry) -> Result<Worktree> {
-        let (place, bead) = (self.substation.place(entry.bead.clone()), &entry.bead);
-        let _step = place.begin_step(self.station)?;
+    pub fn restore(&'a self, salvage: &SalvageEntry) -> Result<Worktree> {
+        let place = self.substation.place(salvage.bead.clone());
+        let _step_lock = place.begin_step(self.station)?;
         place.ensure_vacant()?;
-        let Some(saved) = self.commit_of(&entry.reference())? else {
-            bail!(Code::NoSalvage.error(format!("the ref {} is gone", entry.reference())));
+        let Some(files_commit) = self.commit_of(&salvage.reference())? else {
+            bail!(Code::NoSalvage.error(format!("the ref {} is gone", salvage.reference())));
         };
-        if let Found::Tree(tree) = self.find(&place)? {
-            let status = tree.status()?;
-            let sorted = tree.classify(&status)?;
-            if !sorted.work.is_empty()
-                || !sorted.loose.is_empty()
-                || status.head != entry.head
-                || !status.modules.is_empty()
-            {
-                bail!(
-                    Code::PathOccupied
-                        .error(format!("{bead} has a worktree, which a restore would overwrite"))
-                        .hint(format!(
-                            "land it or reap it first, or read the salvage with `git show {}`",
-                            entry.reference()
-                        ))
-                );
-            }
+        if let AtPath::Tree(tree) = self.find(&place)? {
+            tree.ensure_nothing_to_overwrite(salvage)?;
         }
         // A branch that has been made again since is never moved.
-        let name = branch_ref(&place.branch);
-        if let Some(tip) =
-            entry.branch.as_ref().filter(|_| matches!(self.commit_of(&name), Ok(None)))
+        let branch = branch_ref(&place.branch);
+        if let Some(tip) = &salvage.branch
+            && matches!(self.commit_of(&branch), Ok(None))
         {
-            self.git().subcommand("update-ref").args([&name, tip, ""]).run()?;
+            self.git().subcommand("update-ref").args([&branch, tip, ""]).run()?;
         }
-        let folder = self.salvage_dir(&entry.id);
-        let modules = Some(folder.join("modules")).filter(|modules| modules.exists());
-        let mut tree = self.provision(
-            &place,
-            ProvisionOptions { fetch_age: Duration::MAX, modules: modules.as_deref() },
-        )?;
-        tree.replay(&entry.others)?;
-        if let Some(head) = entry.head.as_ref().filter(|head| {
-            !tree.git().subcommand("rev-parse HEAD").text().is_ok_and(|now| now == **head)
-        }) {
-            tree.git().subcommand("update-ref --no-deref HEAD").arg(head).run()?;
+
+        let folder = self.salvage_dir(&salvage.id);
+        let submodules = files::if_exists(folder.join("modules"));
+        let options = ProvisionOptions {
+            fetch_age: Duration::MAX,
+            submodule_repositories: submodules.as_deref(),
+        };
+        let mut tree = self.provision(&place, options)?;
+        tree.add_to_reflog(&salvage.other_commits)?;
+        tree.check_out_salvage(salvage, &files_commit)?;
+        if let Some(submodules) = submodules {
+            // Provisioning has moved the submodules' `HEAD`s, so the repositories are copied again.
+            replace(&submodules, &tree.git_dir.join("modules"))?;
         }
-        tree.git()
-            .subcommand("read-tree --reset -u --no-recurse-submodules --no-sparse-checkout")
-            .arg(&saved)
-            .run()?;
-        tree.git()
-            .subcommand("read-tree --reset --no-recurse-submodules --no-sparse-checkout")
-            .arg(entry.index.as_ref().unwrap_or(&saved))
-            .run()?;
-        // Provisioning has moved their HEADs.
-        modules.map(|modules| replace(&modules, &tree.admin.join("modules"))).transpose()?;
-        tree.put_back(&folder.join("files"))?;
-        tree.mark_as_generated(&tree.status()?, &entry.litter)?;
+        tree.copy_back(&folder.join("files"))?;
+        tree.mark_as_generated(&tree.status()?, &salvage.generated_files)?;
         Ok(tree.record())
     }
 }
 
 impl Tree<'_> {
-    /// Puts commits into the reflog of `HEAD`, which is where they were known from.
-    fn replay(&self, commits: &[String]) -> Result<()> {
-        let (branch, head) =
-            (current_branch(self.git())?, self.git().subcommand("rev-parse HEAD").text()?);
-        for commit in commits.iter().chain(commits.first().map(|_| &head)) {
-            self.git().subcommand("update-ref --no-deref -m restored HEAD").arg(commit).run()?;
+    fn ensure_nothing_to_overwrite(&self, salvage: &SalvageEntry) -> Result<()> {
+        let status = self.status()?;
+        let has_no_changes = self.classify(&status)?.all().is_empty();
+        if has_no_changes && status.head == salvage.head && status.submodules.is_empty() {
+            return Ok(());
         }
-        branch.map_or(Ok(()), |branch| {
-            self.git().subcommand("symbolic-ref HEAD").arg(branch_ref(&branch)).run()
-        })
+        let message = format!("{} has a worktree, which a restore would overwrite", salvage.bead);
+        let hint = format!(
+            "land it or reap it first, or read the salvage with `git show {}`",
+            salvage.reference()
+        );
+        bail!(Code::PathOccupied.error(message).hint(hint))
     }
 
-    /// A `.git` that was saved alone lay beside files that git tracks.
-    fn is_repository_of_its_own(&self, saved: &Path, folder: &Path) -> Result<bool> {
-        let there = self.place.path.join(folder.strip_prefix(saved)?);
-        Ok(store::exists(&folder.join(".git"))? && store::exists(&there.join(".git"))?)
-    }
-
-    fn put_back(&self, saved: &Path) -> Result<()> {
-        files::walk(saved, |path, about| {
-            let is_whole = !about.is_dir()
-                || path.ends_with(".git")
-                || self.is_repository_of_its_own(saved, path)?;
-            if is_whole {
-                let relative = path.strip_prefix(saved)?;
-                anyhow::ensure!(
-                    files::has_plain_parents(&self.place.path, relative),
-                    "a link or a file is in the way of {}",
-                    relative.display()
-                );
-                replace(path, &self.place.path.join(relative))?;
+    /// Puts commits into the reflog of `HEAD`, which is where they were found, by moving `HEAD` to
+    /// each of them and back.
+    fn add_to_reflog(&self, commits: &[String]) -> Result<()> {
+        let branch = current_branch(self.git())?;
+        let head = self.head()?;
+        if !commits.is_empty() {
+            for commit in commits.iter().chain([&head]) {
+                self.git()
+                    .subcommand("update-ref --no-deref -m restored HEAD")
+                    .arg(commit)
+                    .run()?;
             }
-            Ok(!is_whole)
+        }
+        if let Some(branch) = branch {
+            self.git().subcommand("symbolic-ref HEAD").arg(branch_ref(&branch)).run()?;
+        }
+        Ok(())
+    }
+
+    /// Restores `HEAD`, then the files that git saved, and then the index.
+    fn check_out_salvage(&self, salvage: &SalvageEntry, files_commit: &str) -> Result<()> {
+        if let Some(saved_head) = &salvage.head
+            && !self.head().is_ok_and(|head| head == *saved_head)
+        {
+            self.git().subcommand("update-ref --no-deref HEAD").arg(saved_head).run()?;
+        }
+        self.git()
+            .subcommand("read-tree --reset -u --no-recurse-submodules --no-sparse-checkout")
+            .arg(files_commit)
+            .run()?;
+        self.git()
+            .subcommand("read-tree --reset --no-recurse-submodules --no-sparse-checkout")
+            .arg(salvage.index.as_deref().unwrap_or(files_commit))
+            .run()
+    }
+
+    /// Copies back the files that were saved outside git. A plain folder is merged with the one in
+    /// the worktree, and anything else replaces what is there.
+    fn copy_back(&self, saved_files: &Path) -> Result<()> {
+        files::walk(saved_files, |saved, metadata| {
+            let relative = saved.strip_prefix(saved_files)?;
+            let target = self.place.path.join(relative);
+            if metadata.is_dir() && !saved.ends_with(".git") && !are_repositories(saved, &target)? {
+                return Ok(Descend::Enter);
+            }
+            if !files::has_plain_parents(&self.place.path, relative) {
+                bail!("a link or a file is in the way of {}", relative.display());
+            }
+            replace(saved, &target)?;
+            Ok(Descend::Skip)
         })
     }
 }
 
+/// Whether both the saved folder and its target are repositories. If only the saved one has a
+/// `.git`, that may have been saved alone, from beside files that the worktree tracks and that must
+/// stay.
+fn are_repositories(saved: &Path, target: &Path) -> Result<bool> {
+    Ok(store::exists(&saved.join(".git"))? && store::exists(&target.join(".git"))?)
+}
+
 fn replace(from: &Path, to: &Path) -> Result<()> {
-    files::delete(to).and_then(|()| files::copy(from, to))
+    files::delete(to)?;
+    files::copy(from, to)
 }

@@ -7,43 +7,47 @@ use grid_station::{Station, Substation};
 use grid_sys::{Lock, store};
 
 use super::salvage::expired;
-use crate::{Repo, files, parallel};
+use crate::repo::Repo;
+use crate::{files, parallel};
 
 /// The first argument with which `grid-reap` empties the trash of the substation named next.
 pub const SWEEP_ROLE: &str = "--internal-sweep";
 
-pub(super) fn trash(substation: &Substation) -> PathBuf {
+pub(super) fn trash_folder(substation: &Substation) -> PathBuf {
     substation.worktrees.join(".trash").join(substation.repository_key())
 }
 
-/// Starts a process that does [`Repo::sweep`] and ends, if there is anything to do.
+/// Starts a process that does [`Repo::sweep`] and ends, if there is anything to sweep.
 pub fn sweep_later(station: &Station, substation: &Substation) -> Result<()> {
-    if !store::names(&trash(substation))?.is_empty()
-        || !expired(station, &substation.repository)?.is_empty()
+    if store::names(&trash_folder(substation))?.is_empty()
+        && expired(station, &substation.repository)?.is_empty()
     {
-        let mut sweeper = station
-            .detached(SWEEP_ROLE, &substation.name)
-            .spawn()
-            .context("cannot start emptying the trash")?;
-        std::thread::spawn(move || sweeper.wait());
+        return Ok(());
     }
+    let mut sweeper = station
+        .detached(SWEEP_ROLE, &substation.name)
+        .spawn()
+        .context("cannot start emptying the trash")?;
+    // A caller that lives on must not collect zombies.
+    std::thread::spawn(move || sweeper.wait());
     Ok(())
 }
 
 impl Repo<'_> {
-    /// Empties the trash, keeping what the pool of spares lacks, and drops expired salvage.
+    /// Empties the trash, keeping what the pool of spares lacks, and deletes expired salvage.
     pub fn sweep(&self) -> Result<()> {
-        let (_sweeping, trash) =
-            (Lock::take(&self.state().join("locks/trash"))?, trash(&self.substation));
-        let names = store::names(&trash)?;
-        let folders: Vec<_> = names.iter().map(|name| trash.join(name)).collect();
-        // One that cannot become a spare is deleted like the rest.
-        folders.iter().for_each(|folder| drop(self.recycle(folder)));
-        let deleted: Result<()> =
-            parallel::map(&folders, |folder| files::delete(folder)).into_iter().collect();
-        expired(self.station, &self.substation.repository)?
-            .iter()
-            .try_for_each(|entry| self.discard(entry))
-            .and(deleted)
+        let _lock = Lock::take(&self.state_dir().join("locks/trash"))?;
+        let trash = trash_folder(&self.substation);
+        let folders: Vec<_> = store::names(&trash)?.iter().map(|name| trash.join(name)).collect();
+        for folder in &folders {
+            // A worktree that cannot become a spare is deleted like the rest.
+            let _ = self.recycle(folder);
+        }
+        let deletions = parallel::map(&folders, |folder| files::delete(folder));
+        // A folder that cannot be deleted must not keep salvage from expiring.
+        for entry in expired(self.station, self.repository())? {
+            self.delete_salvage(&entry)?;
+        }
+        deletions.into_iter().collect()
     }
 }

@@ -1,123 +1,141 @@
-//! Finding what exists only in a worktree.
+//! Finding what exists only in a worktree, and handing it to the salvage.
 
+use std::collections::HashSet;
+use std::fs;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use grid_model::report::Salvage;
 
 use super::gates::Inspection;
-use super::salvage::Contents;
+use super::salvage::{SalvageContents, UncommittedChanges};
 use crate::files;
-use crate::status::{self, Entry, Kind, ScratchIndex, Status};
+use crate::index::ScratchIndex;
+use crate::status::{self, Entry, EntryKind, Status, names_of};
 use crate::tree::Tree;
 
 impl Tree<'_> {
-    /// Saves all that removal would lose, if there is any.
+    /// Saves all that removing the worktree would lose, if there is any.
     pub(super) fn save_unique(
         &self,
         status: &Status,
-        seen: &Inspection,
+        inspection: &Inspection,
     ) -> Result<Option<Salvage>> {
-        let sorted = self.classify(status)?;
-        let entries: Vec<_> = sorted.work.iter().chain(&sorted.loose).copied().collect();
-        let keeps_modules =
-            seen.has_unique_modules || entries.iter().any(|entry| entry.kind == Kind::Nested);
-        let mut files = self.unlisted_repositories(status)?;
-        files.extend(status.modules.iter().filter(|_| keeps_modules).map(|(path, _)| path.clone()));
-        if entries.is_empty() && files.is_empty() && seen.unique.is_empty() && !keeps_modules {
+        let classified = self.classify(status)?;
+        let entries = classified.all();
+        let mut contents = SalvageContents {
+            branch: inspection.branch.as_ref().map(|tip| tip.sha.clone()),
+            commits: inspection.unique.commits.clone(),
+            files: self.unlisted_repositories(status)?,
+            generated_files: names_of(&classified.generated),
+            ..SalvageContents::default()
+        };
+        let has_nested_work = entries.iter().any(|entry| entry.kind == EntryKind::Nested);
+        if has_nested_work || inspection.unique.is_in_submodules {
+            contents.files.extend(status.submodules.iter().map(|submodule| submodule.path.clone()));
+            contents.submodule_repositories = files::if_exists(self.git_dir.join("modules"));
+        } else if entries.is_empty() && contents.files.is_empty() && contents.commits.is_empty() {
             return Ok(None);
         }
-        let contents = Contents {
-            branch: seen.branch.as_ref().map(|tip| tip.sha.clone()),
-            commits: seen.unique.clone(),
-            files,
-            modules: Some(self.admin.join("modules"))
-                .filter(|modules| keeps_modules && modules.exists()),
-            litter: sorted
-                .loose
-                .iter()
-                .filter(|entry| entry.kind != Kind::Ignored)
-                .map(|entry| entry.name())
-                .collect(),
-            ..Contents::default()
-        };
-        self.save_entries(status, &entries, contents).map(Some)
+        Ok(Some(self.save_entries(status, &entries, contents)?))
     }
 
-    /// Saves litter that is about to be cleared away. Somebody may have edited a file meanwhile.
-    pub(crate) fn save_litter(&self, status: &Status, litter: &[&Entry]) -> Result<Salvage> {
-        self.save_entries(
-            status,
-            litter,
-            Contents { branch: status.head.clone(), ..Contents::default() },
-        )
+    /// Saves generated files that are about to be cleared away, since somebody may have edited one.
+    pub(crate) fn save_generated_files(
+        &self,
+        status: &Status,
+        generated: &[&Entry],
+    ) -> Result<Salvage> {
+        let contents =
+            SalvageContents { branch: status.head.clone(), ..SalvageContents::default() };
+        self.save_entries(status, generated, contents)
     }
 
+    /// Saves `contents` together with the entries. Each entry is saved in git if git would keep it
+    /// exactly, and otherwise as a copy.
     fn save_entries(
         &self,
         status: &Status,
         entries: &[&Entry],
-        mut contents: Contents,
+        mut contents: SalvageContents,
     ) -> Result<Salvage> {
-        let (apart, tracked): (Vec<&Entry>, Vec<_>) =
-            entries.iter().partition(|entry| matches!(entry.kind, Kind::Ignored | Kind::Nested));
         contents.head = status.head.clone();
-        contents.files.extend(apart.iter().map(|entry| entry.path.clone()));
-        if !tracked.is_empty() {
-            // A filter may drop bytes, or put them in a store that is pruned, as LFS does.
-            let filtered = self.filtered(&tracked)?;
-            let tracked: Vec<_> =
-                tracked.into_iter().filter(|entry| !filtered.contains(&entry.path)).collect();
-            contents.files.extend(filtered);
-            let scratch = ScratchIndex::of(
-                self.strict_git().with_config("core.safecrlf=false"),
-                &self.admin,
-            )?;
-            let index = scratch.git.clone().subcommand("write-tree").text()?;
-            status.index_flags.clear_flags(&scratch.git)?;
-            status::stage(&scratch.git, &tracked)?;
-            contents.trees = Some((index, scratch.git.clone().subcommand("write-tree").text()?));
-            contents.bytes =
-                tracked.iter().map(|entry| files::size(&self.place.path.join(&entry.path))).sum();
+        let mut for_git = Vec::new();
+        for &entry in entries {
+            if matches!(entry.kind, EntryKind::Ignored | EntryKind::Nested) {
+                contents.files.push(entry.path.clone());
+            } else {
+                for_git.push(entry);
+            }
         }
+        if !for_git.is_empty() {
+            // A filter may drop bytes, or put them in a store that is pruned, as LFS does.
+            let filtered = self.paths_with_filter(&for_git)?;
+            for_git.retain(|entry| !filtered.contains(&entry.path));
+            contents.files.extend(filtered);
+            contents.changes = Some(self.write_trees(status, &for_git)?);
+        }
+        // A path below another one is copied with that one.
         contents.files.sort();
         contents.files.dedup_by(|inner, outer| inner.starts_with(outer));
-        self.repo.save(&self.place, contents)
+        self.repo.save_salvage(&self.place, contents)
     }
 
-    fn filtered(&self, entries: &[&Entry]) -> Result<std::collections::HashSet<PathBuf>> {
-        let paths = entries
-            .iter()
-            .map(|entry| &entry.path)
-            .filter(|path| self.place.path.join(path).is_file());
-        let answers =
-            self.git().subcommand("check-attr -z --stdin filter").stdin_paths(paths).path_list()?;
-        let has_filter = |answer: &&[PathBuf]| {
-            answer[2].as_os_str() != "unspecified" && answer[2].as_os_str() != "unset"
-        };
-        Ok(answers.chunks_exact(3).filter(has_filter).map(|answer| answer[0].clone()).collect())
+    /// Writes the index as a tree, and then the index with the entries staged. The worktree's own
+    /// index stays as it is.
+    fn write_trees(&self, status: &Status, entries: &[&Entry]) -> Result<UncommittedChanges> {
+        let git = self.strict_git().with_config("core.safecrlf=false");
+        let scratch = ScratchIndex::copy_of(git, &self.git_dir)?;
+        let index_tree = scratch.git().subcommand("write-tree").text()?;
+        status.index_flags.unhide_files(&scratch.git())?;
+        status::stage(&scratch.git(), entries)?;
+        let files_tree = scratch.git().subcommand("write-tree").text()?;
+        let bytes = entries.iter().map(|entry| files::size(&self.path_of(entry))).sum();
+        Ok(UncommittedChanges { index_tree, files_tree, bytes })
     }
 
-    /// git shows nothing of a `.git` that lies in a folder with tracked files, or that is no repository.
+    /// The files among the entries that have a `filter` attribute.
+    fn paths_with_filter(&self, entries: &[&Entry]) -> Result<HashSet<PathBuf>> {
+        let files = entries.iter().filter(|entry| self.path_of(entry).is_file());
+        let fields = self
+            .git()
+            .subcommand("check-attr -z --stdin filter")
+            .stdin_paths(files.map(|entry| &entry.path))
+            .path_list()?;
+        let mut filtered = HashSet::new();
+        for answer in fields.chunks_exact(3) {
+            if let [path, _attribute, value] = answer
+                && !matches!(value.to_str(), Some("unspecified" | "unset"))
+            {
+                filtered.insert(path.clone());
+            }
+        }
+        Ok(filtered)
+    }
+
+    /// Each `.git` below the top that `git status` does not show: one that lies in a folder with
+    /// tracked files, or that is no repository.
     fn unlisted_repositories(&self, status: &Status) -> Result<Vec<PathBuf>> {
-        let nested = status
-            .entries
-            .iter()
-            .filter(|entry| entry.kind == Kind::Nested)
-            .map(|entry| &entry.path);
-        let skipped: std::collections::HashSet<_> =
-            nested.chain(&status.caches).chain(&status.index_flags.gitlinks).collect();
-        let (mut found, mut folders) = (Vec::new(), vec![PathBuf::new()]);
+        let mut skipped: HashSet<&PathBuf> = HashSet::new();
+        skipped.extend(status.entries_of(EntryKind::Nested).map(|entry| &entry.path));
+        skipped.extend(&status.ignored_folders);
+        skipped.extend(&status.index_flags.gitlinks);
+        let mut found = Vec::new();
+        let mut folders = vec![PathBuf::new()];
         while let Some(folder) = folders.pop() {
-            for entry in std::fs::read_dir(self.place.path.join(&folder))? {
+            let is_top = folder.as_os_str().is_empty();
+            for entry in fs::read_dir(self.place.path.join(&folder))? {
                 let entry = entry?;
-                if entry.file_name() == ".git" {
-                    found.extend((!folder.as_os_str().is_empty()).then(|| folder.join(".git")));
+                let name = entry.file_name();
+                if name == ".git" {
+                    if !is_top {
+                        found.push(folder.join(name));
+                    }
                 } else if entry.file_type()?.is_dir() {
-                    folders.extend(
-                        Some(folder.join(entry.file_name()))
-                            .filter(|inner| !skipped.contains(inner)),
-                    );
+                    let inner = folder.join(name);
+                    if !skipped.contains(&inner) {
+                        folders.push(inner);
+                    }
                 }
             }
         }

@@ -1,0 +1,95 @@
+//! Making a bead's worktree, or adopting and finishing the one that is there.
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use grid_model::Code;
+use grid_model::report::Worktree;
+use grid_station::{Place, Repository, Station};
+use grid_sys::Lock;
+
+use super::checkout::ProvisionOptions;
+use crate::repo::{Repo, branch_ref};
+use crate::status::{Entry, EntryKind};
+use crate::tree::{AtPath, Tree};
+
+/// Makes the bead's worktree, or adopts the one that is there. `_step` is the place's step lock.
+pub fn add(station: &Station, place: &Place, _step: &Lock) -> Result<Worktree> {
+    // A worktree that is ready is found without running git, which would be a fifth of the time
+    // that it takes to start an agent. In every other case, the full path below gives the error.
+    if let Some(repo) = Repo::open_without_config(station, &place.substation)
+        && place.path.exists()
+        && ensure_no_stale_ancestor(place.parent()).is_ok()
+        && let Ok(tree) = repo.ready_tree(place)
+    {
+        return Ok(tree.record());
+    }
+    let options = ProvisionOptions {
+        fetch_age: station.settings.worktree.fetch_age.0,
+        submodule_repositories: None,
+    };
+    let repo = Repo::open(station, &place.substation)?;
+    Ok(repo.provision(place, options)?.record())
+}
+
+impl<'a> Repo<'a> {
+    /// Returns the bead's worktree fully provisioned, from whatever state it is in.
+    pub(crate) fn provision(
+        &'a self,
+        place: &Place,
+        options: ProvisionOptions,
+    ) -> Result<Tree<'a>> {
+        ensure_no_stale_ancestor(place.parent())?;
+        match self.find(place)? {
+            AtPath::Tree(mut tree) => {
+                if !tree.marker.ready {
+                    self.finish_provisioning(&mut tree, options)?;
+                }
+                Ok(*tree)
+            }
+            remains @ (AtPath::Nothing | AtPath::HalfMade) => {
+                place.ensure_vacant()?;
+                self.clear_remains(place, &remains)?;
+                self.make_worktree(place, options)
+            }
+        }
+    }
+
+    /// Sets up a worktree that somebody made by hand, or whose set-up was cut short.
+    fn finish_provisioning(&self, tree: &mut Tree, options: ProvisionOptions) -> Result<()> {
+        // Landing would take each file that was never checked out for a deleted one.
+        if !tree.git_dir.join("index").exists() {
+            let message = format!("{} was never checked out", tree.place.path.display());
+            let hint =
+                "run `git reset --hard` there, or remove it with `git worktree remove --force`";
+            bail!(Code::NotProvisioned.error(message).hint(hint));
+        }
+        self.prepare_root()?;
+        if tree.marker.base_sha.is_empty() {
+            let base = self.fetch(options.fetch_age)?;
+            let base_tip = self.base_tip(&base)?;
+            let fork = self.merge_base(&branch_ref(&tree.place.branch), &base_tip)?;
+            tree.marker.base_sha = fork.unwrap_or(base_tip);
+            tree.marker.base = base.branch;
+        }
+        // Ignored files count too, since only what provisioning writes may be deleted unsaved.
+        let mut before = tree.current_work()?;
+        before.extend(tree.status()?.entries_of(EntryKind::Ignored).map(Entry::name));
+        tree.run_setup(before)
+    }
+}
+
+/// Below a `.git` file that leads nowhere, git fails or falls through to the wrong repository.
+fn ensure_no_stale_ancestor(dir: &Path) -> Result<()> {
+    for ancestor in dir.ancestors() {
+        if let Some(target) = Repository::git_dir_of(ancestor)?
+            && !target.is_dir()
+        {
+            let message =
+                format!("{}/.git leads to {}, which is gone", ancestor.display(), target.display());
+            let hint = "remove that .git file, or set worktree.dir to a folder outside it";
+            bail!(Code::StaleAncestor.error(message).hint(hint));
+        }
+    }
+    Ok(())
+}
