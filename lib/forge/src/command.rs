@@ -7,24 +7,35 @@ use grid_model::pr::{Pr, PrState, Report};
 use grid_model::{Code, text};
 use grid_station::Station;
 use grid_sys::Run;
-use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::address::without_login;
-use crate::limit::Limited;
-use crate::{Forge, Found, Proposal};
+use crate::interface::{Forge, Found, Proposal};
+use crate::rate_limit::RateLimited;
+use crate::remote_url::without_login;
 
-const VERSION: u64 = 1;
-const MESSAGE_BYTES: usize = 2000;
+const PROTOCOL_VERSION: u64 = 1;
+const MAX_MESSAGE_BYTES: usize = 2000;
 
-pub(crate) struct Command {
-    run: Run,
+/// The forge behind `land.forge_command`. The program is run once for each request.
+pub(crate) struct CommandForge {
+    program: Run,
+    /// The remote's URL, with no login.
     remote: Option<String>,
 }
 
+#[derive(Serialize)]
+struct Request<'a> {
+    v: u64,
+    op: &'a str,
+    remote: Option<&'a str>,
+    #[serde(flatten)]
+    fields: Value,
+}
+
 #[derive(Deserialize)]
-struct Refused {
+struct ErrorAnswer {
     error: Refusal,
 }
 
@@ -37,24 +48,25 @@ struct Refusal {
 }
 
 #[derive(Deserialize)]
-struct Checked {
+struct CheckAnswer {
     repository: String,
 }
 
 #[derive(Deserialize)]
-struct Opened {
+struct OpenAnswer {
     number: u64,
     url: Option<String>,
 }
 
+/// The answer to `find` and to `report`.
 #[derive(Deserialize)]
-struct Listing {
-    prs: Vec<Listed>,
+struct ListAnswer {
+    prs: Vec<ListedPr>,
 }
 
-/// A `Pr` would take a report that it cannot read for no report.
+/// This is not read as a [`Pr`], which would take a report that it cannot read for no report.
 #[derive(Deserialize)]
-struct Listed {
+struct ListedPr {
     number: u64,
     url: Option<String>,
     state: PrState,
@@ -64,7 +76,39 @@ struct Listed {
     report: Report,
 }
 
-impl Command {
+impl ListedPr {
+    fn into_found(self) -> Found {
+        Found {
+            pr: Pr { number: Some(self.number), url: self.url, state: self.state, report: None },
+            head: self.report.head,
+            base: self.report.base,
+            labels: self.labels,
+        }
+    }
+
+    fn into_pr(self) -> Pr {
+        Pr {
+            number: Some(self.number),
+            url: self.url,
+            state: self.state,
+            report: Some(self.report),
+        }
+    }
+}
+
+impl Refusal {
+    /// `name` is what messages call the request.
+    fn into_error(self, name: &str) -> anyhow::Error {
+        if self.code == "rate_limited" {
+            return RateLimited { wait: self.retry_after.map(Duration::from_secs) }.into();
+        }
+        let code = if self.code == "auth" { Code::ForgeAuth } else { Code::ForgeFailed };
+        let message = text::one_line(text::head(&self.message, MAX_MESSAGE_BYTES));
+        code.error(format!("{name} failed: {message}")).into()
+    }
+}
+
+impl CommandForge {
     pub(crate) fn new(station: &Station, urls: &[String]) -> Result<Self> {
         let settings = &station.settings.land;
         let Some((program, args)) = settings.forge_command.split_first() else {
@@ -74,77 +118,66 @@ impl Command {
                     .hint("set land.forge_command = [\"PROGRAM\", \"ARGUMENT\"]")
             );
         };
-        let run = station.tool(program, &station.repository.root, settings.forge_timeout.0);
-        Ok(Self { run: run.args(args), remote: urls.first().map(|url| without_login(url).0) })
+        let program = station.tool(program, &station.repository.root, settings.forge_timeout.0);
+        let remote = urls.first().map(|url| without_login(url));
+        Ok(Self { program: program.args(args), remote })
     }
 
+    /// Runs the program with one request. `fields` is an object with the operation's own fields.
     fn ask<T: DeserializeOwned>(&self, op: &str, fields: Value) -> Result<T> {
-        let mut request = json!({ "v": VERSION, "op": op, "remote": self.remote });
-        for (key, value) in fields.as_object().into_iter().flatten() {
-            request[key] = value.clone();
-        }
+        let request = Request { v: PROTOCOL_VERSION, op, remote: self.remote.as_deref(), fields };
+        let line = serde_json::to_string(&request)? + "\n";
         let name = format!("the forge command's {op}");
-        let output = self.run.clone().named(&name).stdin(format!("{request}\n")).output()?;
-        let garbled = |error| {
+        let output = self.program.clone().named(&name).stdin(line).output()?;
+        let unreadable = |error| {
             Code::ForgeFailed.error(format!("the answer to {name} cannot be read: {error}"))
         };
-        match serde_json::from_slice::<Value>(&output.stdout) {
-            Ok(answer) if !answer["error"].is_null() => {
-                let Refused { error } = serde_json::from_value(answer).map_err(garbled)?;
-                let said = text::one_line(text::head(&error.message, MESSAGE_BYTES));
-                let code = match &*error.code {
-                    "rate_limited" => {
-                        bail!(Limited { wait: error.retry_after.map(Duration::from_secs) })
-                    }
-                    "auth" => Code::ForgeAuth,
-                    _ => Code::ForgeFailed,
-                };
-                bail!(code.error(format!("{name} failed: {said}")))
-            }
-            _ if !output.status.success() => bail!(output.failure(Code::ForgeFailed)),
-            answer => Ok(answer.and_then(serde_json::from_value).map_err(garbled)?),
+        let answer = serde_json::from_slice::<Value>(&output.stdout);
+        // An error in the answer says more than the exit status, whatever that is.
+        if let Ok(answer) = &answer
+            && !answer["error"].is_null()
+        {
+            let refusal = ErrorAnswer::deserialize(answer).map_err(unreadable)?.error;
+            return Err(refusal.into_error(&name));
         }
+        if !output.status.success() {
+            bail!(output.failure(Code::ForgeFailed));
+        }
+        Ok(answer.and_then(serde_json::from_value).map_err(unreadable)?)
     }
 }
 
-impl Forge for Command {
+impl Forge for CommandForge {
     fn check(&self) -> Result<String> {
-        self.ask("check", json!({})).map(|Checked { repository }| repository)
+        let answer: CheckAnswer = self.ask("check", json!({}))?;
+        Ok(answer.repository)
     }
 
     fn find(&self, branch: &str) -> Result<Vec<Found>> {
-        let Listing { prs } = self.ask("find", json!({ "branch": branch }))?;
-        let found = |Listed { number, url, state, labels, report }| Found {
-            pr: Pr { number: Some(number), url, state, report: None },
-            head: report.head,
-            base: report.base,
-            labels,
-        };
-        Ok(prs.into_iter().map(found).collect())
+        let answer: ListAnswer = self.ask("find", json!({ "branch": branch }))?;
+        Ok(answer.prs.into_iter().map(ListedPr::into_found).collect())
     }
 
     fn open(&self, proposal: &Proposal) -> Result<Pr> {
-        let Proposal { branch, base, title, body, draft, labels } = proposal;
         let fields = json!({
-            "branch": branch, "base": base, "title": title, "body": body,
-            "draft": draft, "labels": labels,
+            "branch": proposal.branch,
+            "base": proposal.base,
+            "title": proposal.title,
+            "body": proposal.body,
+            "draft": proposal.draft,
+            "labels": proposal.labels,
         });
-        let Opened { number, url } = self.ask("open", fields)?;
-        Ok(Pr { number: Some(number), url, ..Pr::default() })
+        let answer: OpenAnswer = self.ask("open", fields)?;
+        Ok(Pr { number: Some(answer.number), url: answer.url, ..Pr::default() })
     }
 
     fn label(&self, number: u64, labels: &[String]) -> Result<()> {
-        self.ask("label", json!({ "number": number, "labels": labels })).map(|IgnoredAny| ())
+        self.ask::<IgnoredAny>("label", json!({ "number": number, "labels": labels }))?;
+        Ok(())
     }
 
     fn report(&self, numbers: &[u64]) -> Result<Vec<Pr>> {
-        let Listing { prs } = self.ask("report", json!({ "numbers": numbers }))?;
-        let pr = |Listed { number, url, state, report, .. }| Pr {
-            number: Some(number),
-            url,
-            state,
-            report: Some(report),
-        };
-        Ok(prs.into_iter().map(pr).collect())
+        let answer: ListAnswer = self.ask("report", json!({ "numbers": numbers }))?;
+        Ok(answer.prs.into_iter().map(ListedPr::into_pr).collect())
     }
 }

@@ -12,13 +12,13 @@ use serde_json::Value;
 use ureq::Agent;
 use ureq::tls::{RootCerts, TlsConfig};
 
-use super::site::{Site, step};
-use crate::limit::Limited;
+use super::site::{Site, encode_segment};
+use crate::rate_limit::{RateLimited, is_rate_limit};
 
-/// The most that Gitea gives by default. A server may be set to give fewer.
+/// The most items that Gitea gives on a page by default. A server may be set to give fewer.
 const PAGE_SIZE: usize = 50;
-const REPLY_BYTES: u64 = 64 << 20;
-const MESSAGE_BYTES: usize = 2000;
+const MAX_REPLY_BYTES: u64 = 64 << 20;
+const MAX_MESSAGE_BYTES: usize = 2000;
 const LOGIN_HINT: &str =
     "put a token with the scopes write:repository and write:issue in GITEA_TOKEN";
 
@@ -27,40 +27,44 @@ pub(super) struct Api {
     agent: Agent,
 }
 
+/// A successful response.
 pub(super) struct Reply {
-    pub(super) body: Vec<u8>,
-    total: Option<usize>,
+    body: Vec<u8>,
+    /// The number of items on all pages, if the reply is a page of a list.
+    total_count: Option<usize>,
+}
+
+impl Reply {
+    pub(super) fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        let unreadable =
+            |error| Code::ForgeFailed.error(format!("Gitea's answer cannot be read: {error}"));
+        Ok(serde_json::from_slice(&self.body).map_err(unreadable)?)
+    }
 }
 
 /// The status behind an error, for callers to whom some statuses are an answer.
 #[derive(Debug)]
-struct Status(u16);
+struct HttpStatus(u16);
 
-impl fmt::Display for Status {
+impl fmt::Display for HttpStatus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "HTTP {}", self.0)
     }
 }
 
-impl std::error::Error for Status {}
+impl std::error::Error for HttpStatus {}
 
+/// Whether the error is a refusal with one of these statuses.
 pub(super) fn has_status(error: &anyhow::Error, statuses: &[u16]) -> bool {
-    error.downcast_ref().is_some_and(|Status(status)| statuses.contains(status))
+    error.downcast_ref().is_some_and(|HttpStatus(status)| statuses.contains(status))
 }
 
 /// Turns a refusal with one of these statuses into `None`.
-pub(super) fn unless<T>(statuses: &[u16], result: Result<T>) -> Result<Option<T>> {
+pub(super) fn none_on_status<T>(statuses: &[u16], result: Result<T>) -> Result<Option<T>> {
     match result {
+        Ok(value) => Ok(Some(value)),
         Err(error) if has_status(&error, statuses) => Ok(None),
-        result => result.map(Some),
-    }
-}
-
-impl Reply {
-    pub(super) fn json<T: DeserializeOwned>(&self) -> Result<T> {
-        let garbled =
-            |error| Code::ForgeFailed.error(format!("Gitea's answer cannot be read: {error}"));
-        Ok(serde_json::from_slice(&self.body).map_err(garbled)?)
+        Err(error) => Err(error),
     }
 }
 
@@ -80,104 +84,142 @@ impl Api {
         Self { site, agent: config.build().into() }
     }
 
-    /// The path of something in the repository.
-    pub(super) fn repo(&self, rest: impl fmt::Display) -> String {
-        format!("repos/{}/{}{rest}", step(&self.site.owner), step(&self.site.name))
+    /// The API path of something in the repository. `rest` is empty, or starts with a slash.
+    pub(super) fn repo_path(&self, rest: impl fmt::Display) -> String {
+        let owner = encode_segment(&self.site.owner);
+        let name = encode_segment(&self.site.name);
+        format!("repos/{owner}/{name}{rest}")
     }
 
     pub(super) fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
         self.send(path, None)?.json()
     }
 
-    /// Every item of a paged list.
-    pub(super) fn list<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>> {
-        self.pages(path, |page| page, |_| true)
+    pub(super) fn get_bytes(&self, path: &str) -> Result<Vec<u8>> {
+        Ok(self.send(path, None)?.body)
     }
 
-    /// The items of a paged list, for as long as those so far leave `wants_more` true.
-    pub(super) fn pages<P: DeserializeOwned, T>(
+    pub(super) fn post(&self, path: &str, body: &Value) -> Result<Reply> {
+        self.send(path, Some(body))
+    }
+
+    /// Every item of a paged list.
+    pub(super) fn list<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>> {
+        self.list_while(path, |_| true)
+    }
+
+    /// The items of a paged list. Before each page, `wants_more` is asked with the items so far.
+    pub(super) fn list_while<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        wants_more: impl FnMut(&[T]) -> bool,
+    ) -> Result<Vec<T>> {
+        self.read_pages(path, |page| page, wants_more)
+    }
+
+    /// Every item of a list whose pages are objects, out of which `items_of` takes the items.
+    pub(super) fn list_within<P: DeserializeOwned, T>(
+        &self,
+        path: &str,
+        items_of: impl Fn(P) -> Vec<T>,
+    ) -> Result<Vec<T>> {
+        self.read_pages(path, items_of, |_| true)
+    }
+
+    fn read_pages<P: DeserializeOwned, T>(
         &self,
         path: &str,
         items_of: impl Fn(P) -> Vec<T>,
         mut wants_more: impl FnMut(&[T]) -> bool,
     ) -> Result<Vec<T>> {
-        let joint = if path.contains('?') { '&' } else { '?' };
-        let (mut items, mut previous) = (Vec::new(), Vec::new());
-        for page in 1.. {
-            if !wants_more(&items) {
+        let separator = if path.contains('?') { '&' } else { '?' };
+        let mut items = Vec::new();
+        let mut previous_body = Vec::new();
+        let mut page = 1;
+        while wants_more(&items) {
+            let reply =
+                self.send(&format!("{path}{separator}limit={PAGE_SIZE}&page={page}"), None)?;
+            let page_items = items_of(reply.json()?);
+            // Only an empty page is the end, and not a short one: Gitea drops from a page what this
+            // token may not see. A list that is not paged at all gives the same body for every
+            // page.
+            if page_items.is_empty() || reply.body == previous_body {
                 break;
             }
-            let reply = self.send(&format!("{path}{joint}limit={PAGE_SIZE}&page={page}"), None)?;
-            let more = items_of(reply.json()?);
-            // A short page is not the end: the total counts what this token is not shown.
-            // A list that is not paged at all comes again and again.
-            if more.is_empty() || reply.body == previous {
+            items.extend(page_items);
+            if reply.total_count.is_some_and(|total| items.len() >= total) {
                 break;
             }
-            items.extend(more);
-            if reply.total.is_some_and(|total| items.len() >= total) {
-                break;
-            }
-            previous = reply.body;
+            previous_body = reply.body;
+            page += 1;
         }
         Ok(items)
     }
 
-    /// A POST if there is a body, and otherwise a GET.
-    pub(super) fn send(&self, path: &str, body: Option<&Value>) -> Result<Reply> {
+    /// Sends a POST if there is a body, and otherwise a GET.
+    fn send(&self, path: &str, body: Option<&Value>) -> Result<Reply> {
         let root = &self.site.root;
         let Some(login) = &self.site.login else {
             bail!(Code::ForgeAuth.error(format!("there is no token for {root}")).hint(LOGIN_HINT));
         };
         let url = format!("{root}/api/v1/{path}");
-        let sent = match body {
+        let response = match body {
             None => self.agent.get(&url).header("authorization", &login.header).call(),
             Some(body) => {
                 let post = self.agent.post(&url).header("authorization", &login.header);
-                post.content_type("application/json").send(in_ascii(body))
+                post.content_type("application/json").send(ascii_json(body))
             }
         };
-        let unreachable = |error: ureq::Error| {
-            let is_late = matches!(error, ureq::Error::Timeout(_));
-            let code = if is_late { Code::TimedOut } else { Code::ForgeFailed };
-            code.error(format!("{root} gave no answer: {error}"))
-        };
-        let (head, body) = sent.map_err(unreachable)?.into_parts();
+        let (head, body) = response.map_err(|error| self.no_answer(&error))?.into_parts();
         let status = head.status.as_u16();
-        if Limited::is_meant(status, &head.headers) {
-            bail!(Limited::by(&head.headers, Timestamp::now()));
+        if is_rate_limit(status, &head.headers) {
+            bail!(RateLimited::from_headers(&head.headers, Timestamp::now()));
         }
-        let body = body.into_with_config().limit(REPLY_BYTES).read_to_vec().map_err(unreachable)?;
+        let body = body.into_with_config().limit(MAX_REPLY_BYTES).read_to_vec();
+        let body = body.map_err(|error| self.no_answer(&error))?;
         if !head.status.is_success() {
             let problem = refusal(status, &url, &body, &login.secret);
-            return Err(anyhow::Error::new(Status(status)).context(problem));
+            return Err(anyhow::Error::new(HttpStatus(status)).context(problem));
         }
-        let total = head.headers.get("x-total-count").and_then(|it| it.to_str().ok()?.parse().ok());
-        Ok(Reply { body, total })
+        let total_count =
+            head.headers.get("x-total-count").and_then(|count| count.to_str().ok()?.parse().ok());
+        Ok(Reply { body, total_count })
+    }
+
+    fn no_answer(&self, error: &ureq::Error) -> Problem {
+        let code = match error {
+            ureq::Error::Timeout(_) => Code::TimedOut,
+            _ => Code::ForgeFailed,
+        };
+        code.error(format!("{} gave no answer: {error}", self.site.root))
     }
 }
 
-/// Gitea's reader of JSON breaks a character whose bytes straddle the end of its buffer.
-fn in_ascii(body: &Value) -> String {
-    let unit = |unit: u16| match u8::try_from(unit) {
-        Ok(byte) if byte.is_ascii() => char::from(byte).to_string(),
-        _ => format!("\\u{unit:04x}"),
-    };
-    body.to_string().encode_utf16().map(unit).collect()
+/// JSON with every character beyond ASCII escaped. Gitea's reader of JSON breaks a character whose
+/// bytes straddle the end of its buffer.
+fn ascii_json(value: &Value) -> String {
+    let mut ascii = String::new();
+    for unit in value.to_string().encode_utf16() {
+        match u8::try_from(unit) {
+            Ok(byte) if byte.is_ascii() => ascii.push(byte.into()),
+            _ => ascii.push_str(&format!("\\u{unit:04x}")),
+        }
+    }
+    ascii
 }
 
 fn refusal(status: u16, url: &str, body: &[u8], secret: &str) -> Problem {
     let body: Value = serde_json::from_slice(body).unwrap_or_default();
     // Gitea quotes a token that it does not know.
-    let said = body["message"].as_str().unwrap_or("no reason given").replace(secret, "***");
-    let said = text::one_line(text::head(&said, MESSAGE_BYTES));
+    let reason = body["message"].as_str().unwrap_or("no reason given").replace(secret, "***");
+    let reason = text::one_line(text::head(&reason, MAX_MESSAGE_BYTES));
     match status {
         300..=399 => Code::ForgeFailed
             .error(format!("{url} redirects, and the token is not sent on"))
             .hint("give the remote, or land.forge_url and land.repository, the present address"),
         401 | 403 => {
-            Code::ForgeAuth.error(format!("{url} refused the login ({said})")).hint(LOGIN_HINT)
+            Code::ForgeAuth.error(format!("{url} refused the login ({reason})")).hint(LOGIN_HINT)
         }
-        _ => Code::ForgeFailed.error(format!("{url} failed ({said})")),
+        _ => Code::ForgeFailed.error(format!("{url} failed ({reason})")),
     }
 }

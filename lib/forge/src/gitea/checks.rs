@@ -4,88 +4,113 @@ use anyhow::{Context, Result};
 use grid_model::pr::{Check, CheckState};
 use serde::Deserialize;
 
-use super::Gitea;
-use super::site::step;
-use crate::{last_of_each, logs};
+use super::client::Gitea;
+use super::site::encode_segment;
+use crate::check_logs;
+use crate::latest::last_of_each;
+
+/// How the description of a cancelled job starts. Actions tells such a job from a failed one in no
+/// other way.
+const CANCELLED_DESCRIPTIONS: [&str; 3] = ["Has been cancelled", "Canceled", "Cancelled"];
 
 #[derive(Deserialize)]
-struct Combined {
-    statuses: Option<Vec<Status>>,
+struct CombinedStatus {
+    statuses: Option<Vec<CommitStatus>>,
 }
 
 #[derive(Deserialize)]
-struct Status {
+struct CommitStatus {
     id: u64,
+    /// The check's name.
     context: String,
     status: String,
     description: String,
     target_url: String,
 }
 
+/// A page of the runs of workflows, or of the jobs in one run.
 #[derive(Deserialize)]
-struct Listing {
-    #[serde(alias = "workflow_runs")]
-    jobs: Vec<Listed>,
+struct ActionsPage {
+    #[serde(rename = "jobs", alias = "workflow_runs")]
+    items: Vec<RunOrJob>,
 }
 
-/// A run of a workflow, or a job in one.
 #[derive(Deserialize)]
-struct Listed {
+struct RunOrJob {
     id: u64,
     html_url: String,
 }
 
-/// The part of a link that names a run and its job. What precedes it may or may not have a host.
-fn in_actions(url: &str) -> Option<&str> {
-    url.split_once("/actions/runs/").map(|(_, rest)| rest)
+/// The end of a link into Actions: `RUN` for a run, and `RUN/jobs/JOB` for a job. Only the ends can
+/// be compared, since a link may or may not have a host.
+fn actions_path(link: &str) -> Option<&str> {
+    link.split_once("/actions/runs/").map(|(_, path)| path)
+}
+
+impl CommitStatus {
+    fn state(&self) -> CheckState {
+        match self.status.as_str() {
+            "success" => CheckState::Passed,
+            "failure" if self.is_cancelled_job() => CheckState::Neutral,
+            "failure" | "error" => CheckState::Failed,
+            "skipped" | "warning" => CheckState::Neutral,
+            _ => CheckState::Pending,
+        }
+    }
+
+    fn is_cancelled_job(&self) -> bool {
+        actions_path(&self.target_url).is_some()
+            && CANCELLED_DESCRIPTIONS.iter().any(|start| self.description.starts_with(start))
+    }
 }
 
 impl Gitea<'_> {
+    /// The latest status of each check on the commit `head`.
     pub(super) fn checks(&self, head: &str) -> Result<Vec<Check>> {
-        let path = self.api.repo(format!("/commits/{}/status", step(head)));
-        let mut statuses =
-            self.api.pages(&path, |page: Combined| page.statuses.unwrap_or_default(), |_| true)?;
+        let path = self.api.repo_path(format!("/commits/{}/status", encode_segment(head)));
+        let mut statuses = self
+            .api
+            .list_within(&path, |page: CombinedStatus| page.statuses.unwrap_or_default())?;
         statuses.sort_by_key(|status| status.id);
         let latest = last_of_each(statuses, |status| status.context.clone());
         Ok(latest.into_iter().map(|status| self.check_of(head, status)).collect())
     }
 
-    fn check_of(&self, head: &str, status: Status) -> Check {
-        let job = in_actions(&status.target_url);
-        let is_cancelled = ["Has been cancelled", "Canceled", "Cancelled"]
-            .iter()
-            .any(|words| status.description.starts_with(words));
-        let state = match &*status.status {
-            "success" => CheckState::Passed,
-            // Actions tells a cancelled job from a failed one in no other way.
-            "failure" if job.is_some() && is_cancelled => CheckState::Neutral,
-            "failure" | "error" => CheckState::Failed,
-            "skipped" | "warning" => CheckState::Neutral,
-            _ => CheckState::Pending,
+    fn check_of(&self, head: &str, status: CommitStatus) -> Check {
+        let state = status.state();
+        let mut log = None;
+        if state == CheckState::Failed
+            && let Some(job_path) = actions_path(&status.target_url)
+        {
+            let run_key = format!("{} {head} {}", self.address(), status.id);
+            log = check_logs::tail(self.station, &run_key, || self.job_log(head, job_path));
+        }
+        let url = if status.target_url.is_empty() {
+            None
+        } else if status.target_url.starts_with('/') {
+            Some(format!("{}{}", self.api.site.origin, status.target_url))
+        } else {
+            Some(status.target_url)
         };
-        let log = job.filter(|_| state == CheckState::Failed).and_then(|job| {
-            let run = format!("{} {head} {}", self.address(), status.id);
-            logs::tail(self.station, &run, || self.job_log(head, job))
-        });
-        let url = match &*status.target_url {
-            "" => None,
-            path if path.starts_with('/') => Some(format!("{}{path}", self.api.site.origin())),
-            url => Some(url.into()),
-        };
-        let detail = logs::detail(&status.description, &log.unwrap_or_default());
+        let detail = check_logs::detail(&status.description, &log.unwrap_or_default());
         Check { name: status.context, state, url, detail }
     }
 
-    /// A status links to its job by position, and the API wants ids. The link itself, which
-    /// anyone who sets statuses can write, is never followed.
-    fn job_log(&self, head: &str, job: &str) -> Result<Vec<u8>> {
-        let id_of = |list: String, link: Option<&str>| -> Result<u64> {
-            let all = self.api.pages(&self.api.repo(list), |page: Listing| page.jobs, |_| true)?;
-            let linked = all.iter().find(|listed| in_actions(&listed.html_url) == link);
-            linked.map(|listed| listed.id).context("the job is not listed")
-        };
-        let run = id_of(format!("/actions/runs?head_sha={}", step(head)), job.split('/').next())?;
-        let job = id_of(format!("/actions/runs/{run}/jobs"), Some(job))?;
-        Ok(self.api.send(&self.api.repo(format!("/actions/jobs/{job}/logs")), None)?.body)
+    /// A status links to its job by position, and the API wants ids. The link itself is never
+    /// followed, since anyone who sets statuses can write it.
+    fn job_log(&self, head: &str, job_path: &str) -> Result<Vec<u8>> {
+        let run_path = job_path.split('/').next().unwrap_or(job_path);
+        let runs = format!("/actions/runs?head_sha={}", encode_segment(head));
+        let run = self.id_in_actions_list(&runs, run_path)?;
+        let job = self.id_in_actions_list(&format!("/actions/runs/{run}/jobs"), job_path)?;
+        self.api.get_bytes(&self.api.repo_path(format!("/actions/jobs/{job}/logs")))
+    }
+
+    /// The id of the run or job in `list` whose [`actions_path`] is `wanted`.
+    fn id_in_actions_list(&self, list: &str, wanted: &str) -> Result<u64> {
+        let items =
+            self.api.list_within(&self.api.repo_path(list), |page: ActionsPage| page.items)?;
+        let item = items.iter().find(|item| actions_path(&item.html_url) == Some(wanted));
+        Ok(item.context("the job is not listed")?.id)
     }
 }

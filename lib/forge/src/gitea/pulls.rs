@@ -1,23 +1,26 @@
 //! Finding pull requests on Gitea, whose lists cannot be narrowed to a branch or to numbers.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use grid_model::Code;
 use grid_model::pr::{Mergeable, Pr, PrState};
 use serde::Deserialize;
 
-use super::api::unless;
-use super::{Gitea, Label};
-use crate::last_of_each;
+use super::api::none_on_status;
+use super::client::Gitea;
+use super::labels::Label;
+use crate::interface::Found;
+use crate::latest::last_of_each;
 
-/// How many of those that have ended are searched for a branch, most recently changed first.
-const ENDED_SEARCHED: usize = 200;
+/// How many ended pull requests are searched for a branch, most recently changed first.
+const MAX_ENDED_SEARCHED: usize = 200;
 
+/// A pull request as Gitea describes it.
 #[derive(Deserialize)]
 pub(super) struct Pull {
     pub(super) number: u64,
-    pub(super) head: Side,
-    pub(super) base: Side,
-    pub(super) labels: Option<Vec<Label>>,
+    pub(super) head: PullBranch,
+    pub(super) base: PullBranch,
+    labels: Option<Vec<Label>>,
     html_url: String,
     state: String,
     merged: bool,
@@ -26,93 +29,119 @@ pub(super) struct Pull {
     draft: bool,
 }
 
+/// The head or the base of a pull request.
 #[derive(Deserialize)]
-pub(super) struct Side {
-    /// The branch's name. Unlike `ref`, it outlives the branch.
-    pub(super) label: String,
+pub(super) struct PullBranch {
+    /// The branch's name. Unlike Gitea's `ref`, its `label` outlives the branch.
+    #[serde(rename = "label")]
+    pub(super) branch: String,
     pub(super) sha: String,
     repo_id: i64,
 }
 
 #[derive(Deserialize)]
-struct Reference {
-    object: Object,
+struct GitRef {
+    object: GitObject,
 }
 
 #[derive(Deserialize)]
-struct Object {
+struct GitObject {
     sha: String,
 }
 
 impl Pull {
+    pub(super) fn state(&self) -> PrState {
+        if self.merged {
+            PrState::Merged
+        } else if self.state == "closed" {
+            PrState::Closed
+        } else {
+            PrState::Open
+        }
+    }
+
+    /// The pull request with no report.
     pub(super) fn pr(&self) -> Pr {
-        let state = match (self.merged, &*self.state) {
-            (true, _) => PrState::Merged,
-            (_, "closed") => PrState::Closed,
-            _ => PrState::Open,
-        };
-        Pr { number: Some(self.number), url: Some(self.html_url.clone()), state, report: None }
+        let url = Some(self.html_url.clone());
+        Pr { number: Some(self.number), url, state: self.state(), report: None }
+    }
+
+    pub(super) fn into_found(self) -> Found {
+        Found {
+            pr: self.pr(),
+            head: self.head.sha,
+            base: self.base.branch,
+            labels: self.labels.unwrap_or_default().into_iter().map(|label| label.name).collect(),
+        }
     }
 
     /// Gitea has one "no" for a conflict, for a draft, and for a trial merge that is under way.
     pub(super) fn mergeability(&self) -> Mergeable {
-        match (self.mergeable, self.draft) {
-            (true, _) => Mergeable::Clean,
-            (false, true) => Mergeable::Unknown,
-            (false, false) => Mergeable::Conflict,
+        if self.mergeable {
+            Mergeable::Clean
+        } else if self.draft {
+            Mergeable::Unknown
+        } else {
+            Mergeable::Conflict
         }
     }
 }
 
 impl Gitea<'_> {
+    /// The pull requests from a branch of the repository itself.
     pub(super) fn pulls_from(&self, branch: &str) -> Result<Vec<Pull>> {
-        // In this order, one that ends between the two requests is not missed.
-        let mut pulls: Vec<Pull> = self.api.list(&self.api.repo("/pulls?state=open"))?;
-        let ended = self.api.repo("/pulls?state=closed&sort=recentupdate");
-        pulls.extend(self.api.pages(
-            &ended,
-            |page: Vec<_>| page,
-            |it| it.len() < ENDED_SEARCHED,
-        )?);
-        // Anyone can open one from a fork's branch of the same name.
-        pulls.retain(|pull| pull.head.label == branch && pull.head.repo_id == pull.base.repo_id);
+        // In this order, a pull request that ends between the two requests is not missed.
+        let mut pulls: Vec<Pull> = self.api.list(&self.api.repo_path("/pulls?state=open"))?;
+        let ended = self.api.repo_path("/pulls?state=closed&sort=recentupdate");
+        pulls.extend(self.api.list_while::<Pull>(&ended, |seen| seen.len() < MAX_ENDED_SEARCHED)?);
+        // Anyone can open a pull request from a fork's branch of the same name.
+        pulls.retain(|pull| pull.head.branch == branch && pull.head.repo_id == pull.base.repo_id);
         Ok(last_of_each(pulls, |pull| pull.number))
     }
 
+    /// Those of these pull requests that exist.
     pub(super) fn pulls_numbered(&self, numbers: &[u64]) -> Result<Vec<Pull>> {
-        let missing = |pulls: &[Pull]| -> Vec<u64> {
-            let is_missing = |number: &u64| pulls.iter().all(|pull| pull.number != *number);
-            numbers.iter().copied().filter(is_missing).collect()
+        // The list is newest first. It is read for as long as more numbers may still come in it
+        // than pages have been spent on it, and the rest are asked for one by one.
+        let mut page = 0;
+        let may_save_requests = |seen: &[Pull]| {
+            page += 1;
+            let reached = seen.last().map_or(u64::MAX, |pull| pull.number);
+            missing_from(seen, numbers).iter().filter(|number| **number < reached).count() > page
         };
-        // The list is newest first. It is read while it may save requests.
-        let mut pages = 0;
-        let pays = |pulls: &[Pull]| {
-            pages += 1;
-            let reached = pulls.last().map_or(u64::MAX, |pull| pull.number);
-            missing(pulls).iter().filter(|number| **number < reached).count() > pages
-        };
-        let mut pulls = self.api.pages(&self.api.repo("/pulls?state=all"), |page| page, pays)?;
-        for number in missing(&pulls) {
-            pulls.extend(self.pull(number)?);
+        let all = self.api.repo_path("/pulls?state=all");
+        let mut pulls = self.api.list_while(&all, may_save_requests)?;
+        for number in missing_from(&pulls, numbers) {
+            if let Some(pull) = self.pull(number)? {
+                pulls.push(pull);
+            }
         }
         pulls.retain(|pull| numbers.contains(&pull.number));
         Ok(pulls)
     }
 
     fn pull(&self, number: u64) -> Result<Option<Pull>> {
-        let path = self.api.repo(format!("/pulls/{number}"));
-        let Some(mut pull) = unless(&[404], self.api.get::<Pull>(&path))? else {
-            // A repository that is gone or hidden gives the same answer.
-            return self.repository().map(|_| None);
+        let path = self.api.repo_path(format!("/pulls/{number}"));
+        let Some(mut pull) = none_on_status(&[404], self.api.get::<Pull>(&path))? else {
+            // A repository that is gone or hidden gives the same answer, and is an error.
+            self.repository()?;
+            return Ok(None);
         };
-        // Here, unlike in the list, the head follows the branch even after the end, and would
-        // make later commits look merged.
-        if pull.pr().state != PrState::Open {
-            let path = self.api.repo(format!("/git/refs/pull/{number}/head"));
-            let lost = || Code::ForgeFailed.error(format!("{} has no head", pull.html_url));
-            pull.head.sha =
-                self.api.get::<Vec<Reference>>(&path)?.pop().ok_or_else(lost)?.object.sha;
+        // Here, unlike in the list, the head follows the branch even after the pull request has
+        // ended, which would make later commits look merged.
+        if pull.state() != PrState::Open {
+            let path = self.api.repo_path(format!("/git/refs/pull/{number}/head"));
+            let Some(head) = self.api.get::<Vec<GitRef>>(&path)?.pop() else {
+                bail!(Code::ForgeFailed.error(format!("{} has no head", pull.html_url)));
+            };
+            pull.head.sha = head.object.sha;
         }
         Ok(Some(pull))
     }
+}
+
+/// The numbers that none of the pull requests has.
+fn missing_from(pulls: &[Pull], numbers: &[u64]) -> Vec<u64> {
+    let is_missing = |number: &u64| pulls.iter().all(|pull| pull.number != *number);
+    numbers.iter().copied().filter(is_missing).collect()
 }

@@ -1,30 +1,37 @@
 //! Verdicts and threads, from Gitea's reviews and their comments.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
 use grid_model::pr::{Comment, Review, Thread, Verdict};
 use serde::Deserialize;
 
+use super::client::Gitea;
 use super::pulls::Pull;
-use super::writers::Writers;
-use super::{Gitea, User};
-use crate::last_of_each;
+use super::writers::{User, Writers};
+use crate::latest::last_of_each;
+
+/// What reviewers have said on a pull request, and not taken back or resolved.
+pub(super) struct Feedback {
+    pub(super) reviews: Vec<Review>,
+    pub(super) threads: Vec<Thread>,
+}
 
 #[derive(Deserialize)]
-struct Submitted {
+struct PullReview {
     id: u64,
-    /// Absent where a team was asked for a review.
+    /// A request for a team's review has no user.
     user: Option<User>,
     state: String,
     body: String,
     dismissed: bool,
+    /// Whether the review counts towards the approvals that the base requires.
     official: bool,
     comments_count: u64,
 }
 
 #[derive(Deserialize)]
-struct Remark {
+struct ReviewComment {
     id: u64,
     user: Option<User>,
     body: String,
@@ -36,13 +43,26 @@ struct Remark {
     resolver: Option<User>,
 }
 
-fn login(user: &Option<User>) -> String {
-    user.as_ref().map_or("ghost", |user| &user.login).into()
+/// The line of a diff that a comment is on.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Location {
+    path: String,
+    new_line: u64,
+    old_line: u64,
 }
 
-impl Submitted {
+impl Location {
+    fn line(&self) -> Option<u64> {
+        match self.new_line.max(self.old_line) {
+            0 => None,
+            line => Some(line),
+        }
+    }
+}
+
+impl PullReview {
     fn verdict(&self) -> Option<Verdict> {
-        match &*self.state {
+        match self.state.as_str() {
             "APPROVED" => Some(Verdict::Approved),
             "REQUEST_CHANGES" => Some(Verdict::ChangesRequested),
             _ => None,
@@ -50,56 +70,67 @@ impl Submitted {
     }
 }
 
+fn login_of(user: &Option<User>) -> String {
+    user.as_ref().map_or("ghost", |user| &user.login).into()
+}
+
 impl Gitea<'_> {
-    pub(super) fn reviews(
-        &self,
-        pull: &Pull,
-        writers: &mut Writers,
-    ) -> Result<(Vec<Review>, Vec<Thread>)> {
-        let path = self.api.repo(format!("/pulls/{}/reviews", pull.number));
-        let mut all: Vec<Submitted> = self.api.list(&path)?;
-        all.retain(|review| review.state != "PENDING");
-        let mut comment = |id, author: String, body| -> Result<Comment> {
-            let is_official = all.iter().any(|it| it.official && login(&it.user) == author);
-            let can_write = writers.has(&author, is_official.then_some(&pull.base.label))?;
+    pub(super) fn feedback(&self, pull: &Pull, writers: &mut Writers) -> Result<Feedback> {
+        let path = self.api.repo_path(format!("/pulls/{}/reviews", pull.number));
+        let mut submitted: Vec<PullReview> = self.api.list(&path)?;
+        submitted.retain(|review| review.state != "PENDING");
+        let official = submitted.iter().filter(|review| review.official);
+        let official_reviewers: HashSet<_> =
+            official.map(|review| login_of(&review.user)).collect();
+        let mut comment_by = |user: &Option<User>, id: String, body: String| -> Result<Comment> {
+            let author = login_of(user);
+            let is_official = official_reviewers.contains(&author);
+            let official_on = if is_official { Some(pull.base.branch.as_str()) } else { None };
+            let can_write = writers.can_push(&author, official_on)?;
             Ok(Comment { id, author, can_write, body })
         };
 
         let mut reviews = Vec::new();
-        let verdicts = all.iter().filter_map(|review| Some((review, review.verdict()?)));
-        for (review, verdict) in last_of_each(verdicts, |(review, _)| login(&review.user)) {
-            if !review.dismissed {
+        let with_verdict = submitted.iter().filter(|review| review.verdict().is_some());
+        for review in last_of_each(with_verdict, |review| login_of(&review.user)) {
+            if !review.dismissed
+                && let Some(verdict) = review.verdict()
+            {
                 let id = format!("review-{}", review.id);
-                let comment = comment(id, login(&review.user), review.body.clone())?;
+                let comment = comment_by(&review.user, id, review.body.clone())?;
                 reviews.push(Review { verdict, comment });
             }
         }
 
         let mut threads = Vec::new();
-        for review in all.iter().filter(|review| review.comments_count > 0) {
+        for review in submitted.iter().filter(|review| review.comments_count > 0) {
             // This list is not paged. Replies are in it, whoever wrote them.
-            let remarks = self.api.get(&format!("{path}/{}/comments", review.id))?;
-            for ((path, new, old), remarks) in unresolved(remarks) {
-                let comments = remarks
-                    .into_iter()
-                    .map(|it| comment(format!("comment-{}", it.id), login(&it.user), it.body));
-                let line = Some(new.max(old)).filter(|line| *line > 0);
-                threads.push(Thread { path, line, comments: comments.collect::<Result<_>>()? });
+            let review_comments = self.api.get(&format!("{path}/{}/comments", review.id))?;
+            for (location, thread) in unresolved_threads(review_comments) {
+                let mut comments = Vec::new();
+                for ReviewComment { id, user, body, .. } in thread {
+                    comments.push(comment_by(&user, format!("comment-{id}"), body)?);
+                }
+                threads.push(Thread { line: location.line(), path: location.path, comments });
             }
         }
-        Ok((reviews, threads))
+        Ok(Feedback { reviews, threads })
     }
 }
 
-/// Gitea has no threads. It shows a review's comments on one line together, and marks the first
-/// of them when they are resolved.
-fn unresolved(mut remarks: Vec<Remark>) -> BTreeMap<(String, u64, u64), Vec<Remark>> {
-    remarks.sort_by_key(|remark| remark.id);
-    let mut threads = BTreeMap::<_, Vec<_>>::new();
-    for remark in remarks {
-        let place = (remark.path.clone(), remark.position, remark.original_position);
-        threads.entry(place).or_default().push(remark);
+/// Gitea has no threads. It shows a review's comments on one line together, and marks the first of
+/// them when they are resolved.
+fn unresolved_threads(mut comments: Vec<ReviewComment>) -> BTreeMap<Location, Vec<ReviewComment>> {
+    comments.sort_by_key(|comment| comment.id);
+    let mut threads: BTreeMap<Location, Vec<ReviewComment>> = BTreeMap::new();
+    for comment in comments {
+        let location = Location {
+            path: comment.path.clone(),
+            new_line: comment.position,
+            old_line: comment.original_position,
+        };
+        threads.entry(location).or_default().push(comment);
     }
-    threads.retain(|_, remarks| remarks[0].resolver.is_none());
+    threads.retain(|_, thread| thread[0].resolver.is_none());
     threads
 }

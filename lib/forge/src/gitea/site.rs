@@ -2,18 +2,19 @@
 
 use anyhow::{Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use gix_url::Url;
 use grid_model::Code;
 use grid_model::settings::Land;
 use grid_sys::Env;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::address::{Address, without_login};
+use crate::remote_url::{Address, parse_web_url, without_login};
 
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
-
-/// It holds credentials, so it has no `Debug`.
+/// A site holds credentials, so it has no `Debug`.
 pub(super) struct Site {
-    /// The address of the front page, with no slash at its end.
+    /// The scheme, the host and the port.
+    pub(super) origin: String,
+    /// The URL of the front page, with no slash at its end. Gitea may be served below a path.
     pub(super) root: String,
     pub(super) owner: String,
     pub(super) name: String,
@@ -21,83 +22,123 @@ pub(super) struct Site {
 }
 
 pub(super) struct Login {
+    /// The value of the `Authorization` header.
     pub(super) header: String,
+    /// The token or password, which must be kept out of messages.
     pub(super) secret: String,
 }
 
-/// Makes text one step of a URL's path.
-pub(super) fn step(text: &str) -> String {
-    utf8_percent_encode(text, RESERVED).to_string()
+/// A path or a URL of the form `[PREFIX/]OWNER/NAME[.git]`.
+#[derive(Clone, Copy)]
+struct RepositoryPath<'a> {
+    prefix: &'a str,
+    owner: &'a str,
+    name: &'a str,
 }
 
-/// The scheme, host and port of an http(s) URL that has no login.
-fn origin(url: &str) -> Option<&str> {
-    let rest = url.strip_prefix("https://").or_else(|| url.strip_prefix("http://"))?;
-    Some(&url[..url.len() - rest.len() + rest.find('/').unwrap_or(rest.len())])
-}
-
-/// What comes before `OWNER/NAME`, and those two.
-fn split(path: &str) -> Option<[&str; 3]> {
-    let path = path.trim_end_matches('/');
-    let mut parts = path.strip_suffix(".git").unwrap_or(path).rsplitn(3, '/');
-    let mut next = || parts.next().filter(|part| !matches!(*part, "" | "." | ".."));
-    let (name, owner) = (next()?, next()?);
-    Some([next().unwrap_or(""), owner, name])
+impl<'a> RepositoryPath<'a> {
+    fn parse(path: &'a str) -> Option<Self> {
+        let path = path.trim_end_matches('/');
+        let (rest, name) = path.strip_suffix(".git").unwrap_or(path).rsplit_once('/')?;
+        let (prefix, owner) = rest.rsplit_once('/').unwrap_or(("", rest));
+        if [owner, name].iter().any(|part| matches!(*part, "" | "." | "..")) {
+            return None;
+        }
+        Some(Self { prefix, owner, name })
+    }
 }
 
 impl Site {
-    pub(super) fn origin(&self) -> &str {
-        origin(&self.root).unwrap_or(&self.root)
-    }
-
+    /// Takes what the settings leave open from the remote's `urls`.
     pub(super) fn of(settings: &Land, env: &Env, urls: &[String]) -> Result<Self> {
-        let remotes: Vec<_> = urls.iter().map(|url| without_login(url)).collect();
-        let web =
-            remotes.iter().find_map(|(url, _)| split(url).filter(|it| origin(it[0]).is_some()));
-        let Some(root) = settings.forge_url.as_deref().or(web.map(|[root, ..]| root)) else {
+        let public_urls: Vec<String> = urls.iter().map(|url| without_login(url)).collect();
+        let web_remote = public_urls
+            .iter()
+            .filter_map(|url| RepositoryPath::parse(url))
+            .find(|remote| parse_web_url(remote.prefix).is_some());
+        let Some(root) = settings.forge_url.as_deref().or(web_remote.map(|remote| remote.prefix))
+        else {
             bail!(
                 Code::BadSettings
                     .error("the forge is gitea, but the remote has no http(s) URL")
                     .hint("set land.forge_url = \"https://HOST\"")
             );
         };
-        if origin(root).is_none() || root.contains(['@', '?', '#']) {
-            bail!(
-                Code::BadSettings
-                    .error("the address of Gitea must be a plain http(s) URL, with no login")
-                    .hint("set land.forge_url = \"https://HOST\", and put a token in GITEA_TOKEN")
-            );
-        }
-        let ssh = urls.iter().find_map(|url| Address::parse(url));
+        let origin = origin_of_root(root)?;
+
+        let ssh_remote = urls.iter().find_map(|url| Address::parse(url));
         let repository = match &settings.repository {
-            Some(repository) => split(repository),
-            None => web.or_else(|| split(&ssh.as_ref()?.path)),
+            Some(configured) => RepositoryPath::parse(configured),
+            None => web_remote.or_else(|| RepositoryPath::parse(&ssh_remote.as_ref()?.path)),
         };
-        let Some([_, owner, name]) = repository else {
+        let Some(repository) = repository else {
             bail!(
                 Code::BadSettings
                     .error("the forge is gitea, but nothing names a repository there")
                     .hint("set land.repository = \"OWNER/NAME\"")
             );
         };
-        let token = env.get("GITEA_TOKEN").map(|token| token.to_string_lossy().trim().to_owned());
-        // What was written for one server is not shown to another.
-        let mut same = remotes.iter().filter(|(url, _)| origin(url) == origin(root));
-        let login = match token {
-            Some(secret) => Some(Login { header: format!("token {secret}"), secret }),
-            None => same.find_map(|(_, login)| login.map(basic)),
+
+        let login = match env.get("GITEA_TOKEN") {
+            Some(token) => Some(Login::with_token(token.to_string_lossy().trim())),
+            // A login that was written for one server is not shown to another.
+            None => urls
+                .iter()
+                .filter_map(|url| parse_web_url(url))
+                .filter(|url| origin_of(url) == origin)
+                .find_map(|url| Login::in_url(&url)),
         };
-        let root = root.trim_end_matches('/').into();
-        Ok(Self { root, owner: owner.into(), name: name.into(), login })
+        Ok(Self {
+            origin,
+            root: root.trim_end_matches('/').into(),
+            owner: repository.owner.into(),
+            name: repository.name.into(),
+            login,
+        })
     }
 }
 
-/// Gitea takes a token in the place of the password, or of the user when there is no password.
-fn basic(login: &str) -> Login {
-    let (user, password) = login.split_once(':').unwrap_or((login, ""));
-    let [user, password] = [user, password].map(|it| percent_decode_str(it).decode_utf8_lossy());
-    let header = format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")));
-    Login { header, secret: if password.is_empty() { user } else { password }.into() }
+/// Checks the URL of the front page. The error does not quote the URL, which may hold a password.
+fn origin_of_root(root: &str) -> Result<String> {
+    match parse_web_url(root) {
+        Some(url) if !root.contains(['@', '?', '#']) => Ok(origin_of(&url)),
+        _ => bail!(
+            Code::BadSettings
+                .error("the address of Gitea must be a plain http(s) URL, with no login")
+                .hint("set land.forge_url = \"https://HOST\", and put a token in GITEA_TOKEN")
+        ),
+    }
+}
+
+fn origin_of(url: &Url) -> String {
+    let scheme = url.scheme.as_str();
+    let host = url.host().unwrap_or("");
+    match url.port {
+        Some(port) => format!("{scheme}://{host}:{port}"),
+        None => format!("{scheme}://{host}"),
+    }
+}
+
+impl Login {
+    fn with_token(token: &str) -> Self {
+        Self { header: format!("token {token}"), secret: token.into() }
+    }
+
+    /// The login that is written in a URL, if there is one.
+    fn in_url(url: &Url) -> Option<Self> {
+        let user = url.user()?;
+        let password = url.password().unwrap_or("");
+        let header = format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")));
+        // Gitea takes a token in the place of the password, or of the user if there is no password.
+        let secret = if password.is_empty() { user } else { password };
+        Some(Self { header, secret: secret.into() })
+    }
+}
+
+/// Escapes text so that it is one segment of a URL's path, or one value in its query.
+pub(super) fn encode_segment(text: &str) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+    utf8_percent_encode(text, ESCAPED).to_string()
 }
 
 #[cfg(test)]
@@ -112,16 +153,26 @@ mod tests {
     #[test]
     fn a_web_remote_gives_the_address_the_repository_and_the_login() {
         let site = site("https://me:p%40ss@git.test:3000/a/b/o/r.git/", None).unwrap();
+        assert_eq!(site.origin, "https://git.test:3000");
         assert_eq!([site.root, site.owner, site.name], ["https://git.test:3000/a/b", "o", "r"]);
         assert_eq!(site.login.unwrap().header, "Basic bWU6cEBzcw==");
     }
 
     #[test]
+    fn a_token_can_stand_in_the_place_of_the_user() {
+        let site = site("http://token@127.0.0.1:3000/o/r", None).unwrap();
+        assert_eq!([site.root, site.owner, site.name], ["http://127.0.0.1:3000", "o", "r"]);
+        assert_eq!(site.login.unwrap().secret, "token");
+    }
+
+    #[test]
     fn an_ssh_remote_needs_the_address() {
-        assert!(site("git@git.test:o/r.git", None).is_err());
-        let site = site("ssh://git@git.test:22/o/r.git", Some("https://git.test/")).unwrap();
-        assert_eq!([site.root, site.owner, site.name], ["https://git.test", "o", "r"]);
-        assert!(site.login.is_none());
+        for remote in ["git@git.test:o/r.git", "ssh://git@git.test:22/o/r.git"] {
+            assert!(site(remote, None).is_err());
+            let site = site(remote, Some("https://git.test/")).unwrap();
+            assert_eq!([site.root, site.owner, site.name], ["https://git.test", "o", "r"]);
+            assert!(site.login.is_none());
+        }
     }
 
     #[test]

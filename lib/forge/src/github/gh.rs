@@ -1,150 +1,189 @@
 //! Running gh, and telling a lost login and a rate limit from its other failures.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use grid_model::{Code, Problem};
+use grid_station::Station;
 use grid_sys::{Output, Run};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use ureq::http::HeaderMap;
 
-use super::Github;
-use crate::limit::Limited;
+use crate::rate_limit::{RateLimited, is_rate_limit};
 
+/// gh's exit status when it has no login.
 const NOT_LOGGED_IN_STATUS: i32 = 4;
-const LIMIT_WORDS: [&str; 4] =
+/// What gh says when it has met a rate limit. Only `gh api` shows the response's headers.
+const RATE_LIMIT_MESSAGES: [&str; 4] =
     ["API rate limit", "secondary rate limit", "submitted too quickly", "HTTP 429"];
 
-/// What `gh api --include` printed.
+/// One repository on GitHub, or on a GitHub Enterprise host.
+pub(crate) struct Github<'a> {
+    pub(crate) station: &'a Station,
+    /// `[HOST/]OWNER/NAME`. gh is always given this, since its own guess prefers an `upstream`
+    /// remote.
+    pub(crate) repository: String,
+}
+
+/// The parts of [`Github::repository`].
+pub(super) struct RepositoryName<'a> {
+    /// The host, which is empty for gh's default one.
+    host: &'a str,
+    pub(super) owner: &'a str,
+    pub(super) name: &'a str,
+}
+
+/// The HTTP response that `gh api --include` prints.
 #[derive(Default)]
-struct Reply<'a> {
+struct Response<'a> {
     status: u16,
     headers: HeaderMap,
     body: &'a [u8],
 }
 
-impl<'a> Reply<'a> {
-    fn read(printed: &'a [u8]) -> Option<Self> {
-        // httparse would refuse the first line, which may say HTTP/2.0.
-        let (first, rest) = printed.split_at(printed.iter().position(|byte| *byte == b'\n')? + 1);
-        let status =
-            str::from_utf8(first).ok()?.strip_prefix("HTTP/")?.split_whitespace().nth(1)?;
-        let mut room = [httparse::EMPTY_HEADER; 200];
-        let httparse::Status::Complete((length, headers)) =
-            httparse::parse_headers(rest, &mut room).ok()?
+impl<'a> Response<'a> {
+    fn parse(printed: &'a [u8]) -> Option<Self> {
+        // httparse would refuse the status line, which may say HTTP/2.0.
+        let line_end = printed.iter().position(|byte| *byte == b'\n')?;
+        let (status_line, rest) = printed.split_at(line_end + 1);
+        let status_line = str::from_utf8(status_line).ok()?.strip_prefix("HTTP/")?;
+        let status = status_line.split_whitespace().nth(1)?.parse().ok()?;
+
+        let mut buffer = [httparse::EMPTY_HEADER; 200];
+        let httparse::Status::Complete((length, parsed)) =
+            httparse::parse_headers(rest, &mut buffer).ok()?
         else {
             return None;
         };
-        let headers =
-            headers.iter().filter_map(|it| it.name.parse().ok().zip(it.value.try_into().ok()));
-        Some(Self {
-            status: status.parse().ok()?,
-            headers: headers.collect(),
-            body: &rest[length..],
-        })
+        let mut headers = HeaderMap::new();
+        for header in parsed {
+            if let Ok(name) = header.name.parse::<ureq::http::HeaderName>()
+                && let Ok(value) = header.value.try_into()
+            {
+                headers.append(name, value);
+            }
+        }
+        Some(Self { status, headers, body: &rest[length..] })
     }
 }
 
-pub(super) fn garbled(error: impl std::fmt::Display) -> Problem {
-    Code::ForgeFailed.error(format!("gh's answer cannot be read: {error}"))
+pub(super) fn unreadable_answer(reason: impl std::fmt::Display) -> Problem {
+    Code::ForgeFailed.error(format!("gh's answer cannot be read: {reason}"))
 }
 
 impl Github<'_> {
-    pub(super) fn gh(&self, verb: &[&str]) -> Run {
+    pub(super) fn repository_name(&self) -> RepositoryName<'_> {
+        let mut parts = self.repository.rsplitn(3, '/');
+        let name = parts.next().unwrap_or("");
+        let owner = parts.next().unwrap_or("");
+        let host = parts.next().unwrap_or("");
+        RepositoryName { host, owner, name }
+    }
+
+    /// A gh command that cannot prompt, and prints plain output.
+    pub(super) fn gh(&self, subcommand: &[&str]) -> Run {
         self.station
             .tool("gh", &self.station.repository.root, self.station.settings.land.forge_timeout.0)
-            .named(format!("gh {}", verb.join(" ")))
+            .named(format!("gh {}", subcommand.join(" ")))
             .env("GH_PROMPT_DISABLED", "1")
             .env("GH_NO_UPDATE_NOTIFIER", "1")
             // Either of these would put colours into the JSON.
             .env("GH_FORCE_TTY", "")
             .env("CLICOLOR_FORCE", "0")
-            .args(verb)
+            .args(subcommand)
     }
 
-    pub(super) fn pr(&self, verb: &str) -> Run {
-        self.gh(&["pr", verb]).arg(format!("--repo={}", self.repository))
+    /// A `gh pr` command for this repository.
+    pub(super) fn gh_pr(&self, subcommand: &str) -> Run {
+        self.gh(&["pr", subcommand]).arg(format!("--repo={}", self.repository))
+    }
+
+    /// A `gh api` command for this repository's host, which prints a whole [`Response`].
+    pub(super) fn gh_api(&self) -> Run {
+        let command = self.gh(&["api"]).arg("--include");
+        let host = self.repository_name().host;
+        if host.is_empty() {
+            command
+        } else if host.contains(':') {
+            // `--hostname` takes no port. It is still preferred, since with the variable gh does
+            // not notice a missing login.
+            command.env("GH_HOST", host)
+        } else {
+            command.arg(format!("--hostname={host}"))
+        }
     }
 
     pub(super) fn run(&self, command: Run) -> Result<Output> {
         let output = command.output()?;
-        if output.status.success() { Ok(output) } else { Err(self.failure(&output)) }
+        if !output.status.success() {
+            return Err(self.failure(&output));
+        }
+        Ok(output)
     }
 
-    pub(super) fn ask<T: DeserializeOwned>(&self, command: Run) -> Result<T> {
-        Ok(serde_json::from_slice(&self.run(command)?.stdout).map_err(garbled)?)
+    pub(super) fn run_for_json<T: DeserializeOwned>(&self, command: Run) -> Result<T> {
+        let output = self.run(command)?;
+        Ok(serde_json::from_slice(&output.stdout).map_err(unreadable_answer)?)
     }
 
-    /// The `data` of a query whose errors, if it has any, are all `harmless`.
+    /// Runs a GraphQL query and returns its `data`, if `is_harmless` accepts each of its errors.
     pub(super) fn graphql(
         &self,
         query: &str,
-        variables: [(&str, &str); 2],
-        harmless: impl Fn(&Value) -> bool,
+        variables: &[(&str, &str)],
+        is_harmless: impl Fn(&Value) -> bool,
     ) -> Result<Value> {
         // In a raw field, gh gives no meaning to `@` or to braces.
-        let fields = variables.into_iter().chain([("query", query)]);
-        let fields = fields.map(|(name, value)| format!("--raw-field={name}={value}"));
-        let output = self.api().arg("graphql").args(fields).output()?;
-        let reply = Reply::read(&output.stdout).unwrap_or_default();
-        let mut answer: Value = serde_json::from_slice(reply.body).unwrap_or_default();
+        let output = self
+            .gh_api()
+            .arg("graphql")
+            .args(variables.iter().map(|(name, value)| format!("--raw-field={name}={value}")))
+            .arg(format!("--raw-field=query={query}"))
+            .output()?;
+        let response = Response::parse(&output.stdout).unwrap_or_default();
+        let mut answer: Value = serde_json::from_slice(response.body).unwrap_or_default();
         // gh fails on any error, though the rest of the answer is there.
-        if answer["data"].is_object()
-            && answer["errors"].as_array().into_iter().flatten().all(harmless)
-        {
+        let has_only_harmless_errors =
+            answer["errors"].as_array().is_none_or(|errors| errors.iter().all(is_harmless));
+        if answer["data"].is_object() && has_only_harmless_errors {
             return Ok(answer["data"].take());
         }
-        Err(if output.status.success() {
-            garbled("it has no data").into()
-        } else {
-            self.failure(&output)
-        })
+        if !output.status.success() {
+            return Err(self.failure(&output));
+        }
+        bail!(unreadable_answer("it has no data"))
     }
 
     /// The log of a job of GitHub Actions.
     pub(super) fn job_log(&self, job: u64) -> Result<Vec<u8>> {
-        let [_, owner, name] = self.parts();
-        let get = self.api().arg(format!("repos/{owner}/{name}/actions/jobs/{job}/logs"));
-        // A newer gh prints no log with colours unless it is told to; an older lacks the option.
-        let mut output = get.clone().arg("--allow-escape-sequences").output()?;
+        let RepositoryName { owner, name, .. } = self.repository_name();
+        let command = self.gh_api().arg(format!("repos/{owner}/{name}/actions/jobs/{job}/logs"));
+        // A newer gh prints no log with colours unless it is told to, and an older gh lacks the
+        // option.
+        let mut output = command.clone().arg("--allow-escape-sequences").output()?;
         if output.stderr.contains("unknown flag") {
-            output = get.output()?;
+            output = command.output()?;
         }
-        match Reply::read(&output.stdout) {
-            Some(reply) if output.status.success() => Ok(reply.body.into()),
+        match Response::parse(&output.stdout) {
+            Some(response) if output.status.success() => Ok(response.body.into()),
             _ => Err(self.failure(&output)),
         }
     }
 
-    /// The host, which may be empty, the owner and the name.
-    pub(super) fn parts(&self) -> [&str; 3] {
-        let mut parts = self.repository.rsplitn(3, '/');
-        let [name, owner, host] = [(); 3].map(|()| parts.next().unwrap_or(""));
-        [host, owner, name]
-    }
-
-    pub(super) fn api(&self) -> Run {
-        let api = self.gh(&["api"]).arg("--include");
-        match self.parts()[0] {
-            "" => api,
-            // The option takes no port, and with the variable gh does not notice a missing login.
-            host if host.contains(':') => api.env("GH_HOST", host),
-            host => api.arg(format!("--hostname={host}")),
-        }
-    }
-
     fn failure(&self, output: &Output) -> anyhow::Error {
-        let Reply { status, headers, .. } = Reply::read(&output.stdout).unwrap_or_default();
-        let says = |words: &str| output.stderr.contains(words);
-        if output.status.code() == Some(NOT_LOGGED_IN_STATUS) || says("HTTP 401") {
-            Code::ForgeAuth
-                .error(format!("gh is not logged in for {}", self.repository))
-                .hint("run `gh auth login`, or set land.forge = \"none\" to push without a pull request")
-                .into()
-        } else if Limited::is_meant(status, &headers) || LIMIT_WORDS.into_iter().any(says) {
-            Limited::by(&headers, Timestamp::now()).into()
-        } else {
-            output.failure(Code::ForgeFailed).into()
+        let stderr = &output.stderr;
+        if output.status.code() == Some(NOT_LOGGED_IN_STATUS) || stderr.contains("HTTP 401") {
+            let message = format!("gh is not logged in for {}", self.repository);
+            let hint =
+                "run `gh auth login`, or set land.forge = \"none\" to push without a pull request";
+            return Code::ForgeAuth.error(message).hint(hint).into();
         }
+        let response = Response::parse(&output.stdout).unwrap_or_default();
+        if is_rate_limit(response.status, &response.headers)
+            || RATE_LIMIT_MESSAGES.iter().any(|message| stderr.contains(message))
+        {
+            return RateLimited::from_headers(&response.headers, Timestamp::now()).into();
+        }
+        output.failure(Code::ForgeFailed).into()
     }
 }

@@ -7,24 +7,21 @@ mod report;
 
 use anyhow::{Result, bail};
 use grid_model::Code;
-use grid_model::report::{Pr, PrState};
-use grid_station::Station;
+use grid_model::pr::Pr;
 use serde::Deserialize;
 
-use crate::{Forge, Found, Proposal, at_most};
+pub(crate) use self::gh::Github;
+use self::gh::RepositoryName;
+use self::report::pr_state;
+use crate::interface::{Forge, Found, Proposal, truncate_chars};
 
 const MAX_TITLE_CHARS: usize = 256;
 const MAX_BODY_CHARS: usize = 65_536;
 
-pub(crate) struct Github<'a> {
-    pub(crate) station: &'a Station,
-    /// `[HOST/]OWNER/NAME`. It is always given, since gh's own guess prefers an `upstream` remote.
-    pub(crate) repository: String,
-}
-
+/// An item that `gh pr list` prints.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Listed {
+struct ListedPr {
     number: u64,
     url: String,
     state: String,
@@ -39,19 +36,24 @@ struct Label {
     name: String,
 }
 
+/// What `gh repo view` prints.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Viewed {
+struct RepositoryView {
+    /// An app's token, as in CI, has no permission to show.
     viewer_permission: Option<String>,
 }
 
-fn state_of(name: &str, url: &str) -> Result<PrState> {
-    Ok(match name {
-        "OPEN" => PrState::Open,
-        "MERGED" => PrState::Merged,
-        "CLOSED" => PrState::Closed,
-        other => bail!(Code::ForgeFailed.error(format!("{url} has the unknown state {other:?}"))),
-    })
+impl ListedPr {
+    fn into_found(self) -> Result<Found> {
+        let state = pr_state(&self.state, &self.url)?;
+        Ok(Found {
+            pr: Pr { number: Some(self.number), url: Some(self.url), state, report: None },
+            head: self.head_ref_oid,
+            base: self.base_ref_name,
+            labels: self.labels.into_iter().map(|label| label.name).collect(),
+        })
+    }
 }
 
 /// gh reads the value of a list flag as a line of CSV.
@@ -61,19 +63,15 @@ fn label_flag(label: &str) -> String {
 
 impl Forge for Github<'_> {
     fn check(&self) -> Result<String> {
-        let view = self.gh(&["repo", "view"]).args([
-            "--json=nameWithOwner,viewerPermission",
-            "--",
-            &self.repository,
-        ]);
-        // An app's token, as in CI, has no permission to show.
-        if let Viewed { viewer_permission: Some(permission) } = self.ask(view)?
-            && matches!(&*permission, "READ" | "TRIAGE")
-        {
-            let message = format!("gh's account may not write to {}", self.repository);
+        let command = self
+            .gh(&["repo", "view"])
+            .arg("--json=nameWithOwner,viewerPermission")
+            .args(["--", &self.repository]);
+        let view: RepositoryView = self.run_for_json(command)?;
+        if matches!(view.viewer_permission.as_deref(), Some("READ" | "TRIAGE")) {
             bail!(
                 Code::ForgeAuth
-                    .error(message)
+                    .error(format!("gh's account may not write to {}", self.repository))
                     .hint("use an account with write access, or a fork as the remote")
             );
         }
@@ -81,58 +79,52 @@ impl Forge for Github<'_> {
     }
 
     fn find(&self, branch: &str) -> Result<Vec<Found>> {
-        let fields = "--json=number,url,state,headRefOid,baseRefName,isCrossRepository,labels";
-        let listed: Vec<Listed> = self.ask(self.pr("list").args([
-            &format!("--head={branch}"),
-            "--state=all",
-            "--limit=100",
-            fields,
-        ]))?;
-        let mut found = Vec::new();
-        // Anyone can open one from a fork's branch of the same name.
-        for pr in listed.into_iter().filter(|pr| !pr.is_cross_repository) {
-            let state = state_of(&pr.state, &pr.url)?;
-            let labels = pr.labels.into_iter().map(|label| label.name).collect();
-            let (head, base) = (pr.head_ref_oid, pr.base_ref_name);
-            found.push(Found {
-                pr: Pr { number: Some(pr.number), url: Some(pr.url), state, report: None },
-                head,
-                base,
-                labels,
-            });
-        }
-        Ok(found)
+        let command = self
+            .gh_pr("list")
+            .arg(format!("--head={branch}"))
+            .args(["--state=all", "--limit=100"])
+            .arg("--json=number,url,state,headRefOid,baseRefName,isCrossRepository,labels");
+        let mut listed: Vec<ListedPr> = self.run_for_json(command)?;
+        // Anyone can open a pull request from a fork's branch of the same name.
+        listed.retain(|pr| !pr.is_cross_repository);
+        listed.into_iter().map(ListedPr::into_found).collect()
     }
 
     fn open(&self, proposal: &Proposal) -> Result<Pr> {
-        let create = self
-            .pr("create")
+        let mut command = self
+            .gh_pr("create")
             .arg(format!("--head={}", proposal.branch))
             .arg(format!("--base={}", proposal.base))
-            .arg(format!("--title={}", at_most(proposal.title, MAX_TITLE_CHARS)))
+            .arg(format!("--title={}", truncate_chars(proposal.title, MAX_TITLE_CHARS)))
             .arg("--body-file=-")
-            .args(proposal.draft.then_some("--draft"))
-            .args(proposal.labels.iter().map(|label| label_flag(label)))
-            .stdin(at_most(proposal.body, MAX_BODY_CHARS));
-        let printed = self.run(create)?.text();
-        let url = printed.lines().last().unwrap_or("").trim();
-        match url.rsplit('/').next().and_then(|number| number.parse().ok()) {
-            Some(number) => Ok(Pr { number: Some(number), url: Some(url.into()), ..Pr::default() }),
-            None => bail!(
-                Code::ForgeFailed.error(format!("gh pr create printed {url:?} in place of a URL"))
-            ),
+            .stdin(truncate_chars(proposal.body, MAX_BODY_CHARS));
+        if proposal.draft {
+            command = command.arg("--draft");
         }
+        for label in proposal.labels {
+            command = command.arg(label_flag(label));
+        }
+        let printed = self.run(command)?.text();
+        let url = printed.lines().last().unwrap_or("").trim();
+        let Some(number) = url.rsplit('/').next().and_then(|number| number.parse().ok()) else {
+            let message = format!("gh pr create printed {url:?} in place of a URL");
+            bail!(Code::ForgeFailed.error(message));
+        };
+        Ok(Pr { number: Some(number), url: Some(url.into()), ..Pr::default() })
     }
 
     fn label(&self, number: u64, labels: &[String]) -> Result<()> {
         // In many releases, `gh pr edit` asks for a field that GitHub has retired.
-        let [_, owner, name] = self.parts();
-        let post = self.api().arg(format!("repos/{owner}/{name}/issues/{number}/labels"));
-        self.run(post.args(labels.iter().map(|label| format!("--raw-field=labels[]={label}"))))
-            .map(drop)
+        let RepositoryName { owner, name, .. } = self.repository_name();
+        let command = self
+            .gh_api()
+            .arg(format!("repos/{owner}/{name}/issues/{number}/labels"))
+            .args(labels.iter().map(|label| format!("--raw-field=labels[]={label}")));
+        self.run(command)?;
+        Ok(())
     }
 
     fn report(&self, numbers: &[u64]) -> Result<Vec<Pr>> {
-        report::report(self, numbers)
+        self.prs_with_reports(numbers)
     }
 }

@@ -1,33 +1,35 @@
 //! The GraphQL queries behind a report, and their pages.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::Github;
-use super::gh::garbled;
+use super::gh::{Github, RepositoryName, unreadable_answer};
 
-/// A pull request asks for about 620 nodes, of the 500,000 that GitHub allows. The tighter limit
-/// is the ten seconds that it gives to one query.
-pub(super) const BATCH: usize = 25;
+/// How many pull requests one query asks for. Each asks for about 620 nodes, of the 500,000 that
+/// GitHub allows. The tighter limit is the ten seconds that GitHub gives to one query.
+pub(super) const PULLS_PER_QUERY: usize = 25;
 
-/// A paged list in some kind of node.
-pub(super) struct List {
-    on: &'static str,
+/// A paged list in some type of node. GraphQL calls that a connection.
+pub(super) struct Connection {
+    /// The type of the node that has the list.
+    parent_type: &'static str,
     field: &'static str,
-    /// The size of the first page. GitHub charges for each thread that could come, used or not.
-    first: u32,
-    filter: &'static str,
-    nodes: fn() -> String,
+    /// GitHub charges for each node that could come, so a list of lists starts with a small page.
+    first_page_size: u32,
+    /// Further arguments of the field, each after a comma.
+    more_arguments: &'static str,
+    /// The fields that are asked of each item.
+    item_fields: fn() -> String,
 }
 
-pub(super) const CHECKS: List = List {
-    on: "StatusCheckRollup",
+pub(super) const CHECKS: Connection = Connection {
+    parent_type: "StatusCheckRollup",
     field: "contexts",
-    first: 100,
-    filter: "",
-    nodes: || {
+    first_page_size: 100,
+    more_arguments: "",
+    item_fields: || {
         "__typename \
          ... on StatusContext { context state description targetUrl } \
          ... on CheckRun { databaseId name conclusion detailsUrl title summary text \
@@ -36,43 +38,55 @@ pub(super) const CHECKS: List = List {
     },
 };
 
-pub(super) const REVIEWS: List = List {
-    on: "PullRequest",
+pub(super) const REVIEWS: Connection = Connection {
+    parent_type: "PullRequest",
     field: "reviews",
-    first: 100,
-    filter: ", states: [APPROVED, CHANGES_REQUESTED, DISMISSED]",
-    nodes: || "id state body author { login } authorCanPushToRepository".into(),
+    first_page_size: 100,
+    more_arguments: ", states: [APPROVED, CHANGES_REQUESTED, DISMISSED]",
+    item_fields: || "id state body author { login } authorCanPushToRepository".into(),
 };
 
-pub(super) const THREADS: List = List {
-    on: "PullRequest",
+pub(super) const THREADS: Connection = Connection {
+    parent_type: "PullRequest",
     field: "reviewThreads",
-    first: 20,
-    filter: "",
-    nodes: || format!("id isResolved path line originalLine {}", COMMENTS.first_page()),
+    first_page_size: 20,
+    more_arguments: "",
+    item_fields: || format!("id isResolved path line originalLine {}", COMMENTS.first_page()),
 };
 
-pub(super) const COMMENTS: List = List {
-    on: "PullRequestReviewThread",
+pub(super) const COMMENTS: Connection = Connection {
+    parent_type: "PullRequestReviewThread",
     field: "comments",
-    first: 20,
-    filter: "",
-    nodes: || {
+    first_page_size: 20,
+    more_arguments: "",
+    item_fields: || {
         "id state body author { login } \
          pullRequestReview { author { login } authorCanPushToRepository }"
             .into()
     },
 };
 
-impl List {
+impl Connection {
+    /// The part of a query that asks for the first page.
     fn first_page(&self) -> String {
-        self.page(&format!("first: {}", self.first))
+        self.page(&format!("first: {}", self.first_page_size))
+    }
+
+    /// The query for the page that follows the cursor `$after`, in the node `$id`.
+    fn next_page_query(&self) -> String {
+        format!(
+            "query GridPage($id: ID!, $after: String!) {{ node(id: $id) {{ ... on {} {{ {} }} }} }}",
+            self.parent_type,
+            self.page("first: 100, after: $after"),
+        )
     }
 
     fn page(&self, range: &str) -> String {
-        let (field, filter, nodes) = (self.field, self.filter, (self.nodes)());
+        let Self { field, more_arguments, .. } = self;
+        let item_fields = (self.item_fields)();
         format!(
-            "{field}({range}{filter}) {{ pageInfo {{ hasNextPage endCursor }} nodes {{ {nodes} }} }}"
+            "{field}({range}{more_arguments}) \
+             {{ pageInfo {{ hasNextPage endCursor }} nodes {{ {item_fields} }} }}"
         )
     }
 }
@@ -91,55 +105,68 @@ struct PageInfo {
     end_cursor: Option<String>,
 }
 
-/// A number that is no pull request's, or a check or its origin that the token may not see.
+/// The query for these pull requests of the repository `$owner/$name`.
+fn report_query(numbers: &[i32]) -> String {
+    let pulls: String = numbers
+        .iter()
+        .map(|number| format!("pr{number}: pullRequest(number: {number}) {{ ...Pull }} "))
+        .collect();
+    let checks = CHECKS.first_page();
+    let reviews = REVIEWS.first_page();
+    let threads = THREADS.first_page();
+    format!(
+        "query GridReport($owner: String!, $name: String!) {{ \
+           repository(owner: $owner, name: $name) {{ {pulls}}} }} \
+         fragment Pull on PullRequest {{ id number url state headRefOid baseRefName mergeable \
+           commits(last: 1) {{ nodes {{ commit {{ oid statusCheckRollup {{ id {checks} }} }} }} }} \
+           {reviews} {threads} }}"
+    )
+}
+
+/// Whether the rest of an answer is good in spite of this error.
 fn is_harmless(error: &Value) -> bool {
-    let path = error["path"].as_array().map_or(&[][..], Vec::as_slice);
-    (error["type"] == "NOT_FOUND" && path.len() == 2 && path[0] == "repository")
-        || path.windows(2).any(|steps| steps[0] == "contexts" && steps[1] == "nodes")
+    let Some(path) = error["path"].as_array() else { return false };
+    let is_unknown_number =
+        error["type"] == "NOT_FOUND" && path.len() == 2 && path[0] == "repository";
+    // The token may not see a check, or the workflow that the check comes from.
+    let is_within_check = path.windows(2).any(|pair| pair[0] == "contexts" && pair[1] == "nodes");
+    is_unknown_number || is_within_check
 }
 
 impl Github<'_> {
-    /// Those of these pull requests that exist, with the first page of each list.
-    pub(super) fn pulls<T: DeserializeOwned>(&self, numbers: &[i32]) -> Result<Vec<T>> {
-        let pulls: String = numbers
-            .iter()
-            .map(|number| format!("pr{number}: pullRequest(number: {number}) {{ ...Pull }} "))
-            .collect();
-        let [checks, reviews, threads] = [CHECKS, REVIEWS, THREADS].map(|list| list.first_page());
-        let query = format!(
-            "query GridReport($owner: String!, $name: String!) {{ \
-               repository(owner: $owner, name: $name) {{ {pulls}}} }} \
-             fragment Pull on PullRequest {{ id number url state headRefOid baseRefName mergeable \
-               commits(last: 1) {{ nodes {{ commit {{ oid statusCheckRollup {{ id {checks} }} }} }} }} \
-               {reviews} {threads} }}"
-        );
-        let [_, owner, name] = self.parts();
-        let data = self.graphql(&query, [("owner", owner), ("name", name)], is_harmless)?;
-        let pulls =
-            data["repository"].as_object().ok_or_else(|| garbled("it has no repository"))?;
-        let existing = pulls.values().filter(|pull| !pull.is_null());
-        Ok(existing.map(T::deserialize).collect::<Result<_, _>>().map_err(garbled)?)
+    /// Those of these pull requests that exist, with the first page of each of their lists.
+    pub(super) fn query_pulls<T: DeserializeOwned>(&self, numbers: &[i32]) -> Result<Vec<T>> {
+        let RepositoryName { owner, name, .. } = self.repository_name();
+        let variables = [("owner", owner), ("name", name)];
+        let data = self.graphql(&report_query(numbers), &variables, is_harmless)?;
+        let Some(by_alias) = data["repository"].as_object() else {
+            bail!(unreadable_answer("it has no repository"));
+        };
+        let mut pulls = Vec::new();
+        for pull in by_alias.values() {
+            if !pull.is_null() {
+                pulls.push(T::deserialize(pull).map_err(unreadable_answer)?);
+            }
+        }
+        Ok(pulls)
     }
 
-    /// All of a list in the node `id`, given its first page.
-    pub(super) fn all<T: DeserializeOwned>(
+    /// All items of a list in the node `parent_id`, given the list's first page.
+    pub(super) fn all_pages<T: DeserializeOwned>(
         &self,
-        list: &List,
-        id: &str,
-        first: Page<T>,
+        list: &Connection,
+        parent_id: &str,
+        first_page: Page<T>,
     ) -> Result<Vec<T>> {
-        let Page { mut page_info, mut nodes } = first;
+        let Page { mut page_info, mut nodes } = first_page;
         while page_info.has_next_page {
-            let query = format!(
-                "query GridPage($id: ID!, $after: String!) {{ node(id: $id) {{ ... on {} {{ {} }} }} }}",
-                list.on,
-                list.page("first: 100, after: $after"),
-            );
-            let variables = [("id", id), ("after", page_info.end_cursor.as_deref().unwrap_or(""))];
-            let data = self.graphql(&query, variables, is_harmless)?;
-            let page = Page::<T>::deserialize(&data["node"][list.field]).map_err(garbled)?;
+            let cursor = page_info.end_cursor.as_deref().unwrap_or("");
+            let variables = [("id", parent_id), ("after", cursor)];
+            let data = self.graphql(&list.next_page_query(), &variables, is_harmless)?;
+            let page =
+                Page::<T>::deserialize(&data["node"][list.field]).map_err(unreadable_answer)?;
             if page.page_info.end_cursor == page_info.end_cursor {
-                return Err(garbled("its pages do not advance").into());
+                bail!(unreadable_answer("its pages do not advance"));
             }
             nodes.extend(page.nodes);
             page_info = page.page_info;

@@ -1,17 +1,18 @@
-//! From GitHub's nodes to reports.
+//! From the nodes of GitHub's GraphQL API to reports.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use grid_model::Code;
 use grid_model::pr::{Comment, Mergeable, Pr, PrState, Report, Review, Thread, Verdict};
 use serde::Deserialize;
 
-use super::checks::{self, Context};
-use super::query::{BATCH, CHECKS, COMMENTS, Page, REVIEWS, THREADS};
-use super::{Github, state_of};
-use crate::last_of_each;
+use super::checks::CheckNode;
+use super::gh::Github;
+use super::query::{CHECKS, COMMENTS, PULLS_PER_QUERY, Page, REVIEWS, THREADS};
+use crate::latest::last_of_each;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Pull {
+struct PullNode {
     id: String,
     number: u64,
     url: String,
@@ -19,8 +20,9 @@ struct Pull {
     head_ref_oid: String,
     base_ref_name: String,
     mergeable: String,
+    /// Only the last commit is asked for.
     commits: Commits,
-    reviews: Page<Written>,
+    reviews: Page<ReviewOrComment>,
     review_threads: Page<ThreadNode>,
 }
 
@@ -38,13 +40,14 @@ struct CommitNode {
 #[serde(rename_all = "camelCase")]
 struct Commit {
     oid: String,
-    status_check_rollup: Option<Rollup>,
+    status_check_rollup: Option<CheckRollup>,
 }
 
+/// All of a commit's checks.
 #[derive(Deserialize)]
-struct Rollup {
+struct CheckRollup {
     id: String,
-    contexts: Page<Option<Context>>,
+    contexts: Page<Option<CheckNode>>,
 }
 
 #[derive(Deserialize)]
@@ -55,25 +58,25 @@ struct ThreadNode {
     path: String,
     line: Option<u64>,
     original_line: Option<u64>,
-    comments: Page<Written>,
+    comments: Page<ReviewOrComment>,
 }
 
-/// A review, or a comment in one.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Written {
+struct ReviewOrComment {
     id: String,
     state: String,
     body: String,
     #[serde(flatten)]
-    by: Authorship,
+    authorship: Authorship,
+    /// For a comment, the authorship of the review that the comment is part of.
     pull_request_review: Option<Authorship>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Authorship {
-    /// Absent once the account is deleted.
+    /// There is no author once the account has been deleted.
     author: Option<Actor>,
     #[serde(default)]
     author_can_push_to_repository: bool,
@@ -84,68 +87,106 @@ struct Actor {
     login: String,
 }
 
-impl From<Written> for Comment {
-    fn from(Written { id, body, by, pull_request_review, .. }: Written) -> Self {
-        // Only reviews carry the proof, and each comment, a reply too, is part of one.
-        let review = pull_request_review.filter(|review| review.author == by.author);
-        let can_write = review.as_ref().unwrap_or(&by).author_can_push_to_repository;
-        let author = by.author.map_or_else(|| "ghost".into(), |actor| actor.login);
-        Self { id, author, can_write, body }
-    }
-}
-
-pub(super) fn report(github: &Github, numbers: &[u64]) -> Result<Vec<Pr>> {
-    // A number beyond GraphQL's Int would spoil the whole query.
-    let numbers: Vec<i32> = numbers.iter().filter_map(|it| (*it).try_into().ok()).collect();
-    let mut prs = Vec::new();
-    for batch in numbers.chunks(BATCH) {
-        for pull in github.pulls(batch)? {
-            prs.push(pr_of(github, pull)?);
+impl ReviewOrComment {
+    /// Only a review says whether its author may push. Each comment, a reply too, is part of a
+    /// review.
+    fn author_can_push(&self) -> bool {
+        match &self.pull_request_review {
+            Some(review) if review.author == self.authorship.author => {
+                review.author_can_push_to_repository
+            }
+            _ => self.authorship.author_can_push_to_repository,
         }
     }
-    Ok(prs)
-}
 
-fn pr_of(github: &Github, pull: Pull) -> Result<Pr> {
-    let state = state_of(&pull.state, &pull.url)?;
-    let mut report =
-        Report { head: pull.head_ref_oid, base: pull.base_ref_name, ..Report::default() };
-    if state == PrState::Open {
-        report.mergeable = match &*pull.mergeable {
-            "MERGEABLE" => Mergeable::Clean,
-            "CONFLICTING" => Mergeable::Conflict,
-            _ => Mergeable::Unknown,
+    fn into_comment(self) -> Comment {
+        let can_write = self.author_can_push();
+        let author = match self.authorship.author {
+            Some(actor) => actor.login,
+            None => "ghost".into(),
         };
-        let head = pull.commits.nodes.into_iter().find(|node| node.commit.oid == report.head);
-        if let Some(Rollup { id, contexts }) = head.and_then(|it| it.commit.status_check_rollup) {
-            report.checks = checks::latest(github, github.all(&CHECKS, &id, contexts)?);
-        }
-        report.reviews = verdicts(github.all(&REVIEWS, &pull.id, pull.reviews)?);
-        for thread in github.all(&THREADS, &pull.id, pull.review_threads)? {
-            report.threads.extend(unresolved(github, thread)?);
-        }
+        Comment { id: self.id, author, can_write, body: self.body }
     }
-    Ok(Pr { number: Some(pull.number), url: Some(pull.url), state, report: Some(report) })
 }
 
-fn verdicts(reviews: Vec<Written>) -> Vec<Review> {
-    let verdict = |review: Written| {
-        let verdict = match &*review.state {
+/// Reads the state of the pull request at `url`.
+pub(super) fn pr_state(word: &str, url: &str) -> Result<PrState> {
+    match word {
+        "OPEN" => Ok(PrState::Open),
+        "MERGED" => Ok(PrState::Merged),
+        "CLOSED" => Ok(PrState::Closed),
+        other => bail!(Code::ForgeFailed.error(format!("{url} has the unknown state {other:?}"))),
+    }
+}
+
+impl Github<'_> {
+    pub(super) fn prs_with_reports(&self, numbers: &[u64]) -> Result<Vec<Pr>> {
+        // A number beyond GraphQL's Int would spoil the whole query.
+        let numbers: Vec<i32> =
+            numbers.iter().filter_map(|number| i32::try_from(*number).ok()).collect();
+        let mut prs = Vec::new();
+        for batch in numbers.chunks(PULLS_PER_QUERY) {
+            for pull in self.query_pulls(batch)? {
+                prs.push(self.pr_with_report(pull)?);
+            }
+        }
+        Ok(prs)
+    }
+
+    fn pr_with_report(&self, pull: PullNode) -> Result<Pr> {
+        let state = pr_state(&pull.state, &pull.url)?;
+        let mut report =
+            Report { head: pull.head_ref_oid, base: pull.base_ref_name, ..Report::default() };
+        if state == PrState::Open {
+            report.mergeable = match pull.mergeable.as_str() {
+                "MERGEABLE" => Mergeable::Clean,
+                "CONFLICTING" => Mergeable::Conflict,
+                _ => Mergeable::Unknown,
+            };
+            // The checks of any other commit than the head say nothing about the head.
+            let head = pull.commits.nodes.into_iter().find(|node| node.commit.oid == report.head);
+            if let Some(rollup) = head.and_then(|node| node.commit.status_check_rollup) {
+                let nodes = self.all_pages(&CHECKS, &rollup.id, rollup.contexts)?;
+                report.checks = self.latest_checks(nodes);
+            }
+            report.reviews = latest_verdicts(self.all_pages(&REVIEWS, &pull.id, pull.reviews)?);
+            for node in self.all_pages(&THREADS, &pull.id, pull.review_threads)? {
+                if let Some(thread) = self.unresolved_thread(node)? {
+                    report.threads.push(thread);
+                }
+            }
+        }
+        Ok(Pr { number: Some(pull.number), url: Some(pull.url), state, report: Some(report) })
+    }
+
+    /// The thread, unless it is resolved or none of its comments has been submitted yet.
+    fn unresolved_thread(&self, node: ThreadNode) -> Result<Option<Thread>> {
+        if node.is_resolved {
+            return Ok(None);
+        }
+        let mut submitted = self.all_pages(&COMMENTS, &node.id, node.comments)?;
+        submitted.retain(|comment| comment.state != "PENDING");
+        if submitted.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(Thread {
+            path: node.path,
+            line: node.line.or(node.original_line),
+            comments: submitted.into_iter().map(ReviewOrComment::into_comment).collect(),
+        }))
+    }
+}
+
+/// Each reviewer's last verdict, unless that has been dismissed.
+fn latest_verdicts(reviews: Vec<ReviewOrComment>) -> Vec<Review> {
+    let mut verdicts = Vec::new();
+    for review in last_of_each(reviews, |review| review.authorship.author.clone()) {
+        let verdict = match review.state.as_str() {
             "APPROVED" => Verdict::Approved,
             "CHANGES_REQUESTED" => Verdict::ChangesRequested,
-            _ => return None,
+            _ => continue,
         };
-        Some(Review { verdict, comment: review.into() })
-    };
-    last_of_each(reviews, |it| it.by.author.clone()).into_iter().filter_map(verdict).collect()
-}
-
-fn unresolved(github: &Github, thread: ThreadNode) -> Result<Option<Thread>> {
-    if thread.is_resolved {
-        return Ok(None);
+        verdicts.push(Review { verdict, comment: review.into_comment() });
     }
-    let written = github.all(&COMMENTS, &thread.id, thread.comments)?.into_iter();
-    let comments: Vec<_> = written.filter(|it| it.state != "PENDING").map(Comment::from).collect();
-    let line = thread.line.or(thread.original_line);
-    Ok((!comments.is_empty()).then_some(Thread { path: thread.path, line, comments }))
+    verdicts
 }

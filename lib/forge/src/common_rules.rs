@@ -1,0 +1,82 @@
+//! What holds for every forge: it is not asked during a rate limit, and its answers have one form.
+
+use std::cmp::Reverse;
+
+use anyhow::Result;
+use grid_model::pr::{Comment, Pr, PrState, Report};
+use grid_model::text;
+use grid_station::Station;
+
+use crate::interface::{Forge, Found, Proposal};
+use crate::latest::last_of_each;
+use crate::rate_limit;
+
+/// The most that a report keeps of one comment, or of one check's detail.
+const MAX_TEXT_BYTES: usize = 16 << 10;
+
+/// Wraps a forge, so that the forge's own module need not keep these rules.
+pub(crate) struct WithCommonRules<'a> {
+    pub(crate) station: &'a Station,
+    pub(crate) forge: Box<dyn Forge + 'a>,
+}
+
+impl Forge for WithCommonRules<'_> {
+    fn check(&self) -> Result<String> {
+        rate_limit::call(self.station, || self.forge.check())
+    }
+
+    fn find(&self, branch: &str) -> Result<Vec<Found>> {
+        let mut found = rate_limit::call(self.station, || self.forge.find(branch))?;
+        found.sort_by_key(|found| Reverse(found.pr.number));
+        Ok(found)
+    }
+
+    fn open(&self, proposal: &Proposal) -> Result<Pr> {
+        rate_limit::call(self.station, || self.forge.open(proposal))
+    }
+
+    fn label(&self, number: u64, labels: &[String]) -> Result<()> {
+        rate_limit::call(self.station, || self.forge.label(number, labels))
+    }
+
+    fn report(&self, numbers: &[u64]) -> Result<Vec<Pr>> {
+        if numbers.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut numbers = numbers.to_vec();
+        numbers.sort_unstable();
+        numbers.dedup();
+        let mut prs = rate_limit::call(self.station, || self.forge.report(&numbers))?;
+        prs.retain(|pr| pr.number.is_some_and(|number| numbers.contains(&number)));
+        for pr in &mut prs {
+            if let Some(report) = pr.report.take() {
+                pr.report = Some(trimmed(report, pr.state));
+            }
+        }
+        Ok(last_of_each(prs, |pr| pr.number))
+    }
+}
+
+fn trimmed(mut report: Report, state: PrState) -> Report {
+    if state != PrState::Open {
+        return Report { head: report.head, base: report.base, ..Report::default() };
+    }
+    // The conflicting paths come from git, and never from a forge.
+    report.conflicts.clear();
+    for check in &mut report.checks {
+        check.detail = text::tail(&check.detail, MAX_TEXT_BYTES).into();
+    }
+    for review in &mut report.reviews {
+        trim_comment(&mut review.comment);
+    }
+    for thread in &mut report.threads {
+        for comment in &mut thread.comments {
+            trim_comment(comment);
+        }
+    }
+    report
+}
+
+fn trim_comment(comment: &mut Comment) {
+    comment.body = text::head(&comment.body, MAX_TEXT_BYTES).into();
+}

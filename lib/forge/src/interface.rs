@@ -1,0 +1,52 @@
+//! What grid asks of a forge.
+
+use anyhow::Result;
+use grid_model::pr::Pr;
+
+/// A pull request that is to be opened.
+pub struct Proposal<'a> {
+    pub branch: &'a str,
+    pub base: &'a str,
+    pub title: &'a str,
+    pub body: &'a str,
+    pub draft: bool,
+    pub labels: &'a [String],
+}
+
+/// A pull request as [`Forge::find`] returns it.
+#[derive(Clone, Debug)]
+pub struct Found {
+    pub pr: Pr,
+    /// The commit that the pull request proposes, or proposed when it ended.
+    pub head: String,
+    pub base: String,
+    pub labels: Vec<String>,
+}
+
+/// One repository on a forge.
+pub trait Forge: Send + Sync {
+    /// Checks that pull requests can be opened in the repository, and returns the repository's
+    /// name.
+    fn check(&self) -> Result<String>;
+
+    /// The pull requests from a branch of the repository itself, newest first.
+    fn find(&self, branch: &str) -> Result<Vec<Found>>;
+
+    fn open(&self, proposal: &Proposal) -> Result<Pr>;
+
+    /// Adds labels to a pull request.
+    fn label(&self, number: u64, labels: &[String]) -> Result<()>;
+
+    /// Each of these pull requests with its report, by rising number. A pull request that does not
+    /// exist is left out, and the report of one that has ended has only the head and the base.
+    fn report(&self, numbers: &[u64]) -> Result<Vec<Pr>>;
+}
+
+/// Fits a proposal's title or body to a forge's limit, ending it with `…` if it has to be cut.
+pub(crate) fn truncate_chars(text: &str, max_chars: usize) -> String {
+    if text.chars().count() <= max_chars {
+        text.into()
+    } else {
+        text.chars().take(max_chars - 1).chain(['…']).collect()
+    }
+}
