@@ -2,12 +2,14 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use grid_cli::Tool;
+use grid_model::Code;
 use grid_model::settings::AgentKind;
 
 mod args;
 mod install;
 
 use args::{Agents, Args};
+use install::Action;
 
 /// Larger than any call that an agent makes.
 const MAX_CALL_BYTES: usize = 64 << 20;
@@ -17,41 +19,50 @@ fn main() -> ExitCode {
 }
 
 fn run(args: Args, tool: &Tool) -> Result<()> {
-    let kind = match args {
-        Args::Claude => AgentKind::Claude,
-        Args::Codex => AgentKind::Codex,
-        Args::Pi => AgentKind::Pi,
-        Args::Install(agents) => return edit(tool, agents, true),
-        Args::Uninstall(agents) => return edit(tool, agents, false),
-    };
-    match grid_runtime::answer_hook(
-        kind,
-        tool.read_text(MAX_CALL_BYTES),
-        &tool.invocation,
-        grid_control::note_session,
-    ) {
-        Ok(answer) => answer.map_or(Ok(()), |answer| tool.print(&answer)),
-        // To an agent, any status of 2 is a denial.
-        Err(error) => Err(grid_model::Code::StepFailed.error(format!("{error:#}")).into()),
+    match args {
+        Args::Claude => answer_call(tool, AgentKind::Claude),
+        Args::Codex => answer_call(tool, AgentKind::Codex),
+        Args::Pi => answer_call(tool, AgentKind::Pi),
+        Args::Install(agents) => edit_settings(tool, agents, Action::Install),
+        Args::Uninstall(agents) => edit_settings(tool, agents, Action::Uninstall),
     }
 }
 
-fn edit(tool: &Tool, Agents { mut kinds }: Agents, installs: bool) -> Result<()> {
+fn answer_call(tool: &Tool, agent: AgentKind) -> Result<()> {
+    let call = tool.read_text(MAX_CALL_BYTES);
+    match grid_runtime::answer_hook(agent, call, &tool.invocation, grid_control::note_session) {
+        Ok(Some(answer)) => tool.print(&answer),
+        Ok(None) => Ok(()),
+        // An agent takes exit status 2 as a denial, so no error may keep a code with that status.
+        Err(error) => Err(Code::StepFailed.error(format!("{error:#}")).into()),
+    }
+}
+
+fn edit_settings(tool: &Tool, agents: Agents, action: Action) -> Result<()> {
+    let mut kinds = agents.kinds;
     if kinds.is_empty() {
         kinds = vec![AgentKind::Claude, AgentKind::Codex, AgentKind::Pi];
     }
-    let action = if installs { install::Action::Install } else { install::Action::Uninstall };
-    for edited in install::edit_hooks(&tool.invocation, &kinds, action)? {
-        tool.print(&edited)?;
-        match edited.agent {
-            AgentKind::Codex if installs => tool.say(
-                "Codex runs a project's hooks only once you have trusted them: use /hooks there",
-            ),
-            AgentKind::Pi if installs => tool.say(
-                "Pi loads a project's extensions only once you have trusted it: use /trust there",
-            ),
-            _ => {}
+    for edit in install::edit_hooks(&tool.invocation, &kinds, action)? {
+        tool.print(&edit)?;
+        if action == Action::Install
+            && let Some(advice) = trust_advice(edit.agent)
+        {
+            tool.say(advice);
         }
     }
     Ok(())
+}
+
+/// What the user still has to do before an agent runs the installed hooks.
+fn trust_advice(agent: AgentKind) -> Option<&'static str> {
+    match agent {
+        AgentKind::Codex => {
+            Some("Codex runs a project's hooks only once you have trusted them: use /hooks there")
+        }
+        AgentKind::Pi => {
+            Some("Pi loads a project's extensions only once you have trusted it: use /trust there")
+        }
+        _ => None,
+    }
 }

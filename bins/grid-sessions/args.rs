@@ -6,6 +6,8 @@ use clap::{Parser, Subcommand, value_parser};
 use grid_cli::Listing;
 use grid_transcripts::Harness;
 
+pub(crate) const DEFAULT_POLL_MS: u64 = 250;
+
 const EXAMPLE: &str = "Example:\n  grid-sessions list --workspace .\n  grid-sessions follow app-12\n  \
     echo '{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"harness.v1.sessions.discover\"}' | grid-sessions serve";
 
@@ -37,7 +39,7 @@ pub(crate) enum Verb {
     /// started end with the server. No port is opened.
     Serve {
         /// Look at what agents are doing this often
-        #[arg(long, value_name = "MS", default_value_t = 250, value_parser = value_parser!(u64).range(10..=60_000))]
+        #[arg(long, value_name = "MS", default_value_t = DEFAULT_POLL_MS, value_parser = value_parser!(u64).range(10..=60_000))]
         poll_ms: u64,
     },
     /// List conversations, newest first

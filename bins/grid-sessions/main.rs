@@ -5,11 +5,12 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use grid_cli::Tool;
 use grid_model::{Code, Problem};
-use grid_service::{Event, Load, Reduce, Reply, Request, Roots, Service};
+use grid_service::{Load, Notification, Reply, Request, Roots, Service};
 use grid_station::Station;
+use grid_sys::Env;
 use grid_transcripts::{Homes, Query, Scope, View};
 
-use crate::args::{Args, List, Show, Verb};
+use crate::args::{Args, DEFAULT_POLL_MS, List, Reduce, Show, Verb};
 use crate::print::Printer;
 
 mod args;
@@ -21,97 +22,112 @@ fn main() -> ExitCode {
 
 fn run(args: Args, tool: &Tool) -> Result<()> {
     let roots = roots(args.store, tool)?;
-    let poll_ms = if let Verb::Serve { poll_ms } = args.verb { poll_ms } else { 250 };
+    let poll_ms = if let Verb::Serve { poll_ms } = args.verb { poll_ms } else { DEFAULT_POLL_MS };
     let service = Service::new(&roots, Duration::from_millis(poll_ms))?;
-    let printer = |listing| Printer { tool, listing };
     match args.verb {
         Verb::Serve { .. } => {
             grid_service::serve(&service, std::io::stdin(), &|bytes| tool.write(bytes))
         }
-        Verb::List(list) => self::list(&service, printer(list.listing), list),
-        Verb::Show(show) => {
-            let request = Request::Load(load(&service, &show, true)?);
-            service.execute(request, |reply| printer(show.listing).reply(reply?))
-        }
-        Verb::Follow(show) => follow(&service, printer(show.listing), &show),
-        Verb::Reduce(args::Reduce { id, to, keep, prompt, listing }) => {
-            let locator = service.find(&id)?;
-            let (target_harness, keep_last) =
-                (to.unwrap_or(locator.harness), keep.map(usize::from));
-            service.execute(
-                Request::Reduce(Reduce { locator, target_harness, keep_last }),
-                |reply| match reply? {
-                    Reply::Reduced(reduced) if prompt || listing.is_table() => {
-                        printer(listing).prompt(&reduced)
-                    }
-                    reply => printer(listing).reply(reply),
-                },
-            )
-        }
+        Verb::List(args) => list(&service, tool, args),
+        Verb::Show(args) => show(&service, tool, &args),
+        Verb::Follow(args) => follow(&service, tool, &args),
+        Verb::Reduce(args) => reduce(&service, tool, &args),
     }
 }
 
 fn roots(store: Option<PathBuf>, tool: &Tool) -> Result<Roots> {
-    let (dir, env) = (&tool.invocation.dir, &tool.invocation.env);
-    // Requests may hold relative paths too.
+    let dir = &tool.invocation.dir;
+    let env = &tool.invocation.env;
+    // The paths in requests may be relative too.
     std::env::set_current_dir(dir).map_err(|error| {
         Code::BadUsage.error(format!("cannot enter {}: {error}", dir.display()))
     })?;
-    let folder = |name| env.get(name).map(Path::new).filter(|folder| folder.is_absolute());
-    let state = folder("XDG_STATE_HOME")
-        .map(PathBuf::from)
-        .or_else(|| Some(folder("HOME")?.join(".local/state")));
     let station = match tool.station() {
+        Ok(station) => Some(station),
         Err(error) if Problem::of(&error).code == Code::NotARepository => None,
-        opened => Some(opened?),
+        Err(error) => return Err(error),
     };
-    let store = store.map(|store| dir.join(store)).or(state.map(|state| state.join("grid")));
-    let apart = store
-        .as_ref()
-        .map(|store| Station::without_repository(store.join("station"), tool.invocation.clone()))
-        .transpose()?;
-    Ok(Roots { homes: Homes::of(env), store, station, apart })
+    let store = match store {
+        Some(store) => Some(dir.join(store)),
+        None => default_store(env),
+    };
+    let fallback_station = match &store {
+        Some(store) => {
+            Some(Station::without_repository(store.join("station"), tool.invocation.clone())?)
+        }
+        None => None,
+    };
+    Ok(Roots { homes: Homes::of(env), store, station, fallback_station })
 }
 
-fn list(service: &Service, printer: Printer, list: List) -> Result<()> {
+fn default_store(env: &Env) -> Option<PathBuf> {
+    let absolute = |variable| env.get(variable).map(Path::new).filter(|dir| dir.is_absolute());
+    match absolute("XDG_STATE_HOME") {
+        Some(state) => Some(state.join("grid")),
+        None => Some(absolute("HOME")?.join(".local/state/grid")),
+    }
+}
+
+fn list(service: &Service, tool: &Tool, args: List) -> Result<()> {
     let query = Query {
-        harnesses: list.agent.map(|agent| vec![agent]),
-        workspace_family: list.workspace.map(Scope::Folder),
-        search_previews: list.query.is_some(),
-        query: list.query,
-        include_child_sessions: list.subagents,
+        harnesses: args.agent.map(|agent| vec![agent]),
+        workspace_family: args.workspace.map(Scope::Folder),
+        search_previews: args.query.is_some(),
+        query: args.query,
+        include_child_sessions: args.subagents,
         ..Query::default()
     };
-    service.execute(Request::Discover(query), |reply| {
-        let mut reply = reply?;
-        if let Reply::Discovered { sessions, .. } = &mut reply {
-            let is_wanted =
-                |bead: &grid_model::BeadId| list.beads.iter().any(|id| id == bead.as_str());
-            sessions.retain(|found| {
-                list.beads.is_empty() || found.descriptor.bead.as_ref().is_some_and(is_wanted)
+    let mut reply = service.execute(Request::Discover(query), |reply| reply)?;
+    if let Reply::Discovered { sessions, .. } = &mut reply {
+        if !args.beads.is_empty() {
+            sessions.retain(|session| {
+                let Some(bead) = &session.descriptor.bead else { return false };
+                args.beads.iter().any(|id| id == bead.as_str())
             });
-            sessions.truncate(list.limit.unwrap_or(usize::MAX));
         }
-        printer.reply(reply)
-    })
-}
-
-fn load(service: &Service, show: &Show, include_subagents: bool) -> Result<Load> {
-    let view = View {
-        tail_messages: show.tail,
-        display_history: show.history,
-        include_subagents,
-        ..View::default()
-    };
-    Ok(Load::of(service.find(&show.id)?, view))
-}
-
-fn follow(service: &Service, printer: Printer, show: &Show) -> Result<()> {
-    service.execute(Request::Follow(load(service, show, false)?), |reply| printer.reply(reply?))?;
-    let print = |event| {
-        if let Event::Session { event, .. } = event { printer.followed(&event) } else { Ok(()) }
-    };
-    loop {
-        service.wait(service.poll(Instant::now(), print)?);
+        // The limit is not part of the query, since it applies after the filter on beads.
+        if let Some(limit) = args.limit {
+            sessions.truncate(limit);
+        }
     }
+    Printer { tool, listing: args.listing }.reply(reply)
+}
+
+fn view(args: &Show) -> View {
+    View { tail_messages: args.tail, display_history: args.history, ..View::default() }
+}
+
+fn show(service: &Service, tool: &Tool, args: &Show) -> Result<()> {
+    let load = Load::of(service.find(&args.id)?, View { include_subagents: true, ..view(args) });
+    let printer = Printer { tool, listing: args.listing };
+    service.execute(Request::Load(load), |reply| printer.reply(reply?))
+}
+
+fn follow(service: &Service, tool: &Tool, args: &Show) -> Result<()> {
+    let load = Load::of(service.find(&args.id)?, view(args));
+    let printer = Printer { tool, listing: args.listing };
+    service.execute(Request::Follow(load), |reply| printer.reply(reply?))?;
+    loop {
+        let timeout = service.poll(Instant::now(), |notification| match notification {
+            Notification::Session { event, .. } => printer.follow_event(&event),
+            _ => Ok(()),
+        })?;
+        service.wait(timeout);
+    }
+}
+
+fn reduce(service: &Service, tool: &Tool, args: &Reduce) -> Result<()> {
+    let locator = service.find(&args.id)?;
+    let request = Request::Reduce(grid_service::Reduce {
+        target_harness: args.to.unwrap_or(locator.harness),
+        keep_last: args.keep.map(usize::from),
+        locator,
+    });
+    let printer = Printer { tool, listing: args.listing };
+    service.execute(request, |reply| match reply? {
+        Reply::Reduced(reduced) if args.prompt || args.listing.is_table() => {
+            printer.prompt(&reduced)
+        }
+        reply => printer.reply(reply),
+    })
 }

@@ -1,17 +1,18 @@
-//! Replies and events as text for a person, or as JSON Lines.
+//! Printing replies and events, as text for a person or as JSON Lines.
 
 use anyhow::Result;
 use grid_cli::{Listing, Tool};
 use grid_model::report::word;
 use grid_model::{text, time};
-use grid_service::{Followed, Found, Reply};
+use grid_service::{DiscoveredSession, FollowEvent, Reply};
 use grid_transcripts::{Change, Content, Message, Part, Reason, Reduced, Role, Session, Turn};
 use jiff::Timestamp;
 use serde::Serialize;
 
-/// How much of a tool's input or output a terminal gets.
-const TOOL_BYTES: usize = 600;
-const TITLE_BYTES: usize = 60;
+/// How much of a tool's input or output is shown on a terminal.
+const MAX_TOOL_BYTES: usize = 600;
+const MAX_TITLE_BYTES: usize = 60;
+const COLUMNS: [&str; 6] = ["ID", "AGENT", "BEAD", "STATE", "AGE", "TITLE"];
 
 #[derive(Clone, Copy)]
 pub(crate) struct Printer<'a> {
@@ -20,7 +21,7 @@ pub(crate) struct Printer<'a> {
 }
 
 #[derive(Serialize)]
-struct Line<'a, T> {
+struct JsonLine<'a, T> {
     v: u8,
     #[serde(skip_serializing_if = "Option::is_none")]
     session_id: Option<&'a str>,
@@ -33,132 +34,155 @@ impl Printer<'_> {
         match reply {
             Reply::Discovered { sessions, unreadable, .. } => {
                 if unreadable > 0 {
-                    self.tool
-                        .say(&format!("{unreadable} of the files and folders could not be read"));
+                    let warning =
+                        format!("{unreadable} of the files and folders could not be read");
+                    self.tool.say(&warning);
                 }
-                let rows = sessions.iter().map(|found| (found, cells(found))).collect();
-                self.listing.records(
-                    self.tool,
-                    ["ID", "AGENT", "BEAD", "STATE", "AGE", "TITLE"],
-                    rows,
-                )
+                let rows = sessions.iter().map(|session| (session, table_row(session))).collect();
+                self.listing.records(self.tool, COLUMNS, rows)
             }
             Reply::Loaded { session } => self.session(&session),
-            Reply::Following { initial, .. } => self.followed(&initial),
-            other => self.line(None, &other),
+            Reply::Following { initial, .. } => self.follow_event(&initial),
+            other => self.json(None, &other),
         }
     }
 
-    pub(crate) fn followed(self, event: &Followed) -> Result<()> {
+    pub(crate) fn follow_event(self, event: &FollowEvent) -> Result<()> {
         if !self.listing.is_table() {
-            return self.line(None, event);
+            return self.json(None, event);
         }
         match event {
-            Followed::RuntimeState { state, .. } => self.text(&format!("[{}]\n\n", word(state))),
-            Followed::Change { change, .. } => match change {
-                Change::SessionSnapshot { reason: Reason::Initial, session } => {
-                    self.session(session)
-                }
-                Change::SessionSnapshot { session, .. } => self
-                    .text("[earlier messages have changed]\n\n")
-                    .and_then(|()| self.session(session)),
-                Change::MessagesAppended { messages, .. } => {
-                    self.text(&messages.iter().map(shown).collect::<String>())
-                }
-                Change::WatchError { message, .. } => self.text(&format!("[{message}]\n\n")),
-            },
+            FollowEvent::RuntimeState { state, .. } => self.note(&word(state)),
+            FollowEvent::Change { change, .. } => self.change(change),
         }
     }
 
+    fn change(self, change: &Change) -> Result<()> {
+        match change {
+            Change::SessionSnapshot { reason, session } => {
+                if *reason != Reason::Initial {
+                    self.note("earlier messages have changed")?;
+                }
+                self.session(session)
+            }
+            Change::MessagesAppended { messages, .. } => {
+                self.text(&messages.iter().map(format_message).collect::<String>())
+            }
+            Change::WatchError { message, .. } => self.note(message),
+        }
+    }
+
+    /// Prints the prompt of a reduced conversation, and says on stderr what the reduction saved.
     pub(crate) fn prompt(self, reduced: &Reduced) -> Result<()> {
-        let [before, after] = ["source_bytes", "reduced_bytes"].map(|key| &reduced.receipt[key]);
+        let before = &reduced.receipt["source_bytes"];
+        let after = &reduced.receipt["reduced_bytes"];
         let sidecar = reduced.receipt["sidecar_path"].as_str().unwrap_or("");
         self.text(&reduced.bootstrap_prompt)?;
         self.tool.say(&format!("{before} bytes became {after}; what was cut is in {sidecar}"));
         Ok(())
     }
 
+    /// Prints a conversation, and then those of its subagents.
     fn session(self, session: &Session) -> Result<()> {
-        let id = &*session.session_id;
+        let id = &session.session_id;
         if self.listing.is_table() {
-            let kind = if session.agent_id.is_some() { "subagent" } else { "conversation" };
-            let (bead, usage) = (
-                session.bead.as_ref().map(ToString::to_string),
-                session.usage.map(|used| used.to_string()),
-            );
-            let facts = [
-                Some(format!("{kind} {id}")),
-                bead,
-                session.model.clone(),
-                session.cwd.clone(),
-                usage,
-            ];
-            self.text(&format!(
-                "== {}\n\n",
-                text::one_line(&Vec::from_iter(facts.into_iter().flatten()).join(", "))
-            ))?;
-            session.messages.iter().try_for_each(|message| self.text(&shown(message)))?;
+            self.text(&format_heading(session))?;
+            for message in &session.messages {
+                self.text(&format_message(message))?;
+            }
         } else {
-            session.messages.iter().try_for_each(|message| self.line(Some(id), message))?;
+            for message in &session.messages {
+                self.json(Some(id), message)?;
+            }
         }
-        if session.parse_error_lines > 0 {
-            self.tool.say(&format!(
-                "{id}: {} of its lines could not be read",
-                session.parse_error_lines
-            ));
+        let unreadable = session.parse_error_lines;
+        if unreadable > 0 {
+            self.tool.say(&format!("{id}: {unreadable} of its lines could not be read"));
         }
-        session.subagents.iter().try_for_each(|subagent| self.session(subagent))
+        for subagent in &session.subagents {
+            self.session(subagent)?;
+        }
+        Ok(())
+    }
+
+    /// Prints a remark between messages.
+    fn note(self, note: &str) -> Result<()> {
+        self.text(&format!("[{note}]\n\n"))
     }
 
     fn text(self, text: &str) -> Result<()> {
         self.tool.write(text::inert(text).as_bytes())
     }
 
-    fn line(self, session_id: Option<&str>, record: &impl Serialize) -> Result<()> {
-        self.tool.print(&Line { v: 1, session_id, record })
+    fn json(self, session_id: Option<&str>, record: &impl Serialize) -> Result<()> {
+        self.tool.print(&JsonLine { v: 1, session_id, record })
     }
 }
 
-fn cells(Found { descriptor, activity }: &Found) -> [String; 6] {
-    let updated = Timestamp::from_millisecond(descriptor.updated_at_ms).unwrap_or_default();
+fn table_row(DiscoveredSession { descriptor, activity }: &DiscoveredSession) -> [String; 6] {
+    let updated_at = Timestamp::from_millisecond(descriptor.updated_at_ms).unwrap_or_default();
     [
         descriptor.locator.session_id.clone(),
         word(descriptor.locator.harness.agent()),
         descriptor.bead.as_ref().map_or("-".into(), ToString::to_string),
-        if activity.turn == Turn::Unknown { activity.presence.into() } else { word(activity.turn) },
-        time::roughly(time::since(updated, Timestamp::now())),
-        text::head(descriptor.title.as_deref().unwrap_or(""), TITLE_BYTES).into(),
+        if activity.turn == Turn::Unknown { word(activity.presence) } else { word(activity.turn) },
+        time::roughly(time::since(updated_at, Timestamp::now())),
+        text::head(descriptor.title.as_deref().unwrap_or(""), MAX_TITLE_BYTES).into(),
     ]
 }
 
-/// Only a heading starts at the margin, so no text can pass for another message.
-fn shown(message: &Message) -> String {
-    let cut = |whole: &str| match text::head(whole, TOOL_BYTES) {
-        head if head.len() < whole.len() => {
-            format!("{head} [{} more bytes]", whole.len() - head.len())
-        }
-        whole => whole.into(),
-    };
-    let mut body =
-        vec![if message.role == Role::Tool { cut(&message.text()) } else { message.text() }];
-    if let Some(Content::Parts(parts)) = &message.content {
-        body.extend(
-            parts
-                .iter()
-                .filter(|part| !matches!(part, Part::Text { .. }))
-                .map(|_| "[media]".into()),
-        );
+fn format_heading(session: &Session) -> String {
+    let kind = if session.agent_id.is_some() { "subagent" } else { "conversation" };
+    let facts = [
+        Some(format!("{kind} {}", session.session_id)),
+        session.bead.as_ref().map(ToString::to_string),
+        session.model.clone(),
+        session.cwd.clone(),
+        session.usage.map(|usage| usage.to_string()),
+    ];
+    let known: Vec<_> = facts.into_iter().flatten().collect();
+    format!("== {}\n\n", text::one_line(&known.join(", ")))
+}
+
+/// Only the role starts at the margin, so that no text can pass for another message.
+fn format_message(message: &Message) -> String {
+    let mut formatted = word(message.role);
+    if let Some(kind) = message.meta("kind") {
+        formatted += &format!(" ({kind})");
+    } else if message.meta("is_error").is_some() {
+        formatted += " (failed)";
     }
-    body.extend(
-        message.tool_calls.iter().map(|call| format!("> {} {}", call.name, cut(&call.arguments))),
-    );
-    body.extend(message.meta("error").map(|error| format!("! {error}")));
-    let note = message.meta("kind").or(message.meta("is_error").and(Some("failed")));
-    let lines: String =
-        body.iter().flat_map(|part| part.lines()).map(|line| format!("  {line}\n")).collect();
-    format!(
-        "{}{}\n{lines}\n",
-        word(message.role),
-        note.map(|note| format!(" ({note})")).unwrap_or_default()
-    )
+    formatted.push('\n');
+    for line in message_body(message).iter().flat_map(|paragraph| paragraph.lines()) {
+        formatted.extend(["  ", line, "\n"]);
+    }
+    formatted.push('\n');
+    formatted
+}
+
+fn message_body(message: &Message) -> Vec<String> {
+    let text = message.text();
+    let mut body = vec![if message.role == Role::Tool { shorten(&text) } else { text }];
+    if let Some(Content::Parts(parts)) = &message.content {
+        for part in parts {
+            if !matches!(part, Part::Text { .. }) {
+                body.push("[media]".into());
+            }
+        }
+    }
+    for call in &message.tool_calls {
+        body.push(format!("> {} {}", call.name, shorten(&call.arguments)));
+    }
+    if let Some(error) = message.meta("error") {
+        body.push(format!("! {error}"));
+    }
+    body
+}
+
+fn shorten(text: &str) -> String {
+    let head = text::head(text, MAX_TOOL_BYTES);
+    match text.len() - head.len() {
+        0 => text.into(),
+        omitted => format!("{head} [{omitted} more bytes]"),
+    }
 }

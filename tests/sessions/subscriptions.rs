@@ -123,7 +123,7 @@ fn an_index_reads_nothing_between_reconciliations() {
     fs::hard_link(std::mem::replace(&mut conversation.path, link.clone()), link).unwrap();
     let homes =
         Homes { claude_code: Some(station.home.join(".claude/projects")), ..Homes::default() };
-    let roots = Roots { homes, store: None, station: None, apart: None };
+    let roots = Roots { homes, store: None, station: None, fallback_station: None };
     let (service, began) =
         (Service::new(&roots, Duration::from_millis(250)).unwrap(), Instant::now());
     service.execute(Request::WatchIndex(Query::default()), |reply| reply.unwrap());

@@ -7,56 +7,62 @@ use grid_model::{BeadId, Code, text};
 use grid_runtime::Attempt;
 use grid_transcripts::{Locator, Query};
 
-use crate::Service;
-use crate::owners::conversation;
+use crate::conversations::Conversations;
+use crate::owners::AttemptConversation;
+use crate::roots::Roots;
 
-impl Service<'_> {
-    /// The latest conversation of a bead or of one of grid's sessions; or else the one whose own id
-    /// is, or starts with, `id`.
-    pub fn find(&self, id: &str) -> Result<Locator> {
-        let mut wanted = id.to_owned();
-        for attempt in self.attempts(id)?.iter().rev() {
-            match conversation(attempt)? {
-                Some((key, Some(path))) if path.is_file() => {
-                    return Ok(Locator::new(key.harness, key.session_id, path));
-                }
-                Some((key, _)) => wanted = key.session_id,
-                None => continue,
-            }
-            break;
+/// Implements [`Service::find`](crate::Service::find).
+pub(crate) fn find(conversations: &Conversations, id: &str) -> Result<Locator> {
+    let mut prefix = id.to_owned();
+    if let Some(latest) = latest_conversation(conversations.roots, id)? {
+        if let Some(path) = latest.transcript
+            && path.is_file()
+        {
+            return Ok(Locator::new(latest.key.harness, latest.key.session_id, path));
         }
-        let (page, _) = self.page(&Query { include_child_sessions: true, ..Query::default() })?;
-        let mut found: Vec<_> = page.sessions.into_iter().map(|one| one.locator).collect();
-        found.retain(|one| !wanted.is_empty() && one.session_id.starts_with(&wanted));
-        let exact = found.iter().position(|one| one.session_id == wanted);
-        match (exact, found.len()) {
-            (Some(at), _) => Ok(found.swap_remove(at)),
-            (_, 1) => Ok(found.swap_remove(0)),
-            (_, 0) => bail!(
-                Code::NoSession
-                    .error(format!("no transcript is found for {:?}", text::head(id, 200)))
-                    .hint("`grid-sessions list` shows the conversations")
-            ),
-            _ => {
-                let ids: Vec<_> = found.into_iter().map(|one| one.session_id).collect();
-                bail!(
-                    Code::BadUsage
-                        .error(format!("{id:?} could be {}", text::some_of(&ids)))
-                        .hint("give more of the id")
-                )
-            }
-        }
+        prefix = latest.key.session_id;
     }
 
-    fn attempts(&self, id: &str) -> Result<Vec<Attempt>> {
-        let Ok(id) = id.parse::<BeadId>() else { return Ok(Vec::new()) };
-        for station in self.roots.stations() {
-            if let Some(session) =
-                grid_control::job_for(station, &id, Detail::Noted)?.get::<Session>()?
-            {
-                return Attempt::all(station, &session.id);
-            }
-        }
-        Ok(Vec::new())
+    let all = Query { include_child_sessions: true, ..Query::default() };
+    let (page, _unreadable) = conversations.query(&all)?;
+    let mut matches: Vec<_> = page.sessions.into_iter().map(|session| session.locator).collect();
+    matches.retain(|locator| !prefix.is_empty() && locator.session_id.starts_with(&prefix));
+    if let Some(exact) = matches.iter().position(|locator| locator.session_id == prefix) {
+        return Ok(matches.swap_remove(exact));
     }
+    match matches.len() {
+        1 => Ok(matches.swap_remove(0)),
+        0 => {
+            let message = format!("no transcript is found for {:?}", text::head(id, 200));
+            bail!(
+                Code::NoSession.error(message).hint("`grid-sessions list` shows the conversations")
+            )
+        }
+        _ => {
+            let ids: Vec<_> = matches.into_iter().map(|locator| locator.session_id).collect();
+            let message = format!("{id:?} could be {}", text::some_of(&ids));
+            bail!(Code::BadUsage.error(message).hint("give more of the id"))
+        }
+    }
+}
+
+/// The latest conversation of the bead or the session of grid's that `id` names, if it names one.
+fn latest_conversation(roots: &Roots, id: &str) -> Result<Option<AttemptConversation>> {
+    for attempt in attempts(roots, id)?.iter().rev() {
+        if let Some(conversation) = AttemptConversation::of(attempt)? {
+            return Ok(Some(conversation));
+        }
+    }
+    Ok(None)
+}
+
+fn attempts(roots: &Roots, id: &str) -> Result<Vec<Attempt>> {
+    let Ok(id) = id.parse::<BeadId>() else { return Ok(Vec::new()) };
+    for station in roots.stations() {
+        let job = grid_control::job_for(station, &id, Detail::Noted)?;
+        if let Some(session) = job.get::<Session>()? {
+            return Attempt::all(station, &session.id);
+        }
+    }
+    Ok(Vec::new())
 }

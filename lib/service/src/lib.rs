@@ -1,24 +1,26 @@
-//! One door to every agent's conversations and runtimes: a typed [`Service`], and [`serve`], which
-//! speaks JSON-RPC over it. `docs/protocol.md` has the methods.
+//! One interface to every agent's conversations and runtimes: the typed [`Service`], and [`serve`],
+//! which offers it as JSON-RPC. `docs/protocol.md` describes the methods.
+//!
+//! The service passes each request to one of three parts. `conversations` reads stored transcripts,
+//! `runtimes` talks to live agents, and `subscriptions` turns changes into notifications.
 
 mod activity;
+mod conversations;
 mod find;
+mod lock;
 mod owners;
+mod poll;
 mod reply;
 mod request;
+mod roots;
 mod rpc;
 mod runtimes;
 mod service;
-mod watch;
+mod subscriptions;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-pub use activity::{Activity, RuntimeState};
-pub use reply::{Event, Followed, Found, Reply};
+pub use activity::{Activity, Presence, RuntimeState};
+pub use reply::{DiscoveredSession, FollowEvent, Notification, Reply};
 pub use request::{Load, Reduce, Request};
+pub use roots::Roots;
 pub use rpc::serve;
-pub use service::{Roots, Service};
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+pub use service::Service;

@@ -1,25 +1,29 @@
-//! What a client is told: replies to its requests, and the events of its subscriptions.
+//! What a client is sent: the replies to its requests, and the notifications of its subscriptions.
 
 use grid_transcripts::{Change, Descriptor, Harness, Receipt, Reduced, Session, Windowed};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::owners::View;
+use crate::activity::{Activity, RuntimeState};
+use crate::owners::{ConversationKey, ExecutionView};
 use crate::request::METHODS;
-use crate::{Activity, RuntimeState};
 
 pub(crate) const VERSION: &str = "harness.v1";
+/// The capability with which a client asks for execution views.
 pub(crate) const EXECUTION_VIEW: &str = "agent-session.execution-view.v1";
-const NOTIFICATIONS: [&str; 4] =
-    ["sessions.event", "sessions.activity_event", "sessions.index_event", "runtimes.event"];
+
+const SESSION_EVENT: &str = "sessions.event";
+const ACTIVITY_EVENT: &str = "sessions.activity_event";
+const INDEX_EVENT: &str = "sessions.index_event";
+const RUNTIME_EVENT: &str = "runtimes.event";
 
 #[derive(Debug, Serialize)]
 #[serde(untagged)]
 pub enum Reply {
-    /// An answer that is only ever passed on.
+    /// A reply that no caller inspects, and so needs no type.
     Plain(Value),
     Discovered {
-        sessions: Vec<Found>,
+        sessions: Vec<DiscoveredSession>,
         next_cursor: Option<String>,
         #[serde(skip_serializing_if = "Option::is_none")]
         receipt: Option<Receipt>,
@@ -32,7 +36,7 @@ pub enum Reply {
     Windowed(Box<Windowed>),
     Following {
         subscription: String,
-        initial: Followed,
+        initial: FollowEvent,
     },
     Activities {
         subscription: String,
@@ -52,7 +56,7 @@ pub enum Reply {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Found {
+pub struct DiscoveredSession {
     #[serde(flatten)]
     pub descriptor: Descriptor,
     pub activity: Activity,
@@ -60,32 +64,34 @@ pub struct Found {
 
 #[derive(Debug, Serialize)]
 #[serde(untagged)]
-pub enum Event {
-    Session { subscription: String, event: Followed },
+pub enum Notification {
+    Session { subscription: String, event: FollowEvent },
     Activity { subscription: String, activities: Vec<Activity> },
     Index { subscription: String, revision: u64, changes: Vec<IndexChange> },
     IndexError { subscription: String, error: Value },
     Runtime { connection: String, session_id: Option<String>, sequence: u64, event: Value },
 }
 
-impl Event {
-    pub(crate) fn method(&self) -> &'static str {
-        match self {
-            Self::Session { .. } => NOTIFICATIONS[0],
-            Self::Activity { .. } => NOTIFICATIONS[1],
-            Self::Index { .. } | Self::IndexError { .. } => NOTIFICATIONS[2],
-            Self::Runtime { .. } => NOTIFICATIONS[3],
-        }
+impl Notification {
+    /// The full name of the notification's method.
+    pub(crate) fn method(&self) -> String {
+        qualified(match self {
+            Self::Session { .. } => SESSION_EVENT,
+            Self::Activity { .. } => ACTIVITY_EVENT,
+            Self::Index { .. } | Self::IndexError { .. } => INDEX_EVENT,
+            Self::Runtime { .. } => RUNTIME_EVENT,
+        })
     }
 }
 
+/// An event of a subscription to one conversation.
 #[derive(Debug, Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub enum Followed {
+pub enum FollowEvent {
     RuntimeState {
         state: RuntimeState,
         #[serde(skip_serializing_if = "Option::is_none")]
-        execution: Option<View>,
+        execution: Option<ExecutionView>,
     },
     #[serde(untagged)]
     Change {
@@ -100,42 +106,37 @@ pub enum Followed {
 pub enum IndexChange {
     Added { descriptor: Descriptor },
     Updated { descriptor: Descriptor },
-    Removed { key: Key },
+    Removed { key: ConversationKey },
 }
 
-/// Names a conversation, wherever its file is.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
-pub struct Key {
-    pub(crate) harness: Harness,
-    pub(crate) session_id: String,
-}
-
-impl Key {
-    pub(crate) fn of(locator: &grid_transcripts::Locator) -> Self {
-        Self { harness: locator.harness, session_id: locator.session_id.clone() }
-    }
-}
-
-pub(crate) fn capabilities(has_execution_view: bool) -> Value {
-    let full = |name: &str| format!("{VERSION}.{name}");
-    let operations = METHODS.split_whitespace().map(operation);
+/// The reply to `capabilities`.
+pub(crate) fn capabilities(shows_execution_view: bool) -> Value {
+    let operations: Vec<_> = METHODS.iter().copied().map(operation_name).collect();
+    let methods: Vec<_> = METHODS.iter().copied().map(qualified).collect();
+    let notifications = [SESSION_EVENT, ACTIVITY_EVENT, INDEX_EVENT, RUNTIME_EVENT].map(qualified);
+    let client_capabilities: &[&str] = if shows_execution_view { &[EXECUTION_VIEW] } else { &[] };
     json!({
         "version": VERSION,
         "sdk": {
             "schema_version": "supercode.sdk.v1",
-            "operations": Vec::from_iter(operations),
+            "operations": operations,
             "error_codes": ["invalid_argument", "unsupported_action", "busy"],
             "opaque_events": true,
         },
-        "methods": Vec::from_iter(METHODS.split_whitespace().map(full)),
-        "notifications": NOTIFICATIONS.map(full),
+        "methods": methods,
+        "notifications": notifications,
         "harnesses": Harness::ALL,
         "capabilities": [EXECUTION_VIEW],
-        "client_capabilities": Vec::from_iter(has_execution_view.then_some(EXECUTION_VIEW)),
+        "client_capabilities": client_capabilities,
     })
 }
 
-/// A method's name without its group.
-pub(crate) fn operation(method: &str) -> &str {
-    method.split_once('.').map_or(method, |(_, rest)| rest)
+/// A method's name with the protocol's version before it.
+fn qualified(method: &str) -> String {
+    format!("{VERSION}.{method}")
+}
+
+/// A method's name without its group, such as `load` for `sessions.load`.
+pub(crate) fn operation_name(method: &str) -> &str {
+    method.split_once('.').map_or(method, |(_group, name)| name)
 }

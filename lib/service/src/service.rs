@@ -1,271 +1,212 @@
-//! Carrying out requests. Any number of threads may do so, while one polls for events.
+//! Carrying out requests. Any number of threads may do so, while one thread polls for notifications.
 
-use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
-use grid_model::{Code, Problem};
-use grid_station::Station;
+use anyhow::Result;
 use grid_sys::os::Notifier;
-use grid_transcripts::{
-    Catalog, Descriptor, Follower, Harness, Homes, Locator, Page, Query, Session, View,
-};
+use grid_transcripts::{Homes, Locator, Query};
 use serde_json::json;
 
-use crate::activity::Sample;
-use crate::owners::{Owners, Reach};
-use crate::reply::{self, EXECUTION_VIEW, Key};
-use crate::request::Fidelity;
-use crate::runtimes::{self, Connections, How};
-use crate::watch::{self, Activities, Follow, Index, Subscriptions};
-use crate::{Event, Found, Load, Reduce, Reply, Request, lock};
+use crate::conversations::Conversations;
+use crate::find;
+use crate::lock::lock;
+use crate::reply::{self, EXECUTION_VIEW, Notification, Reply};
+use crate::request::{Load, Open, Request};
+use crate::roots::Roots;
+use crate::runtimes::{self, OpenMode, Runtimes};
+use crate::subscriptions::{ActivityWatch, Follow, Index, Subscriptions};
 
-const KEEP_LAST: usize = 6;
-
-/// All that the service reads and writes.
-pub struct Roots {
-    /// Where the agents keep their transcripts, unless a request says otherwise.
-    pub homes: Homes,
-    /// Its own folder.
-    pub store: Option<PathBuf>,
-    pub station: Option<Station>,
-    /// Where runtimes keep their files when that station is not in use, or there is none.
-    pub apart: Option<Station>,
+/// The state that is kept for one client.
+pub struct Service<'a> {
+    conversations: Conversations<'a>,
+    runtimes: Runtimes<'a>,
+    /// A thread that holds this lock and another must take this one first.
+    subscriptions: Mutex<Subscriptions>,
+    notifier: Notifier,
 }
 
-impl Roots {
-    pub(crate) fn stations(&self) -> impl Iterator<Item = &Station> {
-        self.station.iter().chain(&self.apart)
+/// The lock on the subscriptions, which a request takes when it needs it and keeps until it has been
+/// answered.
+struct SubscriptionsLock<'a> {
+    mutex: &'a Mutex<Subscriptions>,
+    guard: Option<MutexGuard<'a, Subscriptions>>,
+}
+
+impl SubscriptionsLock<'_> {
+    fn lock(&mut self) -> &mut Subscriptions {
+        self.guard.get_or_insert_with(|| lock(self.mutex))
     }
 }
 
-pub(crate) fn no_store() -> Problem {
-    Code::BadUsage
-        .error("there is no folder to write in")
-        .hint("set HOME or XDG_STATE_HOME, or give --store")
-}
-
-pub struct Service<'a> {
-    pub(crate) roots: &'a Roots,
-    /// How often runtime state and activity are sampled.
-    pub(crate) interval: Duration,
-    pub(crate) notifier: Notifier,
-    pub(crate) connections: Mutex<Connections<'a>>,
-    /// Whoever takes this and another lock takes this first.
-    subscriptions: Mutex<Subscriptions>,
-    owners: Mutex<Owners<'a>>,
-    /// The last that was used, so that the next page reads only what has changed.
-    catalog: Mutex<Option<Catalog>>,
-    shows_views: AtomicBool,
-}
-
-type Held<'a> = Option<MutexGuard<'a, Subscriptions>>;
-
 impl<'a> Service<'a> {
+    /// `interval` is how often runtime state and activity are sampled.
     pub fn new(roots: &'a Roots, interval: Duration) -> Result<Self> {
         Ok(Self {
-            roots,
-            interval,
+            conversations: Conversations::new(roots),
+            runtimes: Runtimes::new(roots),
+            subscriptions: Mutex::new(Subscriptions::new(interval)),
             notifier: Notifier::new()?,
-            connections: Mutex::default(),
-            subscriptions: Mutex::default(),
-            owners: Mutex::new(Owners::of(roots.stations())),
-            catalog: Mutex::default(),
-            shows_views: AtomicBool::new(false),
         })
     }
 
-    /// Carries out a request. No event of a subscription that it makes, changes or ends is given
-    /// while `answer` runs, so a caller who passes both on keeps them in order.
+    /// Finds the latest conversation of a bead or of one of grid's sessions, or else the conversation
+    /// whose own id is, or starts with, `id`.
+    pub fn find(&self, id: &str) -> Result<Locator> {
+        find::find(&self.conversations, id)
+    }
+
+    /// Carries out a request, and passes the reply to `answer`.
+    ///
+    /// If the request makes, changes or ends a subscription, no notification is given while `answer`
+    /// runs. So a caller that forwards both replies and notifications keeps them in order.
     pub fn execute<T>(&self, request: Request, answer: impl FnOnce(Result<Reply>) -> T) -> T {
-        let mut held = None;
-        let answered = answer(self.reply(request, &mut held));
-        held.inspect(|_| self.notifier.wake());
+        let mut subscriptions = SubscriptionsLock { mutex: &self.subscriptions, guard: None };
+        let answered = answer(self.reply(request, &mut subscriptions));
+        if subscriptions.guard.is_some() {
+            self.wake();
+        }
         answered
     }
 
-    /// Gives the events that there are at `now`, and says how long there is no need to ask again.
-    /// Nothing is queued: what has happened while `emit` was slow is found by the next call.
+    /// Passes the notifications that are due at `now` to `emit`. Returns how long the caller may wait.
+    ///
+    /// Nothing is queued. What happens while `emit` is slow is found by the next call.
     pub fn poll(
         &self,
         now: Instant,
-        mut emit: impl FnMut(Event) -> Result<()>,
+        mut emit: impl FnMut(Notification) -> Result<()>,
     ) -> Result<Duration> {
-        lock(&self.subscriptions).poll(self, now, &mut emit)
+        let mut subscriptions = lock(&self.subscriptions);
+        subscriptions.poll(&self.conversations, &self.runtimes, &self.notifier, now, &mut emit)
     }
 
-    /// Returns when there may be events, or else after that time.
-    pub fn wait(&self, at_most: Duration) {
-        self.notifier.wait(at_most);
+    /// Blocks until there may be notifications, or until the timeout.
+    pub fn wait(&self, timeout: Duration) {
+        self.notifier.wait(timeout);
     }
 
-    fn reply<'s>(&'s self, request: Request, held: &mut Held<'s>) -> Result<Reply> {
-        let all = || lock(&self.subscriptions);
-        let removed = |removed| Reply::Removed { removed };
-        let mut open = |how, open| {
-            let (feed, opened) = self.open(how, &open)?;
-            held.insert(all()).feed(feed);
-            anyhow::Ok(Reply::Plain(opened))
-        };
-        Ok(match request {
-            Request::Capabilities { client_capabilities: asked } => {
-                let wants = asked.map(|asked| asked.iter().any(|name| name == EXECUTION_VIEW));
-                wants.inspect(|wants| self.shows_views.store(*wants, Ordering::Relaxed));
-                Reply::Plain(reply::capabilities(self.shows_views.load(Ordering::Relaxed)))
+    /// Makes [`wait`](Self::wait) return.
+    pub(crate) fn wake(&self) {
+        self.notifier.wake();
+    }
+
+    /// Stops the agents that this service has started, and starts no more.
+    pub(crate) fn shut_down(&self) -> Result<()> {
+        self.runtimes.shut_down()
+    }
+
+    fn reply(&self, request: Request, subscriptions: &mut SubscriptionsLock) -> Result<Reply> {
+        let Self { conversations, runtimes, .. } = self;
+        match request {
+            Request::Capabilities { client_capabilities } => {
+                Ok(self.capabilities(client_capabilities))
             }
-            Request::Discover(query) => self.discover(&query)?,
-            Request::Load(load) => self.load(load)?,
-            Request::Reduce(reduce) => self.reduce(&reduce)?,
-            Request::Follow(load) => {
-                let (follower, initial) = Follower::start(&load.locator, load.view()?)?;
-                let (follow, initial) = Follow::new(self, follower, initial);
-                Reply::Following { subscription: held.insert(all()).follow(follow)?, initial }
-            }
+            Request::Discover(query) => conversations.discover(&query),
+            Request::Load(load) => conversations.load(&load),
+            Request::Reduce(reduce) => conversations.reduce(&reduce),
+
+            Request::Follow(load) => self.follow(&load, subscriptions),
             Request::WatchActivity { locators, homes } => {
-                watch::check_rows("locators", locators.len())?;
-                let homes = homes.unwrap_or_default().or(&self.roots.homes);
-                let mut sample = self.sample(Reach::All, locators.iter().map(Key::of));
-                let initial: Vec<_> =
-                    locators.iter().map(|one| sample.activity(Key::of(one), &homes)).collect();
-                let activities = Activities { homes, told: initial.clone() };
-                Reply::Activities {
-                    subscription: held.insert(all()).activities(activities)?,
-                    initial,
-                }
+                self.watch_activity(&locators, homes, subscriptions)
             }
-            Request::WatchIndex(query) => {
-                let (index, initial) = Index::new(self, query)?;
-                let subscription = held.insert(all()).index(index)?;
-                Reply::Index { subscription, revision: 1, initial, receipt: None }
+            Request::WatchIndex(query) => self.watch_index(query, subscriptions),
+            Request::ResizeIndex(resize) => {
+                subscriptions.lock().resize_index(conversations, resize)
             }
-            Request::ResizeIndex(resize) => held.insert(all()).resize(self, resize)?,
             Request::Unfollow { subscription } => {
-                removed(held.insert(all()).unfollow(&subscription))
+                Ok(Reply::Removed { removed: subscriptions.lock().remove_follow(&subscription) })
             }
             Request::UnwatchActivity { subscription } => {
-                removed(held.insert(all()).end_activities(&subscription))
+                Ok(Reply::Removed { removed: subscriptions.lock().remove_activity(&subscription) })
             }
             Request::UnwatchIndex { subscription } => {
-                removed(held.insert(all()).end_index(&subscription))
+                Ok(Reply::Removed { removed: subscriptions.lock().remove_index(&subscription) })
             }
-            Request::RuntimeCapabilities(open) => Reply::Plain(runtimes::capabilities(&open)?),
-            Request::Start(given) => open(How::Start, given)?,
-            Request::Resume(given) => open(How::Resume, given)?,
-            Request::Join(given) => open(How::Join, given)?,
+
+            Request::RuntimeCapabilities(open) => runtimes::capabilities(&open).map(Reply::Plain),
+            Request::Start(open) => self.open(OpenMode::Start, &open, subscriptions),
+            Request::Resume(open) => self.open(OpenMode::Resume, &open, subscriptions),
+            Request::Join(open) => self.open(OpenMode::Join, &open, subscriptions),
             Request::SendInput { connection, text, image_urls } => {
-                Reply::Plain(self.send_input(&connection, text, &image_urls.unwrap_or_default())?)
+                let images = image_urls.unwrap_or_default();
+                runtimes.send_input(&connection, text, &images).map(Reply::Plain)
             }
-            Request::Steer { connection, text } => Reply::Plain(self.steer(&connection, text)?),
-            Request::Interrupt { connection } => Reply::Plain(self.interrupt(&connection)?),
+            Request::Steer { connection, text } => {
+                runtimes.steer(&connection, text).map(Reply::Plain)
+            }
+            Request::Interrupt { connection } => runtimes.interrupt(&connection).map(Reply::Plain),
             Request::Respond { connection, request_id, response } => {
-                Reply::Plain(self.respond(&connection, &request_id, &response)?)
+                runtimes.respond(&connection, &request_id, &response).map(Reply::Plain)
             }
             Request::Close { connection, runtime_id } => {
-                let (name, is_own) = self.closing(connection, runtime_id)?;
-                self.disconnect(&name)?;
-                // An agent that has been stopped still has its last events.
-                if !is_own {
-                    held.insert(all()).end_feed(&name);
-                }
-                Reply::Plain(json!({ "closed": true }))
+                self.close(connection, runtime_id, subscriptions)
             }
             Request::Approvals { harness, session } => {
-                Reply::Plain(self.approvals(harness, session.as_deref())?)
+                runtimes.list_approvals(harness, session.as_deref()).map(Reply::Plain)
             }
             Request::Resolve { id, decision, option_id } => {
-                Reply::Plain(self.resolve(&id, [decision, option_id])?)
+                runtimes.resolve_approval(&id, decision, option_id).map(Reply::Plain)
             }
-        })
-    }
-
-    /// A page of what is there now, and how much could not be read.
-    pub(crate) fn page(&self, query: &Query) -> Result<(Page, usize)> {
-        let fresh = query.catalog(&self.roots.homes);
-        let mut catalog =
-            lock(&self.catalog).take().filter(|known| known.is_like(&fresh)).unwrap_or(fresh);
-        catalog.scan(|_| ());
-        let (page, unreadable) = (query.page(&catalog), catalog.unreadable());
-        *lock(&self.catalog) = Some(catalog);
-        Ok((page?, unreadable))
-    }
-
-    fn discover(&self, query: &Query) -> Result<Reply> {
-        let (Page { mut sessions, next_cursor, receipt }, unreadable) = self.page(query)?;
-        self.name_beads(&mut sessions);
-        let homes = query.homes.clone().unwrap_or_default().or(&self.roots.homes);
-        let mut sample = self.sample(Reach::Open, sessions.iter().map(|one| Key::of(&one.locator)));
-        let found = |descriptor: Descriptor| Found {
-            activity: sample.activity(Key::of(&descriptor.locator), &homes),
-            descriptor,
-        };
-        let (sessions, receipt) =
-            (sessions.into_iter().map(found).collect(), query.search_previews.then_some(receipt));
-        Ok(Reply::Discovered { sessions, next_cursor, receipt, unreadable })
-    }
-
-    fn load(&self, load: Load) -> Result<Reply> {
-        let harness = load.locator.harness;
-        if let Some(options) = load.options {
-            let mut windowed = Box::new(grid_transcripts::load_window(&load.locator, options)?);
-            self.name_bead(harness, &mut windowed.session);
-            return Ok(Reply::Windowed(windowed));
-        }
-        let mut session = Box::new(grid_transcripts::load(&load.locator, load.view()?)?);
-        self.name_bead(harness, &mut session);
-        Ok(Reply::Loaded { session })
-    }
-
-    fn reduce(&self, Reduce { locator, target_harness, keep_last }: &Reduce) -> Result<Reply> {
-        let (keep_last, dir) = (
-            keep_last.unwrap_or(KEEP_LAST),
-            self.roots.store.as_ref().ok_or_else(no_store)?.join("reductions"),
-        );
-        let mut reduced =
-            Box::new(grid_transcripts::reduce(locator, *target_harness, keep_last, &dir)?);
-        self.name_bead(locator.harness, &mut reduced.session);
-        Ok(Reply::Reduced(reduced))
-    }
-
-    fn owners(&self, reach: Reach) -> MutexGuard<'_, Owners<'a>> {
-        let mut owners = lock(&self.owners);
-        owners.learn(reach);
-        owners
-    }
-
-    pub(crate) fn sample(&self, reach: Reach, keys: impl Iterator<Item = Key>) -> Sample {
-        Sample::take(&mut self.owners(reach), keys, self.shows_views.load(Ordering::Relaxed))
-    }
-
-    pub(crate) fn name_bead(&self, harness: Harness, session: &mut Session) {
-        session.bead = self.owners(Reach::All).bead(harness, &session.session_id);
-    }
-
-    /// A subagent has its parent's.
-    pub(crate) fn name_beads(&self, sessions: &mut [Descriptor]) {
-        let owners = self.owners(Reach::All);
-        for Descriptor {
-            locator: Locator { harness, session_id, .. },
-            parent_session_id,
-            bead,
-            ..
-        } in sessions
-        {
-            *bead = owners.bead(*harness, parent_session_id.as_ref().unwrap_or(session_id));
         }
     }
-}
 
-impl Load {
-    fn view(&self) -> Result<View> {
-        if self.fidelity != Fidelity::Semantic {
-            bail!(
-                Code::Unsupported
-                    .error("only the fidelity semantic is given")
-                    .hint("the locator names the file itself")
-            );
+    fn capabilities(&self, client_capabilities: Option<Vec<String>>) -> Reply {
+        if let Some(names) = client_capabilities {
+            let is_wanted = names.iter().any(|name| name == EXECUTION_VIEW);
+            self.conversations.set_shows_execution_view(is_wanted);
         }
-        Ok(self.view.unwrap_or(View::WHOLE))
+        Reply::Plain(reply::capabilities(self.conversations.shows_execution_view()))
+    }
+
+    fn follow(&self, load: &Load, subscriptions: &mut SubscriptionsLock) -> Result<Reply> {
+        let (follow, initial) = Follow::start(&self.conversations, load)?;
+        let subscription = subscriptions.lock().add_follow(follow)?;
+        Ok(Reply::Following { subscription, initial })
+    }
+
+    fn watch_activity(
+        &self,
+        locators: &[Locator],
+        homes: Option<Homes>,
+        subscriptions: &mut SubscriptionsLock,
+    ) -> Result<Reply> {
+        let (watch, initial) = ActivityWatch::start(&self.conversations, locators, homes)?;
+        let subscription = subscriptions.lock().add_activity(watch)?;
+        Ok(Reply::Activities { subscription, initial })
+    }
+
+    fn watch_index(&self, query: Query, subscriptions: &mut SubscriptionsLock) -> Result<Reply> {
+        let (index, initial) = Index::start(&self.conversations, query)?;
+        let revision = index.revision();
+        let subscription = subscriptions.lock().add_index(index)?;
+        Ok(Reply::Index { subscription, revision, initial, receipt: None })
+    }
+
+    fn open(
+        &self,
+        mode: OpenMode,
+        open: &Open,
+        subscriptions: &mut SubscriptionsLock,
+    ) -> Result<Reply> {
+        let (feed, description) = self.runtimes.open(&self.conversations, mode, open)?;
+        subscriptions.lock().add_feed(feed);
+        Ok(Reply::Plain(description))
+    }
+
+    fn close(
+        &self,
+        connection: Option<String>,
+        runtime_id: Option<String>,
+        subscriptions: &mut SubscriptionsLock,
+    ) -> Result<Reply> {
+        let name = self.runtimes.connection_name(connection, runtime_id)?;
+        let owns_agent = self.runtimes.owns_agent(&name)?;
+        self.runtimes.disconnect(&name)?;
+        // The feed of an agent that has been stopped stays, to send its last events, and ends itself.
+        if !owns_agent {
+            subscriptions.lock().remove_feed(&name);
+        }
+        Ok(Reply::Plain(json!({ "closed": true })))
     }
 }
