@@ -8,11 +8,13 @@ use grid_model::{Code, Problem, text, time};
 use grid_station::Station;
 use jiff::Timestamp;
 
-use crate::args::Asked;
+use crate::args::MeantApproval;
+use crate::session::print_reply;
 
-fn meant(tool: &Tool, station: &Station, id: Option<&str>) -> Result<Vec<Question>> {
+/// The questions that wait, or only those that the id of an approval, a bead or a session names.
+fn questions_named(tool: &Tool, station: &Station, id: Option<&str>) -> Result<Vec<Question>> {
     let mut all = grid_control::questions(station, |session, error| {
-        tool.complain(session.as_str(), &Problem::of(&error))
+        tool.complain(session.as_str(), &Problem::of(&error));
     })?;
     all.retain(|question| id.is_none_or(|id| question.is_meant_by(id)));
     Ok(all)
@@ -24,7 +26,7 @@ pub(crate) fn list(
     id: Option<String>,
     listing: Listing,
 ) -> Result<()> {
-    let rows = meant(tool, station, id.as_deref())?.into_iter().map(|question| {
+    let rows = questions_named(tool, station, id.as_deref())?.into_iter().map(|question| {
         let Question { approval, bead_id, .. } = &question;
         let left = time::roughly(time::since(Timestamp::now(), approval.deadline));
         // What is approved must be seen whole, and a line break in a command matters.
@@ -39,23 +41,25 @@ pub(crate) fn list(
 pub(crate) fn answer(
     tool: &Tool,
     station: &Station,
-    asked: Asked,
+    meant: MeantApproval,
     decision: Decision,
     reason: Option<String>,
 ) -> Result<()> {
-    let mut question = match &meant(tool, station, Some(&asked.id))?[..] {
+    let mut question = match &questions_named(tool, station, Some(&meant.id))?[..] {
         [one] => one.clone(),
         [] => bail!(
-            Code::NotPending.error(format!("nothing waits for an answer as {}", asked.id)).hint(
+            Code::NotPending.error(format!("nothing waits for an answer as {}", meant.id)).hint(
                 "it may have been answered or withdrawn; `grid-task approvals` lists what waits"
             )
         ),
         several => bail!(
             Code::BadUsage
-                .error(format!("{} has {} approvals", asked.id, several.len()))
+                .error(format!("{} has {} approvals", meant.id, several.len()))
                 .hint("name one from `grid-task approvals`")
         ),
     };
-    question.approval.generation = asked.generation.unwrap_or(question.approval.generation);
-    crate::report(tool, station, &question.attempt, question.answer(station, decision, reason))
+    if let Some(generation) = meant.generation {
+        question.approval.generation = generation;
+    }
+    print_reply(tool, station, &question.attempt, question.answer(station, decision, reason))
 }

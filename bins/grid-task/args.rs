@@ -2,7 +2,7 @@
 
 use clap::Parser;
 use grid_cli::Listing;
-use grid_mailbox::{Context, OperationId};
+use grid_mailbox::{ContextSize, OperationId};
 
 /// Talk to a running session through request files
 ///
@@ -58,7 +58,7 @@ pub(crate) enum Args {
         #[command(flatten)]
         target: Target,
         #[command(flatten)]
-        binding: Binding,
+        conversation: Conversation,
     },
     /// List the tool calls that wait for a person, oldest first
     Approvals {
@@ -69,11 +69,11 @@ pub(crate) enum Args {
         listing: Listing,
     },
     /// Let a tool call go ahead
-    Approve(Asked),
+    Approve(MeantApproval),
     /// Refuse a tool call
     Deny {
         #[command(flatten)]
-        asked: Asked,
+        approval: MeantApproval,
         /// Tell the agent why
         #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
         reason: Option<String>,
@@ -93,20 +93,21 @@ pub(crate) enum Args {
         #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
         text: Option<String>,
         /// Pass on the latest N exchanges of the parent's conversation, or `all`
-        #[arg(long, value_name = "N", default_value = "0", value_parser = context)]
-        context: Context,
+        #[arg(long, value_name = "N", default_value = "0", value_parser = parse_context)]
+        context: ContextSize,
         #[command(flatten)]
-        binding: Binding,
+        conversation: Conversation,
         /// Wait for the child's result
         #[arg(long)]
         wait: bool,
     },
 }
 
-fn context(word: &str) -> Result<Context, &'static str> {
-    if word == "all" { Ok(u32::MAX) } else { word.parse() }
-        .map(Context)
-        .map_err(|_| "give a number, or `all`")
+fn parse_context(word: &str) -> Result<ContextSize, &'static str> {
+    if word == "all" {
+        return Ok(ContextSize(u32::MAX));
+    }
+    word.parse().map(ContextSize).map_err(|_| "give a number, or `all`")
 }
 
 #[derive(clap::Args)]
@@ -138,14 +139,14 @@ impl Target {
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Binding {
+pub(crate) struct Conversation {
     /// The parent's conversation that a child belongs to; by default its present one
     #[arg(long, value_name = "ID")]
     pub(crate) agent_session: Option<String>,
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Asked {
+pub(crate) struct MeantApproval {
     /// The approval, or a bead or session that has just one
     #[arg(value_name = "ID")]
     pub(crate) id: String,

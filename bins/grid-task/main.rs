@@ -2,16 +2,17 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use grid_cli::Tool;
-use grid_control::{Detail, attempt_of, job_for, with_attempt};
 use grid_mailbox::{Decision, Fork, Operation, OperationId, OperationState};
-use grid_model::{Code, Problem};
+use grid_model::Code;
 use grid_runtime::{Attempt, ObserveOptions, PendingRequest, Reply};
 use grid_station::Station;
 
 mod approvals;
 mod args;
+mod session;
 
 use args::Args;
+use session::{find_attempt, print_reply};
 
 fn main() -> ExitCode {
     grid_cli::main(run)
@@ -19,131 +20,109 @@ fn main() -> ExitCode {
 
 fn run(args: Args, tool: &Tool) -> Result<()> {
     let station = &Station::open_from_any_host(tool.invocation.clone())?;
-    let on = |id, act: &dyn Fn(&Attempt) -> Result<Reply>| {
-        let attempt = session(station, id)?;
-        report(tool, station, &attempt, act(&attempt))
-    };
     match args {
         Args::Submit { message, wait } => {
             let body = Operation::Submit { text: tool.message(message.text)? };
-            on(Some(message.id), &|attempt| {
-                attempt.request(message.operation.clone(), body.clone())?.until(|_| !wait)
+            ask(tool, station, Some(message.id), |attempt| {
+                attempt.request(message.operation, body)?.until(|_| !wait)
             })
         }
         Args::Steer(message) => {
             let body = Operation::Steer { text: tool.message(message.text)? };
-            on(Some(message.id), &|attempt| {
-                attempt.request(message.operation.clone(), body.clone())?.result()
+            ask(tool, station, Some(message.id), |attempt| {
+                attempt.request(message.operation, body)?.result()
             })
         }
-        Args::Close { id } => {
-            on(Some(id), &|attempt| attempt.request(None, Operation::Close)?.result())
-        }
-        Args::Cancel { id, target, binding } => {
-            let target = target.id();
-            on(id, &|attempt| {
-                let agent_session =
-                    binding.agent_session.clone().or_else(|| attempt.conversation());
-                attempt
-                    .request(
-                        None,
-                        target.clone().map_or(Operation::Interrupt, |target| Operation::Cancel {
-                            target,
-                            agent_session,
-                        }),
-                    )?
-                    .result()
-            })
-        }
-        Args::Fork { id, label, text: task, context, binding, wait } => {
-            let (operation, text) = (OperationId::of_fork(&label)?, tool.message(task)?);
-            on(id, &|attempt| {
-                let agent_session =
-                    binding.agent_session.clone().or_else(|| attempt.conversation());
-                let fork =
-                    Fork { label: label.clone(), text: text.clone(), context, agent_session };
-                let pending = attempt.request(Some(operation.clone()), Operation::Fork(fork))?;
-                match pending.until(|open| open.state >= OperationState::Prepared)? {
-                    Reply::Open(_) if wait => {
-                        lend(station, attempt, &operation).and_then(|_lent| pending.result())
-                    }
-                    reply => Ok(reply),
+        Args::Close { id } => ask(tool, station, Some(id), |attempt| {
+            attempt.request(None, Operation::Close)?.result()
+        }),
+        Args::Cancel { id, target, conversation } => ask(tool, station, id, |attempt| {
+            let agent_session = conversation.agent_session.or_else(|| attempt.conversation());
+            let body = match target.id() {
+                Some(target) => Operation::Cancel { target, agent_session },
+                None => Operation::Interrupt,
+            };
+            attempt.request(None, body)?.result()
+        }),
+        Args::Fork { id, label, text, context, conversation, wait } => {
+            let operation = OperationId::of_fork(&label)?;
+            let text = tool.message(text)?;
+            ask(tool, station, id, |attempt| {
+                let agent_session = conversation.agent_session.or_else(|| attempt.conversation());
+                let body = Operation::Fork(Fork { label, text, context, agent_session });
+                let pending = attempt.request(Some(operation.clone()), body)?;
+                let reply = pending.until(|open| open.state >= OperationState::Prepared)?;
+                if wait && matches!(reply, Reply::Open(_)) {
+                    let _loan = lend_slot(station, attempt, &operation)?;
+                    return pending.result();
                 }
+                Ok(reply)
             })
         }
         Args::Observe { id, target, after, follow } => {
-            let (attempt, interest) = (
-                session(station, id)?,
-                ObserveOptions { operation: target.id(), after, follows: follow },
-            );
-            if follow && interest.operation.is_none() && is_own(station, &attempt)? {
-                bail!(
-                    Code::BadUsage
-                        .error("an agent would follow its own session for ever")
-                        .hint("name a child with --label")
-                );
-            }
-            let _lent = interest
-                .operation
-                .as_ref()
-                .filter(|_| follow)
-                .map(|id| lend(station, &attempt, id))
-                .transpose()?;
-            let reply = attempt.observe(&interest, |line| tool.print(&line))?;
-            reply
-                .and_then(|reply| reply.problem())
-                .filter(|_| follow)
-                .map_or(Ok(()), |problem| bail!(problem))
+            let options = ObserveOptions { operation: target.id(), after, follows: follow };
+            observe(tool, station, &find_attempt(station, id)?, &options)
         }
         Args::Approvals { id, listing } => approvals::list(tool, station, id, listing),
-        Args::Approve(asked) => approvals::answer(tool, station, asked, Decision::Allow, None),
-        Args::Deny { asked, reason } => {
-            approvals::answer(tool, station, asked, Decision::Deny, reason)
+        Args::Approve(meant) => approvals::answer(tool, station, meant, Decision::Allow, None),
+        Args::Deny { approval, reason } => {
+            approvals::answer(tool, station, approval, Decision::Deny, reason)
         }
     }
 }
 
-fn session(station: &Station, id: Option<String>) -> Result<Attempt> {
-    match id {
-        Some(id) => attempt_of(station, &job_for(station, &id.parse()?, Detail::Noted)?),
-        None => Ok(Attempt::own(station)?
-            .ok_or_else(|| Code::BadUsage.error("name a bead or a session"))?),
-    }
+/// Makes a request of the session that `id` names, and prints that session's job with the reply.
+fn ask(
+    tool: &Tool,
+    station: &Station,
+    id: Option<String>,
+    request: impl FnOnce(&Attempt) -> Result<Reply>,
+) -> Result<()> {
+    let attempt = find_attempt(station, id)?;
+    print_reply(tool, station, &attempt, request(&attempt))
 }
 
-/// An agent that waits for its own child lends it its slot, for as long as this request is held.
-fn lend<'a>(
+fn observe(
+    tool: &Tool,
+    station: &Station,
+    attempt: &Attempt,
+    options: &ObserveOptions,
+) -> Result<()> {
+    let print = |line| tool.print(&line);
+    if !options.follows {
+        attempt.observe(options, print)?;
+        return Ok(());
+    }
+    let _loan = match &options.operation {
+        Some(target) => lend_slot(station, attempt, target)?,
+        None if is_own(station, attempt)? => bail!(
+            Code::BadUsage
+                .error("an agent would follow its own session for ever")
+                .hint("name a child with --label")
+        ),
+        None => None,
+    };
+    if let Some(reply) = attempt.observe(options, print)?
+        && let Some(problem) = reply.problem()
+    {
+        bail!(problem);
+    }
+    Ok(())
+}
+
+/// An agent that waits for its own child lends the child its slot, until the returned request is dropped.
+fn lend_slot<'a>(
     station: &Station,
     attempt: &'a Attempt,
     target: &OperationId,
 ) -> Result<Option<PendingRequest<'a>>> {
-    let wait = || attempt.request(None, Operation::Await { target: target.clone() });
-    is_own(station, attempt)?.then(wait).transpose()
+    if !is_own(station, attempt)? {
+        return Ok(None);
+    }
+    Ok(Some(attempt.request(None, Operation::Await { target: target.clone() })?))
 }
 
+/// Whether this process is part of the attempt.
 fn is_own(station: &Station, attempt: &Attempt) -> Result<bool> {
     Ok(Attempt::of_env(&station.env)?.is_some_and(|own| own.id() == attempt.id()))
-}
-
-fn report(tool: &Tool, station: &Station, attempt: &Attempt, reply: Result<Reply>) -> Result<()> {
-    let mut job = job_for(station, attempt.session(), Detail::Noted)?;
-    with_attempt(&mut job, attempt)?;
-    if let Ok(task) = reply.as_ref().map(Reply::record) {
-        if task["in_advance"] == true {
-            tool.say(&format!(
-                "there is no operation {} yet; if one comes, it is not begun",
-                task["target"]
-            ));
-        }
-        if task["child"]["left_out"][0].is_string() {
-            tool.say(&format!("the child lacks the changes within {}", task["child"]["left_out"]));
-        }
-        job.set_key("task", &task);
-    }
-    if let Some(problem) =
-        reply.map_or_else(|error| Some(Problem::of(&error)), |reply| reply.problem())
-    {
-        tool.fail(&mut job, attempt.with_hint(problem));
-    }
-    tool.emit(&job)
 }

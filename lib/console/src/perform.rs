@@ -4,7 +4,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
 use grid_control::{Question, Task};
-use grid_mailbox::{Approval, Decision, Operation, OperationId};
+use grid_mailbox::{Approval, Decision, Operation, OperationId, Outcome};
 use grid_model::Code;
 use grid_runtime::{Attempt, Halt, Reply};
 use grid_station::Station;
@@ -71,7 +71,7 @@ fn send(station: &Station, message: &Message) -> Result<&'static str> {
 fn cancel_turn(station: &Station, target: &Target, turn: &OperationId) -> Result<&'static str> {
     let cancel = Operation::Cancel { target: turn.clone(), agent_session: None };
     let reply = request(station, target, cancel)?;
-    if reply.record()["target_outcome"] == "cancelled" {
+    if matches!(reply, Reply::Ended(answer) if answer.target_outcome == Some(Outcome::Cancelled)) {
         Ok("The turn is cancelled.")
     } else {
         Ok("That turn had already ended.")

@@ -1,16 +1,23 @@
 //! Request files to a session's owner, and the result files that answer them.
 //!
-//! Clients use [`Mailbox`] and write nothing but requests. The owner keeps a [`MailboxServer`], which writes
-//! all else. `docs/mailbox.md` has the dialect.
+//! Clients use [`Mailbox`] and write nothing but requests. The owner, which is the session's
+//! supervisor, keeps a [`MailboxServer`] that writes every other file. `docs/mailbox.md` has the formats.
 
 mod answer;
-mod desk;
+mod event;
 mod files;
 mod journal;
+mod operation;
 mod request;
+mod server;
 
-pub use answer::{Answer, Outcome};
-pub use desk::{Act, Input, MailboxServer, Terms};
-pub use files::{Approval, Mailbox, Open, OperationState, Ticket};
+pub use answer::{Answer, OperationReport, Outcome};
+pub use event::{ApprovalEnd, EventKind, JournalEvent};
+pub use files::{Mailbox, PostedRequest};
 pub use journal::{Journal, JournalReader};
-pub use request::{Call, Context, Decision, Fork, Hook, Operation, OperationId, Request, Stage};
+pub use operation::{Approval, ChildTask, OpenOperation, OperationState, OperationSummary};
+pub use request::{
+    Call, ContextSize, Decision, Fork, Hook, HookStage, Operation, OperationId, OperationKind,
+    Request,
+};
+pub use server::{Action, Conversation, InputKind, MailboxServer, ServerConfig};

@@ -17,11 +17,12 @@ const ID_BYTES: usize = 128;
 pub struct OperationId(String);
 
 impl OperationId {
-    /// A later one sorts after an earlier one, to the millisecond.
+    /// A new id. Later ids sort after earlier ones, to the millisecond.
     pub fn generate() -> Self {
         Self(Ulid::generate().to_string())
     }
 
+    /// The id of the fork that makes the child with this label.
     pub fn of_fork(label: &str) -> Result<Self, Problem> {
         label.parse::<Self>().and_then(|label| format!("fork-{label}").parse())
     }
@@ -71,16 +72,17 @@ impl fmt::Display for OperationId {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "op", rename_all = "snake_case")]
 pub enum Operation {
-    /// Give the agent this text, once it has finished with earlier ones.
+    /// Give the agent this text, once it has finished with earlier texts.
     Submit {
         text: String,
     },
-    /// Give it text within the turn that is under way.
+    /// Give the agent text within the turn that is under way.
     Steer {
         text: String,
     },
-    /// Cancel that turn or, where there are no turns, do what Ctrl-C would.
+    /// Cancel the present turn or, where there are no turns, do what Ctrl-C would.
     Interrupt,
+    /// Cancel another operation.
     Cancel {
         target: OperationId,
         agent_session: Option<String>,
@@ -89,6 +91,7 @@ pub enum Operation {
     Close,
     /// End the agent and all that it started.
     Stop,
+    /// Allow or deny a tool call that waits for a person.
     Answer {
         approval: String,
         generation: u64,
@@ -113,10 +116,10 @@ pub enum Decision {
 /// What an agent's hook reports.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Hook {
-    pub stage: Stage,
+    pub stage: HookStage,
     #[serde(flatten)]
     pub call: Call,
-    /// The start of what the tool gave.
+    /// The start of the tool's output.
     #[serde(default)]
     pub output: String,
     pub agent_session: Option<String>,
@@ -125,12 +128,12 @@ pub struct Hook {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Stage {
+pub enum HookStage {
     /// The tool runs only if the answer lets it.
     Before,
     After,
     Failed,
-    /// It is about no tool.
+    /// The hook is about no tool.
     Other,
 }
 
@@ -138,7 +141,7 @@ pub enum Stage {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Call {
-    /// The agent's own id for it.
+    /// The agent's own id for the call.
     pub call: String,
     pub tool: String,
     /// The command, path or address that rules are matched with.
@@ -146,37 +149,62 @@ pub struct Call {
     pub input: Value,
 }
 
+/// A request for a child task.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Fork {
     pub label: String,
     pub text: String,
     #[serde(default)]
-    pub context: Context,
+    pub context: ContextSize,
     /// The parent's conversation.
     pub agent_session: Option<String>,
 }
 
 /// How many of its parent's latest exchanges a child begins with.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Context(pub u32);
+pub struct ContextSize(pub u32);
+
+/// The `op` of an [`Operation`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OperationKind {
+    Submit,
+    Steer,
+    Interrupt,
+    Cancel,
+    Close,
+    Stop,
+    Answer,
+    Hook,
+    Fork,
+    Await,
+}
+
+impl OperationKind {
+    /// Whether the operation means nothing once its client has gone, and so need not outlast a
+    /// power cut.
+    pub(crate) fn is_transient(self) -> bool {
+        matches!(self, Self::Hook | Self::Await)
+    }
+}
 
 impl Operation {
-    pub fn name(&self) -> &'static str {
+    pub fn kind(&self) -> OperationKind {
         match self {
-            Self::Submit { .. } => "submit",
-            Self::Steer { .. } => "steer",
-            Self::Interrupt => "interrupt",
-            Self::Cancel { .. } => "cancel",
-            Self::Close => "close",
-            Self::Stop => "stop",
-            Self::Answer { .. } => "answer",
-            Self::Hook(_) => "hook",
-            Self::Fork(_) => "fork",
-            Self::Await { .. } => "await",
+            Self::Submit { .. } => OperationKind::Submit,
+            Self::Steer { .. } => OperationKind::Steer,
+            Self::Interrupt => OperationKind::Interrupt,
+            Self::Cancel { .. } => OperationKind::Cancel,
+            Self::Close => OperationKind::Close,
+            Self::Stop => OperationKind::Stop,
+            Self::Answer { .. } => OperationKind::Answer,
+            Self::Hook(_) => OperationKind::Hook,
+            Self::Fork(_) => OperationKind::Fork,
+            Self::Await { .. } => OperationKind::Await,
         }
     }
 
-    /// The same for equal bodies, however their files were spaced or ordered.
+    /// A hash that is the same for equal bodies, however their files were spaced or ordered.
     pub fn digest(&self) -> String {
         let mut body = serde_json::json!(self);
         body.sort_all_objects();
@@ -194,7 +222,7 @@ pub struct Request {
     #[schemars(extend("const" = 1))]
     pub(crate) v: u8,
     pub(crate) token: String,
-    /// Without it, the file's name.
+    /// The operation's id. By default it is the file's name.
     pub(crate) operation: Option<OperationId>,
     /// Whether the client keeps the file locked for as long as it wants an answer.
     #[serde(default)]

@@ -9,11 +9,12 @@ use grid_control::dispatch::Planned;
 use grid_control::status::{Execution, Publication};
 use grid_control::{Hold, Standing};
 use grid_git::Overview;
+use grid_mailbox::OperationReport;
 use grid_model::report::{Exit, JobError, Land, Pr, Reap, Session, Usage};
 use grid_model::{Bead, BeadId};
 use schemars::JsonSchema;
 
-use crate::{Version, mailbox};
+use crate::Version;
 
 /// A job as the tools print it. Each tool adds its own key, and passes all others on.
 #[derive(JsonSchema)]
@@ -34,7 +35,7 @@ pub(crate) struct Job {
     execution: Execution,
     spend: Spend,
     publication: Publication,
-    task: Task,
+    task: OperationReport,
     /// The last lines of output, from `grid-spawn peek`.
     peek: Vec<String>,
     /// The salvage that `grid-worktree restore` brought back.
@@ -77,12 +78,4 @@ struct Spend {
 enum Binding {
     Tokens,
     UsdAndTokens,
-}
-
-/// An operation's result, or else its state.
-#[derive(JsonSchema)]
-#[serde(untagged)]
-enum Task {
-    Ended(Box<mailbox::Answer>),
-    Open(Box<mailbox::Progress>),
 }

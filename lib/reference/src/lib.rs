@@ -2,7 +2,6 @@
 
 mod doc_pages;
 mod job;
-mod mailbox;
 mod markdown;
 mod settings;
 mod tool_page;
@@ -12,6 +11,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use grid_mailbox::{Answer, Approval, JournalEvent, OpenOperation, Request};
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema};
 
@@ -21,11 +21,11 @@ pub fn files(root: &Path) -> Result<Vec<(String, String)>> {
     let request = SchemaSettings::draft2020_12().into_generator();
     let schemas = [
         ("job", written::<job::Job>()),
-        ("mailbox-request", request.into_root_schema_for::<grid_mailbox::Request>()),
-        ("mailbox-result", written::<mailbox::File<mailbox::Answer>>()),
-        ("mailbox-operation", written::<mailbox::File<grid_mailbox::Open>>()),
-        ("mailbox-approval", written::<mailbox::File<grid_mailbox::Approval>>()),
-        ("mailbox-event", written::<mailbox::File<mailbox::Event>>()),
+        ("mailbox-request", request.into_root_schema_for::<Request>()),
+        ("mailbox-result", written::<StoredFile<Answer>>()),
+        ("mailbox-operation", written::<StoredFile<OpenOperation>>()),
+        ("mailbox-approval", written::<StoredFile<Approval>>()),
+        ("mailbox-event", written::<JournalEvent>()),
         ("grid.toml", settings::schema(&read("docs/settings.md")?)),
     ];
     let tools = tools::commands();
@@ -54,6 +54,15 @@ fn optional_but(required: &[&str]) -> impl Fn(&mut Schema) {
     move |schema| {
         schema.insert("required".into(), required.into());
     }
+}
+
+// The shape of a state file: the store adds the version to the value. Only its schema is used.
+#[derive(JsonSchema)]
+struct StoredFile<T> {
+    #[serde(rename = "v")]
+    _version: Version,
+    #[serde(flatten)]
+    _content: T,
 }
 
 /// The `v` of every record and file.

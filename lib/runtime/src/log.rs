@@ -1,7 +1,7 @@
 //! An attempt's output on disk, under a cap that keeps its head and its tail.
 //!
-//! The output lies in files named `output.<offset of their first byte>`. The first holds half of the
-//! cap. Each later one holds a quarter, and only the last two of those are kept.
+//! The output lies in segments, named `output.<offset of their first byte>`. The first holds half of
+//! the cap. Each later one holds a quarter, and only the last two of those are kept.
 
 use std::collections::VecDeque;
 use std::fs::{self, File};
@@ -17,7 +17,7 @@ use jiff::Timestamp;
 const LINE_BYTES: usize = 1 << 20;
 const HEAD_BYTES: usize = 2000;
 
-fn segment(dir: &Path, offset: u64) -> PathBuf {
+fn segment_path(dir: &Path, offset: u64) -> PathBuf {
     dir.join(format!("output.{offset}"))
 }
 
@@ -33,9 +33,16 @@ pub(crate) struct Writer {
     dir: PathBuf,
     cap: u64,
     written: u64,
-    /// The file that is being written, and the offset at which it is full.
-    current: Option<(File, u64)>,
+    current: Option<Segment>,
+    /// The offsets of the segments after the first that are still kept.
     tail: VecDeque<u64>,
+}
+
+/// The file that is being written.
+struct Segment {
+    file: File,
+    /// The offset in the output at which the file is full.
+    end: u64,
 }
 
 impl Writer {
@@ -53,48 +60,57 @@ impl Writer {
     pub(crate) fn write(&mut self, bytes: &[u8]) {
         let end = self.written + bytes.len() as u64;
         if self.try_write(bytes).is_err() {
-            (self.written, self.current) = (end, None);
+            self.written = end;
+            self.current = None;
         }
     }
 
     fn try_write(&mut self, mut bytes: &[u8]) -> io::Result<()> {
         while !bytes.is_empty() {
-            let (mut file, full) =
-                match self.current.take().filter(|(_, full)| self.written < *full) {
-                    Some(current) => current,
-                    None => self.begin_segment()?,
-                };
-            let (now, later) = bytes.split_at(bytes.len().min((full - self.written) as usize));
-            file.write_all(now)?;
-            (self.written, self.current, bytes) =
-                (self.written + now.len() as u64, Some((file, full)), later);
+            let mut segment = match self.current.take() {
+                Some(segment) if self.written < segment.end => segment,
+                _ => self.begin_segment()?,
+            };
+            let room = (segment.end - self.written) as usize;
+            let (now, later) = bytes.split_at(bytes.len().min(room));
+            segment.file.write_all(now)?;
+            self.written += now.len() as u64;
+            self.current = Some(segment);
+            bytes = later;
         }
         Ok(())
     }
 
-    fn begin_segment(&mut self) -> io::Result<(File, u64)> {
-        if self.tail.len() == 2 {
-            fs::remove_file(segment(&self.dir, self.tail.pop_front().unwrap_or_default()))?;
+    fn begin_segment(&mut self) -> io::Result<Segment> {
+        if self.tail.len() == 2
+            && let Some(oldest) = self.tail.pop_front()
+        {
+            fs::remove_file(segment_path(&self.dir, oldest))?;
         }
-        let file = File::create(segment(&self.dir, self.written))?;
-        self.tail.extend(Some(self.written).filter(|offset| *offset > 0));
-        Ok((file, self.written + self.cap / if self.written == 0 { 2 } else { 4 }))
+        let file = File::create(segment_path(&self.dir, self.written))?;
+        if self.written == 0 {
+            return Ok(Segment { file, end: self.cap / 2 });
+        }
+        self.tail.push_back(self.written);
+        Ok(Segment { file, end: self.written + self.cap / 4 })
     }
 }
 
 /// A position in the output.
 #[derive(Default)]
-pub(crate) struct Cursor(u64);
+pub(crate) struct Cursor {
+    offset: u64,
+}
 
 impl Cursor {
     pub(crate) fn at(offset: u64) -> Self {
-        Self(offset)
+        Self { offset }
     }
 
-    /// Says whether it had to move.
+    /// Moves forward to `offset`, and says whether anything was skipped.
     pub(crate) fn skip_to(&mut self, offset: u64) -> bool {
-        let is_behind = self.0 < offset;
-        self.0 = self.0.max(offset);
+        let is_behind = self.offset < offset;
+        self.offset = self.offset.max(offset);
         is_behind
     }
 
@@ -105,16 +121,16 @@ impl Cursor {
         mut each: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
         let mut buffer = vec![0; 1 << 16];
-        for offset in offsets(dir)? {
-            let path = segment(dir, offset);
+        for start in offsets(dir)? {
+            let path = segment_path(dir, start);
             let Some(mut file) = store::found(File::open(&path), &path)? else { continue };
-            if offset > self.0 {
-                each(format!("\n[grid: {} bytes left out]\n", offset - self.0).as_bytes())?;
-                self.0 = offset;
+            if start > self.offset {
+                each(format!("\n[grid: {} bytes left out]\n", start - self.offset).as_bytes())?;
+                self.offset = start;
             }
-            file.seek(SeekFrom::Start(self.0 - offset))?;
+            file.seek(SeekFrom::Start(self.offset - start))?;
             while let read @ 1.. = file.read(&mut buffer)? {
-                self.0 += read as u64;
+                self.offset += read as u64;
                 each(&buffer[..read])?;
             }
         }
@@ -122,17 +138,31 @@ impl Cursor {
     }
 }
 
-/// How many bytes have been written, and when the last one was.
-pub(crate) fn extent(dir: &Path) -> Result<Option<(u64, Timestamp)>> {
+/// How much output there has been.
+pub(crate) struct Extent {
+    pub(crate) bytes: u64,
+    pub(crate) last_written_at: Timestamp,
+}
+
+pub(crate) fn extent(dir: &Path) -> Result<Option<Extent>> {
     let Some(offset) = offsets(dir)?.pop() else { return Ok(None) };
-    let Ok(about) = fs::metadata(segment(dir, offset)) else { return Ok(None) };
-    Ok(Some((offset + about.len(), about.modified()?.try_into()?)))
+    let Ok(about) = fs::metadata(segment_path(dir, offset)) else { return Ok(None) };
+    Ok(Some(Extent { bytes: offset + about.len(), last_written_at: about.modified()?.try_into()? }))
+}
+
+/// The offset at which the output ends.
+pub(crate) fn end(dir: &Path) -> Result<u64> {
+    Ok(extent(dir)?.map_or(0, |extent| extent.bytes))
 }
 
 /// The start of the output, cut between code points.
 pub(crate) fn head(dir: &Path) -> Option<String> {
     let mut bytes = Vec::new();
-    File::open(segment(dir, 0)).ok()?.take(HEAD_BYTES as u64 + 4).read_to_end(&mut bytes).ok()?;
+    File::open(segment_path(dir, 0))
+        .ok()?
+        .take(HEAD_BYTES as u64 + 4)
+        .read_to_end(&mut bytes)
+        .ok()?;
     Some(text::head(&String::from_utf8_lossy(&bytes), HEAD_BYTES).into())
 }
 
@@ -178,7 +208,7 @@ impl Lines {
         let line = &self.unfinished[..];
         let text = match std::str::from_utf8(line) {
             Ok(text) => text.into(),
-            // It was cut within a code point.
+            // The line was cut within a code point.
             Err(error) if error.error_len().is_none() => {
                 String::from_utf8_lossy(&line[..error.valid_up_to()])
             }
@@ -202,9 +232,11 @@ mod tests {
 
         #[test]
         fn the_log_keeps_its_head_and_tail_within_the_cap(sizes in prop::collection::vec(0..3000usize, 0..12)) {
-            let (dir, cap) = (tempfile::tempdir().unwrap(), 4096);
+            let dir = tempfile::tempdir().unwrap();
+            let cap = 4096;
             let all: Vec<_> = (0..sizes.iter().sum::<usize>()).map(|at| b'a' + (at % 23) as u8).collect();
-            let (mut writer, mut rest) = (Writer::new(dir.path(), cap as u64), &all[..]);
+            let mut writer = Writer::new(dir.path(), cap as u64);
+            let mut rest = &all[..];
             for size in sizes {
                 writer.write(rest.split_off(..size).unwrap());
             }

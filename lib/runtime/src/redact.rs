@@ -12,12 +12,12 @@ pub(crate) struct Redactor {
 
 impl Redactor {
     pub(crate) fn new(mut secrets: Vec<String>) -> Self {
-        // Hiding a short one first would leave the rest of a longer one that holds it.
+        // Hiding a short secret first would leave the rest of a longer one that contains it.
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         Self { secrets, held: Vec::new() }
     }
 
-    /// For a text that is there in full.
+    /// Hides the secrets in a text that is there in full.
     pub(crate) fn whole(&mut self, text: &str) -> String {
         String::from_utf8_lossy(&[self.feed(text.as_bytes()), self.finish()].concat()).into()
     }

@@ -5,19 +5,21 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use grid_model::report::Liveness;
 use grid_model::{Code, Problem};
 use grid_station::Station;
 use grid_sys::os::Watch;
 use grid_sys::process::Mark;
 use grid_sys::{Lock, store};
 
-use crate::attempt::PROGRESS;
-use crate::{Attempt, Liveness, Progress};
+use crate::attempt::layout::PROGRESS;
+use crate::attempt::{Attempt, Progress};
 
-/// A killed supervisor frees its slot without a word, so waiters also look this often.
+/// A killed supervisor frees its slot and wakes nobody, so those who wait also look this often.
 const SAFETY_NET: Duration = Duration::from_millis(500);
-/// Ends the name of a slot that is borrowed. It has a number of its own, and does not count.
-const LENT: &str = ".lent";
+/// Ends the name of a slot that is borrowed. Such a slot has a number of its own, but does not
+/// count against the limit.
+const BORROWED: &str = ".lent";
 
 pub struct Slots {
     pub(crate) dir: PathBuf,
@@ -26,11 +28,18 @@ pub struct Slots {
     pub(crate) lender: Option<PathBuf>,
 }
 
+/// A slot that this process holds.
 pub(crate) struct Slot {
     pub(crate) number: usize,
-    /// Its note is the attempt's [`Mark`] until the slot is released.
+    /// The lock's note is the attempt's [`Mark`] until the slot is released.
     lock: Lock,
+    /// The lock in the parent's folder, if the slot is borrowed.
     loan: Option<Lock>,
+}
+
+struct TakenSlot {
+    number: usize,
+    is_borrowed: bool,
 }
 
 impl Slots {
@@ -42,39 +51,34 @@ impl Slots {
         }
     }
 
-    /// The numbers in use, and whether each counts. All do, since another caller may have a higher limit.
-    fn taken(&self) -> Result<Vec<(usize, bool)>> {
+    /// The slots in use, with those above the limit, since another caller may have a higher one.
+    fn taken(&self) -> Result<Vec<TakenSlot>> {
         let mut taken = Vec::new();
         for name in store::names(&self.dir)? {
-            if is_taken(&self.dir.join(&name))? {
-                taken.extend(
-                    name.trim_end_matches(LENT)
-                        .parse()
-                        .map(|number| (number, !name.ends_with(LENT))),
-                );
+            if is_taken(&self.dir.join(&name))?
+                && let Ok(number) = name.trim_end_matches(BORROWED).parse()
+            {
+                taken.push(TakenSlot { number, is_borrowed: name.ends_with(BORROWED) });
             }
         }
         Ok(taken)
     }
 
-    fn left(&self, taken: &[(usize, bool)]) -> usize {
-        self.limit.saturating_sub(taken.iter().filter(|(_, counts)| *counts).count())
+    fn left(&self, taken: &[TakenSlot]) -> usize {
+        self.limit.saturating_sub(taken.iter().filter(|slot| !slot.is_borrowed).count())
     }
 
-    /// The lock that a borrower holds, if the parent waits and has lent to none.
-    fn offer(&self) -> Result<Option<PathBuf>> {
-        let waits = |dir: &&PathBuf| {
-            store::read_cache::<Progress>(&dir.join(PROGRESS))
-                .is_some_and(|parent| parent.is_waiting)
-        };
-        match self.lender.as_ref().filter(waits).map(|dir| dir.join("loan")) {
-            Some(loan) if !is_taken(&loan)? => Ok(Some(loan)),
-            _ => Ok(None),
-        }
+    /// The lock that a borrower would hold, if the parent waits and has lent its slot to no child.
+    fn available_loan(&self) -> Result<Option<PathBuf>> {
+        let Some(lender) = &self.lender else { return Ok(None) };
+        let progress: Progress = store::read_cache(&lender.join(PROGRESS)).unwrap_or_default();
+        let loan = lender.join("loan");
+        if progress.is_waiting && !is_taken(&loan)? { Ok(Some(loan)) } else { Ok(None) }
     }
 
+    /// How many attempts could start now.
     pub fn free(&self) -> Result<usize> {
-        Ok(self.left(&self.taken()?) + usize::from(self.offer()?.is_some()))
+        Ok(self.left(&self.taken()?) + usize::from(self.available_loan()?.is_some()))
     }
 
     pub(crate) fn none_free(&self) -> Problem {
@@ -86,21 +90,24 @@ impl Slots {
     pub(crate) fn take(&self) -> Result<Slot> {
         let _counting = Lock::take(&self.dir.join(".counting"))?;
         let taken = self.taken()?;
-        let loan = self.offer()?.map(|loan| Lock::try_take(&loan)).transpose()?.flatten();
+        let loan = match self.available_loan()? {
+            Some(path) => Lock::try_take(&path)?,
+            None => None,
+        };
         if loan.is_none() && self.left(&taken) == 0 {
             bail!(self.none_free());
         }
         let mut number = 0;
-        while taken.iter().any(|(used, _)| *used == number) || self.has_orphans(number)? {
+        while taken.iter().any(|slot| slot.number == number) || self.has_orphans(number)? {
             number += 1;
         }
-        let name = format!("{number}{}", if loan.is_some() { LENT } else { "" });
-        Ok(Slot { number, lock: Lock::take(&self.dir.join(name))?, loan })
+        let ending = if loan.is_some() { BORROWED } else { "" };
+        Ok(Slot { number, lock: Lock::take(&self.dir.join(format!("{number}{ending}")))?, loan })
     }
 
     /// An agent that has outlived its supervisor holds no slot, but still uses the number.
     fn has_orphans(&self, number: usize) -> Result<bool> {
-        for ending in ["", LENT] {
+        for ending in ["", BORROWED] {
             if let Some(mark) = Mark::in_lock(&self.dir.join(format!("{number}{ending}")))?
                 && !mark.processes()?.is_empty()
             {
@@ -121,17 +128,19 @@ impl Slots {
     }
 }
 
+/// Whether a supervisor holds the lock, or it bears the mark of a batch job that has not ended.
 fn is_taken(lock: &Path) -> Result<bool> {
     if Lock::is_held(lock)? {
         return Ok(true);
     }
-    match Mark::in_lock(lock)? {
-        Some(mark) if mark.has_open_job()? => {
-            let attempt = mark.job.map(Attempt::at).transpose()?.flatten();
-            attempt.map_or(Ok(false), |attempt| Ok(attempt.liveness()? != Liveness::Ended))
-        }
-        _ => Ok(false),
+    if let Some(mark) = Mark::in_lock(lock)?
+        && mark.has_open_job()?
+        && let Some(dir) = mark.job
+        && let Some(attempt) = Attempt::at(dir)?
+    {
+        return Ok(attempt.liveness()? != Liveness::Ended);
     }
+    Ok(false)
 }
 
 impl Slot {
@@ -139,15 +148,7 @@ impl Slot {
         std::iter::once(&self.lock).chain(&self.loan)
     }
 
-    /// Frees the slot, and wakes those who wait for one.
-    pub(crate) fn release(self, dir: &Path) {
+    pub(crate) fn release(self) {
         let _ = self.lock.note("");
-        drop((self.lock, self.loan));
-        ring(dir);
     }
-}
-
-/// Wakes those who wait for a slot.
-pub(crate) fn ring(dir: &Path) {
-    let _ = Lock::take(&dir.join(".freed")).map(|bell| bell.note("1"));
 }

@@ -1,4 +1,4 @@
-//! From what was seen of an agent to how it ended.
+//! Judging how an agent ended, from its exit status, its output and what the supervisor did.
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
@@ -12,61 +12,96 @@ const REASON_BYTES: usize = 1000;
 
 /// Why the supervisor ended an agent that was still running.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Cause {
+pub(crate) enum EndCause {
     Stopped,
-    /// It got a signal that no person need have meant for the agent, as at a shutdown.
+    /// The supervisor got a signal that need not have been meant for the agent, as at a shutdown.
     Terminated,
     Capped(Cap),
     Deadline,
-    /// It gave its final result and did not exit.
+    /// The agent gave its final result and did not exit.
     Lingered,
     /// A turn that was cancelled did not end.
     Forced,
-    /// Its input was closed after a turn that was cancelled.
+    /// The agent's input was closed after a turn that was cancelled.
     Interrupted,
 }
 
-pub(crate) fn judge(status: Option<ExitStatus>, cause: Option<Cause>, report: RunReport) -> Exit {
-    let failed = |class, reason: &str| {
-        (ExitOutcome::Failed, Some(class), Some(text::head(reason, REASON_BYTES).to_owned()))
-    };
-    let (outcome, class, reason) = match (cause, &report.failure, status) {
-        (Some(Cause::Stopped), ..) => (ExitOutcome::Cancelled, None, Some("it was stopped".into())),
-        (Some(Cause::Terminated), ..) => {
-            (ExitOutcome::Cancelled, None, Some("its supervisor was told to end".into()))
-        }
-        (Some(Cause::Forced), ..) => (
-            ExitOutcome::Cancelled,
-            None,
-            Some("a cancelled turn did not end within task.cancel_grace".into()),
-        ),
-        (Some(Cause::Interrupted), ..) => {
-            (ExitOutcome::Cancelled, None, Some("its last turn was cancelled".into()))
-        }
-        (Some(Cause::Capped(cap)), ..) => {
-            failed(FailureClass::Budget, &format!("it reached the {}'s budget", word(cap)))
-        }
-        (Some(Cause::Deadline), ..) => failed(FailureClass::Timeout, "it ran past agent.timeout"),
-        (_, Some(failure), _) => failed(failure.class, &failure.reason),
-        (_, _, None) => {
-            (ExitOutcome::Unknown, None, Some("its exit status could not be read".into()))
-        }
-        (None, _, Some(status)) if !status.success() => {
-            failed(FailureClass::Crash, &format!("it ended with {status}"))
-        }
-        _ if report.cut_short => failed(FailureClass::Crash, "it ended without giving a result"),
-        _ => (ExitOutcome::Succeeded, None, None),
-    };
-    let (code, signal) = status.map_or((None, None), |status| (status.code(), status.signal()));
-    let cap = match cause {
-        Some(Cause::Capped(cap)) => Some(cap),
-        _ => (report.is_capped && class == Some(FailureClass::Budget)).then_some(Cap::Agent),
-    };
-    Exit { outcome, class, cap, reason, code, signal, ..told(report) }
+/// The part of an exit that is a judgement.
+pub(crate) struct Verdict {
+    pub(crate) outcome: ExitOutcome,
+    pub(crate) class: Option<FailureClass>,
+    pub(crate) reason: Option<String>,
 }
 
-/// What an agent's own output adds to its exit.
-pub(crate) fn told(report: RunReport) -> Exit {
+impl Verdict {
+    pub(crate) fn new(outcome: ExitOutcome, reason: impl Into<String>) -> Self {
+        Self { outcome, class: None, reason: Some(reason.into()) }
+    }
+
+    pub(crate) fn cancelled(reason: impl Into<String>) -> Self {
+        Self::new(ExitOutcome::Cancelled, reason)
+    }
+
+    pub(crate) fn failed(class: FailureClass, reason: impl Into<String>) -> Self {
+        Self { class: Some(class), ..Self::new(ExitOutcome::Failed, reason) }
+    }
+}
+
+pub(crate) fn judge(
+    status: Option<ExitStatus>,
+    cause: Option<EndCause>,
+    report: RunReport,
+) -> Exit {
+    let Verdict { outcome, class, reason } = match cause {
+        Some(EndCause::Stopped) => Verdict::cancelled("it was stopped"),
+        Some(EndCause::Terminated) => Verdict::cancelled("its supervisor was told to end"),
+        Some(EndCause::Forced) => {
+            Verdict::cancelled("a cancelled turn did not end within task.cancel_grace")
+        }
+        Some(EndCause::Interrupted) => Verdict::cancelled("its last turn was cancelled"),
+        Some(EndCause::Capped(cap)) => {
+            Verdict::failed(FailureClass::Budget, format!("it reached the {}'s budget", word(cap)))
+        }
+        Some(EndCause::Deadline) => {
+            Verdict::failed(FailureClass::Timeout, "it ran past agent.timeout")
+        }
+        Some(EndCause::Lingered) | None => judge_by_report(status, cause, &report),
+    };
+    let cap = if let Some(EndCause::Capped(cap)) = cause {
+        Some(cap)
+    } else if report.is_capped && class == Some(FailureClass::Budget) {
+        Some(Cap::Agent)
+    } else {
+        None
+    };
+    let code = status.and_then(|status| status.code());
+    let signal = status.and_then(|status| status.signal());
+    Exit { outcome, class, cap, reason, code, signal, ..reported_exit(report) }
+}
+
+fn judge_by_report(
+    status: Option<ExitStatus>,
+    cause: Option<EndCause>,
+    report: &RunReport,
+) -> Verdict {
+    if let Some(failure) = &report.failure {
+        return Verdict::failed(failure.class, text::head(&failure.reason, REASON_BYTES));
+    }
+    let Some(status) = status else {
+        return Verdict::new(ExitOutcome::Unknown, "its exit status could not be read");
+    };
+    // The status of an agent that lingered shows only the signal that ended it.
+    if cause.is_none() && !status.success() {
+        Verdict::failed(FailureClass::Crash, format!("it ended with {status}"))
+    } else if report.cut_short {
+        Verdict::failed(FailureClass::Crash, "it ended without giving a result")
+    } else {
+        Verdict { outcome: ExitOutcome::Succeeded, class: None, reason: None }
+    }
+}
+
+/// An exit with only what the agent's own output says.
+pub(crate) fn reported_exit(report: RunReport) -> Exit {
     Exit {
         ended_at: Some(Timestamp::now()),
         summary: report.summary,
@@ -76,7 +111,7 @@ pub(crate) fn told(report: RunReport) -> Exit {
     }
 }
 
-/// The error that an exit is, unless it is a success.
+/// The error that an exit stands for, unless it is a success.
 pub fn problem_of(exit: &Exit, bead: &BeadId) -> Option<Problem> {
     let (code, what) = match exit.outcome {
         ExitOutcome::Succeeded => return None,
@@ -84,7 +119,7 @@ pub fn problem_of(exit: &Exit, bead: &BeadId) -> Option<Problem> {
         ExitOutcome::Cancelled => (Code::AgentCancelled, "did not finish"),
         ExitOutcome::Lost | ExitOutcome::Unknown => (Code::AgentLost, "was lost"),
     };
-    let first = match exit.class {
+    let first_step = match exit.class {
         Some(FailureClass::Auth) => "log the agent in or give it a key; ",
         Some(FailureClass::RateLimited) => "wait for the limit to pass; ",
         _ => "",
@@ -94,7 +129,7 @@ pub fn problem_of(exit: &Exit, bead: &BeadId) -> Option<Problem> {
         text::one_line(exit.reason.as_deref().unwrap_or("no reason is known"))
     );
     Some(code.error(message).hint(format!(
-        "{first}`grid-spawn logs {bead}` shows its output, and `grid-spawn run {bead}` tries again in the same worktree"
+        "{first_step}`grid-spawn logs {bead}` shows its output, and `grid-spawn run {bead}` tries again in the same worktree"
     )))
 }
 
@@ -104,34 +139,30 @@ mod tests {
 
     #[test]
     fn a_success_needs_a_clean_exit_and_a_clean_report() {
-        let (clean, seven, killed) =
-            (ExitStatus::from_raw(0), ExitStatus::from_raw(7 << 8), ExitStatus::from_raw(15));
-        let denied = || RunReport {
-            failure: Some(grid_agents::Failure {
-                class: FailureClass::Denied,
-                reason: "no".into(),
-            }),
-            ..RunReport::default()
-        };
-        let (fine, silent) =
-            (RunReport::default, || RunReport { cut_short: true, ..RunReport::default() });
+        let clean = ExitStatus::from_raw(0);
+        let seven = ExitStatus::from_raw(7 << 8);
+        let killed = ExitStatus::from_raw(15);
+        let denial = || grid_agents::Failure { class: FailureClass::Denied, reason: "no".into() };
+        let denied = || RunReport { failure: Some(denial()), ..RunReport::default() };
+        let fine = RunReport::default;
+        let silent = || RunReport { cut_short: true, ..RunReport::default() };
         let cases = [
             (clean, None, fine(), ExitOutcome::Succeeded, None),
             (seven, None, fine(), ExitOutcome::Failed, Some(FailureClass::Crash)),
             (clean, None, denied(), ExitOutcome::Failed, Some(FailureClass::Denied)),
             (clean, None, silent(), ExitOutcome::Failed, Some(FailureClass::Crash)),
-            (killed, Some(Cause::Lingered), fine(), ExitOutcome::Succeeded, None),
+            (killed, Some(EndCause::Lingered), fine(), ExitOutcome::Succeeded, None),
             (
                 killed,
-                Some(Cause::Lingered),
+                Some(EndCause::Lingered),
                 denied(),
                 ExitOutcome::Failed,
                 Some(FailureClass::Denied),
             ),
-            (clean, Some(Cause::Stopped), fine(), ExitOutcome::Cancelled, None),
+            (clean, Some(EndCause::Stopped), fine(), ExitOutcome::Cancelled, None),
             (
                 clean,
-                Some(Cause::Deadline),
+                Some(EndCause::Deadline),
                 fine(),
                 ExitOutcome::Failed,
                 Some(FailureClass::Timeout),

@@ -6,11 +6,12 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
 use grid_station::Station;
-use grid_sys::Env;
 use grid_sys::os::{self, Lifetime};
+use grid_sys::{Env, program};
 
-use super::Provider;
-use crate::SUPERVISOR_ROLE;
+use super::interface::Provider;
+use crate::attempt::Attempt;
+use crate::roles::SUPERVISOR_ROLE;
 
 pub(super) struct Subprocess;
 
@@ -19,19 +20,17 @@ impl Provider for Subprocess {
         Ok(())
     }
 
-    fn launch(&self, _: &Station, exe: &Path, staging: &Path, _: &Path, env: Env) -> Result<()> {
-        let mut command = Command::new(exe);
+    fn launch(&self, _: &Station, attempt: &Attempt, staging: &Path, env: Env) -> Result<()> {
+        let mut command = Command::new(&attempt.plan.exe);
         command.arg(SUPERVISOR_ROLE).arg(staging).current_dir("/").env_clear().envs(env.iter());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
         os::isolate(&mut command, Lifetime::Independent);
-        let mut supervisor = grid_sys::program::retry_during_upgrade(|| command.spawn())
+        let mut supervisor = program::retry_during_upgrade(|| command.spawn())
             .context("cannot start a supervisor")?;
-        // It closes its stdout when the agent has started.
-        supervisor
-            .stdout
-            .take()
-            .map(|mut pipe| io::copy(&mut pipe, &mut io::sink()))
-            .transpose()?;
+        // The supervisor closes its stdout when the agent has started.
+        if let Some(mut stdout) = supervisor.stdout.take() {
+            io::copy(&mut stdout, &mut io::sink())?;
+        }
         std::thread::spawn(move || supervisor.wait());
         Ok(())
     }

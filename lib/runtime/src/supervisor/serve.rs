@@ -1,197 +1,210 @@
-//! Between the desk and the agent: doing what the one decides, and telling it what the other says.
+//! Between the mailbox and the agent: doing what the mailbox's server decides, and telling the
+//! server what the agent says.
 
-use std::fs;
 use std::time::Instant;
+use std::{fs, io};
 
-use grid_agents::{AgentCommand, AgentEvent, Failure, ToolCall};
-use grid_mailbox::{Act, Answer, Call, Input, OperationState, Outcome, Terms};
+use anyhow::Result;
+use grid_agents::{AgentCommand, AgentEvent, Failure};
+use grid_mailbox::{Action, Answer, Conversation, OperationId, OperationState};
 use grid_model::Code;
 use grid_model::report::FailureClass;
-use grid_model::settings::AgentKind;
 use grid_sys::process::{self, Identity};
+use jiff::Timestamp;
 
-use super::incarnation::Incarnation;
-use super::watch::after;
-use super::{Supervisor, feed};
-use crate::attempt::PROMPT;
-use crate::fork::FORK_VARIABLE;
-use crate::plan::{Mode, Plan};
-use crate::verdict::Cause;
+use super::state::{AgentRun, Readiness, Supervisor, after};
+use crate::attempt::layout::PROMPT;
+use crate::launch::hook::mailbox_call;
+use crate::roles::FORK_VARIABLE;
+use crate::verdict::EndCause;
 
-pub(crate) fn terms(plan: &Plan, token: &str) -> Terms {
-    Terms {
-        token: token.into(),
-        input: match plan.mode {
-            Mode::OneTurn | Mode::Guest => Input::Closed,
-            Mode::LongLived if plan.is_live() => Input::Turns,
-            Mode::LongLived => Input::Lines,
-            Mode::Interactive => Input::Keys,
-        },
-        takes_ctrl_c: plan.agent == AgentKind::Command || plan.mode == Mode::Interactive,
-        may_fork: plan.depth() < plan.task.depth,
-        keeps_prompts: plan.mode == Mode::Guest,
-        limits: plan.task.clone(),
-        rules: plan.approvals.clone(),
+/// The result of an operation that only hands text or Ctrl-C to the agent.
+pub(super) fn delivery_answer(delivered: io::Result<()>) -> Answer {
+    match delivered {
+        Ok(()) => Answer::done(),
+        Err(error) => Answer::failed(Code::NotDelivered, format!("it was not delivered: {error}")),
     }
-}
-
-pub(crate) fn call(ToolCall { id, tool, subject, input }: ToolCall) -> Call {
-    Call { call: id, tool, subject, input }
 }
 
 impl Supervisor {
-    pub(super) fn greet(&mut self, run: &mut Incarnation) {
+    /// Gets a new run ready for input. A live agent is sent the first message of its protocol.
+    pub(super) fn begin_serving(&mut self, run: &mut AgentRun) {
         self.progress.is_finished = false;
-        self.desk.conversation = (self.attempt.plan.guest.as_ref())
-            .map(|guest| (Some(guest.conversation.clone()), guest.transcript.clone()))
-            .unwrap_or_default();
-        if !self.attempt.plan.is_live() {
-            return self.desk.agent_is_ready();
-        }
-        let mut open = || {
-            let id = format!("prompt-{}", self.attempt.epoch()).parse()?;
-            self.desk
-                .open_with(id, fs::read_to_string(self.attempt.dir.join(PROMPT))?.trim_end().into())
+        self.server.conversation = match &self.attempt.plan.guest {
+            Some(guest) => Conversation {
+                id: Some(guest.conversation.clone()),
+                transcript: guest.transcript.clone(),
+            },
+            None => Conversation::default(),
         };
-        match open() {
-            Ok(()) => self.say(run, AgentCommand::Initialize),
-            Err(error) => self.hear(
-                run,
-                AgentEvent::StartFailed(format!("its prompt cannot be queued: {error:#}")),
-                None,
-            ),
+        if !self.attempt.plan.is_live() {
+            self.server.agent_is_ready();
+        } else if let Err(error) = self.queue_own_prompt() {
+            self.fail_start(run, format!("its prompt cannot be queued: {error:#}"));
+        } else {
+            self.send(run, AgentCommand::Initialize);
         }
     }
 
-    /// Does what the desk has decided, until there is nothing more.
-    pub(super) fn serve(&mut self, run: &mut Incarnation) {
+    fn queue_own_prompt(&mut self) -> Result<()> {
+        let id = format!("prompt-{}", self.attempt.epoch()).parse()?;
+        let prompt = fs::read_to_string(self.attempt.dir.join(PROMPT))?;
+        self.server.queue_first_prompt(id, prompt.trim_end().into())
+    }
+
+    fn fail_start(&mut self, run: &mut AgentRun, why: String) {
+        run.status.readiness = Readiness::Failed(why);
+        self.begin_ending(&mut run.status, EndCause::Lingered);
+    }
+
+    /// Does what the mailbox's server has decided, until there is nothing more.
+    pub(super) fn serve(&mut self, run: &mut AgentRun) {
         loop {
-            let acts = self.desk.acts(Instant::now());
-            if acts.is_empty() {
+            let actions = self.server.actions(Instant::now());
+            if actions.is_empty() {
                 return;
             }
-            acts.into_iter().for_each(|act| self.act(run, act));
+            for action in actions {
+                self.carry_out(run, action);
+            }
         }
     }
 
-    fn act(&mut self, run: &mut Incarnation, act: Act) {
-        let is_live = self.attempt.plan.is_live();
-        match act {
-            Act::Prompt(id, text) => {
-                self.publish(|progress| progress.input_at = Some(jiff::Timestamp::now()));
-                if !is_live {
-                    return run.feed.push(Some(id), text);
+    fn carry_out(&mut self, run: &mut AgentRun, action: Action) {
+        match action {
+            Action::Prompt(id, text) => self.give_prompt(run, id, text),
+            Action::Steer(id, text) => {
+                self.send(run, AgentCommand::Steer { id: id.as_str(), text: &text });
+            }
+            Action::CtrlC(id) => {
+                let sent = match &run.terminal {
+                    Some(terminal) => terminal.interrupt(),
+                    None => run.custody.interrupt(),
+                };
+                self.server.settle(&id, delivery_answer(sent));
+            }
+            Action::EndTurn => self.send(run, AgentCommand::Interrupt),
+            Action::Reply { request, denial } => {
+                self.send(
+                    run,
+                    AgentCommand::Reply { request: &request, denial: denial.as_deref() },
+                );
+            }
+            Action::Child(id) => self.ensure_runner(&id),
+            Action::CloseInput => {
+                run.stdin.close();
+                run.status.is_input_closed = true;
+                // Only a live agent must now exit. A command may have much to do after its input ends.
+                if self.attempt.plan.is_live() && run.status.ends_at.is_none() {
+                    run.status.ends_at = after(self.attempt.plan.limits.exit_grace);
                 }
-                if let Some(cap) = self.meter.reached(&self.attempt.plan) {
-                    return self.resolve(&mut run.course, Cause::Capped(cap));
-                }
-                run.older = run.custody.outside_session().unwrap_or_default();
-                self.say(run, AgentCommand::Prompt(&text));
             }
-            Act::Steer(id, text) => {
-                self.say(run, AgentCommand::Steer { id: id.as_str(), text: &text })
-            }
-            Act::CtrlC(id) => {
-                let sent = run
-                    .terminal
-                    .as_ref()
-                    .map_or_else(|| run.custody.interrupt(), |terminal| terminal.interrupt());
-                self.desk.settle(&id, feed::answer(sent));
-            }
-            Act::EndTurn => self.say(run, AgentCommand::Interrupt),
-            Act::Reply { request, denial } => {
-                self.say(run, AgentCommand::Reply { request: &request, denial: denial.as_deref() })
-            }
-            Act::Child(id) => self.tend_child(&id),
-            Act::CloseInput => {
-                run.feed.close();
-                run.course.is_closed = true;
-                // A command may have much to do after its input has ended.
-                run.course.ends_at = run
-                    .course
-                    .ends_at
-                    .or(after(self.attempt.plan.limits.exit_grace).filter(|_| is_live));
-            }
-            Act::Stop => self.resolve(&mut run.course, Cause::Stopped),
-            Act::Force => self.resolve(&mut run.course, Cause::Forced),
+            Action::Stop => self.begin_ending(&mut run.status, EndCause::Stopped),
+            Action::Force => self.begin_ending(&mut run.status, EndCause::Forced),
         }
     }
 
-    fn say(&mut self, run: &mut Incarnation, said: AgentCommand) {
-        run.pumps.say(said).into_iter().for_each(|heard| self.hear(run, heard, None));
+    fn give_prompt(&mut self, run: &mut AgentRun, id: OperationId, text: String) {
+        self.publish(|progress| progress.input_at = Some(Timestamp::now()));
+        if !self.attempt.plan.is_live() {
+            run.stdin.push(Some(id), text);
+        } else if let Some(cap) = self.meter.reached() {
+            self.begin_ending(&mut run.status, EndCause::Capped(cap));
+        } else {
+            run.earlier_processes = run.custody.outside_session().unwrap_or_default();
+            self.send(run, AgentCommand::Prompt(&text));
+        }
     }
 
-    /// `failure` is what the agent's events told of at that moment.
-    pub(super) fn hear(
+    fn send(&mut self, run: &mut AgentRun, command: AgentCommand) {
+        for event in run.output.encode(command) {
+            self.on_agent_event(run, event, None);
+        }
+    }
+
+    /// `failure` is what the agent's output told of at the moment of the event.
+    pub(super) fn on_agent_event(
         &mut self,
-        run: &mut Incarnation,
-        heard: AgentEvent,
+        run: &mut AgentRun,
+        event: AgentEvent,
         failure: Option<Failure>,
     ) {
-        match heard {
-            AgentEvent::Write(line) => run.feed.push(None, line.to_string()),
+        match event {
+            AgentEvent::Write(line) => run.stdin.push(None, line.to_string()),
             AgentEvent::Ready => {
-                run.course.readiness = Some(Ok(()));
-                self.desk.agent_is_ready();
+                run.status.readiness = Readiness::Ready;
+                self.server.agent_is_ready();
             }
-            AgentEvent::StartFailed(why) => {
-                run.course.readiness = Some(Err(why));
-                self.resolve(&mut run.course, Cause::Lingered);
-            }
-            AgentEvent::TurnBegan => self.desk.turn_began(),
+            AgentEvent::StartFailed(why) => self.fail_start(run, why),
+            AgentEvent::TurnBegan => self.server.turn_began(),
             AgentEvent::TurnEnded { text, refusal } => {
-                let failure = refusal
-                    .map(|reason| Failure { class: FailureClass::Crash, reason })
-                    .or(failure);
-                let answer = match failure.filter(|failure| failure.class != FailureClass::Denied) {
-                    Some(Failure { class, reason: why }) => {
-                        Answer::trouble(Outcome::Failed, Code::AgentFailed, why)
-                            .with("class", class)
-                    }
-                    None => Answer::done().with("text", text),
-                };
-                let is_cancelling =
-                    self.desk.turn().is_some_and(|turn| turn.state == OperationState::Cancelling);
-                run.course.was_interrupted = is_cancelling && answer.outcome != Outcome::Done;
-                // An agent that is being ended breaks off its turn, which is then saved or cancelled.
-                if answer.outcome != Outcome::Done && run.course.is_being_ended() {
-                    return;
-                }
-                // If its processes cannot be shown to be gone, the turn stays open until the agent is.
-                if !is_cancelling || self.end_turns_processes(run).is_ok() {
-                    self.desk.turn_ended(answer);
-                }
+                let refusal = refusal.map(|reason| Failure { class: FailureClass::Crash, reason });
+                self.on_turn_ended(run, text, refusal.or(failure));
             }
             AgentEvent::Steered { id, refusal } => {
-                let answer = refusal.map_or(Answer::done(), |why| {
-                    Answer::trouble(Outcome::Failed, Code::NotDelivered, why)
-                });
-                id.parse().into_iter().for_each(|id| self.desk.settle(&id, answer.clone()));
+                let answer = match refusal {
+                    Some(why) => Answer::failed(Code::NotDelivered, why),
+                    None => Answer::done(),
+                };
+                if let Ok(id) = id.parse() {
+                    self.server.settle(&id, answer);
+                }
             }
-            AgentEvent::ApprovalRequested { request, call: asked } => {
-                self.desk.agent_asks(request, call(asked))
+            AgentEvent::ApprovalRequested { request, call } => {
+                self.server.agent_asks(request, mailbox_call(call));
             }
-            AgentEvent::ApprovalWithdrawn(request) => self.desk.agent_withdraws(request),
+            AgentEvent::ApprovalWithdrawn(request) => self.server.agent_withdraws(request),
         }
     }
 
-    /// Ends what this turn's tools have left running. Children are operations of their own.
-    fn end_turns_processes(&self, run: &Incarnation) -> std::io::Result<()> {
-        let mark = format!("{FORK_VARIABLE}=1");
-        let find = || {
-            let (mut found, mut spared) = (run.custody.outside_session()?, Vec::<Identity>::new());
-            for root in
-                found.iter().filter(|one| run.older.contains(one) || one.has_variable(&mark))
-            {
-                spared.extend(if spared.contains(root) { Vec::new() } else { root.family()? });
+    fn on_turn_ended(
+        &mut self,
+        run: &mut AgentRun,
+        text: Option<String>,
+        failure: Option<Failure>,
+    ) {
+        // A denied call does not fail the turn.
+        let failure = failure.filter(|failure| failure.class != FailureClass::Denied);
+        let is_cancelling =
+            self.server.turn().is_some_and(|turn| turn.state == OperationState::Cancelling);
+        run.status.was_interrupted = is_cancelling && failure.is_some();
+        // An agent that is being ended breaks off its turn, which is then saved or cancelled.
+        if failure.is_some() && run.status.cause.is_some() {
+            return;
+        }
+        // If its processes cannot be shown to be gone, the turn stays open until the agent is gone.
+        if is_cancelling && self.end_processes_of_turn(run).is_err() {
+            return;
+        }
+        self.server.turn_ended(match failure {
+            Some(Failure { class, reason }) => {
+                Answer { class: Some(class), ..Answer::failed(Code::AgentFailed, reason) }
             }
-            found.retain(|one| !spared.contains(one));
-            Ok(found)
-        };
-        process::end(
-            find,
-            self.attempt.plan.limits.stop_grace.min(self.attempt.plan.task.cancel_grace.0),
-        )
-        .map(drop)
+            None => Answer { text, ..Answer::done() },
+        });
     }
+
+    fn end_processes_of_turn(&self, run: &AgentRun) -> io::Result<()> {
+        let plan = &self.attempt.plan;
+        let grace = plan.limits.stop_grace.min(plan.task.cancel_grace.0);
+        process::end(|| processes_of_turn(run), grace)?;
+        Ok(())
+    }
+}
+
+/// What the present turn's tools have left running. Children are operations of their own, and so
+/// are spared, as is all that ran before the turn.
+fn processes_of_turn(run: &AgentRun) -> io::Result<Vec<Identity>> {
+    let runner_mark = format!("{FORK_VARIABLE}=1");
+    let mut found = run.custody.outside_session()?;
+    let mut spared = Vec::new();
+    for process in &found {
+        if !spared.contains(process)
+            && (run.earlier_processes.contains(process) || process.has_variable(&runner_mark))
+        {
+            spared.extend(process.family()?);
+        }
+    }
+    found.retain(|process| !spared.contains(process));
+    Ok(found)
 }

@@ -19,19 +19,24 @@ use memchr::memmem;
 use nix::fcntl::{FcntlArg, OFlag, fcntl, open};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::stat::Mode;
-use rustix::termios::{self, LocalModes, OptionalActions};
+use nix::sys::termios::{self, LocalFlags, SetArg};
+use rustix::termios::{tcgetwinsize, tcsetwinsize};
 
 const PAUSE: Duration = Duration::from_millis(25);
 /// A terminal that collects lines drops whatever goes past this in one line.
 const LONGEST_LINE: usize = if cfg!(target_os = "linux") { 4095 } else { 1023 };
 const PASTE_ON: &[u8] = b"\x1b[?2004h";
 const PASTE_OFF: &[u8] = b"\x1b[?2004l";
+/// The flag `TIOCPKT_FLUSHREAD` of packet mode.
+const INPUT_DISCARDED: u8 = 1;
 
 pub(super) struct Terminal {
     master: File,
     /// Opened only for a moment at a time: the output ends when nobody has this side open.
     slave: PathBuf,
+    /// Whether the program has thrown away input that was waiting for it.
     has_discarded: AtomicBool,
+    /// Whether no process is left to read what is typed.
     is_abandoned: AtomicBool,
     /// Whether the program has asked for pasted text to be marked.
     wants_paste: AtomicBool,
@@ -47,8 +52,8 @@ impl Terminal {
             .stdout(pair.slave.try_clone()?)
             .stderr(pair.slave.try_clone()?);
         // The copies, unlike the originals, are closed when a program starts.
-        let (master, slave) =
-            (File::from(pair.master.try_clone()?), nix::unistd::ttyname(&pair.slave)?);
+        let master = File::from(pair.master.try_clone()?);
+        let slave = nix::unistd::ttyname(&pair.slave)?;
         // A write that sleeps for room is not woken when the program ends.
         fcntl(&master, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         let terminal = Arc::new(Self {
@@ -58,31 +63,32 @@ impl Terminal {
             is_abandoned: false.into(),
             wants_paste: false.into(),
         });
-        terminal.fit();
+        terminal.resize();
         let mut pane = termios::tcgetattr(io::stdin())?;
-        pane.make_raw();
-        termios::tcsetattr(io::stdin(), OptionalActions::Now, &pane)?;
+        termios::cfmakeraw(&mut pane);
+        termios::tcsetattr(io::stdin(), SetArg::TCSANOW, &pane)?;
         let keys = terminal.clone();
         thread::spawn(move || {
             let mut buffer = [0; 1024];
             while let Ok(read @ 1..) = io::stdin().read(&mut buffer) {
-                let _ = keys.press(&buffer[..read]);
+                let _ = keys.write_keys(&buffer[..read]);
             }
         });
         Ok(terminal)
     }
 
     /// Gives the terminal the pane's size.
-    pub(super) fn fit(&self) {
-        let _ = termios::tcgetwinsize(io::stdin())
-            .and_then(|size| termios::tcsetwinsize(&self.master, size));
+    pub(super) fn resize(&self) {
+        if let Ok(size) = tcgetwinsize(io::stdin()) {
+            let _ = tcsetwinsize(&self.master, size);
+        }
     }
 
     pub(super) fn output(self: Arc<Self>) -> impl Read {
-        Output(self)
+        TerminalOutput { terminal: self }
     }
 
-    /// Never waits: a program that reads nothing must not hold its supervisor up.
+    /// Types Ctrl-C. It never waits: a program that reads nothing must not hold its supervisor up.
     pub(super) fn interrupt(&self) -> io::Result<()> {
         (&self.master).write_all(b"\x03").map_err(|error| match error.kind() {
             ErrorKind::WouldBlock => io::Error::other("the terminal's input is full"),
@@ -95,11 +101,12 @@ impl Terminal {
         self.is_abandoned.store(true, SeqCst);
     }
 
-    fn press(&self, mut keys: &[u8]) -> io::Result<()> {
+    /// Writes keys, waiting for room as long as a process may still read them.
+    fn write_keys(&self, mut keys: &[u8]) -> io::Result<()> {
         while !keys.is_empty() {
             match (&self.master).write(keys) {
                 Ok(written) => keys = &keys[written..],
-                Err(_) if self.is_abandoned.load(SeqCst) => return Err(unread()),
+                Err(_) if self.is_abandoned.load(SeqCst) => return Err(unread_error()),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => thread::sleep(PAUSE),
                 Err(error) => return Err(error),
             }
@@ -111,7 +118,7 @@ impl Terminal {
     pub(super) fn enter(&self, text: &str) -> io::Result<()> {
         let text = text::inert(text);
         let collects_lines =
-            termios::tcgetattr(&self.master)?.local_modes.contains(LocalModes::ICANON);
+            termios::tcgetattr(&self.master)?.local_flags.contains(LocalFlags::ICANON);
         if collects_lines && text.lines().any(|line| line.len() > LONGEST_LINE) {
             return Err(io::Error::other(format!(
                 "the terminal takes no line of more than {LONGEST_LINE} bytes"
@@ -119,15 +126,16 @@ impl Terminal {
         }
         if self.wants_paste.load(SeqCst) && !collects_lines {
             // An Enter that came with the paste would be taken for a part of it.
-            self.type_in(&format!("\x1b[200~{text}\x1b[201~"))?;
-            return self.type_in("\r");
+            self.type_and_confirm(&format!("\x1b[200~{text}\x1b[201~"))?;
+            return self.type_and_confirm("\r");
         }
-        self.type_in(&(text.replace('\n', "\r") + "\r"))
+        self.type_and_confirm(&(text.replace('\n', "\r") + "\r"))
     }
 
-    fn type_in(&self, keys: &str) -> io::Result<()> {
+    /// Writes keys, and returns when the program has read them.
+    fn type_and_confirm(&self, keys: &str) -> io::Result<()> {
         self.has_discarded.store(false, SeqCst);
-        self.press(keys.as_bytes())?;
+        self.write_keys(keys.as_bytes())?;
         // Keys take a moment to arrive, and so does the news that they were thrown away.
         let mut empty_looks = 0;
         while empty_looks < 3 {
@@ -143,41 +151,54 @@ impl Terminal {
             )?;
             empty_looks = if rustix::io::ioctl_fionread(slave)? == 0 { empty_looks + 1 } else { 0 };
             if is_abandoned && empty_looks == 0 {
-                return Err(unread());
+                return Err(unread_error());
             }
         }
         Ok(())
     }
 }
 
-fn unread() -> io::Error {
+fn unread_error() -> io::Error {
     io::Error::new(ErrorKind::BrokenPipe, "the program ended without reading it")
 }
 
 /// What the program writes. Reading it also shows it in the pane.
-struct Output(Arc<Terminal>);
+struct TerminalOutput {
+    terminal: Arc<Terminal>,
+}
 
-impl Read for Output {
+impl Read for TerminalOutput {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut master = &self.terminal.master;
         loop {
-            poll(&mut [PollFd::new(self.0.master.as_fd(), PollFlags::POLLIN)], PollTimeout::NONE)?;
-            let read = match (&self.0.master).read(buffer) {
+            poll(&mut [PollFd::new(master.as_fd(), PollFlags::POLLIN)], PollTimeout::NONE)?;
+            let read = match master.read(buffer) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => continue,
                 read => read?,
             };
+            // The terminal is in packet mode: a read gives a zero and then data, or one byte of flags.
             match &buffer[..read] {
                 [] => return Ok(0),
                 [0, data @ ..] if !data.is_empty() => {
-                    let (on, off) = (memmem::rfind(data, PASTE_ON), memmem::rfind(data, PASTE_OFF));
-                    if on != off {
-                        self.0.wants_paste.store(on > off, SeqCst);
-                    }
-                    let _ = io::stdout().write_all(data).and_then(|()| io::stdout().flush());
+                    self.show(data);
                     buffer.copy_within(1..read, 0);
                     return Ok(read - 1);
                 }
-                [flags, ..] => drop(self.0.has_discarded.fetch_or(flags & 1 != 0, SeqCst)),
+                [flags, ..] => {
+                    self.terminal.has_discarded.fetch_or(flags & INPUT_DISCARDED != 0, SeqCst);
+                }
             }
         }
+    }
+}
+
+impl TerminalOutput {
+    fn show(&self, data: &[u8]) {
+        let last_on = memmem::rfind(data, PASTE_ON);
+        let last_off = memmem::rfind(data, PASTE_OFF);
+        if last_on != last_off {
+            self.terminal.wants_paste.store(last_on > last_off, SeqCst);
+        }
+        let _ = io::stdout().write_all(data).and_then(|()| io::stdout().flush());
     }
 }

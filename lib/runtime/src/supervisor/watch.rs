@@ -1,217 +1,228 @@
-//! Watching one run of the agent's program to its end.
+//! Watching one run of the agent's program to its end, and judging that end.
 
-use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
-use grid_model::report::{Cap, EndedBy, Exit, FailureClass};
+use grid_agents::{Failure, RunReport};
+use grid_mailbox::Conversation;
+use grid_model::report::{Exit, FailureClass};
 use grid_sys::custody::Change;
+use jiff::Timestamp;
 use signal_hook::consts::{SIGINT, SIGQUIT, SIGWINCH};
 
-use super::incarnation::Incarnation;
-use super::{Event, Supervisor};
-use crate::verdict::{self, Cause};
-use crate::{Halt, Progress, slots};
+use super::event::SupervisorEvent;
+use super::output::OutputState;
+use super::serve::delivery_answer;
+use super::state::{AgentRun, Readiness, RunStatus, Supervisor, after};
+use crate::attempt::plan::Guest;
+use crate::log;
+use crate::verdict::{self, EndCause};
 
+/// How soon processes that should have ended are signalled again.
 const RETRY: Duration = Duration::from_millis(100);
 
-/// How a run has gone so far.
-#[derive(Default)]
-pub(super) struct Course {
-    status: Option<ExitStatus>,
-    is_empty: bool,
-    cause: Option<Cause>,
-    ended_by: Option<EndedBy>,
-    cap: Option<Cap>,
-    /// When whatever still runs is ended, once its children have finished.
-    pub(super) ends_at: Option<Instant>,
-    /// When children that were called off have had their time.
-    drained_at: Option<Instant>,
-    /// Whether a live agent has got ready, or why it never will.
-    pub(super) readiness: Option<Result<(), String>>,
-    pub(super) is_closed: bool,
-    pub(super) was_interrupted: bool,
+pub(super) struct RunEnd {
+    pub(super) exit: Exit,
+    /// Whether the agent ever got to work.
+    pub(super) has_begun: bool,
 }
 
-impl Course {
-    pub(super) fn is_being_ended(&self) -> bool {
-        self.cause.is_some()
-    }
-
-    fn is_running(&self) -> bool {
-        self.status.is_none() && self.cause.is_none()
-    }
-}
-
-pub(super) fn after(period: Duration) -> Option<Instant> {
-    Instant::now().checked_add(period)
+fn is_due(at: Option<Instant>) -> bool {
+    at.is_some_and(|at| at <= Instant::now())
 }
 
 impl Supervisor {
-    /// Returns when the last process is gone, with the exit and whether the agent ever got to work.
-    pub(super) fn watch(&mut self, mut run: Incarnation) -> (Exit, bool) {
-        self.greet(&mut run);
+    /// Returns when the run's last process is gone.
+    pub(super) fn watch(&mut self, mut run: AgentRun) -> RunEnd {
+        self.begin_serving(&mut run);
         loop {
             self.serve(&mut run);
-            self.publish_standing(&run.course);
-            let (course, is_due) =
-                (&mut run.course, |at: Option<Instant>| at.is_some_and(|at| at <= Instant::now()));
-            if course.drained_at.take_if(|at| is_due(Some(*at))).is_some() {
-                self.children.abandon();
+            self.publish_activity(&run.status);
+            if is_due(run.status.children_deadline) {
+                run.status.children_deadline = None;
+                self.children.is_abandoned = true;
             }
-            if course.is_empty && self.children.is_empty() {
-                break;
+            if run.status.is_empty && self.children.runners.is_empty() {
+                return self.judge_run(run);
             }
-            let ends_at = course.ends_at.filter(|_| !self.children.are_spared());
-            let deadline = self.deadline.filter(|_| course.is_running());
+            let deadline = if run.status.is_running() { self.deadline } else { None };
+            let ends_at = if self.children.delay_the_end() { None } else { run.status.ends_at };
             if is_due(deadline) {
-                self.resolve(course, Cause::Deadline);
+                self.begin_ending(&mut run.status, EndCause::Deadline);
             } else if is_due(ends_at) {
-                self.resolve(course, Cause::Lingered);
-                // A process that cannot be ended yet is tried again, and no exit is recorded meanwhile.
-                let ended_by =
-                    run.custody.end(self.attempt.plan.limits.stop_grace).unwrap_or_default();
-                (course.ended_by, course.ends_at) = (course.ended_by.max(ended_by), after(RETRY));
+                self.end_custody(&mut run);
             } else {
-                let next = [deadline, ends_at, course.drained_at, self.desk.due()]
-                    .into_iter()
-                    .flatten()
-                    .min();
-                let patience =
-                    next.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()));
-                if let Ok(event) = self.events.1.recv_timeout(patience) {
-                    self.take(&mut run, event);
+                let timers =
+                    [deadline, ends_at, run.status.children_deadline, self.server.next_poll()];
+                let timeout = match timers.into_iter().flatten().min() {
+                    Some(next) => next.saturating_duration_since(Instant::now()),
+                    None => Duration::MAX,
+                };
+                if let Ok(event) = self.events.recv_timeout(timeout) {
+                    self.on_event(&mut run, event);
                 }
             }
         }
-        self.judge(run)
     }
 
-    fn take(&mut self, run: &mut Incarnation, event: Event) {
-        let (course, limits) = (&mut run.course, &self.attempt.plan.limits);
+    /// Ends every process of the run. One that cannot be ended yet is tried again, and no exit is
+    /// recorded meanwhile.
+    fn end_custody(&mut self, run: &mut AgentRun) {
+        self.begin_ending(&mut run.status, EndCause::Lingered);
+        let ended_by = run.custody.end(self.attempt.plan.limits.stop_grace).unwrap_or_default();
+        run.status.ended_by = run.status.ended_by.max(ended_by);
+        run.status.ends_at = after(RETRY);
+    }
+
+    fn on_event(&mut self, run: &mut AgentRun, event: SupervisorEvent) {
         match event {
-            Event::Custody(Change::Emptied) => course.is_empty = true,
-            Event::Custody(Change::Exited(status)) => {
-                // Those that were to be ended with the agent get no more time.
-                let grace = if course.cause.is_some() { RETRY } else { limits.orphan_grace };
-                (course.status, course.ends_at) = (Some(status), after(grace));
-                self.desk.wind_up(false);
+            SupervisorEvent::Custody(Change::Emptied) => run.status.is_empty = true,
+            SupervisorEvent::Custody(Change::Exited(exit_status)) => {
+                // Processes that were to be ended with the agent get no more time.
+                let orphan_grace = self.attempt.plan.limits.orphan_grace;
+                let grace = if run.status.cause.is_some() { RETRY } else { orphan_grace };
+                run.status.exit_status = Some(exit_status);
+                run.status.ends_at = after(grace);
+                self.server.wind_up();
             }
-            Event::Heard => self.listen_to(run),
-            Event::Told(heard, failure) => {
-                // A turn's cost is known before its result is.
-                self.listen_to(run);
-                self.hear(run, *heard, failure);
+            SupervisorEvent::NewOutput => self.on_new_output(run),
+            SupervisorEvent::Agent { event, failure } => {
+                // A turn's cost is recorded before its result is.
+                self.on_new_output(run);
+                self.on_agent_event(run, *event, failure);
             }
-            Event::Delivered(id, answer) => self.desk.settle(&id, answer),
-            Event::Child(id, news) => self.hear_of_child(&id, news),
-            Event::Mail => self.desk.take_requests(),
-            Event::Signal(SIGWINCH) => run.terminal.iter().for_each(|terminal| terminal.fit()),
-            Event::Signal(SIGINT | SIGQUIT) => self.resolve(course, Cause::Stopped),
-            Event::Signal(_) => self.resolve(course, Cause::Terminated),
+            SupervisorEvent::Delivered(id, written) => {
+                self.server.settle(&id, delivery_answer(written));
+            }
+            SupervisorEvent::Runner(id, message) => self.on_runner_message(&id, message),
+            SupervisorEvent::RunnerEnded(id) => self.on_runner_ended(&id),
+            SupervisorEvent::Requests => self.server.take_requests(),
+            SupervisorEvent::Signal(SIGWINCH) => {
+                if let Some(terminal) = &run.terminal {
+                    terminal.resize();
+                }
+            }
+            SupervisorEvent::Signal(SIGINT | SIGQUIT) => {
+                self.begin_ending(&mut run.status, EndCause::Stopped);
+            }
+            SupervisorEvent::Signal(_) => self.begin_ending(&mut run.status, EndCause::Terminated),
         }
     }
 
-    fn listen_to(&mut self, run: &mut Incarnation) {
-        let ((is_finished, report), course) = (run.pumps.listen(&self.env), &mut run.course);
-        let has_one_turn = !self.attempt.plan.is_live();
-        if is_finished != self.progress.is_finished && has_one_turn && course.is_running() {
-            course.ends_at = after(self.attempt.plan.limits.exit_grace).filter(|_| is_finished);
+    fn on_new_output(&mut self, run: &mut AgentRun) {
+        let OutputState { is_finished, report } = run.output.state(&self.env);
+        let status = &mut run.status;
+        let plan = &self.attempt.plan;
+        // An agent with one turn must exit soon after its final result, unless it takes that back.
+        if is_finished != self.progress.is_finished && !plan.is_live() && status.is_running() {
+            status.ends_at = if is_finished { after(plan.limits.exit_grace) } else { None };
         }
-        if report.session.is_some() && report.session != self.desk.conversation.0 {
-            (self.desk.conversation, self.desk.last_call) = ((report.session, None), None);
+        if report.session.is_some() && report.session != self.server.conversation.id {
+            self.server.conversation = Conversation { id: report.session, transcript: None };
+            self.server.last_call = None;
         }
-        self.children.last_row = report.last_row;
+        self.children.last_message = report.last_row;
         self.publish(|progress| progress.is_finished = is_finished);
-        course.cap = self.meter(report.usage).or(course.cap);
+        status.cap = self.record_usage(report.usage).or(status.cap);
         // A result that has been paid for is kept.
-        if let Some(cap) = course.cap.filter(|_| course.is_running() && !is_finished) {
-            self.resolve(course, Cause::Capped(cap));
+        if let Some(cap) = status.cap
+            && status.is_running()
+            && !is_finished
+        {
+            self.begin_ending(status, EndCause::Capped(cap));
         }
     }
 
-    /// Decides on the end. The first cause stands, and children go first.
-    pub(super) fn resolve(&mut self, course: &mut Course, cause: Cause) {
-        self.is_stopping |= matches!(cause, Cause::Stopped | Cause::Terminated);
-        match cause {
-            Cause::Stopped => self.attempt.note_halt(&Halt::Stop),
-            // After a shutdown, the next attempt goes on with them.
-            Cause::Terminated => self.children.abandon(),
-            _ => {}
-        }
-        self.desk.wind_up(!matches!(cause, Cause::Terminated | Cause::Lingered));
-        course.cause = course.cause.or(Some(cause).filter(|_| course.status.is_none()));
-        course.ends_at = Some(Instant::now());
-        if self.children.are_spared() {
-            course.drained_at = course.drained_at.or(after(self.attempt.plan.drain_time()));
-        }
-    }
-
-    fn publish_standing(&mut self, course: &Course) {
-        let is_in_turn = self
-            .attempt
-            .plan
-            .is_live()
-            .then(|| course.readiness.is_none() || self.desk.turn().is_some());
-        let is_at_rest = self.desk.is_awaiting()
-            || is_in_turn.map_or(self.progress.is_finished, |is_busy| !is_busy)
-            || course.status.is_some();
-        let (is_waiting, was_waiting) =
-            (self.desk.has_children() && is_at_rest, self.progress.is_waiting);
-        let is_ready = course.readiness == Some(Ok(()));
-        let (agent_session, transcript) = self.desk.conversation.clone();
+    /// Tells clients what the agent is doing. An agent that only waits for its children lends its slot.
+    fn publish_activity(&mut self, status: &RunStatus) {
+        let is_live = self.attempt.plan.is_live();
+        let is_in_turn = status.readiness == Readiness::Starting || self.server.turn().is_some();
+        let is_idle = if is_live { !is_in_turn } else { self.progress.is_finished };
+        let is_at_rest = is_idle || self.server.is_awaiting() || status.exit_status.is_some();
+        let is_waiting = self.server.has_children() && is_at_rest;
+        let was_waiting = self.progress.is_waiting;
+        let conversation = self.server.conversation.clone();
         self.publish(|progress| {
-            *progress = Progress {
-                is_ready,
-                is_in_turn,
-                is_waiting,
-                agent_session,
-                transcript,
-                ..*progress
-            }
+            progress.is_ready = status.readiness == Readiness::Ready;
+            progress.is_in_turn = is_live.then_some(is_in_turn);
+            progress.is_waiting = is_waiting;
+            progress.agent_session = conversation.id;
+            progress.transcript = conversation.transcript;
         });
         if is_waiting && !was_waiting {
-            slots::ring(&self.attempt.plan.slots);
+            self.attempt.plan.wake_slot_waiters();
         }
     }
 
-    fn judge(&mut self, mut run: Incarnation) -> (Exit, bool) {
-        run.terminal.iter().for_each(|terminal| terminal.abandon());
-        run.feed.finish();
-        let mut report = run.pumps.finish(&self.env);
-        while let Ok(event) = self.events.1.try_recv() {
-            if !matches!(event, Event::Mail) {
-                self.take(&mut run, event);
-            }
-        }
-        let Course {
-            status, mut cause, ended_by, cap, readiness, is_closed, was_interrupted, ..
-        } = run.course;
-        let has_begun = report.has_begun || readiness == Some(Ok(()));
+    fn judge_run(&mut self, mut run: AgentRun) -> RunEnd {
+        let mut report = self.drain(&mut run);
+        let mut status = run.status;
+        let has_begun = report.has_begun || status.readiness == Readiness::Ready;
         if self.attempt.plan.is_live() {
-            // A person was there to deny it, and the agent had its say afterwards.
-            report.failure.take_if(|failure| failure.class == FailureClass::Denied);
-            report.failure = readiness
-                .and_then(Result::err)
-                .map(|reason| grid_agents::Failure { class: FailureClass::Crash, reason })
-                .or(report.failure);
-            report.cut_short &= !is_closed;
-            if is_closed && was_interrupted && cause.is_none_or(|cause| cause == Cause::Lingered) {
-                cause = Some(Cause::Interrupted);
-            }
+            adjust_for_live_agent(&mut status, &mut report);
         }
-        self.desk.agent_is_gone();
-        // An agent that was told what is left has stopped itself there.
-        let reached =
-            self.meter(report.usage).or(cap).filter(|_| report.is_capped && cause.is_none());
-        cause = reached.map(Cause::Capped).or(cause);
+        self.server.agent_is_gone();
+        let reached = self.record_usage(report.usage).or(status.cap);
+        // An agent that was told what is left of the budget has stopped itself there.
+        if report.is_capped && status.cause.is_none() {
+            status.cause = reached.map(EndCause::Capped);
+        }
         if report.cut_short && !report.has_begun && report.failure.is_none() {
-            report.failure = crate::log::head(&self.attempt.dir)
-                .and_then(|said| grid_agents::failure_at_start(&said));
+            let head = log::head(&self.attempt.dir);
+            report.failure = head.and_then(|head| grid_agents::failure_at_start(&head));
         }
         let exit = match &self.attempt.plan.guest {
-            Some(guest) => guest.exit(cause.is_some()),
-            None => Exit { ended_by, ..verdict::judge(status, cause, report) },
+            Some(guest) => guest_exit(guest, status.cause),
+            None => {
+                let judged = verdict::judge(status.exit_status, status.cause, report);
+                Exit { ended_by: status.ended_by, ..judged }
+            }
         };
-        (exit, has_begun)
+        RunEnd { exit, has_begun }
+    }
+
+    /// Takes in all that the run's threads still have, and returns what its output says.
+    fn drain(&mut self, run: &mut AgentRun) -> RunReport {
+        if let Some(terminal) = &run.terminal {
+            terminal.abandon();
+        }
+        run.stdin.finish();
+        let report = run.output.finish(&self.env);
+        while let Ok(event) = self.events.try_recv() {
+            // New requests wait for the next run, or for the server's close.
+            if !matches!(event, SupervisorEvent::Requests) {
+                self.on_event(run, event);
+            }
+        }
+        report
+    }
+}
+
+/// A live agent's output is read like that of one turn, which leaves out what happened around it.
+fn adjust_for_live_agent(status: &mut RunStatus, report: &mut RunReport) {
+    // A person was there to deny the call, and the agent could react afterwards.
+    report.failure.take_if(|failure| failure.class == FailureClass::Denied);
+    if let Readiness::Failed(reason) = &status.readiness {
+        report.failure = Some(Failure { class: FailureClass::Crash, reason: reason.clone() });
+    }
+    if status.is_input_closed {
+        report.cut_short = false;
+        if status.was_interrupted && matches!(status.cause, None | Some(EndCause::Lingered)) {
+            status.cause = Some(EndCause::Interrupted);
+        }
+    }
+}
+
+/// The supervisor sees only a guest's shadow, so the outcome is unknown.
+fn guest_exit(guest: &Guest, cause: Option<EndCause>) -> Exit {
+    let how = match cause {
+        Some(_) => "grid has stopped following it",
+        None => "only its starter saw how it ended",
+    };
+    Exit {
+        ended_at: Some(Timestamp::now()),
+        reason: Some(format!("it was started by hand, and {how}")),
+        agent_session: Some(guest.conversation.clone()),
+        transcript: guest.transcript.clone(),
+        ..Exit::default()
     }
 }

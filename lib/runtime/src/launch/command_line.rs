@@ -1,0 +1,133 @@
+//! The agent's command lines: one for a new conversation, and one to go on with an earlier one.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use grid_agents::Launch;
+use grid_agents::hooks::{self, HookSetup};
+use grid_model::report::{Exit, Mode, Usage};
+use grid_model::settings::AgentKind;
+use grid_model::{Code, Problem};
+use grid_station::Repository;
+use grid_sys::Env;
+
+use super::spec::{AttemptSpec, Origin};
+use crate::attempt::Attempt;
+use crate::attempt::layout::session_dir;
+use crate::attempt::plan::{Plan, Resume};
+use crate::spend;
+
+struct EarlierConversation {
+    id: String,
+    used: Usage,
+}
+
+/// Sets `argv` and `resume` of a plan that is otherwise complete.
+pub(super) fn fill(spec: &AttemptSpec, plan: &mut Plan, env: &Env, prompt: &Path) -> Result<()> {
+    let hooks = match hook_arguments(spec, env, &plan.worktree) {
+        Ok(arguments) => arguments,
+        Err(error) if plan.approvals.restricts() => {
+            return Err(error.context("the rules under [approvals] cannot be kept"));
+        }
+        Err(error) => {
+            plan.no_hooks_reason = Some(Problem::of(&error).message);
+            Vec::new()
+        }
+    };
+    let writable = writable_dirs(spec)?;
+    let writable: Vec<_> = writable.iter().map(PathBuf::as_path).collect();
+    let max_usd = usd_left(spec, plan)?;
+    let attempt = plan.attempt;
+    let is_live = plan.is_live();
+    let is_on_screen = spec.mode == Mode::Interactive;
+    let argv = |resume: Option<&str>| {
+        grid_agents::agent(spec.choice.kind).argv(&Launch {
+            choice: spec.choice,
+            attempt,
+            resume,
+            max_usd,
+            screen_prompt: is_on_screen.then_some(prompt),
+            is_live,
+            hooks: &hooks,
+            writable: &writable,
+        })
+    };
+    plan.argv = argv(None);
+    if spec.choice.kind != AgentKind::Command
+        && !is_on_screen
+        && let Some(EarlierConversation { id, used }) = earlier_conversation(spec)?
+    {
+        plan.resume = Some(Resume { argv: argv(Some(&id)), conversation: id, used });
+    }
+    Ok(())
+}
+
+/// The arguments that make the agent call grid's hooks.
+fn hook_arguments(spec: &AttemptSpec, env: &Env, worktree: &Path) -> Result<Vec<String>> {
+    let AttemptSpec { station, place, choice, .. } = *spec;
+    let Some(agent) = grid_agents::agent(choice.kind).hooks() else { return Ok(Vec::new()) };
+    let program = station
+        .env
+        .which(station.exe.with_file_name(hooks::PROGRAM), &place.path)
+        .ok_or_else(|| Code::ProgramMissing.error("grid-hook is not beside this tool"))?;
+    agent.arguments(&HookSetup {
+        choice,
+        program: &program.to_string_lossy(),
+        cache: &station.home.join("cache"),
+        env,
+        worktree,
+        is_needed: station.settings.approvals.restricts(),
+    })
+}
+
+/// The folders outside its own that the agent must be able to write: git's, and its mailbox.
+fn writable_dirs(spec: &AttemptSpec) -> Result<Vec<PathBuf>> {
+    let common = &spec.place.substation.repository.common;
+    let mailbox = session_dir(spec.station, spec.session);
+    let git_dir = Repository::git_dir_of(&spec.place.path)?;
+    let mut dirs = Vec::new();
+    // A resident has no worktree, so it has nothing to write in the repository.
+    if !matches!(spec.origin, Origin::Resident(_)) {
+        dirs.push(common.clone());
+        dirs.push(git_dir.map(|dir| grid_station::resolved(&dir)).unwrap_or_default());
+    }
+    if !mailbox.starts_with(common) {
+        dirs.push(mailbox);
+    }
+    Ok(dirs)
+}
+
+/// How much money the attempt may spend. A child with nothing left is refused here; for other
+/// attempts the caller has checked that.
+fn usd_left(spec: &AttemptSpec, plan: &Plan) -> Result<f64> {
+    let is_metered = spec.choice.kind != AgentKind::Command;
+    let today = if is_metered { spend::spent_today(spec.station)? } else { Usage::default() };
+    let bead = plan.caps.left_for(plan.attempt)?;
+    let day = plan.caps.day.less(today);
+    if is_metered && spec.origin.parent().is_some() && (bead.is_spent() || day.is_spent()) {
+        bail!(Code::BudgetReached.error("its parent's budget, or the day's, is used up"));
+    }
+    Ok(bead.usd.min(day.usd))
+}
+
+/// The latest conversation that this kind of agent had in the session, or else the one that the
+/// caller gave.
+fn earlier_conversation(spec: &AttemptSpec) -> Result<Option<EarlierConversation>> {
+    let mut latest: Option<EarlierConversation> = None;
+    for attempt in Attempt::all(spec.station, spec.session)? {
+        if attempt.agent() == spec.choice.kind
+            && let Some(Exit { agent_session: Some(id), usage, .. }) = attempt.exit()?
+        {
+            let before = match latest {
+                Some(earlier) if earlier.id == id => earlier.used,
+                _ => Usage::default(),
+            };
+            latest = Some(EarlierConversation { id, used: before + usage.unwrap_or_default() });
+        }
+    }
+    let given = match spec.origin {
+        Origin::Resident(resident) => resident.conversation,
+        _ => spec.request.conversation.map(|id| (id, Usage::default())),
+    };
+    Ok(latest.or(given.map(|(id, used)| EarlierConversation { id: id.into(), used })))
+}
