@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::state::{Action, InputKind, MailboxServer, SafetyCheck, ServerConfig};
 use crate::answer::{Answer, Outcome};
-use crate::files::Mailbox;
+use crate::files::{Mailbox, OPERATIONS};
 use crate::operation::Approval;
 use crate::request::{Call, Decision, Operation, OperationId};
 
@@ -231,4 +231,21 @@ fn each_check_is_needed() {
     ] {
         assert!((0..100).any(|seed| run(seed, Some(check)) == Err(fault)), "{check:?}");
     }
+}
+
+#[test]
+fn a_result_stays_readable_when_its_owner_was_killed_before_it_removed_the_operation() {
+    let dir = tempfile::tempdir().unwrap();
+    let mailbox = Mailbox::of(dir.path());
+    let id = prompt_id(0);
+    let mut server = start_server(&mailbox, 1, InputKind::Turns, None);
+    server.queue_first_prompt(id.clone(), "work".into()).unwrap();
+    let operation = std::fs::read(mailbox.path(OPERATIONS, &id)).unwrap();
+    server.settle(&id, Answer::done());
+    let result = mailbox.result(&id).unwrap();
+    std::fs::write(mailbox.path(OPERATIONS, &id), operation).unwrap();
+
+    start_server(&mailbox, 2, InputKind::Turns, None);
+    assert_eq!(mailbox.result(&id).unwrap(), result);
+    assert!(mailbox.all_open().unwrap().is_empty());
 }
