@@ -1,7 +1,7 @@
 //! A tool's man page, from the same clap definition as its `--help`.
 //!
-//! `clap_mangen` is not used because it gives each verb a page of its own, runs the lines of an
-//! example together, and has no sections for input, output and exit statuses.
+//! `clap_mangen` is not used because it leaves a verb's options to a page of their own, files the
+//! example under EXTRA, and has no sections for input, output and exit statuses.
 
 use clap::{Arg, Command};
 use grid_cli::COMMON_OPTIONS_HEADING;
