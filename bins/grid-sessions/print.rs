@@ -5,7 +5,10 @@ use grid_cli::{Listing, Tool};
 use grid_model::report::word;
 use grid_model::{text, time};
 use grid_service::{DiscoveredSession, FollowEvent, Reply};
-use grid_transcripts::{Change, Content, Message, Part, Reason, Reduced, Role, Session, Turn};
+use grid_transcripts::{
+    Change, Content, Message, Part, Reduced, ReductionReceipt, Role, Session, SnapshotReason,
+    TurnState,
+};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -60,7 +63,7 @@ impl Printer<'_> {
     fn change(self, change: &Change) -> Result<()> {
         match change {
             Change::SessionSnapshot { reason, session } => {
-                if *reason != Reason::Initial {
+                if *reason != SnapshotReason::Initial {
                     self.note("earlier messages have changed")?;
                 }
                 self.session(session)
@@ -74,11 +77,11 @@ impl Printer<'_> {
 
     /// Prints the prompt of a reduced conversation, and says on stderr what the reduction saved.
     pub(crate) fn prompt(self, reduced: &Reduced) -> Result<()> {
-        let before = &reduced.receipt["source_bytes"];
-        let after = &reduced.receipt["reduced_bytes"];
-        let sidecar = reduced.receipt["sidecar_path"].as_str().unwrap_or("");
+        let ReductionReceipt { source_bytes, reduced_bytes, sidecar_path, .. } = &reduced.receipt;
         self.text(&reduced.bootstrap_prompt)?;
-        self.tool.say(&format!("{before} bytes became {after}; what was cut is in {sidecar}"));
+        self.tool.say(&format!(
+            "{source_bytes} bytes became {reduced_bytes}; what was cut is in {sidecar_path}"
+        ));
         Ok(())
     }
 
@@ -125,7 +128,11 @@ fn table_row(DiscoveredSession { descriptor, activity }: &DiscoveredSession) -> 
         descriptor.locator.session_id.clone(),
         word(descriptor.locator.harness.agent()),
         descriptor.bead.as_ref().map_or("-".into(), ToString::to_string),
-        if activity.turn == Turn::Unknown { word(activity.presence) } else { word(activity.turn) },
+        if activity.turn == TurnState::Unknown {
+            word(activity.presence)
+        } else {
+            word(activity.turn)
+        },
         time::roughly(time::since(updated_at, Timestamp::now())),
         text::head(descriptor.title.as_deref().unwrap_or(""), MAX_TITLE_BYTES).into(),
     ]

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use grid_control::status::{self, Evidence};
 use grid_model::report::word;
-use grid_transcripts::{Homes, Registry, Turn};
+use grid_transcripts::{Homes, Registry, TurnState};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -36,7 +36,7 @@ pub struct Activity {
     #[serde(flatten)]
     key: ConversationKey,
     pub presence: Presence,
-    pub turn: Turn,
+    pub turn: TurnState,
     evidence: ActivityEvidence,
     #[serde(skip_serializing_if = "Option::is_none")]
     execution: Option<ExecutionView>,
@@ -126,7 +126,7 @@ impl Sample {
         }
         let execution = &self.view(&key).execution;
         let mut presence = Presence::Persisted;
-        let mut turn = Turn::Unknown;
+        let mut turn = TurnState::Unknown;
         let mut evidence = ActivityEvidence {
             source: "none",
             native_state: None,
@@ -152,11 +152,11 @@ impl Sample {
     }
 }
 
-fn turn_of(activity: status::Activity) -> Turn {
+fn turn_of(activity: status::Activity) -> TurnState {
     match activity {
-        status::Activity::Working => Turn::Working,
-        status::Activity::Idle => Turn::Idle,
-        status::Activity::NeedsInput => Turn::NeedsInput,
-        status::Activity::Unverifiable => Turn::Unknown,
+        status::Activity::Working => TurnState::Working,
+        status::Activity::Idle => TurnState::Idle,
+        status::Activity::NeedsInput => TurnState::NeedsInput,
+        status::Activity::Unverifiable => TurnState::Unknown,
     }
 }

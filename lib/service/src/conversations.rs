@@ -53,7 +53,7 @@ impl<'a> Conversations<'a> {
     pub(crate) fn query(&self, query: &Query) -> Result<(Page, usize)> {
         let empty = query.catalog(&self.roots.homes);
         let last = lock(&self.last_catalog).take();
-        let mut catalog = last.filter(|last| last.is_like(&empty)).unwrap_or(empty);
+        let mut catalog = last.filter(|last| last.has_same_scope(&empty)).unwrap_or(empty);
         catalog.scan(|_| ());
         let page = query.page(&catalog);
         let unreadable = catalog.unreadable();

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use grid_model::Code;
-use grid_transcripts::{Harness, Homes, Locator, Options, Query, View};
+use grid_transcripts::{Harness, Homes, Locator, Query, View, WindowOptions};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -88,7 +88,7 @@ pub(crate) const METHODS: &[&str] = &[
 pub struct Load {
     pub(crate) locator: Locator,
     pub(crate) view: Option<View>,
-    pub(crate) options: Option<Options>,
+    pub(crate) options: Option<WindowOptions>,
     #[serde(default)]
     fidelity: Fidelity,
 }

@@ -1,143 +1,130 @@
-//! The transcripts under some homes, each glanced at once for as long as it does not change.
+//! A cache of the overviews of all transcripts in some folders. A file is read again only if it changes.
 
 use std::collections::HashMap;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::thread;
 
-use crate::glance::{self, Glance};
-use crate::lines::Stamp;
-use crate::{Harness, Homes};
+use crate::homes::{Harness, Homes};
+use crate::lines::FileStamp;
+use crate::overview::{self, Depth, Overview};
+use crate::walk;
 
-/// No agent keeps a transcript under more folders than this. It also ends a loop of links.
-const DEEPEST: usize = 6;
 /// Fewer files than this are not worth a thread.
-const SHARE: usize = 64;
+const MIN_FILES_PER_THREAD: usize = 64;
+const MAX_THREADS: usize = 8;
 
 enum Entry {
-    /// With no glance, it holds no conversation yet.
-    Read(Stamp, Option<Box<Glance>>),
+    /// Without an overview, the file holds no conversation yet.
+    Read {
+        stamp: FileStamp,
+        overview: Option<Box<Overview>>,
+    },
     Unreadable,
+}
+
+impl Entry {
+    /// Returns `None` if the file has gone.
+    fn read(harness: Harness, path: &Path, depth: Depth) -> Option<Self> {
+        // A path that is not UTF-8 counts as unreadable, since a locator has to be JSON.
+        if path.to_str().is_some()
+            && let Ok((stamp, overview)) = overview::read(harness, path, depth)
+        {
+            return Some(Self::Read { stamp, overview: overview.map(Box::new) });
+        }
+        path.symlink_metadata().is_ok().then_some(Self::Unreadable)
+    }
+
+    fn is_up_to_date(&self, path: &Path) -> bool {
+        match self {
+            Self::Read { stamp, .. } => FileStamp::read(path).is_ok_and(|now| now == *stamp),
+            Self::Unreadable => false,
+        }
+    }
 }
 
 pub struct Catalog {
     roots: Vec<(Harness, PathBuf)>,
-    is_deep: bool,
+    depth: Depth,
     files: HashMap<PathBuf, Entry>,
-    /// Folders that could not be listed.
-    closed: usize,
-}
-
-fn is_transcript(path: &Path) -> bool {
-    path.as_os_str().as_encoded_bytes().ends_with(b".jsonl")
-}
-
-/// Adds the transcripts under `dir` to `found`, and counts the folders that cannot be listed.
-fn walk(dir: &Path, depth: usize, enter: &mut dyn FnMut(&Path), found: &mut Vec<PathBuf>) -> usize {
-    enter(dir);
-    let entries = match dir.read_dir() {
-        Ok(entries) => entries,
-        Err(error) => return usize::from(error.kind() != ErrorKind::NotFound),
-    };
-    let mut closed = 0;
-    for entry in entries.flatten() {
-        let path = entry.path();
-        // A link is followed where people make them: in place of a project's folder.
-        let is_folder = |kind: std::fs::FileType| {
-            kind.is_dir() || kind.is_symlink() && depth == DEEPEST && !leads_up(&path, dir)
-        };
-        if is_transcript(&path) {
-            found.push(path);
-        } else if depth > 0 && entry.file_type().is_ok_and(is_folder) {
-            closed += walk(&path, depth - 1, enter, found);
-        }
-    }
-    closed
-}
-
-/// Whether a link leads to no folder, or to one that is walked anyway.
-fn leads_up(link: &Path, dir: &Path) -> bool {
-    let (target, dir) = (grid_station::resolved(link), grid_station::resolved(dir));
-    !target.is_dir() || target.starts_with(&dir) || dir.starts_with(&target)
+    unreadable_dirs: usize,
 }
 
 impl Catalog {
-    /// An empty one. No harness stands for all.
-    pub(crate) fn new(homes: &Homes, harnesses: Option<&[Harness]>, is_deep: bool) -> Self {
-        let wanted =
-            Harness::ALL.into_iter().filter(|one| harnesses.is_none_or(|all| all.contains(one)));
-        let roots = wanted.filter_map(|one| Some((one, homes.root(one)?.into()))).collect();
-        Self { roots, is_deep, files: HashMap::new(), closed: 0 }
+    /// An empty catalog for these agents or, with `None`, for all.
+    pub(crate) fn new(homes: &Homes, harnesses: Option<&[Harness]>, depth: Depth) -> Self {
+        let roots = Harness::ALL
+            .into_iter()
+            .filter(|harness| harnesses.is_none_or(|wanted| wanted.contains(harness)))
+            .filter_map(|harness| Some((harness, homes.root(harness)?.into())))
+            .collect();
+        Self { roots, depth, files: HashMap::new(), unreadable_dirs: 0 }
     }
 
-    /// Whether the two would hold the same, once both have been scanned.
-    pub fn is_like(&self, other: &Self) -> bool {
-        (&self.roots, self.is_deep) == (&other.roots, other.is_deep)
+    /// Whether the two catalogs would hold the same after a scan.
+    pub fn has_same_scope(&self, other: &Self) -> bool {
+        self.roots == other.roots && self.depth == other.depth
     }
 
-    /// Whether what happens in this folder can concern it.
+    /// Whether a change in this folder can affect the catalog.
     pub fn covers(&self, dir: &Path) -> bool {
         let is_missing_below = |root: &Path| root.starts_with(dir) && !root.is_dir();
         self.roots.iter().any(|(_, root)| dir.starts_with(root) || is_missing_below(root))
     }
 
-    pub(crate) fn glances(&self) -> impl Iterator<Item = &Glance> {
+    pub(crate) fn overviews(&self) -> impl Iterator<Item = &Overview> {
         self.files.values().filter_map(|entry| match entry {
-            Entry::Read(_, glance) => glance.as_deref(),
+            Entry::Read { overview, .. } => overview.as_deref(),
             Entry::Unreadable => None,
         })
     }
 
     /// How many files and folders could not be read.
     pub fn unreadable(&self) -> usize {
-        self.closed + self.files.values().filter(|entry| matches!(entry, Entry::Unreadable)).count()
+        let files = self.files.values().filter(|entry| matches!(entry, Entry::Unreadable));
+        files.count() + self.unreadable_dirs
     }
 
-    /// Lists every folder, and glances at what has changed. `enter` hears of a folder before it is
-    /// listed, so that one who watches it from then on misses nothing.
-    pub fn scan(&mut self, mut enter: impl FnMut(&Path)) {
-        let (mut before, mut changed) = (std::mem::take(&mut self.files), Vec::new());
-        self.closed = 0;
+    /// Lists every folder, and reads the files that have changed.
+    ///
+    /// `on_enter` gets each folder before that is listed, so a watch that it adds misses nothing.
+    pub fn scan(&mut self, mut on_enter: impl FnMut(&Path)) {
+        let mut old_files = std::mem::take(&mut self.files);
+        let mut changed = Vec::new();
+        self.unreadable_dirs = 0;
         for (harness, root) in &self.roots {
-            let mut found = Vec::new();
-            self.closed += walk(root, DEEPEST, &mut enter, &mut found);
-            self.files.reserve(found.len());
-            for path in found {
-                let stamp = || path.metadata().ok().map(|about| Stamp::of(&about));
-                match before.remove(&path) {
-                    Some(entry @ Entry::Read(known, _)) if stamp() == Some(known) => {
-                        self.files.insert(path, entry);
-                    }
-                    _ => changed.push((*harness, path)),
+            let found = walk::find(root, walk::MAX_DEPTH, &mut on_enter);
+            self.unreadable_dirs += found.unreadable_dirs;
+            self.files.reserve(found.transcripts.len());
+            for path in found.transcripts {
+                if let Some(entry) = old_files.remove(&path)
+                    && entry.is_up_to_date(&path)
+                {
+                    self.files.insert(path, entry);
+                } else {
+                    changed.push((*harness, path));
                 }
             }
         }
-        let (threads, is_deep) =
-            (thread::available_parallelism().map_or(1, usize::from), self.is_deep);
-        let read_all = move |share: &[(Harness, PathBuf)]| -> Vec<_> {
-            share.iter().map(|(harness, path)| read(*harness, path, is_deep)).collect()
-        };
-        let entries: Vec<_> = thread::scope(|scope| {
-            let mut shares = changed.chunks(changed.len().div_ceil(threads.min(8)).max(SHARE));
-            let own = shares.next().unwrap_or_default();
-            let others: Vec<_> = shares.map(|share| scope.spawn(move || read_all(share))).collect();
-            let joined = others.into_iter().flat_map(|other| other.join().unwrap_or_default());
-            read_all(own).into_iter().chain(joined).collect()
-        });
-        let read = changed.into_iter().zip(entries);
-        self.files.extend(read.filter_map(|((_, path), entry)| Some((path, entry?))));
+        let entries = read_in_parallel(&changed, self.depth);
+        for ((_, path), entry) in changed.into_iter().zip(entries) {
+            if let Some(entry) = entry {
+                self.files.insert(path, entry);
+            }
+        }
     }
 
-    /// Takes in that something has happened at these paths, and says whether that concerns it.
-    pub fn notice(&mut self, paths: &[PathBuf], enter: impl FnMut(&Path)) -> bool {
-        let (mut is_concerned, mut needs_scan) = (false, false);
+    /// Updates the catalog after changes at these paths. Returns whether any of them concerned it.
+    pub fn update(&mut self, paths: &[PathBuf], on_enter: impl FnMut(&Path)) -> bool {
+        let mut has_read = false;
+        let mut needs_scan = false;
         for path in paths {
             for (harness, root) in &self.roots {
                 if !path.starts_with(root) {
+                    // A folder above the root may have come or gone.
                     needs_scan |= root.starts_with(path);
-                } else if is_transcript(path) {
-                    is_concerned = true;
-                    match read(*harness, path, self.is_deep) {
+                } else if walk::is_transcript(path) {
+                    has_read = true;
+                    match Entry::read(*harness, path, self.depth) {
                         Some(entry) => self.files.insert(path.clone(), entry),
                         None => self.files.remove(path),
                     };
@@ -148,45 +135,26 @@ impl Catalog {
             }
         }
         if needs_scan {
-            self.scan(enter);
+            self.scan(on_enter);
         }
-        is_concerned || needs_scan
+        has_read || needs_scan
     }
 }
 
-fn read(harness: Harness, path: &Path, is_deep: bool) -> Option<Entry> {
-    // A locator is JSON, which cannot hold any other path.
-    match path.to_str().map(|_| glance::at(harness, path, is_deep)) {
-        Some(Ok((stamp, glance))) => Some(Entry::Read(stamp, glance.map(Box::new))),
-        _ if path.symlink_metadata().is_err() => None,
-        _ => Some(Entry::Unreadable),
-    }
-}
-
-/// The subagents' files that may descend from this transcript, each after its parent's id.
-pub(crate) fn kin(harness: Harness, path: &Path, id: &str) -> Vec<(String, PathBuf)> {
-    let mut found = Vec::new();
-    match harness {
-        Harness::ClaudeCode => {
-            walk(&path.with_extension("").join("subagents"), 2, &mut |_| (), &mut found);
-            found.retain(|file| crate::format::is_subagent(file));
-            found.sort();
-            found.into_iter().map(|file| (id.into(), file)).collect()
+/// Returns the entry of each file, in the same order.
+fn read_in_parallel(files: &[(Harness, PathBuf)], depth: Depth) -> Vec<Option<Entry>> {
+    let read_chunk = move |chunk: &[(Harness, PathBuf)]| -> Vec<_> {
+        chunk.iter().map(|(harness, path)| Entry::read(*harness, path, depth)).collect()
+    };
+    let threads = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+    let mut chunks = files.chunks(files.len().div_ceil(threads).max(MIN_FILES_PER_THREAD));
+    let first_chunk = chunks.next().unwrap_or_default();
+    thread::scope(|scope| {
+        let workers: Vec<_> = chunks.map(|chunk| scope.spawn(move || read_chunk(chunk))).collect();
+        let mut entries = read_chunk(first_chunk);
+        for worker in workers {
+            entries.extend(worker.join().unwrap_or_default());
         }
-        Harness::Codex => {
-            let is_dated = |dir: &Path| {
-                dir.file_name()
-                    .is_some_and(|name| name.as_encoded_bytes().iter().all(u8::is_ascii_digit))
-            };
-            let folders = path.ancestors().skip(1).take_while(|dir| is_dated(dir)).take(3).count();
-            let Some(root) = path.ancestors().nth(folders + 1) else { return Vec::new() };
-            walk(root, folders, &mut |_| (), &mut found);
-            // Folders are named by the day, and no child is older than its parent.
-            found.retain(|file| file != path && file.parent() >= path.parent());
-            found.sort();
-            let with_parent = |file: PathBuf| Some((glance::parent(harness, &file)?, file));
-            found.into_iter().filter_map(with_parent).collect()
-        }
-        Harness::Pi => Vec::new(),
-    }
+        entries
+    })
 }

@@ -1,5 +1,6 @@
-//! Following a transcript: a snapshot, and then what is appended to it.
+//! Following a transcript: a snapshot, and then the messages that are appended to it.
 
+use std::fs::File;
 use std::hash::{DefaultHasher, Hasher};
 use std::io;
 use std::ops::ControlFlow;
@@ -7,168 +8,209 @@ use std::ops::ControlFlow;
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use crate::lines::{self, Stamp};
-use crate::transcript::{Transcript, cannot_read};
-use crate::{Locator, Message, Session, View};
+use crate::homes::Locator;
+use crate::lines::{self, FileStamp};
+use crate::load::session_in_view;
+use crate::message::Message;
+use crate::session::{Session, View};
+use crate::transcript::{Caching, Transcript, cannot_read};
 
-/// So much of each end of what has been read is compared again before an append is believed.
-const EDGE_BYTES: u64 = 32 << 10;
-/// A change holds more than this only where one message does.
+/// How much of each end of the part that was read is compared again before an append is believed.
+const EDGE_BYTES: usize = 32 << 10;
+/// No more messages are added to a change once their lines have reached this size.
 const BATCH_BYTES: u64 = 4 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Reason {
+pub enum SnapshotReason {
     Initial,
+    /// Messages that the client has were changed or removed.
     HistoryRewritten,
+    /// Another file has taken the transcript's place.
     SourceChanged,
 }
 
 #[derive(Debug, Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Change {
-    SessionSnapshot { reason: Reason, session: Box<Session> },
-    MessagesAppended { session_id: String, messages: Vec<Message>, total_message_count: usize },
-    WatchError { recoverable: bool, message: String },
+    /// This session replaces all that the client has.
+    SessionSnapshot {
+        reason: SnapshotReason,
+        session: Box<Session>,
+    },
+    MessagesAppended {
+        session_id: String,
+        messages: Vec<Message>,
+        total_message_count: usize,
+    },
+    WatchError {
+        recoverable: bool,
+        message: String,
+    },
+}
+
+/// Enough of the bytes that were read to show later that the file still begins with them.
+///
+/// It is made from the very bytes that were parsed, since the file may change at any time.
+#[derive(Default)]
+struct Fingerprint {
+    hasher: DefaultHasher,
+    first_bytes: Vec<u8>,
+    last_bytes: Vec<u8>,
+}
+
+impl Fingerprint {
+    /// Adds the next line. An empty `line` stands for one that was too long to read.
+    fn add_line(&mut self, line: &[u8]) {
+        self.hasher.write(line);
+        let room = EDGE_BYTES - self.first_bytes.len();
+        self.first_bytes.extend(&line[..line.len().min(room)]);
+        if line.is_empty() || line.len() >= EDGE_BYTES {
+            self.last_bytes.clear();
+        } else if self.last_bytes.len() > 2 * EDGE_BYTES {
+            self.last_bytes.drain(..EDGE_BYTES);
+        }
+        self.last_bytes.extend(&line[line.len().saturating_sub(EDGE_BYTES)..]);
+    }
+
+    /// Compares the two ends of the file's first `length` bytes.
+    fn matches_edges(&self, file: &File, length: u64) -> io::Result<bool> {
+        let first = 0..self.first_bytes.len() as u64;
+        let last = length - self.last_bytes.len() as u64..length;
+        Ok(lines::read(file, first)? == self.first_bytes
+            && lines::read(file, last)? == self.last_bytes)
+    }
+
+    /// Compares all of the file's first `length` bytes.
+    fn matches_all(&self, file: &File, length: u64) -> io::Result<bool> {
+        let mut hasher = DefaultHasher::new();
+        lines::forwards(file, 0..length, |line| {
+            hasher.write(line.bytes.unwrap_or_default());
+            ControlFlow::Continue(())
+        })?;
+        Ok(hasher.finish() == self.hasher.finish())
+    }
 }
 
 pub struct Follower {
-    reading: Reading,
+    transcript: Transcript,
+    fingerprint: Fingerprint,
     view: View,
     /// How many of the messages the client has been given.
     given: usize,
-    /// The error that was last told. A snapshot is owed after it.
-    trouble: Option<String>,
-}
-
-/// A transcript, and what proves that the part of it that was read is still there.
-struct Reading {
-    transcript: Transcript,
-    digest: DefaultHasher,
-    edges: [Vec<u8>; 2],
-}
-
-impl Reading {
-    fn begin(locator: &Locator, view: View) -> Result<Self> {
-        let transcript = Transcript::open(locator, view.display_history)?;
-        let mut reading = Self { transcript, digest: DefaultHasher::new(), edges: <_>::default() };
-        reading.advance(view.tail_messages.is_none()).map(|_| reading)
-    }
-
-    /// The edges are taken from the very bytes that were parsed, as the file may change at any time.
-    fn advance(&mut self, keeps: bool) -> Result<usize> {
-        let (Self { transcript, digest, edges: [head, tail] }, most) = (self, EDGE_BYTES as usize);
-        transcript.advance(keeps, |line| {
-            digest.write(line);
-            head.extend(&line[..line.len().min(most - head.len())]);
-            if line.is_empty() || line.len() >= most {
-                tail.clear();
-            } else if tail.len() > 2 * most {
-                tail.drain(..most);
-            }
-            tail.extend(&line[line.len().saturating_sub(most)..]);
-        })
-    }
-
-    fn is_intact(&self, now: Stamp) -> io::Result<bool> {
-        let (Transcript { file, offset, stamp, .. }, [head, tail]) =
-            (&self.transcript, &self.edges);
-        if now.size < *offset
-            || lines::read(file, 0..head.len() as u64)? != *head
-            || lines::read(file, offset - tail.len() as u64..*offset)? != *tail
-        {
-            return Ok(false);
-        }
-        if now.size > stamp.size || now == *stamp {
-            return Ok(true);
-        }
-        // It was written to and did not grow, which no append explains.
-        let mut digest = DefaultHasher::new();
-        lines::forwards(file, 0..*offset, |line| {
-            digest.write(line.bytes.unwrap_or_default());
-            ControlFlow::Continue(())
-        })?;
-        Ok(digest.finish() == self.digest.finish())
-    }
+    /// The error that was last reported. The next change after an error is a snapshot.
+    last_error: Option<String>,
 }
 
 impl Follower {
+    /// Returns the follower, and the first snapshot.
     pub fn start(locator: &Locator, view: View) -> Result<(Self, Change)> {
-        let reading = Reading::begin(locator, view)?;
-        let mut follower = Self { reading, view, given: 0, trouble: None };
-        follower.snapshot(Reason::Initial).map(|initial| (follower, initial))
+        let (transcript, fingerprint) = read_from_start(locator, view)?;
+        let mut follower = Self { transcript, fingerprint, view, given: 0, last_error: None };
+        let snapshot = follower.snapshot(SnapshotReason::Initial)?;
+        Ok((follower, snapshot))
     }
 
-    pub fn locator(&self) -> &Locator {
-        &self.reading.transcript.locator
-    }
-
-    /// Whether the file looks changed, or more is to be given. It reads nothing.
+    /// Whether a poll may have something to give. This does not read the file's content.
     pub fn is_behind(&self) -> bool {
-        let transcript = &self.reading.transcript;
-        self.given < transcript.slots().len()
-            || self.trouble.is_some()
-            || self.stamp().ok() != Some(transcript.stamp)
+        self.given < self.transcript.message_count()
+            || self.last_error.is_some()
+            || self.current_stamp().ok() != Some(self.transcript.stamp)
     }
 
-    /// The next change. An error is told once, and ends nothing.
+    /// Returns the next change, if there is one. An error is reported once, and following goes on.
     pub fn poll(&mut self) -> Option<Change> {
-        self.look().unwrap_or_else(|error| {
-            let message = format!("{error:#}");
-            let is_new = self.trouble.replace(message.clone()).as_ref() != Some(&message);
-            is_new.then_some(Change::WatchError { recoverable: true, message })
-        })
+        let message = match self.next_change() {
+            Ok(change) => return change,
+            Err(error) => format!("{error:#}"),
+        };
+        if self.last_error.as_ref() == Some(&message) {
+            return None;
+        }
+        self.last_error = Some(message.clone());
+        Some(Change::WatchError { recoverable: true, message })
     }
 
-    fn stamp(&self) -> io::Result<Stamp> {
-        self.locator().path().metadata().map(|about| Stamp::of(&about))
+    fn current_stamp(&self) -> io::Result<FileStamp> {
+        FileStamp::read(self.transcript.locator.path())
     }
 
-    fn look(&mut self) -> Result<Option<Change>> {
-        let now = self.stamp().with_context(|| cannot_read(self.locator()))?;
-        let is_replaced = now.identity != self.reading.transcript.stamp.identity;
-        // A read fails where the file is cut short under it, and that is a rewrite like any other.
-        let advanced = (!is_replaced && self.trouble.is_none()).then(|| self.go_on(now).ok());
-        if let Some(Some(change)) = advanced.flatten() {
+    fn next_change(&mut self) -> Result<Option<Change>> {
+        let stamp = self.current_stamp().with_context(|| cannot_read(&self.transcript.locator))?;
+        let is_same_file = stamp.is_same_file(&self.transcript.stamp);
+        // A read fails if the file is cut short meanwhile, which is a rewrite like any other.
+        if is_same_file
+            && self.last_error.is_none()
+            && self.is_prefix_intact(stamp).unwrap_or(false)
+            && let Ok(change) = self.read_appended(stamp)
+        {
             return Ok(change);
         }
-        self.reading = Reading::begin(self.locator(), self.view)?;
-        let reason = if is_replaced { Reason::SourceChanged } else { Reason::HistoryRewritten };
+        let (transcript, fingerprint) = read_from_start(&self.transcript.locator, self.view)?;
+        self.transcript = transcript;
+        self.fingerprint = fingerprint;
+        let reason = if is_same_file {
+            SnapshotReason::HistoryRewritten
+        } else {
+            SnapshotReason::SourceChanged
+        };
         self.snapshot(reason).map(Some)
     }
 
-    /// Gives nothing where the file has to be read from its start.
-    fn go_on(&mut self, now: Stamp) -> Result<Option<Option<Change>>> {
-        if !self.reading.is_intact(now)? {
-            return Ok(None);
+    /// Whether the file, whose stamp is now `stamp`, still begins with the bytes that have been read.
+    fn is_prefix_intact(&self, stamp: FileStamp) -> io::Result<bool> {
+        let Transcript { file, offset, stamp: old_stamp, .. } = &self.transcript;
+        if stamp.size < *offset || !self.fingerprint.matches_edges(file, *offset)? {
+            return Ok(false);
         }
-        self.reading.transcript.stamp = now;
-        if self.reading.advance(false)? < self.given {
-            return Ok(Some(Some(self.snapshot(Reason::HistoryRewritten)?)));
+        if stamp.size > old_stamp.size || stamp == *old_stamp {
+            return Ok(true);
         }
-        self.appended().map(Some)
+        // The file was written to and did not grow, which no append explains.
+        self.fingerprint.matches_all(file, *offset)
     }
 
-    fn snapshot(&mut self, reason: Reason) -> Result<Change> {
-        let session = Box::new(self.reading.transcript.viewed(self.view)?);
-        (self.given, self.trouble) = (session.total_message_count, None);
+    fn read_appended(&mut self, stamp: FileStamp) -> Result<Option<Change>> {
+        self.transcript.stamp = stamp;
+        let unchanged =
+            self.transcript.read_more(Caching::None, |line| self.fingerprint.add_line(line))?;
+        // An appended row can change earlier messages, as a rewind or a compaction does.
+        if unchanged < self.given {
+            return self.snapshot(SnapshotReason::HistoryRewritten).map(Some);
+        }
+        self.next_batch()
+    }
+
+    fn snapshot(&mut self, reason: SnapshotReason) -> Result<Change> {
+        let session = Box::new(session_in_view(&mut self.transcript, self.view)?);
+        self.given = session.total_message_count;
+        self.last_error = None;
         Ok(Change::SessionSnapshot { reason, session })
     }
 
-    fn appended(&mut self) -> Result<Option<Change>> {
-        let (transcript, view, mut weight) = (&mut self.reading.transcript, self.view, 0);
-        let batch = transcript.slots()[self.given..].iter().take_while(|slot| {
-            let has_room = weight < BATCH_BYTES;
-            weight += transcript.weight(slot);
-            has_room
-        });
-        let range = self.given..self.given + batch.count();
-        if range.is_empty() {
+    /// The next messages that the client has not been given, if there are any.
+    fn next_batch(&mut self) -> Result<Option<Change>> {
+        let refs = self.transcript.message_refs();
+        let mut end = self.given;
+        let mut bytes = 0;
+        while end < refs.len() && bytes < BATCH_BYTES {
+            bytes += self.transcript.line_bytes(&refs[end]);
+            end += 1;
+        }
+        if end == self.given {
             return Ok(None);
         }
-        let messages = transcript.messages(range.clone(), |message| view.trim(message))?;
-        self.given = range.end;
-        let session_id = transcript.id();
-        Ok(Some(Change::MessagesAppended { session_id, messages, total_message_count: range.end }))
+        let messages =
+            self.transcript.messages(self.given..end, &|message| self.view.trim(message))?;
+        self.given = end;
+        let session_id = self.transcript.session_id();
+        Ok(Some(Change::MessagesAppended { session_id, messages, total_message_count: end }))
     }
+}
+
+fn read_from_start(locator: &Locator, view: View) -> Result<(Transcript, Fingerprint)> {
+    let mut transcript = Transcript::open(locator, view.compacted())?;
+    let mut fingerprint = Fingerprint::default();
+    transcript.read_more(view.caching(), |line| fingerprint.add_line(line))?;
+    Ok((transcript, fingerprint))
 }

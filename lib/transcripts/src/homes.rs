@@ -1,4 +1,4 @@
-//! The agents, where each keeps its transcripts, and how one transcript is named.
+//! The agents, where each keeps its transcripts, and how one transcript is identified.
 
 use std::path::{Path, PathBuf};
 
@@ -7,6 +7,11 @@ use grid_model::{Code, Problem, text};
 use grid_sys::Env;
 use serde::{Deserialize, Serialize};
 
+/// Agents that the protocol knows, and whose transcripts grid does not read.
+const UNSUPPORTED: [&str; 8] =
+    ["opencode", "grok", "gemini", "goose", "hermes", "openclaw", "orchestrator", "supercode"];
+
+/// An agent whose transcripts grid reads. "Harness" is the protocol's word for an agent's program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", try_from = "String")]
 pub enum Harness {
@@ -26,13 +31,11 @@ impl Harness {
         }
     }
 
-    /// An agent that the protocol has and grid does not is unsupported; any other name is a mistake.
+    /// Parses a name. Another agent that the protocol knows is `Unsupported`, and the rest `BadUsage`.
     pub fn named(name: &str) -> Result<Self, Problem> {
-        const OTHERS: &str = "opencode grok gemini goose hermes openclaw orchestrator supercode";
         let full = if matches!(name, "claude" | "claude_code") { "claude-code" } else { name };
         Self::ALL.into_iter().find(|harness| harness.name() == full).ok_or_else(|| {
-            let is_other = OTHERS.split(' ').any(|other| other == name);
-            let code = if is_other { Code::Unsupported } else { Code::BadUsage };
+            let code = if UNSUPPORTED.contains(&name) { Code::Unsupported } else { Code::BadUsage };
             code.error(format!("{:?} is not claude-code, codex or pi", text::head(name, 100)))
         })
     }
@@ -67,28 +70,33 @@ pub struct Homes {
 }
 
 impl Homes {
-    /// Where agents that have this environment write.
+    /// The folders to which agents with this environment write.
     pub fn of(env: &Env) -> Self {
-        let named = |variable| env.get(variable).map(PathBuf::from);
-        let folder = |variable, usual, inner| {
-            Some(named(variable).or_else(|| Some(named("HOME")?.join(usual)))?.join(inner))
+        let path_in = |variable| env.get(variable).map(PathBuf::from);
+        let config_dir = |variable, default| match path_in(variable) {
+            Some(dir) => Some(dir),
+            None => path_in("HOME").map(|home| home.join(default)),
         };
+        let pi_sessions =
+            config_dir("PI_CODING_AGENT_DIR", ".pi/agent").map(|dir| dir.join("sessions"));
         Self {
-            claude_code: folder("CLAUDE_CONFIG_DIR", ".claude", "projects"),
-            codex: folder("CODEX_HOME", ".codex", "sessions"),
-            pi: named("PI_CODING_AGENT_SESSION_DIR")
-                .or_else(|| folder("PI_CODING_AGENT_DIR", ".pi/agent", "sessions")),
+            claude_code: config_dir("CLAUDE_CONFIG_DIR", ".claude").map(|dir| dir.join("projects")),
+            codex: config_dir("CODEX_HOME", ".codex").map(|dir| dir.join("sessions")),
+            pi: path_in("PI_CODING_AGENT_SESSION_DIR").or(pi_sessions),
         }
     }
 
-    /// These, with `others` for those that are not given.
-    pub fn or(&self, others: &Self) -> Self {
+    /// Fills in the missing folders from `defaults`, and makes all of them absolute.
+    pub fn or(&self, defaults: &Self) -> Self {
         let pick = |harness| {
-            let root = self.root(harness).or(others.root(harness))?;
+            let root = self.root(harness).or(defaults.root(harness))?;
             std::path::absolute(root).ok()
         };
-        let [claude_code, codex, pi] = Harness::ALL.map(pick);
-        Self { claude_code, codex, pi }
+        Self {
+            claude_code: pick(Harness::ClaudeCode),
+            codex: pick(Harness::Codex),
+            pi: pick(Harness::Pi),
+        }
     }
 
     pub fn root(&self, harness: Harness) -> Option<&Path> {
@@ -100,6 +108,7 @@ impl Homes {
     }
 }
 
+/// Says where a conversation is stored.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Locator {
     pub harness: Harness,

@@ -1,4 +1,4 @@
-//! One message, whichever agent wrote it.
+//! The model of a message, which is the same for all agents.
 
 use grid_model::report::Usage;
 use serde::{Serialize, Serializer};
@@ -21,7 +21,7 @@ pub struct Message {
     pub content: Option<Content>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool_call_id: Option<String>,
-    /// The tool that gave this result, where its record says.
+    /// The name of the tool that gave this result, if the transcript has it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -32,6 +32,7 @@ pub struct Message {
     pub usage: Option<Usage>,
 }
 
+/// Keys and values, in the order in which they were set. `docs/sessions.md` lists the keys.
 pub(crate) type Metadata = Vec<(&'static str, String)>;
 
 pub(crate) fn as_map<S: Serializer>(pairs: &Metadata, serializer: S) -> Result<S::Ok, S::Error> {
@@ -42,7 +43,7 @@ pub(crate) fn as_map<S: Serializer>(pairs: &Metadata, serializer: S) -> Result<S
 #[serde(untagged)]
 pub enum Content {
     Text(String),
-    /// Only where there is more than text.
+    /// Used only if there is more than text.
     Parts(Vec<Part>),
 }
 
@@ -57,6 +58,7 @@ pub enum Part {
         #[serde(serialize_with = "as_url")]
         image_url: String,
     },
+    /// The description of inline media that a client did not want.
     MediaReference {
         media_type: String,
         encoding: &'static str,
@@ -74,7 +76,7 @@ fn as_url<S: Serializer>(url: &str, serializer: S) -> Result<S::Ok, S::Error> {
 pub struct ToolCall {
     pub id: String,
     pub name: String,
-    /// JSON text.
+    /// The call's input, as JSON text.
     pub arguments: String,
 }
 
@@ -110,16 +112,17 @@ impl Message {
         Self { role, ..Self::default() }
     }
 
-    pub(crate) fn saying(role: Role, text: impl Into<String>) -> Self {
+    pub(crate) fn with_text(role: Role, text: impl Into<String>) -> Self {
         Self { content: Some(Content::Text(text.into())), ..Self::new(role) }
     }
 
+    /// The value of a key of the metadata.
     pub fn meta(&self, key: &str) -> Option<&str> {
         self.metadata.iter().find(|(known, _)| *known == key).map(|(_, value)| &**value)
     }
 
     /// Sets a key of the metadata, unless the value is empty.
-    pub(crate) fn note(&mut self, key: &'static str, value: impl Into<String>) {
+    pub(crate) fn set_meta(&mut self, key: &'static str, value: impl Into<String>) {
         let value = value.into();
         if !value.is_empty() {
             self.metadata.retain(|(known, _)| *known != key);
@@ -127,12 +130,15 @@ impl Message {
         }
     }
 
-    /// The pieces of its text, without media.
+    /// The pieces of the message's text, without media.
     pub fn texts(&self) -> impl Iterator<Item = &str> {
-        let (whole, parts) = match &self.content {
-            Some(Content::Text(text)) => (Some(&**text), &[][..]),
-            Some(Content::Parts(parts)) => (None, &**parts),
-            None => (None, &[][..]),
+        let whole = match &self.content {
+            Some(Content::Text(text)) => Some(text.as_str()),
+            _ => None,
+        };
+        let parts = match &self.content {
+            Some(Content::Parts(parts)) => parts.as_slice(),
+            _ => &[],
         };
         whole.into_iter().chain(parts.iter().filter_map(|part| match part {
             Part::Text { text } => Some(&**text),
@@ -140,6 +146,7 @@ impl Message {
         }))
     }
 
+    /// All of the message's text, with a line break between the pieces.
     pub fn text(&self) -> String {
         self.texts().collect::<Vec<_>>().join("\n")
     }
@@ -148,11 +155,12 @@ impl Message {
         self.texts().any(|text| !text.trim().is_empty())
     }
 
-    /// Whether it is input that began or steered a turn.
+    /// Whether this is input that began or steered a turn, and not text that the program inserted.
     pub(crate) fn is_prompt(&self) -> bool {
         self.role == Role::User && self.meta("kind").is_none()
     }
 
+    /// Adds a part to the content. Content that is only text stays one string.
     pub(crate) fn push(&mut self, part: Part) {
         match (&mut self.content, part) {
             (None, Part::Text { text }) => self.content = Some(Content::Text(text)),
@@ -165,73 +173,86 @@ impl Message {
         }
     }
 
-    pub(crate) fn think(&mut self, thought: &str) {
-        match self.metadata.iter_mut().find(|(key, _)| *key == "reasoning") {
-            Some((_, all)) if !thought.is_empty() => all.extend(["\n", thought]),
-            _ => self.note("reasoning", thought),
+    /// The pieces of the message's text, for editing.
+    pub(crate) fn texts_mut(&mut self) -> Vec<&mut String> {
+        match &mut self.content {
+            Some(Content::Text(text)) => vec![text],
+            Some(Content::Parts(parts)) => parts
+                .iter_mut()
+                .filter_map(|part| match part {
+                    Part::Text { text } => Some(text),
+                    _ => None,
+                })
+                .collect(),
+            None => Vec::new(),
         }
     }
 
-    /// Takes in another block of the same answer. Each repeats the usage, and the last is final.
-    pub(crate) fn join(&mut self, block: Self) {
-        block.content.into_iter().flat_map(Content::into_parts).for_each(|part| self.push(part));
+    fn reasoning_mut(&mut self) -> Option<&mut String> {
+        self.metadata.iter_mut().find(|(key, _)| *key == "reasoning").map(|(_, text)| text)
+    }
+
+    pub(crate) fn add_reasoning(&mut self, text: &str) {
+        if text.is_empty() {
+            return;
+        }
+        match self.reasoning_mut() {
+            Some(reasoning) => reasoning.extend(["\n", text]),
+            None => self.set_meta("reasoning", text),
+        }
+    }
+
+    /// Appends another block of the same answer.
+    pub(crate) fn append_block(&mut self, block: Self) {
+        if let Some(content) = block.content {
+            for part in content.into_parts() {
+                self.push(part);
+            }
+        }
         self.tool_calls.extend(block.tool_calls);
+        // Each block repeats the usage and the reason for stopping, and the last one's are final.
         self.usage = block.usage.or(self.usage);
         for (key, value) in block.metadata {
-            match key {
-                "reasoning" => self.think(&value),
-                _ if key == "stop_reason" || self.meta(key).is_none() => self.note(key, value),
-                _ => {}
+            if key == "reasoning" {
+                self.add_reasoning(&value);
+            } else if key == "stop_reason" || self.meta(key).is_none() {
+                self.set_meta(key, value);
             }
         }
     }
 
-    /// Cuts its text, its reasoning and the arguments of each call to so many characters.
-    pub(crate) fn cut(&mut self, most: usize) {
-        let mut is_cut = false;
-        let mut cut = |text: &mut String, most: usize| {
-            if let Some((end, _)) = text.char_indices().nth(most) {
-                (*text, is_cut) = (text[..end].into(), true);
-            }
-        };
-        match &mut self.content {
-            Some(Content::Text(text)) => cut(text, most),
-            Some(Content::Parts(parts)) => {
-                let mut left = most;
-                for part in parts {
-                    if let Part::Text { text } = part {
-                        cut(text, left);
-                        left -= text.chars().count();
-                    }
-                }
-            }
-            None => {}
+    /// Cuts the text, the reasoning and the arguments of each call to `max_chars` characters each.
+    pub(crate) fn truncate(&mut self, max_chars: usize) {
+        let mut is_truncated = false;
+        let mut chars_left = max_chars;
+        for text in self.texts_mut() {
+            is_truncated |= truncate_chars(text, chars_left);
+            chars_left -= text.chars().count();
         }
-        for (_, thought) in self.metadata.iter_mut().filter(|(key, _)| *key == "reasoning") {
-            cut(thought, most);
+        if let Some(reasoning) = self.reasoning_mut() {
+            is_truncated |= truncate_chars(reasoning, max_chars);
         }
         for call in &mut self.tool_calls {
-            let whole = call.arguments.len();
-            cut(&mut call.arguments, most);
-            // Clients parse the arguments, so they must stay JSON.
-            if call.arguments.len() < whole {
+            if truncate_chars(&mut call.arguments, max_chars) {
+                is_truncated = true;
+                // Clients parse the arguments, so they must stay JSON.
                 call.arguments = json!({ "truncated": call.arguments }).to_string();
             }
         }
-        if is_cut {
-            self.note("truncated", "true");
+        if is_truncated {
+            self.set_meta("truncated", "true");
         }
     }
 
-    /// Replaces inline media of more than so many bytes by its description.
-    pub(crate) fn omit_media(&mut self, most: usize) {
+    /// Replaces inline media of more than `max_bytes` by its description. With 0, all is replaced.
+    pub(crate) fn omit_media(&mut self, max_bytes: usize) {
         let Some(Content::Parts(parts)) = &mut self.content else { return };
         for part in parts {
             let Part::ImageUrl { image_url } = part else { continue };
             let inline = image_url.strip_prefix("data:").and_then(|url| url.split_once(";base64,"));
             let Some((media_type, data)) = inline else { continue };
             let decoded_bytes = data.trim_end_matches('=').len() * 3 / 4;
-            if decoded_bytes > most || most == 0 {
+            if decoded_bytes > max_bytes || max_bytes == 0 {
                 *part = Part::MediaReference {
                     media_type: media_type.into(),
                     encoding: "base64",
@@ -242,4 +263,12 @@ impl Message {
             }
         }
     }
+}
+
+/// Cuts a text to `max_chars` characters, and returns whether it was longer.
+fn truncate_chars(text: &mut String, max_chars: usize) -> bool {
+    let Some((end, _)) = text.char_indices().nth(max_chars) else { return false };
+    // A copy frees the memory of the long text, which `String::truncate` would keep.
+    *text = text[..end].into();
+    true
 }

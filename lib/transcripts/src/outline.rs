@@ -1,118 +1,171 @@
-//! Which messages a branch makes, and from which rows. It keeps no text.
+//! Which messages the active branch makes, and from which rows. The outline keeps no text.
 
-use crate::Role;
-use crate::format::{Effect, Key};
-use crate::tree::{NodeId, Shape, Tree};
+use crate::format::{Effect, IdHash};
+use crate::message::Role;
+use crate::tree::{MessageInfo, NodeId, Tree};
 
-/// One message.
-#[derive(Clone)]
-pub(crate) struct Slot {
-    pub(crate) node: NodeId,
-    /// Which of that row's messages it is.
-    pub(crate) part: usize,
-    /// Rows whose one message is joined to it.
-    pub(crate) blocks: Vec<NodeId>,
-    pub(crate) shape: Shape,
+/// What becomes of the messages that a compaction replaced.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Compacted {
+    /// They are left out, as they are for the model.
+    Drop,
+    /// They stay, as they do on the agent's screen.
+    Keep,
 }
 
-impl Slot {
-    fn is_same(&self, other: &Self) -> bool {
-        (self.node, self.part, &self.blocks) == (other.node, other.part, &other.blocks)
+/// Says which rows one message of the conversation is made from.
+#[derive(Clone)]
+pub(crate) struct MessageRef {
+    pub(crate) node: NodeId,
+    /// The message's index among those of that row.
+    pub(crate) index: usize,
+    /// The rows that hold the other blocks of the same answer, with one message each.
+    pub(crate) other_blocks: Vec<NodeId>,
+    pub(crate) info: MessageInfo,
+}
+
+impl MessageRef {
+    fn has_same_rows(&self, other: &Self) -> bool {
+        self.node == other.node
+            && self.index == other.index
+            && self.other_blocks == other.other_blocks
     }
 }
 
-#[derive(Default)]
+/// An answer to which more blocks may be added.
+#[derive(Clone, Copy)]
+struct OpenAnswer {
+    id: IdHash,
+    /// The answer's index in [`Outline::messages`].
+    position: usize,
+}
+
 pub(crate) struct Outline {
-    pub(crate) slots: Vec<Slot>,
-    /// Whether what a compaction replaced stays, as it does on the agent's screen.
-    is_history: bool,
-    /// How many nodes of the branch have been taken in.
-    taken: usize,
-    /// The answer that more blocks may follow, and its slot.
-    answer: Option<(Key, usize)>,
-    leads: Vec<NodeId>,
-    /// The effect of the latest node that did anything.
-    last: Effect,
+    pub(crate) messages: Vec<MessageRef>,
+    compacted: Compacted,
+    /// How many nodes of the branch have been applied.
+    applied: usize,
+    open_answer: Option<OpenAnswer>,
+    /// The rows of reasoning that wait for their answer.
+    pending_reasoning: Vec<NodeId>,
+    /// The effect of the latest node that had an effect or a message.
+    last_effect: Effect,
 }
 
 impl Outline {
-    pub(crate) fn new(is_history: bool) -> Self {
-        Self { is_history, ..Self::default() }
+    pub(crate) fn new(compacted: Compacted) -> Self {
+        Self {
+            messages: Vec::new(),
+            compacted,
+            applied: 0,
+            open_answer: None,
+            pending_reasoning: Vec::new(),
+            last_effect: Effect::None,
+        }
     }
 
-    /// Follows the tree to its leaf, and says how many of the messages have stayed as they were.
+    /// Follows the tree to its leaf. Returns how many of the first messages are unchanged.
     pub(crate) fn update(&mut self, tree: &mut Tree) -> usize {
-        if tree.settle() >= self.taken {
-            return self.extend(tree);
+        if tree.update_branch() >= self.applied {
+            return self.apply_new_nodes(tree);
         }
-        let before = std::mem::replace(self, Self::new(self.is_history)).slots;
-        self.extend(tree);
-        before.iter().zip(&self.slots).take_while(|(old, new)| old.is_same(new)).count()
+        // Nodes that were applied have left the branch, so the outline is made anew.
+        let old = std::mem::replace(self, Self::new(self.compacted)).messages;
+        self.apply_new_nodes(tree);
+        old.iter().zip(&self.messages).take_while(|(old, new)| old.has_same_rows(new)).count()
     }
 
-    fn extend(&mut self, tree: &Tree) -> usize {
-        let (had, taken) =
-            (self.slots.len(), std::mem::replace(&mut self.taken, tree.branch.len()));
-        tree.branch[taken..].iter().fold(had, |stayed, node| stayed.min(self.take(tree, *node)))
+    /// Returns how many of the first messages are unchanged.
+    fn apply_new_nodes(&mut self, tree: &Tree) -> usize {
+        let mut unchanged = self.messages.len();
+        for &node in &tree.branch[self.applied..] {
+            unchanged = unchanged.min(self.apply(tree, node));
+        }
+        self.applied = tree.branch.len();
+        unchanged
     }
 
-    /// Gives the first slot that the node may have changed.
-    fn take(&mut self, tree: &Tree, id: NodeId) -> usize {
-        let (node, shapes, end) = (&tree.nodes[id], tree.shapes(id), self.slots.len());
-        let slot = |(part, shape): (usize, &Shape)| Slot {
+    /// Returns the index of the first message that the node may have changed.
+    fn apply(&mut self, tree: &Tree, id: NodeId) -> usize {
+        let node = &tree.nodes[id];
+        let infos = tree.message_infos(id);
+        if let Some(answer) = self.open_answer
+            && node.answer == Some(answer.id)
+        {
+            let message = &mut self.messages[answer.position];
+            message.other_blocks.push(id);
+            message.info.has_text |= infos.iter().any(|info| info.has_text);
+            return answer.position;
+        }
+
+        let follows_compaction = matches!(self.last_effect, Effect::Compaction { .. });
+        if node.effect != Effect::None || !infos.is_empty() {
+            self.last_effect = node.effect;
+        }
+        let old_count = self.messages.len();
+        let mut added = infos.iter().enumerate().map(|(index, info)| MessageRef {
             node: id,
-            part,
-            blocks: Vec::new(),
-            shape: *shape,
-        };
-        let mut own = shapes.iter().enumerate().map(slot);
-        if let Some((_, at)) = self.answer.filter(|(answer, _)| node.answer == Some(*answer)) {
-            self.slots[at].blocks.push(id);
-            self.slots[at].shape.has_text |= shapes.iter().any(|shape| shape.has_text);
-            return at;
-        }
-        let follows_compaction = matches!(self.last, Effect::Compaction { .. });
-        if node.effect != Effect::None || !shapes.is_empty() {
-            self.last = node.effect;
-        }
+            index,
+            other_blocks: Vec::new(),
+            info: *info,
+        });
         match node.effect {
-            Effect::Lead => self.leads.push(id),
-            Effect::Compaction { .. } if self.is_history => self.slots.extend(own.next_back()),
-            Effect::Summary if self.is_history || !follows_compaction => self.slots.extend(own),
-            Effect::Summary => {
-                self.slots.splice(..0, own);
-                return 0;
-            }
-            Effect::Compaction { keep_from } => {
-                let from = keep_from.and_then(|id| tree.find(id)?.depth).unwrap_or(u32::MAX);
-                self.slots.retain(|slot| {
-                    let node = &tree.nodes[slot.node];
-                    node.depth >= Some(from) && node.effect == Effect::None
-                });
-                self.slots.splice(..0, own);
-                self.answer = None;
-                return 0;
-            }
-            Effect::Rollback(turns) => {
-                let prompts = (0..end).rev().filter(|at| self.slots[*at].shape.is_prompt);
-                let at = prompts.take(turns as usize).last().unwrap_or(end);
-                self.slots.truncate(at);
-                self.answer = None;
-                return at;
-            }
             Effect::None => {
-                for mut slot in own {
-                    let leads = std::mem::take(&mut self.leads);
-                    if slot.shape.role == Role::Assistant {
-                        slot.blocks = leads;
-                        self.answer = node.answer.map(|answer| (answer, self.slots.len()));
-                    } else if slot.shape.is_prompt {
-                        self.answer = None;
-                    }
-                    self.slots.push(slot);
+                for message in added {
+                    self.push(message, node.answer);
                 }
             }
+            Effect::Reasoning => self.pending_reasoning.push(id),
+            Effect::Compaction { keep_from } if self.compacted == Compacted::Drop => {
+                self.drop_compacted(tree, keep_from);
+                self.messages.splice(..0, added);
+                return 0;
+            }
+            // Only the summary is new. The row's other messages repeat those that have stayed.
+            Effect::Compaction { .. } => self.messages.extend(added.next_back()),
+            // The summary goes before the messages that its compaction has kept.
+            Effect::Summary if self.compacted == Compacted::Drop && follows_compaction => {
+                self.messages.splice(..0, added);
+                return 0;
+            }
+            Effect::Summary => self.messages.extend(added),
+            Effect::Rollback { turns } => {
+                self.roll_back(turns as usize);
+                return self.messages.len();
+            }
         }
-        end
+        old_count
+    }
+
+    fn push(&mut self, mut message: MessageRef, answer: Option<IdHash>) {
+        // Reasoning that no answer follows is dropped.
+        let reasoning = std::mem::take(&mut self.pending_reasoning);
+        if message.info.role == Role::Assistant {
+            message.other_blocks = reasoning;
+            self.open_answer = answer.map(|id| OpenAnswer { id, position: self.messages.len() });
+        } else if message.info.is_prompt {
+            self.open_answer = None;
+        }
+        self.messages.push(message);
+    }
+
+    /// Drops the messages before the row `keep_from`, or all if there is none, and earlier summaries.
+    fn drop_compacted(&mut self, tree: &Tree, keep_from: Option<IdHash>) {
+        let first_kept = keep_from.and_then(|id| tree.find(id)?.depth).unwrap_or(u32::MAX);
+        self.messages.retain(|message| {
+            let node = &tree.nodes[message.node];
+            node.depth.is_some_and(|depth| depth >= first_kept) && node.effect == Effect::None
+        });
+        self.open_answer = None;
+    }
+
+    /// Drops the last `turns` prompts, and all that followed them.
+    fn roll_back(&mut self, turns: usize) {
+        let prompts =
+            (0..self.messages.len()).rev().filter(|index| self.messages[*index].info.is_prompt);
+        if let Some(first_dropped) = prompts.take(turns).last() {
+            self.messages.truncate(first_dropped);
+        }
+        self.open_answer = None;
     }
 }

@@ -1,27 +1,29 @@
-//! Choosing among the transcripts of a catalog, and cutting the choice into pages.
+//! Filtering the transcripts of a catalog, and splitting the result into pages.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use grid_model::{BeadId, Code};
-use grid_station::{Repository, resolved};
 use serde::de::{Deserializer, Error};
 use serde::{Deserialize, Serialize};
 
-use crate::glance::{Glance, Preview};
-use crate::session::{Workspace, trigger};
-use crate::{Catalog, Harness, Homes, Locator};
+use crate::catalog::Catalog;
+use crate::folder_filter::{FolderFilter, Scope};
+use crate::homes::{Harness, Homes, Locator};
+use crate::overview::{Depth, Overview, Preview};
+use crate::session::{Trigger, Workspace};
 
-/// Subagents of subagents are followed so far, which also ends a cycle.
-const DEEPEST: usize = 16;
+/// How many generations of subagents are followed. The limit also ends a cycle of parents.
+const MAX_GENERATIONS: usize = 16;
 
+/// The parameters of `sessions.discover`, which `docs/protocol.md` describes.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Query {
-    /// Absent for all.
-    #[serde(deserialize_with = "harnesses")]
+    /// `None` selects all agents.
+    #[serde(deserialize_with = "deserialize_harnesses")]
     pub harnesses: Option<Vec<Harness>>,
     pub homes: Option<Homes>,
     pub workspace: Option<PathBuf>,
@@ -39,34 +41,36 @@ pub struct Query {
     pub profile: Option<String>,
 }
 
-/// A folder, or whether `workspace` is meant.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(untagged)]
-pub enum Scope {
-    OfWorkspace(bool),
-    Folder(PathBuf),
+/// Skips the agents that only the protocol knows, since they have no sessions here.
+fn deserialize_harnesses<'de, D: Deserializer<'de>>(
+    from: D,
+) -> Result<Option<Vec<Harness>>, D::Error> {
+    let names = Option::<Vec<String>>::deserialize(from)?.unwrap_or_default();
+    if names.is_empty() {
+        return Ok(None);
+    }
+    let mut harnesses = Vec::new();
+    for name in &names {
+        match Harness::named(name) {
+            Ok(harness) => harnesses.push(harness),
+            Err(problem) if problem.code == Code::Unsupported => {}
+            Err(problem) => return Err(D::Error::custom(problem)),
+        }
+    }
+    Ok(Some(harnesses))
 }
 
-/// The protocol's other agents may be asked for, and have no sessions here.
-fn harnesses<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<Harness>>, D::Error> {
-    let names = Option::<Vec<String>>::deserialize(from)?.filter(|names| !names.is_empty());
-    let ours = |name: &String| match Harness::named(name) {
-        Err(problem) if problem.code == Code::Unsupported => None,
-        named => Some(named.map_err(D::Error::custom)),
-    };
-    names.map(|names| names.iter().filter_map(ours).collect()).transpose()
-}
-
+/// A conversation in a listing.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Descriptor {
     pub locator: Locator,
     pub cwd: Option<String>,
     pub title: Option<String>,
     pub updated_at_ms: i64,
-    /// Counting would mean reading the whole file.
+    /// Always null, since counting would mean reading the whole file.
     message_count: (),
     model: Option<String>,
-    trigger: &'static str,
+    trigger: Trigger,
     workspace: Workspace,
     latest_message_candidates: Vec<Preview>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -74,11 +78,12 @@ pub struct Descriptor {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent_session_id: Option<String>,
     child_session_count: usize,
-    /// The bead that grid ran it for.
+    /// The bead that grid ran the conversation for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bead: Option<BeadId>,
 }
 
+/// Says what a page covers, so that a client can tell whether it has seen all matches.
 #[derive(Debug, Serialize)]
 pub struct Receipt {
     returned: usize,
@@ -100,161 +105,176 @@ pub struct Page {
     pub receipt: Receipt,
 }
 
-/// A place in the order. A cursor holds one, so pages do not shift when sessions come and go.
-fn rank(glance: &Glance) -> (Reverse<i64>, &str) {
-    (Reverse(glance.updated_at_ms), glance.locator.path().to_str().unwrap_or(""))
+/// A position in the order of a listing, which is newest first and then by path.
+///
+/// A cursor holds a position, so that pages do not shift when sessions come and go.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Position<'a> {
+    updated_at_ms: Reverse<i64>,
+    path: &'a str,
+}
+
+impl<'a> Position<'a> {
+    fn of(overview: &'a Overview) -> Self {
+        let path = overview.locator.path().to_str().unwrap_or("");
+        Self { updated_at_ms: Reverse(overview.updated_at_ms), path }
+    }
+
+    fn from_cursor(cursor: &'a str) -> Result<Self> {
+        if let Some((time, path)) = cursor.split_once(':')
+            && let Ok(time) = time.parse()
+        {
+            return Ok(Self { updated_at_ms: Reverse(time), path });
+        }
+        bail!(Code::BadInput.error("the cursor is not one that discover gave"))
+    }
+
+    fn to_cursor(self) -> String {
+        format!("{}:{}", self.updated_at_ms.0, self.path)
+    }
+}
+
+/// Which sessions of a catalog are subagents of which, by their ids.
+#[derive(Default)]
+struct Lineage<'a> {
+    parents: HashMap<&'a str, &'a str>,
+    child_counts: HashMap<&'a str, usize>,
+}
+
+impl<'a> Lineage<'a> {
+    fn of(catalog: &'a Catalog) -> Self {
+        let mut lineage = Self::default();
+        for overview in catalog.overviews() {
+            if let Some(parent) = &overview.parent {
+                lineage.parents.insert(&overview.locator.session_id, parent);
+                *lineage.child_counts.entry(parent).or_default() += 1;
+            }
+        }
+        lineage
+    }
+
+    /// Whether the session `id` is `root` or descends from it.
+    fn is_under(&self, id: &str, root: &str) -> bool {
+        let ancestors = std::iter::successors(Some(id), |id| self.parents.get(id).copied());
+        ancestors.take(MAX_GENERATIONS).any(|ancestor| ancestor == root)
+    }
+
+    fn child_count(&self, id: &str) -> usize {
+        self.child_counts.get(id).copied().unwrap_or(0)
+    }
 }
 
 impl Query {
-    /// A catalog for this query, in which nothing has been read yet.
-    pub fn catalog(&self, usual: &Homes) -> Catalog {
-        let homes = self.homes.clone().unwrap_or_default().or(usual);
-        let is_deep = self.search_previews || self.include_topic_candidates;
-        Catalog::new(&homes, self.harnesses.as_deref(), is_deep)
+    /// An empty catalog that, once it has been scanned, can answer this query.
+    pub fn catalog(&self, default_homes: &Homes) -> Catalog {
+        let homes = self.homes.clone().unwrap_or_default().or(default_homes);
+        let depth = if self.wants_previews() { Depth::Search } else { Depth::Listing };
+        Catalog::new(&homes, self.harnesses.as_deref(), depth)
     }
 
+    /// The page of matches that follows the query's cursor.
     pub fn page(&self, catalog: &Catalog) -> Result<Page> {
-        let after = self.cursor.as_deref().map(|cursor| {
-            let place = cursor
-                .split_once(':')
-                .and_then(|(at, path)| Some((Reverse(at.parse().ok()?), path)));
-            place.ok_or_else(|| Code::BadInput.error("the cursor is not one that discover gave"))
-        });
-        let after = after.transpose()?;
-        let (mut parents, mut children) = (HashMap::new(), HashMap::<_, usize>::new());
-        for glance in catalog.glances() {
-            if let Some(parent) = glance.parent.as_deref() {
-                parents.insert(&*glance.locator.session_id, parent);
-                *children.entry(parent).or_default() += 1;
-            }
+        let lineage = Lineage::of(catalog);
+        let mut matches = self.matches(catalog, &lineage);
+        let total_matched = matches.len();
+        if let Some(cursor) = &self.cursor {
+            let after = Position::from_cursor(cursor)?;
+            matches.retain(|(position, _)| *position > after);
         }
-        let (mut places, words) =
-            (Places::of(self), self.query.as_ref().map(|words| words.trim().to_lowercase()));
-        let mut found: Vec<_> = catalog
-            .glances()
-            .filter(|glance| self.is_in_time(glance) && self.is_of_the_family(glance, &parents))
-            .filter(|glance| self.profile.is_none() && places.hold(glance))
-            .filter(|glance| words.as_ref().is_none_or(|words| self.mentions(glance, words)))
-            .map(|glance| (rank(glance), glance))
-            .collect();
-        let total_matched = found.len();
-        found.retain(|(rank, _)| after.is_none_or(|after| *rank > after));
-        found.sort_unstable_by_key(|(rank, _)| *rank);
-        let truncated = self.limit.is_some_and(|limit| found.len() > limit);
-        found.truncate(self.limit.unwrap_or(usize::MAX));
+        matches.sort_unstable_by_key(|(position, _)| *position);
+        let limit = self.limit.unwrap_or(usize::MAX);
+        let truncated = matches.len() > limit;
+        matches.truncate(limit);
 
-        let describe = |(_, glance): &(_, &Glance)| {
-            self.describe(glance, children.get(&*glance.locator.session_id).copied().unwrap_or(0))
+        let next_cursor = match matches.last() {
+            Some((position, _)) if truncated => Some(position.to_cursor()),
+            _ => None,
         };
-        let last = found.last().filter(|_| truncated);
-        Ok(Page {
-            sessions: found.iter().map(describe).collect(),
-            next_cursor: last.map(|((Reverse(at), path), _)| format!("{at}:{path}")),
-            receipt: Receipt {
-                returned: found.len(),
-                total_matched,
-                truncated,
-                searched_previews: self.search_previews,
-                requested_after_ms: self.updated_after_ms,
-                requested_before_ms: self.updated_before_ms,
-                requested_limit: self.limit,
-                oldest_returned_ms: found.last().map(|(_, glance)| glance.updated_at_ms),
-                newest_returned_ms: found.first().map(|(_, glance)| glance.updated_at_ms),
-            },
-        })
-    }
-
-    fn is_in_time(&self, glance: &Glance) -> bool {
-        self.updated_after_ms.is_none_or(|after| glance.updated_at_ms >= after)
-            && self.updated_before_ms.is_none_or(|before| glance.updated_at_ms <= before)
-    }
-
-    fn is_of_the_family(&self, glance: &Glance, parents: &HashMap<&str, &str>) -> bool {
-        let Some(root) = &self.root_session_id else {
-            return self.include_child_sessions || glance.parent.is_none();
+        let sessions: Vec<_> =
+            matches.iter().map(|(_, overview)| self.describe(overview, &lineage)).collect();
+        let receipt = Receipt {
+            returned: sessions.len(),
+            total_matched,
+            truncated,
+            searched_previews: self.search_previews,
+            requested_after_ms: self.updated_after_ms,
+            requested_before_ms: self.updated_before_ms,
+            requested_limit: self.limit,
+            oldest_returned_ms: sessions.last().map(|session| session.updated_at_ms),
+            newest_returned_ms: sessions.first().map(|session| session.updated_at_ms),
         };
-        let line =
-            std::iter::successors(Some(&*glance.locator.session_id), |id| parents.get(id).copied());
-        line.take(DEEPEST).any(|id| id == root)
+        Ok(Page { sessions, next_cursor, receipt })
     }
 
-    fn mentions(&self, glance: &Glance, words: &str) -> bool {
-        let Glance { locator, title, cwd, model, opening, closing, .. } = glance;
-        let previews = opening.iter().chain(closing).filter(|_| self.search_previews);
-        [locator.harness.name(), &locator.session_id]
-            .into_iter()
-            .chain([title, cwd, model].into_iter().flatten().map(String::as_str))
-            .chain(previews.map(|preview| &*preview.content))
-            .any(|text| text.to_lowercase().contains(words))
+    fn wants_previews(&self) -> bool {
+        self.search_previews || self.include_topic_candidates
     }
 
-    fn describe(&self, glance: &Glance, child_session_count: usize) -> Descriptor {
-        let has_topics = self.include_topic_candidates || self.search_previews;
+    /// The sessions that pass all filters, in no order.
+    fn matches<'a>(
+        &self,
+        catalog: &'a Catalog,
+        lineage: &Lineage,
+    ) -> Vec<(Position<'a>, &'a Overview)> {
+        // Only the protocol's other agents have profiles.
+        if self.profile.is_some() {
+            return Vec::new();
+        }
+        let mut folders = FolderFilter::new(
+            self.workspace.as_deref(),
+            self.workspace_subtree.as_ref(),
+            self.workspace_family.as_ref(),
+        );
+        let search = self.query.as_ref().map(|search| search.trim().to_lowercase());
+        catalog
+            .overviews()
+            .filter(|overview| {
+                self.matches_time(overview) && self.matches_lineage(overview, lineage)
+            })
+            .filter(|overview| folders.accepts(overview.cwd.as_deref()))
+            .filter(|overview| search.as_ref().is_none_or(|search| self.mentions(overview, search)))
+            .map(|overview| (Position::of(overview), overview))
+            .collect()
+    }
+
+    fn matches_time(&self, overview: &Overview) -> bool {
+        self.updated_after_ms.is_none_or(|after| overview.updated_at_ms >= after)
+            && self.updated_before_ms.is_none_or(|before| overview.updated_at_ms <= before)
+    }
+
+    fn matches_lineage(&self, overview: &Overview, lineage: &Lineage) -> bool {
+        match &self.root_session_id {
+            Some(root) => lineage.is_under(&overview.locator.session_id, root),
+            None => self.include_child_sessions || overview.parent.is_none(),
+        }
+    }
+
+    /// Whether a session mentions `search`, which is in lower case.
+    fn mentions(&self, overview: &Overview, search: &str) -> bool {
+        let Overview { locator, title, cwd, model, first_previews, last_previews, .. } = overview;
+        let contains = |text: &str| text.to_lowercase().contains(search);
+        let mut previews = first_previews.iter().chain(last_previews);
+        contains(locator.harness.name())
+            || contains(&locator.session_id)
+            || [title, cwd, model].into_iter().flatten().any(|text| contains(text))
+            || (self.search_previews && previews.any(|preview| contains(&preview.content)))
+    }
+
+    fn describe(&self, overview: &Overview, lineage: &Lineage) -> Descriptor {
         Descriptor {
-            locator: glance.locator.clone(),
-            cwd: glance.cwd.clone(),
-            title: glance.title.clone(),
-            updated_at_ms: glance.updated_at_ms,
+            locator: overview.locator.clone(),
+            cwd: overview.cwd.clone(),
+            title: overview.title.clone(),
+            updated_at_ms: overview.updated_at_ms,
             message_count: (),
-            model: glance.model.clone(),
-            trigger: trigger(glance.parent.is_some()),
-            workspace: Workspace::of(glance.cwd.clone()),
-            latest_message_candidates: glance.closing.clone(),
-            preview_candidates: has_topics.then(|| glance.opening.clone()),
-            parent_session_id: glance.parent.clone(),
-            child_session_count,
+            model: overview.model.clone(),
+            trigger: if overview.parent.is_some() { Trigger::Parent } else { Trigger::Unknown },
+            workspace: Workspace::of(overview.cwd.clone()),
+            latest_message_candidates: overview.last_previews.clone(),
+            preview_candidates: self.wants_previews().then(|| overview.first_previews.clone()),
+            parent_session_id: overview.parent.clone(),
+            child_session_count: lineage.child_count(&overview.locator.session_id),
             bead: None,
         }
-    }
-}
-
-/// The filters on where a session worked. Many share a folder, so each is judged once.
-struct Places<'a> {
-    exact: Option<PathBuf>,
-    subtree: Option<PathBuf>,
-    /// The folder, and its repository if it is in one.
-    family: Option<(PathBuf, Option<Repository>)>,
-    judged: HashMap<&'a str, bool>,
-}
-
-impl<'a> Places<'a> {
-    fn of(query: &Query) -> Self {
-        let real = |path: &Path| resolved(&std::path::absolute(path).unwrap_or(path.into()));
-        let scopes = [&query.workspace_subtree, &query.workspace_family];
-        let is_widened = scopes.iter().any(|scope| matches!(scope, Some(Scope::OfWorkspace(true))));
-        let [subtree, family] = scopes.map(|scope| match scope.as_ref()? {
-            Scope::OfWorkspace(is_meant) => {
-                query.workspace.as_deref().filter(|_| *is_meant).map(real)
-            }
-            Scope::Folder(folder) => Some(real(folder)),
-        });
-        Self {
-            exact: query.workspace.as_deref().filter(|_| !is_widened).map(real),
-            subtree,
-            family: family.map(|folder| (folder.clone(), Repository::around(&folder).ok())),
-            judged: HashMap::new(),
-        }
-    }
-
-    fn hold(&mut self, glance: &'a Glance) -> bool {
-        let Self { exact, subtree, family, judged } = self;
-        if exact.is_none() && subtree.is_none() && family.is_none() {
-            return true;
-        }
-        let Some(cwd) = glance.cwd.as_deref() else { return false };
-        *judged.entry(cwd).or_insert_with(|| {
-            let cwd = resolved(Path::new(cwd));
-            let is_kin = |(folder, repository): &(PathBuf, Option<Repository>)| {
-                match (repository, Repository::around(&cwd)) {
-                    (Some(ours), Ok(theirs)) => ours.common == theirs.common,
-                    // A worktree that has been reaped is known only by where it was.
-                    (Some(ours), Err(_)) => cwd.starts_with(&ours.root),
-                    (None, _) => cwd.starts_with(folder),
-                }
-            };
-            exact.as_ref().is_none_or(|exact| cwd == *exact)
-                && subtree.as_ref().is_none_or(|top| cwd.starts_with(top))
-                && family.as_ref().is_none_or(is_kin)
-        })
     }
 }

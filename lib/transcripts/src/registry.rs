@@ -1,6 +1,6 @@
 //! Which conversations are open in a process, by the agents' own registries and the process table.
 //!
-//! A registry alone proves nothing: an agent that is killed leaves its entry behind.
+//! A registry alone proves nothing, since an agent that is killed leaves its entry behind.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -9,11 +9,11 @@ use grid_sys::process::Identity;
 use grid_sys::{os, store};
 use serde::{Deserialize, Serialize};
 
-use crate::{Harness, Homes};
+use crate::homes::{Harness, Homes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Turn {
+pub enum TurnState {
     Unknown,
     Idle,
     Working,
@@ -22,21 +22,48 @@ pub enum Turn {
 
 /// A live process that has a conversation open.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Sighting {
-    pub turn: Turn,
-    /// What shows it.
+pub struct LiveProcess {
+    pub turn: TurnState,
+    /// The protocol's name for the evidence.
     pub source: &'static str,
     /// The agent's own word for what it is doing.
     pub native_state: Option<String>,
+    /// The version of the agent's program.
     pub version: Option<String>,
 }
 
-/// The registries at one moment. Pi keeps none.
-pub struct Registry(HashMap<Harness, HashMap<String, Sighting>>);
+/// The live processes at one moment, by their conversations' ids. Pi keeps no registry.
+#[derive(Default)]
+pub struct Registry {
+    claude_code: HashMap<String, LiveProcess>,
+    codex: HashMap<String, LiveProcess>,
+}
 
+impl Registry {
+    pub fn read(homes: &Homes) -> Self {
+        let mut registry = Self::default();
+        if let Some(root) = &homes.claude_code {
+            registry.claude_code = read_claude_registry(&root.with_file_name("sessions"));
+        }
+        if let Some(root) = &homes.codex {
+            registry.codex = read_codex_locks(&root.with_file_name("thread-writer-locks"));
+        }
+        registry
+    }
+
+    pub fn find(&self, harness: Harness, session_id: &str) -> Option<&LiveProcess> {
+        match harness {
+            Harness::ClaudeCode => self.claude_code.get(session_id),
+            Harness::Codex => self.codex.get(session_id),
+            Harness::Pi => None,
+        }
+    }
+}
+
+/// The file that each process of Claude Code keeps about itself.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Entry {
+struct ClaudeEntry {
     pid: u32,
     session_id: String,
     proc_start: Option<String>,
@@ -44,53 +71,65 @@ struct Entry {
     version: Option<String>,
 }
 
-impl Registry {
-    pub fn read(homes: &Homes) -> Self {
-        let beside = |harness, name| Some(homes.root(harness)?.with_file_name(name));
-        let claude = beside(Harness::ClaudeCode, "sessions").map(|dir| of_claude(&dir));
-        let codex = beside(Harness::Codex, "thread-writer-locks").map(|dir| of_codex(&dir));
-        let all = [(Harness::ClaudeCode, claude), (Harness::Codex, codex)];
-        Self(all.into_iter().map(|(harness, seen)| (harness, seen.unwrap_or_default())).collect())
+impl ClaudeEntry {
+    fn read(path: &Path) -> Option<Self> {
+        let read = || serde_json::from_str(&store::read_text(path).ok()?).ok();
+        // The file is rewritten in place, so the first read can find it empty.
+        read().or_else(read)
     }
 
-    pub fn find(&self, harness: Harness, session_id: &str) -> Option<&Sighting> {
-        self.0.get(&harness)?.get(session_id)
+    /// Whether the process still runs, and is not a later one with the same pid.
+    fn is_alive(&self) -> bool {
+        let Ok(Some(process)) = Identity::of(self.pid) else { return false };
+        self.proc_start.as_ref().is_none_or(|start| process.has_start(start))
     }
 }
 
-fn of_claude(dir: &Path) -> HashMap<String, Sighting> {
-    let sight = |name: String| {
-        let path =
-            Some(dir.join(&name)).filter(|path| name.ends_with(".json") && path.is_file())?;
-        let read = || serde_json::from_str::<Entry>(&store::read_text(&path).ok()?).ok();
-        // It is rewritten in place, so a reader can meet it empty.
-        let entry = read().or_else(read)?;
-        let process = Identity::of(entry.pid).ok()??;
-        if entry.proc_start.is_some_and(|start| !process.has_start(&start)) {
-            return None;
+fn read_claude_registry(dir: &Path) -> HashMap<String, LiveProcess> {
+    let mut processes = HashMap::new();
+    for name in store::names(dir).unwrap_or_default() {
+        let path = dir.join(&name);
+        if !name.ends_with(".json") || !path.is_file() {
+            continue;
         }
+        let Some(entry) = ClaudeEntry::read(&path).filter(ClaudeEntry::is_alive) else { continue };
         let turn = match entry.status.as_deref() {
-            Some("busy") => Turn::Working,
-            Some("idle") => Turn::Idle,
-            Some("waiting") => Turn::NeedsInput,
-            _ => Turn::Unknown,
+            Some("busy") => TurnState::Working,
+            Some("idle") => TurnState::Idle,
+            Some("waiting") => TurnState::NeedsInput,
+            _ => TurnState::Unknown,
         };
-        let (native_state, version) = (entry.status, entry.version);
-        Some((
-            entry.session_id,
-            Sighting { turn, source: "claude_registry", native_state, version },
-        ))
-    };
-    store::names(dir).unwrap_or_default().into_iter().filter_map(sight).collect()
+        let process = LiveProcess {
+            turn,
+            source: "claude_registry",
+            native_state: entry.status,
+            version: entry.version,
+        };
+        processes.insert(entry.session_id, process);
+    }
+    processes
 }
 
-/// Trying one of its locks, even for an instant, could make Codex think that the thread is taken.
-fn of_codex(dir: &Path) -> HashMap<String, Sighting> {
+/// Looks for Codex's lock files among the open files of its processes. Trying a lock, even for an
+/// instant, could make Codex think that the thread is taken.
+fn read_codex_locks(dir: &Path) -> HashMap<String, LiveProcess> {
+    let mut processes = HashMap::new();
     if store::names(dir).unwrap_or_default().is_empty() {
-        return HashMap::new();
+        return processes;
     }
-    let (dir, source) = (grid_station::resolved(dir), "codex_writer_lock");
-    let sighting = Sighting { turn: Turn::Unknown, source, native_state: None, version: None };
-    let locks = os::files_open_in("codex").into_iter().filter(|file| file.parent() == Some(&dir));
-    locks.filter_map(|lock| Some((lock.file_stem()?.to_str()?.into(), sighting.clone()))).collect()
+    let dir = grid_station::resolved(dir);
+    for file in os::files_open_in("codex") {
+        if file.parent() == Some(&dir)
+            && let Some(session_id) = file.file_stem().and_then(|stem| stem.to_str())
+        {
+            let process = LiveProcess {
+                turn: TurnState::Unknown,
+                source: "codex_writer_lock",
+                native_state: None,
+                version: None,
+            };
+            processes.insert(session_id.into(), process);
+        }
+    }
+    processes
 }

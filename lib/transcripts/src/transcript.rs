@@ -1,4 +1,4 @@
-//! One open transcript. It is read once for its outline, and then only where a message is wanted.
+//! One open transcript. It is read once for its outline, and again only where a message is wanted.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -10,187 +10,253 @@ use std::thread;
 use anyhow::{Context, Result};
 use grid_model::report::Usage;
 
-use crate::format::{Facts, Format, Row};
-use crate::lines::{self, Line, Stamp};
-use crate::outline::{Outline, Slot};
+use crate::format::{self, Facts, Format, Row};
+use crate::homes::Locator;
+use crate::lines::{self, FileStamp, Line};
+use crate::message::Message;
+use crate::outline::{Compacted, MessageRef, Outline};
+use crate::parallel;
 use crate::tree::{NodeId, Tree};
-use crate::{Locator, Message, ahead};
+
+/// What happens to messages as their lines are first read.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Caching {
+    /// They are kept, for a caller that will ask for all of them. No line is parsed twice.
+    All,
+    /// They are dropped, which bounds the memory. A message that is asked for is parsed again.
+    None,
+}
+
+/// Shortens a message to what a client has asked for.
+pub(crate) type Trim<'a> = &'a dyn Fn(&mut Message);
+
+/// The parsed messages of some rows.
+type MessageCache = HashMap<NodeId, Vec<Message>>;
 
 pub(crate) struct Transcript {
     pub(crate) locator: Locator,
     pub(crate) file: File,
-    /// The file as it was when it was last read.
-    pub(crate) stamp: Stamp,
-    /// Where the first line begins that has not been taken in.
+    /// The state of the file up to which it is read.
+    pub(crate) stamp: FileStamp,
+    /// The offset of the first line that has not been read.
     pub(crate) offset: u64,
-    pub(crate) tally: Tally,
+    pub(crate) rows: RowIndex,
     format: Format,
     outline: Outline,
 }
 
-/// What is kept of the rows.
+/// What is kept of the rows that have been read.
 #[derive(Default)]
-pub(crate) struct Tally {
+pub(crate) struct RowIndex {
     pub(crate) facts: Facts<'static>,
-    pub(crate) records: usize,
-    corrupt: usize,
+    pub(crate) count: usize,
+    corrupt_lines: usize,
     tree: Tree,
-    /// What all answers but the latest have used, and the latest, whose blocks repeat it.
-    used: [Option<Usage>; 2],
-    cost: Option<f64>,
-    /// Messages that are about to be asked for, so that their lines need not be parsed twice.
-    kept: HashMap<NodeId, Vec<Message>>,
+    /// What all answers before the latest have used.
+    earlier_usage: Option<Usage>,
+    /// What the latest answer has used. Each of its blocks repeats this, and replaces it.
+    latest_usage: Option<Usage>,
+    total_cost: Option<f64>,
+    cache: MessageCache,
 }
 
-impl Tally {
-    fn take(&mut self, row: Row, bytes: Range<u64>, keeps: bool) {
-        self.records += 1;
-        let row = self.facts.own(row);
-        self.facts.learn(&row.facts, true);
-        self.cost = row.cost.or(self.cost);
-        if row.total.is_some() {
-            self.used = [row.total, None];
+impl RowIndex {
+    fn add(&mut self, row: Row, span: Range<u64>, caching: Caching) {
+        self.count += 1;
+        let row = self.facts.unless_inherited(row);
+        self.facts.update_from(&row.facts);
+        self.total_cost = row.total_cost.or(self.total_cost);
+        if row.total_usage.is_some() {
+            self.earlier_usage = row.total_usage;
+            self.latest_usage = None;
         }
-        let continues = self.tree.continues(&row);
-        let Some(node) = self.tree.add(&row, bytes) else { return };
+        let continues_answer = self.tree.continues_answer(&row);
+        let Some(node) = self.tree.add(&row, span) else { return };
         if let Some(usage) = row.messages.first().and_then(|message| message.usage) {
-            self.used = [if continues { self.used[0] } else { self.usage() }, Some(usage)];
+            if !continues_answer {
+                self.earlier_usage = self.usage();
+            }
+            self.latest_usage = Some(usage);
         }
-        if keeps && !row.messages.is_empty() {
-            self.kept.insert(node, row.messages);
+        if caching == Caching::All && !row.messages.is_empty() {
+            self.cache.insert(node, row.messages);
         }
     }
 
-    /// Abandoned branches and compacted turns count, since they were paid for.
+    /// What the conversation has used. Abandoned branches and compacted turns count, since they were
+    /// paid for.
     pub(crate) fn usage(&self) -> Option<Usage> {
-        let sum = self.used.into_iter().flatten().reduce(|sum, one| sum + one)?;
-        Some(Usage { cost_usd: self.cost.or(sum.cost_usd), ..sum })
+        let sum = match (self.earlier_usage, self.latest_usage) {
+            (Some(earlier), Some(latest)) => earlier + latest,
+            (earlier, latest) => earlier.or(latest)?,
+        };
+        Some(Usage { cost_usd: self.total_cost.or(sum.cost_usd), ..sum })
     }
 
-    pub(crate) fn flaws(&self) -> usize {
-        self.corrupt + self.tree.cycles
+    /// The number of corrupt lines and of cycles of parents.
+    pub(crate) fn error_count(&self) -> usize {
+        self.corrupt_lines + self.tree.cycles
     }
 }
 
 impl Transcript {
-    /// Opens it, and reads nothing yet.
-    pub(crate) fn open(locator: &Locator, is_history: bool) -> Result<Self> {
+    /// Opens a transcript, and reads nothing yet.
+    pub(crate) fn open(locator: &Locator, compacted: Compacted) -> Result<Self> {
         let (file, stamp) = lines::open(locator.path()).with_context(|| cannot_read(locator))?;
         Ok(Self {
             locator: locator.clone(),
             file,
             stamp,
             offset: 0,
-            tally: Tally::default(),
+            rows: RowIndex::default(),
             format: Format::of(locator.harness, locator.path()),
-            outline: Outline::new(is_history),
+            outline: Outline::new(compacted),
         })
     }
 
-    /// Reads up to the size in `stamp`, and says how many messages have stayed as they were. `keeps`
-    /// is for a caller who will ask for all of them. `see` is shown each line that is taken in.
-    pub(crate) fn advance(&mut self, keeps: bool, see: impl FnMut(&[u8])) -> Result<usize> {
-        self.take_in(self.stamp.size, keeps, see).with_context(|| cannot_read(&self.locator))?;
-        Ok(self.outline.update(&mut self.tally.tree))
-    }
-
-    /// Reads a transcript that has just been opened. If all is kept anyway, threads share a large one.
-    pub(crate) fn read(&mut self, keeps: bool) -> Result<()> {
-        if keeps {
-            self.read_shared().with_context(|| cannot_read(&self.locator))?;
+    /// Opens a transcript and reads all of it.
+    pub(crate) fn read(locator: &Locator, compacted: Compacted, caching: Caching) -> Result<Self> {
+        let mut transcript = Self::open(locator, compacted)?;
+        // Other threads hold their parsed rows, so they help only if all messages are kept anyway.
+        if caching == Caching::All {
+            transcript.read_in_parallel().with_context(|| cannot_read(locator))?;
         }
-        self.advance(keeps, |_| ()).map(drop)
+        transcript.read_more(caching, |_| ())?;
+        Ok(transcript)
     }
 
-    fn read_shared(&mut self) -> io::Result<()> {
-        let (file, format) = (&self.file.try_clone()?, self.format);
-        let shares = ahead::shares(file, self.stamp.size)?;
+    /// Reads on up to the size in `stamp`, and passes each line that is consumed to `on_line`. Returns
+    /// how many of the first messages are unchanged.
+    pub(crate) fn read_more(
+        &mut self,
+        caching: Caching,
+        on_line: impl FnMut(&[u8]),
+    ) -> Result<usize> {
+        self.read_until(self.stamp.size, caching, on_line)
+            .with_context(|| cannot_read(&self.locator))?;
+        Ok(self.outline.update(&mut self.rows.tree))
+    }
+
+    /// Reads most of a large file, and nothing of a small one.
+    fn read_in_parallel(&mut self) -> io::Result<()> {
+        let file = &self.file.try_clone()?;
+        let format = self.format;
+        let chunks = parallel::later_chunks(file, self.stamp.size)?;
         thread::scope(|scope| {
-            let help = |share: Range<u64>| {
-                (share.start, scope.spawn(move || ahead::rows(file, format, share)))
-            };
-            for (start, helper) in Vec::from_iter(shares.into_iter().map(help)) {
-                self.take_in(start, true, |_| ())?;
-                for (bytes, row) in helper.join().unwrap_or_default() {
-                    // What the helper has passed over is read here.
-                    self.take_in(bytes.start, true, |_| ())?;
-                    self.offset = bytes.end;
-                    self.tally.take(row, bytes, true);
+            let mut workers = Vec::new();
+            for chunk in &chunks {
+                workers
+                    .push(scope.spawn(move || parallel::parse_chunk(file, format, chunk.clone())));
+            }
+            for (chunk, worker) in chunks.iter().zip(workers) {
+                self.read_until(chunk.start, Caching::All, |_| ())?;
+                for (span, row) in worker.join().unwrap_or_default() {
+                    // This reads any lines that the worker has left out.
+                    self.read_until(span.start, Caching::All, |_| ())?;
+                    self.offset = span.end;
+                    self.rows.add(row, span, Caching::All);
                 }
             }
             Ok(())
         })
     }
 
-    fn take_in(&mut self, until: u64, keeps: bool, mut see: impl FnMut(&[u8])) -> io::Result<()> {
-        let Self { file, offset, tally, format, .. } = self;
-        lines::forwards(file, *offset..until, |Line { at, bytes, end }| {
-            let is_taken = bytes.is_some_and(|line| {
-                line.trim_ascii().is_empty()
-                    || format.read(line, |row| tally.take(row, at..end, keeps)).is_some()
-            });
-            if !is_taken && bytes.is_some_and(|line| !line.ends_with(b"\n")) {
-                // The rest of it is still to be written.
-                return ControlFlow::Break(());
+    fn read_until(
+        &mut self,
+        end: u64,
+        caching: Caching,
+        mut on_line: impl FnMut(&[u8]),
+    ) -> io::Result<()> {
+        let Self { file, offset, rows, format, .. } = self;
+        lines::forwards(file, *offset..end, |Line { span, bytes }| {
+            if let Some(line) = bytes {
+                let is_valid = line.trim_ascii().is_empty()
+                    || format.parse(line, |row| rows.add(row, span.clone(), caching)).is_some();
+                if !is_valid {
+                    if !line.ends_with(b"\n") {
+                        // The rest of this line is still to be written.
+                        return ControlFlow::Break(());
+                    }
+                    rows.corrupt_lines += 1;
+                }
+            } else {
+                rows.corrupt_lines += 1;
             }
-            tally.corrupt += usize::from(!is_taken);
-            see(bytes.unwrap_or_default());
-            *offset = end;
+            on_line(bytes.unwrap_or_default());
+            *offset = span.end;
             ControlFlow::Continue(())
         })
     }
 
-    pub(crate) fn slots(&self) -> &[Slot] {
-        &self.outline.slots
+    pub(crate) fn session_id(&self) -> String {
+        format::session_id(self.locator.harness, self.locator.path(), &self.rows.facts)
     }
 
-    /// The size of the line that a message begins on.
-    pub(crate) fn weight(&self, slot: &Slot) -> u64 {
-        let bytes = &self.tally.tree.nodes[slot.node].bytes;
-        bytes.end - bytes.start
+    pub(crate) fn message_refs(&self) -> &[MessageRef] {
+        &self.outline.messages
     }
 
-    /// These messages, each after `trim` has had it.
-    pub(crate) fn messages(
-        &mut self,
-        range: Range<usize>,
-        trim: impl Fn(&mut Message),
-    ) -> Result<Vec<Message>> {
-        let mut rows = std::mem::take(&mut self.tally.kept);
-        let mut take = |node: NodeId, part: usize| {
-            let messages = match rows.entry(node) {
-                Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(place) => place.insert(self.read_again(node)?),
-            };
-            let message = std::mem::take(&mut messages[part]);
-            if part + 1 == messages.len() {
-                rows.remove(&node);
-            }
-            io::Result::Ok(message)
-        };
+    pub(crate) fn message_count(&self) -> usize {
+        self.outline.messages.len()
+    }
+
+    /// The length of the line of a message's main row.
+    pub(crate) fn line_bytes(&self, message: &MessageRef) -> u64 {
+        let span = &self.rows.tree.nodes[message.node].span;
+        span.end - span.start
+    }
+
+    /// Returns these messages, and empties the cache. Each is trimmed before the next is read.
+    pub(crate) fn messages(&mut self, range: Range<usize>, trim: Trim) -> Result<Vec<Message>> {
+        let mut cache = std::mem::take(&mut self.rows.cache);
         let mut messages = Vec::with_capacity(range.len());
-        let gathered = self.outline.slots[range].iter().try_for_each(|slot| {
-            let mut nodes: Vec<_> = slot.blocks.iter().map(|node| (*node, 0)).collect();
-            let leads = nodes.partition_point(|(node, _)| *node < slot.node);
-            nodes.insert(leads, (slot.node, slot.part));
-            let mut message = take(nodes[0].0, nodes[0].1)?;
-            for (node, part) in &nodes[1..] {
-                message.join(take(*node, *part)?);
-            }
+        for reference in &self.outline.messages[range] {
+            let mut message =
+                self.assemble(reference, &mut cache).with_context(|| cannot_read(&self.locator))?;
             trim(&mut message);
             messages.push(message);
-            io::Result::Ok(())
-        });
-        gathered.map(|()| messages).with_context(|| cannot_read(&self.locator))
+        }
+        Ok(messages)
     }
 
-    fn read_again(&self, node: NodeId) -> io::Result<Vec<Message>> {
-        let tree = &self.tally.tree;
-        let line = lines::read(&self.file, tree.nodes[node].bytes.clone())?;
-        let messages = self.format.read(&line, |row| row.messages);
-        messages
-            .filter(|messages| messages.len() == tree.shapes(node).len())
-            .ok_or_else(|| io::Error::other("it was rewritten meanwhile"))
+    /// Joins the blocks of a message. Blocks of reasoning can come before its main row.
+    fn assemble(&self, reference: &MessageRef, cache: &mut MessageCache) -> io::Result<Message> {
+        let mut blocks: Vec<_> = reference.other_blocks.iter().map(|node| (*node, 0)).collect();
+        let main_position = blocks.partition_point(|(node, _)| *node < reference.node);
+        blocks.insert(main_position, (reference.node, reference.index));
+        let (first_node, first_index) = blocks[0];
+        let mut message = self.take_message(first_node, first_index, cache)?;
+        for &(node, index) in &blocks[1..] {
+            message.append_block(self.take_message(node, index, cache)?);
+        }
+        Ok(message)
+    }
+
+    /// Moves one message out of a row. The row stays in the cache until its last message is taken.
+    fn take_message(
+        &self,
+        node: NodeId,
+        index: usize,
+        cache: &mut MessageCache,
+    ) -> io::Result<Message> {
+        let messages = match cache.entry(node) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => entry.insert(self.parse_again(node)?),
+        };
+        let message = std::mem::take(&mut messages[index]);
+        if index + 1 == messages.len() {
+            cache.remove(&node);
+        }
+        Ok(message)
+    }
+
+    fn parse_again(&self, node: NodeId) -> io::Result<Vec<Message>> {
+        let tree = &self.rows.tree;
+        let line = lines::read(&self.file, tree.nodes[node].span.clone())?;
+        match self.format.parse(&line, |row| row.messages) {
+            Some(messages) if messages.len() == tree.message_infos(node).len() => Ok(messages),
+            _ => Err(io::Error::other("it was rewritten meanwhile")),
+        }
     }
 }
 

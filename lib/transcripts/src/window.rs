@@ -1,17 +1,23 @@
-//! Any stretch of a conversation, with a summary of the whole.
+//! Loading any range of a conversation's messages, with a summary of the whole.
+
+use std::ops::Range;
 
 use anyhow::{Result, bail};
 use grid_model::Code;
 use serde::{Deserialize, Serialize};
 
-use crate::outline::Slot;
-use crate::transcript::Transcript;
-use crate::{Locator, Message, Role, Session, View};
+use crate::homes::Locator;
+use crate::load::{add_subagents, session_in_range};
+use crate::message::{Message, Role};
+use crate::outline::{Compacted, MessageRef};
+use crate::session::{Session, View};
+use crate::transcript::{Caching, Transcript, Trim};
 
+/// The `options` of `sessions.load`.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
-pub struct Options {
+pub struct WindowOptions {
     include_subagents: Option<bool>,
-    inline_media: Option<Media>,
+    inline_media: Option<InlineMedia>,
     max_inline_media_bytes: Option<usize>,
     message_offset: Option<usize>,
     message_limit: Option<usize>,
@@ -20,7 +26,7 @@ pub struct Options {
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Media {
+enum InlineMedia {
     Full,
     Metadata,
 }
@@ -32,6 +38,7 @@ pub struct Windowed {
     window: Window,
 }
 
+/// Facts about the whole conversation, whatever the window.
 #[derive(Debug, Serialize)]
 struct Summary {
     end_of_turn: bool,
@@ -42,6 +49,7 @@ struct Summary {
     last_assistant_text: Option<String>,
 }
 
+/// Where the returned messages lie in the conversation.
 #[derive(Debug, Serialize)]
 struct Window {
     offset: usize,
@@ -54,58 +62,91 @@ struct Window {
     newer_items: usize,
 }
 
-pub fn load_window(locator: &Locator, options: Options) -> Result<Windowed> {
-    let Options { message_offset: offset, message_limit: limit, message_tail: tail, .. } = options;
-    if tail.is_some() && offset.or(limit).is_some() {
-        bail!(Code::BadUsage.error("message_tail cannot go with message_offset or message_limit"));
+impl WindowOptions {
+    fn max_media_bytes(&self) -> Option<usize> {
+        if self.inline_media == Some(InlineMedia::Metadata) {
+            Some(0)
+        } else {
+            self.max_inline_media_bytes
+        }
     }
-    let most_media = match options.inline_media {
-        Some(Media::Metadata) => Some(0),
-        _ => options.max_inline_media_bytes,
-    };
-    let trim =
-        |message: &mut Message| most_media.into_iter().for_each(|most| message.omit_media(most));
-    let mut transcript = Transcript::open(locator, false)?;
-    transcript.read(tail.or(offset).or(limit).or(most_media).is_none())?;
 
-    let total = transcript.slots().len();
-    let start = tail.map_or(offset.unwrap_or(0).min(total), |tail| total.saturating_sub(tail));
-    let end = limit.map_or(total, |limit| start.saturating_add(limit).min(total));
-    let mut session = transcript.session(start..end, &trim)?;
-    if options.include_subagents != Some(false) {
-        transcript.add_subagents(&mut session, View::WHOLE, &trim);
+    /// The wanted messages of a conversation that has `total` of them.
+    fn range(&self, total: usize) -> Range<usize> {
+        let start = match self.message_tail {
+            Some(tail) => total.saturating_sub(tail),
+            None => self.message_offset.unwrap_or(0).min(total),
+        };
+        match self.message_limit {
+            Some(limit) => start..start.saturating_add(limit).min(total),
+            None => start..total,
+        }
     }
-    let window = Window {
-        offset: start,
-        returned: end - start,
-        total_messages: total,
-        has_more: end - start < total,
-        has_older: start > 0,
-        has_newer: end < total,
-        older_items: start,
-        newer_items: total - end,
-    };
-    Ok(Windowed { session, summary: summary(&mut transcript, &trim)?, window })
 }
 
-fn summary(transcript: &mut Transcript, trim: &dyn Fn(&mut Message)) -> Result<Summary> {
-    let (slots, is_answer) = (transcript.slots(), |slot: &Slot| slot.shape.role == Role::Assistant);
-    let [first, last, first_answer, last_answer, last_words] = [
-        slots.first().map(|_| 0),
-        slots.len().checked_sub(1),
-        slots.iter().position(is_answer),
-        slots.iter().rposition(is_answer),
-        slots.iter().rposition(|slot| is_answer(slot) && slot.shape.has_text),
-    ]
-    .map(|at| at.map_or(Ok(Vec::new()), |at| transcript.messages(at..at + 1, trim)));
-    let last_message = last?.pop();
-    let is_final = |last: &Message| last.role == Role::Assistant && last.tool_calls.is_empty();
+impl Window {
+    fn new(range: Range<usize>, total: usize) -> Self {
+        Self {
+            offset: range.start,
+            returned: range.len(),
+            total_messages: total,
+            has_more: range.len() < total,
+            has_older: range.start > 0,
+            has_newer: range.end < total,
+            older_items: range.start,
+            newer_items: total - range.end,
+        }
+    }
+}
+
+pub fn load_window(locator: &Locator, options: WindowOptions) -> Result<Windowed> {
+    let has_tail = options.message_tail.is_some();
+    let has_offset_or_limit = options.message_offset.is_some() || options.message_limit.is_some();
+    if has_tail && has_offset_or_limit {
+        bail!(Code::BadUsage.error("message_tail cannot go with message_offset or message_limit"));
+    }
+    let max_media_bytes = options.max_media_bytes();
+    let trim: Trim = &|message| {
+        if let Some(max_bytes) = max_media_bytes {
+            message.omit_media(max_bytes);
+        }
+    };
+    let wants_all = !has_tail && !has_offset_or_limit && max_media_bytes.is_none();
+    let caching = if wants_all { Caching::All } else { Caching::None };
+    let mut transcript = Transcript::read(locator, Compacted::Drop, caching)?;
+
+    let total = transcript.message_count();
+    let range = options.range(total);
+    let mut session = session_in_range(&mut transcript, range.clone(), trim)?;
+    if options.include_subagents != Some(false) {
+        add_subagents(&mut session, locator, View::WHOLE, trim);
+    }
+    let summary = summarize(&mut transcript, trim)?;
+    Ok(Windowed { session, summary, window: Window::new(range, total) })
+}
+
+fn summarize(transcript: &mut Transcript, trim: Trim) -> Result<Summary> {
+    let refs = transcript.message_refs();
+    let is_answer = |message: &MessageRef| message.info.role == Role::Assistant;
+    let first = if refs.is_empty() { None } else { Some(0) };
+    let last = refs.len().checked_sub(1);
+    let first_answer = refs.iter().position(is_answer);
+    let last_answer = refs.iter().rposition(is_answer);
+    let last_answer_with_text =
+        refs.iter().rposition(|message| is_answer(message) && message.info.has_text);
+
+    let mut read = |index: Option<usize>| -> Result<Option<Message>> {
+        let Some(index) = index else { return Ok(None) };
+        Ok(transcript.messages(index..index + 1, trim)?.pop())
+    };
+    let last_message = read(last)?;
+    let ends_turn = |last: &Message| last.role == Role::Assistant && last.tool_calls.is_empty();
     Ok(Summary {
-        end_of_turn: last_message.as_ref().is_some_and(is_final),
-        first_message: first?.pop(),
+        end_of_turn: last_message.as_ref().is_some_and(ends_turn),
+        first_message: read(first)?,
         last_message,
-        first_assistant_message: first_answer?.pop(),
-        last_assistant_message: last_answer?.pop(),
-        last_assistant_text: last_words?.pop().map(|message| message.text()),
+        first_assistant_message: read(first_answer)?,
+        last_assistant_message: read(last_answer)?,
+        last_assistant_text: read(last_answer_with_text)?.map(|message| message.text()),
     })
 }

@@ -147,7 +147,7 @@ impl Index {
         } else if is_read_due {
             self.last_read = Some(now);
             let paths = Vec::from_iter(std::mem::take(&mut self.changed_paths));
-            has_changed = self.catalog.notice(&paths, watch);
+            has_changed = self.catalog.update(&paths, watch);
         }
         if !is_all_watched {
             next_scan = next_scan.min(now + UNWATCHED_SCAN_INTERVAL);

@@ -1,4 +1,4 @@
-//! Strings and content blocks, which the three formats spell almost alike.
+//! Strings and content blocks, which are almost the same in the three formats.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -9,7 +9,7 @@ use serde::de::{IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use crate::{Message, Part, Role, ToolCall};
+use crate::message::{Content, Message, Part, Role, ToolCall};
 
 /// A string, borrowed from the line where it can be. Any other value reads as empty.
 #[derive(Default)]
@@ -29,7 +29,7 @@ impl From<Str<'_>> for String {
     }
 }
 
-/// Tells a field that is null from one that is absent.
+/// Deserializes a field so that null is `Some` and empty, while an absent field stays `None`.
 pub(super) fn present<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Str<'de>>, D::Error> {
     Str::deserialize(from).map(Some)
 }
@@ -86,6 +86,7 @@ impl<'de: 'a, 'a> Deserialize<'de> for Str<'a> {
     }
 }
 
+/// A block of any type and any agent, with the fields of all of them.
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct Block<'a> {
@@ -112,15 +113,21 @@ impl<'a> Block<'a> {
         Self { r#type: Str("text".into()), text: Str(text), ..Self::default() }
     }
 
-    fn media(self) -> Option<Part> {
-        let Self { r#type, media_type, data, url, .. } =
-            if let Some(source) = self.source { *source } else { self };
-        if &*r#type == "text" {
-            return Some(Part::Text { text: data.into() });
+    /// Converts an image or a document. Claude Code nests its data under `source`.
+    fn into_media(mut self) -> Option<Part> {
+        if let Some(source) = self.source.take() {
+            self = *source;
         }
-        let inline = || format!("data:{};base64,{}", &*media_type, &*data);
-        let image_url = if data.is_empty() { url.into() } else { inline() };
-        (!image_url.is_empty()).then_some(Part::ImageUrl { image_url })
+        if &*self.r#type == "text" {
+            Some(Part::Text { text: self.data.into() })
+        } else if !self.data.is_empty() {
+            let image_url = format!("data:{};base64,{}", &*self.media_type, &*self.data);
+            Some(Part::ImageUrl { image_url })
+        } else if !self.url.is_empty() {
+            Some(Part::ImageUrl { image_url: self.url.into() })
+        } else {
+            None
+        }
     }
 }
 
@@ -129,22 +136,27 @@ impl<'a> Block<'a> {
 pub(super) struct Blocks<'a>(Vec<Block<'a>>);
 
 impl Blocks<'_> {
-    /// The message that they make. Each result of a tool among them is a message of its own.
-    pub(super) fn message(self, role: Role, results: &mut Vec<Message>) -> Message {
+    /// Makes one message of the blocks, and ignores any results of tools among them.
+    pub(super) fn into_message(self, role: Role) -> Message {
         let mut message = Message::new(role);
-        self.pour(&mut message, results);
+        self.add_to(&mut message, &mut Vec::new());
         message
     }
 
-    fn pour(self, message: &mut Message, results: &mut Vec<Message>) {
+    /// Adds the blocks to `message`. Each result of a tool becomes a message of its own in `results`.
+    pub(super) fn add_to(self, message: &mut Message, results: &mut Vec<Message>) {
         for block in self.0 {
             match &*block.r#type {
                 "text" | "input_text" | "output_text" if !block.text.is_empty() => {
-                    message.push(Part::Text { text: block.text.into() })
+                    message.push(Part::Text { text: block.text.into() });
                 }
-                "thinking" | "summary_text" | "reasoning_text" => message.think(&block.text),
+                "thinking" | "summary_text" | "reasoning_text" => {
+                    message.add_reasoning(&block.text);
+                }
                 "image" | "input_image" | "document" => {
-                    block.media().into_iter().for_each(|part| message.push(part))
+                    if let Some(part) = block.into_media() {
+                        message.push(part);
+                    }
                 }
                 "tool_use" | "toolCall" => message.tool_calls.push(ToolCall {
                     id: block.id.into(),
@@ -152,19 +164,23 @@ impl Blocks<'_> {
                     arguments: block.input.map_or("{}", RawValue::get).into(),
                 }),
                 "tool_result" => {
-                    results.push(block.content.result(block.tool_use_id, block.is_error))
+                    results.push(block.content.into_tool_result(block.tool_use_id, block.is_error));
                 }
-                "" => block.content.pour(message, results),
+                // A block without a type is only a wrapper around more content.
+                "" => block.content.add_to(message, results),
                 _ => {}
             }
         }
     }
 
-    pub(super) fn result(self, call: Str, is_error: Option<bool>) -> Message {
-        let mut result = self.message(Role::Tool, &mut Vec::new());
-        result.content.get_or_insert(crate::Content::Text(String::new()));
-        result.tool_call_id = Some(call.into());
-        result.note("is_error", if is_error == Some(true) { "true" } else { "" });
+    /// Makes the message that holds the result of a call.
+    pub(super) fn into_tool_result(self, call_id: Str, is_error: Option<bool>) -> Message {
+        let mut result = self.into_message(Role::Tool);
+        result.content.get_or_insert(Content::Text(String::new()));
+        result.tool_call_id = Some(call_id.into());
+        if is_error == Some(true) {
+            result.set_meta("is_error", "true");
+        }
         result
     }
 }

@@ -1,4 +1,5 @@
-//! Claude Code: a tree of rows, one for each block of an answer, among much bookkeeping.
+//! Claude Code's format: a tree of rows, with one row for each block of an answer, among much
+//! bookkeeping.
 
 use std::path::Path;
 
@@ -6,16 +7,17 @@ use grid_model::report::Usage;
 use serde::Deserialize;
 
 use super::blocks::{self, Blocks, Str};
-use super::{Effect, Key, Parent, Row};
-use crate::{Message, Role};
+use super::row::{Effect, IdHash, Parent, Row};
+use crate::message::{Message, Role};
 
-pub(super) const TYPES: &[&str] = &["user", "assistant"];
+/// The types of row that hold the conversation. Such a row is corrupt if it cannot be parsed.
+pub(super) const KNOWN_TYPES: &[&str] = &["user", "assistant"];
 
 /// The model named in messages that Claude Code makes up itself, such as an API error.
-const NO_MODEL: &str = "<synthetic>";
+const SYNTHETIC_MODEL: &str = "<synthetic>";
 
-/// How the rows begin that have the user's role and were not said to the model by the user.
-const NOTICES: [(&str, &str); 5] = [
+/// The prefixes of text that Claude Code inserts in the user's role, each with its `metadata.kind`.
+const INSERTED_PREFIXES: [(&str, &str); 5] = [
     ("[Request interrupted by user", "interrupt"),
     ("<command-", "command"),
     ("<local-command-", "command"),
@@ -23,6 +25,7 @@ const NOTICES: [(&str, &str); 5] = [
     ("<task-notification>", "notification"),
 ];
 
+/// Whether a file of Claude Code's is the transcript of a subagent.
 pub(crate) fn is_subagent(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"agent-"))
 }
@@ -42,7 +45,7 @@ struct Record<'a> {
     is_sidechain: Option<bool>,
     is_meta: Option<bool>,
     is_compact_summary: Option<bool>,
-    message: Option<Said<'a>>,
+    message: Option<StoredMessage<'a>>,
     attachment: Option<Attachment<'a>>,
     compact_metadata: Option<Compaction<'a>>,
     #[serde(rename = "totalCostUSD")]
@@ -54,7 +57,7 @@ struct Record<'a> {
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
-struct Said<'a> {
+struct StoredMessage<'a> {
     id: Str<'a>,
     model: Str<'a>,
     content: Blocks<'a>,
@@ -89,74 +92,91 @@ struct Tokens {
     output_tokens: Option<u64>,
 }
 
-pub(super) fn row(line: &str, is_subagent: bool) -> Option<Row<'_>> {
+impl Tokens {
+    fn usage(self) -> Usage {
+        let cache_writes = self.cache_creation_input_tokens.unwrap_or(0);
+        Usage {
+            input_tokens: self.input_tokens.unwrap_or(0).saturating_add(cache_writes),
+            cached_tokens: self.cache_read_input_tokens.unwrap_or(0),
+            output_tokens: self.output_tokens.unwrap_or(0),
+            cost_usd: None,
+        }
+    }
+}
+
+pub(super) fn parse_row(line: &str, is_subagent: bool) -> Option<Row<'_>> {
     let record: Record = serde_json::from_str(line).ok()?;
     let mut row = Row::default();
     // Early versions wrote a subagent's rows among those of its parent.
     if record.is_sidechain == Some(true) && !is_subagent {
         return Some(row);
     }
-    (row.id, row.parent) = (Key::of(&record.uuid), Parent::of(&record.parent_uuid));
+    row.id = IdHash::of(&record.uuid);
+    row.parent = Parent::of(record.parent_uuid.as_deref());
     row.facts.cwd = record.cwd.0;
     if is_subagent {
         row.facts.parent = record.session_id.0;
     }
     match &*record.r#type {
         "user" if record.is_compact_summary == Some(true) => {
-            row.messages = of_user(record.message?.content);
-            row.note("kind", "compaction");
+            row.messages = user_messages(record.message?.content);
+            row.set_meta("kind", "compaction");
             row.effect = Effect::Summary;
         }
-        "user" if record.is_meta != Some(true) => row.messages = of_user(record.message?.content),
-        "assistant" => answer(record.message?, &mut row),
+        "user" if record.is_meta != Some(true) => {
+            row.messages = user_messages(record.message?.content);
+        }
+        "assistant" => read_answer_block(record.message?, &mut row),
         "attachment" => {
-            // Input that came in the middle of a turn.
-            let queued = record.attachment.filter(|one| &*one.r#type == "queued_command");
-            row.messages = queued.map(|one| of_user(one.prompt)).unwrap_or_default();
+            // A queued command is input that came in the middle of a turn.
+            if let Some(attachment) = record.attachment
+                && &*attachment.r#type == "queued_command"
+            {
+                row.messages = user_messages(attachment.prompt);
+            }
         }
         "system" if &*record.subtype == "compact_boundary" => {
-            let kept = record.compact_metadata.and_then(|about| about.preserved_segment);
-            let keep_from = kept.and_then(|segment| Key::of(&segment.head_uuid));
+            let kept = record.compact_metadata.and_then(|metadata| metadata.preserved_segment);
+            let keep_from = kept.and_then(|segment| IdHash::of(&segment.head_uuid));
             row.effect = Effect::Compaction { keep_from };
-            row.parent = Parent::of(&record.logical_parent_uuid);
+            row.parent = Parent::of(record.logical_parent_uuid.as_deref());
         }
-        "cost-state" => row.cost = record.cost,
-        "custom-title" => row.facts.name = record.custom_title.0,
-        "ai-title" | "summary" => row.facts.title = record.ai_title.0,
+        "cost-state" => row.total_cost = record.cost,
+        "custom-title" => row.facts.user_title = record.custom_title.0,
+        "ai-title" | "summary" => row.facts.agent_title = record.ai_title.0,
         _ => {}
     }
-    row.note("claude_uuid", &record.uuid);
-    row.note("timestamp", &record.timestamp);
+    row.set_meta("claude_uuid", &record.uuid);
+    row.set_meta("timestamp", &record.timestamp);
     Some(row)
 }
 
-fn of_user(content: Blocks) -> Vec<Message> {
+/// The messages of a row in the user's role: the results of tools, and then any input.
+fn user_messages(content: Blocks) -> Vec<Message> {
     let mut messages = Vec::with_capacity(1);
-    let mut said = content.message(Role::User, &mut messages);
-    let opening = said.texts().next().unwrap_or("");
-    if let Some((_, kind)) = NOTICES.iter().find(|(start, _)| opening.starts_with(start)) {
-        said.note("kind", *kind);
+    let mut input = Message::new(Role::User);
+    content.add_to(&mut input, &mut messages);
+    let text = input.texts().next().unwrap_or("");
+    if let Some((_, kind)) = INSERTED_PREFIXES.iter().find(|(prefix, _)| text.starts_with(prefix)) {
+        input.set_meta("kind", *kind);
     }
-    messages.extend(said.content.is_some().then_some(said));
+    if input.content.is_some() {
+        messages.push(input);
+    }
     messages
 }
 
-fn answer<'a>(said: Said<'a>, row: &mut Row<'a>) {
-    let mut block = said.content.message(Role::Assistant, &mut Vec::new());
-    if &*said.model != NO_MODEL {
-        block.note("model", &*said.model);
-        row.facts.model = said.model.0;
+fn read_answer_block<'a>(stored: StoredMessage<'a>, row: &mut Row<'a>) {
+    let mut block = stored.content.into_message(Role::Assistant);
+    if &*stored.model != SYNTHETIC_MODEL {
+        block.set_meta("model", &*stored.model);
+        row.facts.model = stored.model.0;
     }
-    block.note("stop_reason", said.stop_reason);
-    block.usage = said.usage.map(|tokens| Usage {
-        input_tokens: (tokens.input_tokens.unwrap_or(0))
-            .saturating_add(tokens.cache_creation_input_tokens.unwrap_or(0)),
-        cached_tokens: tokens.cache_read_input_tokens.unwrap_or(0),
-        output_tokens: tokens.output_tokens.unwrap_or(0),
-        cost_usd: None,
-    });
+    block.set_meta("stop_reason", stored.stop_reason);
+    block.usage = stored.usage.map(Tokens::usage);
     if block.content.is_none() && block.tool_calls.is_empty() {
-        row.effect = Effect::Lead;
+        row.effect = Effect::Reasoning;
     }
-    (row.answer, row.messages) = (Key::of(&said.id), vec![block]);
+    row.answer = IdHash::of(&stored.id);
+    row.messages = vec![block];
 }

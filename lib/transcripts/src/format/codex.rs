@@ -1,4 +1,4 @@
-//! Codex: a log of what the model saw, with events that repeat it for the screen.
+//! Codex's format: a log of what the model saw, with events that repeat it for the screen.
 
 use grid_model::report::Usage;
 use serde::Deserialize;
@@ -6,13 +6,14 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::blocks::{Blocks, Str};
-use super::{Effect, Row, inserted};
-use crate::{Message, Role, ToolCall};
+use super::row::{Effect, Facts, Row, inserted_message};
+use crate::message::{Message, Role, ToolCall};
 
-pub(super) const TYPES: &[&str] = &["session_meta", "response_item", "compacted"];
+/// The types of row that hold the conversation. Such a row is corrupt if it cannot be parsed.
+pub(super) const KNOWN_TYPES: &[&str] = &["session_meta", "response_item", "compacted"];
 
-/// How the context begins that Codex adds in the user's role, in versions that do not label it.
-const CONTEXT: [&str; 7] = [
+/// The prefixes of context that Codex adds in the user's role, for versions that do not label it.
+const CONTEXT_PREFIXES: [&str; 7] = [
     "<environment_context>",
     "<user_instructions>",
     "# AGENTS.md instructions",
@@ -35,6 +36,8 @@ struct Record<'a> {
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct Payload<'a> {
     r#type: Str<'a>,
+
+    // The fields of the header, and of a turn's context.
     id: Str<'a>,
     cwd: Str<'a>,
     model: Str<'a>,
@@ -44,6 +47,7 @@ struct Payload<'a> {
     base_instructions: Option<&'a RawValue>,
     subagent_history_start_ordinal: Option<u64>,
 
+    // The fields of an item that the model saw.
     role: Str<'a>,
     author: Str<'a>,
     content: Blocks<'a>,
@@ -57,6 +61,7 @@ struct Payload<'a> {
     action: Option<&'a RawValue>,
     output: Blocks<'a>,
 
+    // The fields of compactions and of events.
     message: Str<'a>,
     replacement_history: Option<Vec<Payload<'a>>>,
     info: Option<Info>,
@@ -78,98 +83,128 @@ struct Info {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Tokens {
-    /// It includes the cached ones.
+    /// This count includes the cached tokens.
     input_tokens: u64,
     cached_input_tokens: u64,
     output_tokens: u64,
 }
 
-pub(super) fn row(line: &str) -> Option<Row<'_>> {
+impl Tokens {
+    fn usage(self) -> Usage {
+        Usage {
+            input_tokens: self.input_tokens.saturating_sub(self.cached_input_tokens),
+            cached_tokens: self.cached_input_tokens,
+            output_tokens: self.output_tokens,
+            cost_usd: None,
+        }
+    }
+}
+
+pub(super) fn parse_row(line: &str) -> Option<Row<'_>> {
     let Record { r#type, timestamp, ordinal, payload } = serde_json::from_str(line).ok()?;
     let mut row = Row { ordinal, ..Row::default() };
-    match (&*r#type, &*payload.r#type) {
-        ("session_meta", _) => header(payload, &mut row),
-        ("turn_context" | "token_usage_record", _) => row.facts.model = payload.model.0,
-        ("response_item", kind) => {
-            row.effect = if kind == "reasoning" { Effect::Lead } else { Effect::None };
-            row.messages.extend(item(payload));
+    match &*r#type {
+        "session_meta" => read_header(payload, &mut row.facts),
+        "turn_context" | "token_usage_record" => row.facts.model = payload.model.0,
+        "response_item" => {
+            if &*payload.r#type == "reasoning" {
+                row.effect = Effect::Reasoning;
+            }
+            row.messages.extend(item_message(payload));
         }
-        ("compacted", _) => {
-            let kept = payload.replacement_history.into_iter().flatten().filter_map(item);
-            let is_summary = |one: &Message| one.texts().eq([&*payload.message]);
-            row.messages.extend(kept.filter(|one| !is_summary(one)));
-            row.messages.push(inserted(Role::User, "compaction", payload.message));
+        "compacted" => {
+            // The summary must come last, wherever the replacement history has it.
+            let kept = payload.replacement_history.into_iter().flatten().filter_map(item_message);
+            let is_summary = |message: &Message| message.texts().eq([&*payload.message]);
+            row.messages.extend(kept.filter(|message| !is_summary(message)));
+            row.messages.push(inserted_message(Role::User, "compaction", payload.message));
             row.effect = Effect::Compaction { keep_from: None };
         }
-        ("event_msg", "token_count") => {
-            row.total = payload.info.and_then(|info| info.total_token_usage).map(|tokens| Usage {
-                input_tokens: tokens.input_tokens.saturating_sub(tokens.cached_input_tokens),
-                cached_tokens: tokens.cached_input_tokens,
-                output_tokens: tokens.output_tokens,
-                cost_usd: None,
-            });
-        }
-        ("event_msg", "turn_aborted") => {
-            let words = format!("[Turn aborted: {}]", &*payload.reason);
-            row.messages.push(inserted(Role::User, "interrupt", words));
-        }
-        ("event_msg", "thread_rolled_back") => row.effect = Effect::Rollback(payload.num_turns),
+        "event_msg" => read_event(payload, &mut row),
         _ => {}
     }
-    row.note("timestamp", &timestamp);
+    row.set_meta("timestamp", &timestamp);
     Some(row)
 }
 
-fn header<'a>(meta: Payload<'a>, row: &mut Row<'a>) {
-    let source: Option<Value> = meta.source.and_then(|raw| serde_json::from_str(raw.get()).ok());
-    let spawner = source
-        .as_ref()
-        .and_then(|source| source.pointer("/subagent/thread_spawn/parent_thread_id")?.as_str());
-    let facts = &mut row.facts;
-    facts.parent = spawner.map_or(meta.parent_thread_id.0, |id| id.to_owned().into());
-    (facts.id, facts.cwd, facts.forked_from) = (meta.id.0, meta.cwd.0, meta.forked_from_id.0);
-    facts.instructions = meta.base_instructions.map_or("", RawValue::get).into();
-    facts.own_from = meta.subagent_history_start_ordinal.unwrap_or(0);
+fn read_header<'a>(header: Payload<'a>, facts: &mut Facts<'a>) {
+    facts.parent = match header.source.and_then(spawning_thread) {
+        Some(id) => id.into(),
+        None => header.parent_thread_id.0,
+    };
+    facts.id = header.id.0;
+    facts.cwd = header.cwd.0;
+    facts.forked_from = header.forked_from_id.0;
+    facts.instructions = header.base_instructions.map_or("", RawValue::get).into();
+    facts.first_own_ordinal = header.subagent_history_start_ordinal.unwrap_or(0);
 }
 
-fn item(item: Payload) -> Option<Message> {
-    let call = |id: Str, name: &str, arguments: String| Message {
-        tool_calls: vec![ToolCall { id: id.into(), name: name.into(), arguments }],
-        ..Message::new(Role::Assistant)
-    };
-    Some(match (&*item.r#type, &*item.role) {
-        ("message", "assistant") => item.content.message(Role::Assistant, &mut Vec::new()),
-        ("message", "user") => {
-            let said = item.content.message(Role::User, &mut Vec::new());
-            let kinds = item.labels.and_then(|labels| labels.content_item_kinds);
-            let is_added = |text: &str| CONTEXT.iter().any(|start| text.starts_with(start));
-            let is_said = match kinds.filter(|kinds| !kinds.is_empty()) {
-                Some(kinds) => {
-                    kinds.iter().any(|one| one.starts_with("user.") || &**one == "unknown")
-                }
-                None => !said.texts().next().is_some_and(is_added),
-            };
-            is_said.then_some(said)?
+/// The thread that started a subagent, from the header's `source`.
+fn spawning_thread(source: &RawValue) -> Option<String> {
+    let source: Value = serde_json::from_str(source.get()).ok()?;
+    source.pointer("/subagent/thread_spawn/parent_thread_id")?.as_str().map(String::from)
+}
+
+fn read_event(event: Payload, row: &mut Row) {
+    match &*event.r#type {
+        "token_count" => {
+            row.total_usage = event.info.and_then(|info| info.total_token_usage).map(Tokens::usage);
         }
-        ("agent_message", _) => {
-            let mut said = item.content.message(Role::User, &mut Vec::new());
-            said.note("author", item.author);
-            said
+        "turn_aborted" => {
+            let text = format!("[Turn aborted: {}]", &*event.reason);
+            row.messages.push(inserted_message(Role::User, "interrupt", text));
         }
-        ("reasoning", _) => item.summary.message(Role::Assistant, &mut Vec::new()),
-        ("function_call", _) => call(item.call_id, &item.name, item.arguments.into()),
-        // Its input is a script or a patch, and arguments are JSON.
-        ("custom_tool_call", _) => {
-            call(item.call_id, &item.name, json!({ "input": &*item.input }).to_string())
+        "thread_rolled_back" => row.effect = Effect::Rollback { turns: event.num_turns },
+        _ => {}
+    }
+}
+
+/// Converts an item that the model saw. Context that Codex added gives no message.
+fn item_message(item: Payload) -> Option<Message> {
+    Some(match &*item.r#type {
+        "message" if &*item.role == "assistant" => item.content.into_message(Role::Assistant),
+        "message" if &*item.role == "user" => {
+            let message = item.content.into_message(Role::User);
+            if is_added_context(&message, item.labels) {
+                return None;
+            }
+            message
         }
-        ("local_shell_call" | "web_search_call", _) => {
+        "agent_message" => {
+            let mut message = item.content.into_message(Role::User);
+            message.set_meta("author", item.author);
+            message
+        }
+        "reasoning" => item.summary.into_message(Role::Assistant),
+        "function_call" => call_message(item.call_id, &item.name, item.arguments.into()),
+        "custom_tool_call" => {
+            // The input is a script or a patch, and arguments have to be JSON.
+            let arguments = json!({ "input": &*item.input }).to_string();
+            call_message(item.call_id, &item.name, arguments)
+        }
+        "local_shell_call" | "web_search_call" => {
             let id = if item.call_id.is_empty() { item.id } else { item.call_id };
             let name = item.r#type.trim_end_matches("_call");
-            call(id, name, item.action.map_or("{}", RawValue::get).into())
+            call_message(id, name, item.action.map_or("{}", RawValue::get).into())
         }
-        ("function_call_output" | "custom_tool_call_output", _) => {
-            item.output.result(item.call_id, None)
+        "function_call_output" | "custom_tool_call_output" => {
+            item.output.into_tool_result(item.call_id, None)
         }
         _ => return None,
     })
+}
+
+fn call_message(id: Str, name: &str, arguments: String) -> Message {
+    let call = ToolCall { id: id.into(), name: name.into(), arguments };
+    Message { tool_calls: vec![call], ..Message::new(Role::Assistant) }
+}
+
+/// Whether Codex itself added a message in the user's role.
+fn is_added_context(message: &Message, labels: Option<Labels>) -> bool {
+    let kinds = labels.and_then(|labels| labels.content_item_kinds).unwrap_or_default();
+    if kinds.is_empty() {
+        let text = message.texts().next().unwrap_or("");
+        return CONTEXT_PREFIXES.iter().any(|prefix| text.starts_with(prefix));
+    }
+    !kinds.iter().any(|kind| kind.starts_with("user.") || &**kind == "unknown")
 }

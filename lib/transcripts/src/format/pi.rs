@@ -1,13 +1,14 @@
-//! Pi: a header, and then a tree of entries.
+//! Pi's format: a header, and then a tree of entries.
 
 use grid_model::report::Usage;
 use serde::Deserialize;
 
 use super::blocks::{self, Blocks, Str};
-use super::{Effect, Key, Parent, Row, inserted};
-use crate::{Message, Role};
+use super::row::{Effect, IdHash, Parent, Row, inserted_message, non_empty};
+use crate::message::{Message, Role};
 
-pub(super) const TYPES: &[&str] =
+/// The types of row that hold the conversation. Such a row is corrupt if it cannot be parsed.
+pub(super) const KNOWN_TYPES: &[&str] =
     &["session", "message", "compaction", "branch_summary", "custom_message"];
 
 #[derive(Default, Deserialize)]
@@ -25,12 +26,12 @@ struct Entry<'a> {
     summary: Str<'a>,
     first_kept_entry_id: Str<'a>,
     content: Blocks<'a>,
-    message: Option<Said<'a>>,
+    message: Option<StoredMessage<'a>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-struct Said<'a> {
+struct StoredMessage<'a> {
     role: Str<'a>,
     content: Blocks<'a>,
     model: Str<'a>,
@@ -59,70 +60,80 @@ struct Cost {
     total: Option<f64>,
 }
 
-pub(super) fn row(line: &str) -> Option<Row<'_>> {
+impl Tokens {
+    fn usage(self) -> Usage {
+        Usage {
+            input_tokens: self.input.saturating_add(self.cache_write),
+            cached_tokens: self.cache_read,
+            output_tokens: self.output,
+            cost_usd: self.cost.total,
+        }
+    }
+}
+
+pub(super) fn parse_row(line: &str) -> Option<Row<'_>> {
     let entry: Entry = serde_json::from_str(line).ok()?;
     let mut row = Row::default();
     match &*entry.r#type {
         "session" => {
-            (row.facts.id, row.facts.cwd) = (entry.id.0, entry.cwd.0);
+            row.facts.id = entry.id.0;
+            row.facts.cwd = entry.cwd.0;
             row.facts.forked_from = entry.parent_session.0;
             return Some(row);
         }
         "message" => {
-            let said = entry.message?;
-            row.facts.model = said.model.0.clone();
-            row.messages.extend(message(said));
+            let stored = entry.message?;
+            row.facts.model = stored.model.0.clone();
+            row.messages.extend(convert_message(stored));
         }
-        "custom_message" => row.messages.push(of_extension(entry.content)),
+        "custom_message" => row.messages.push(extension_message(entry.content)),
         "branch_summary" => {
-            row.messages.push(inserted(Role::User, "branch_summary", entry.summary))
+            row.messages.push(inserted_message(Role::User, "branch_summary", entry.summary));
         }
         "compaction" => {
-            row.effect = Effect::Compaction { keep_from: Key::of(&entry.first_kept_entry_id) };
-            row.messages.push(inserted(Role::User, "compaction", entry.summary));
+            row.effect = Effect::Compaction { keep_from: IdHash::of(&entry.first_kept_entry_id) };
+            row.messages.push(inserted_message(Role::User, "compaction", entry.summary));
         }
         "model_change" => row.facts.model = entry.model_id.0,
-        "session_info" => row.facts.name = entry.name.0,
+        "session_info" => row.facts.user_title = entry.name.0,
         _ => {}
     }
-    (row.id, row.parent) = (Key::of(&entry.id), Parent::of(&entry.parent_id));
+    row.id = IdHash::of(&entry.id);
+    row.parent = Parent::of(entry.parent_id.as_deref());
     // Pi takes its last entry for the leaf, whatever its type.
-    row.moves = row.id.is_some();
-    row.note("pi_id", &entry.id);
-    row.note("timestamp", &entry.timestamp);
+    row.is_leaf = row.id.is_some();
+    row.set_meta("pi_id", &entry.id);
+    row.set_meta("timestamp", &entry.timestamp);
     Some(row)
 }
 
-fn of_extension(content: Blocks) -> Message {
-    let mut message = content.message(Role::System, &mut Vec::new());
-    message.note("kind", "extension");
+fn extension_message(content: Blocks) -> Message {
+    let mut message = content.into_message(Role::System);
+    message.set_meta("kind", "extension");
     message
 }
 
-fn message(said: Said) -> Option<Message> {
-    Some(match &*said.role {
-        "user" => said.content.message(Role::User, &mut Vec::new()),
+fn convert_message(stored: StoredMessage) -> Option<Message> {
+    Some(match &*stored.role {
+        "user" => stored.content.into_message(Role::User),
         "assistant" => {
-            let mut answer = said.content.message(Role::Assistant, &mut Vec::new());
-            answer.note("model", said.model);
-            answer.note("stop_reason", said.stop_reason);
-            answer.note("error", said.error_message);
-            answer.usage = said.usage.map(|tokens| Usage {
-                input_tokens: tokens.input.saturating_add(tokens.cache_write),
-                cached_tokens: tokens.cache_read,
-                output_tokens: tokens.output,
-                cost_usd: tokens.cost.total,
-            });
+            let mut answer = stored.content.into_message(Role::Assistant);
+            answer.set_meta("model", stored.model);
+            answer.set_meta("stop_reason", stored.stop_reason);
+            answer.set_meta("error", stored.error_message);
+            answer.usage = stored.usage.map(Tokens::usage);
             answer
         }
         "toolResult" => Message {
-            name: super::known(&said.tool_name),
-            ..said.content.result(said.tool_call_id, said.is_error)
+            name: non_empty(&stored.tool_name),
+            ..stored.content.into_tool_result(stored.tool_call_id, stored.is_error)
         },
-        "bashExecution" => {
-            inserted(Role::User, "shell", format!("$ {}\n{}", &*said.command, &*said.output))
-        }
-        "custom" | "hookMessage" => of_extension(said.content),
+        "bashExecution" => inserted_message(
+            Role::User,
+            "shell",
+            format!("$ {}\n{}", &*stored.command, &*stored.output),
+        ),
+        "custom" | "hookMessage" => extension_message(stored.content),
         _ => return None,
     })
 }

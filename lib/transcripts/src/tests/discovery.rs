@@ -87,15 +87,21 @@ proptest! {
     fn pages_give_each_session_once_while_newer_ones_come(seconds in prop::collection::vec(0..4i64, 0..12), limit in 1..5usize) {
         let store = Store::new();
         let write = |name: String, second| store.write(Harness::ClaudeCode, &name, &[at(second, said("a", ""))]);
-        seconds.iter().enumerate().for_each(|(n, second)| drop(write(format!("p/{n}"), *second)));
-        let (all, mut paged, mut cursor) = (ids(&page(&store, json!({})).0), Vec::new(), None);
-        while {
+        for (number, second) in seconds.iter().enumerate() {
+            write(format!("p/{number}"), *second);
+        }
+        let all = ids(&page(&store, json!({})).0);
+        let mut paged = Vec::new();
+        let mut cursor = None;
+        loop {
             let (page, _) = page(&store, json!({ "limit": limit, "cursor": cursor }));
             paged.extend(ids(&page));
             write(format!("p/new{}", paged.len()), 9);
             cursor = page.next_cursor;
-            cursor.is_some()
-        } {}
+            if cursor.is_none() {
+                break;
+            }
+        }
         prop_assert_eq!((paged.len(), paged), (seconds.len(), all));
     }
 }

@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::{Change, Follower, Reason};
+use crate::{Change, Follower, SnapshotReason};
 
 struct Client {
     follower: Follower,
@@ -25,7 +25,7 @@ impl Client {
         let apply = |change| match change {
             Change::SessionSnapshot { reason, session } => {
                 self.messages = session.messages;
-                if reason == Reason::SourceChanged { "replaced" } else { "rewritten" }
+                if reason == SnapshotReason::SourceChanged { "replaced" } else { "rewritten" }
             }
             Change::MessagesAppended { messages, .. } => {
                 self.messages.extend(messages);
@@ -45,7 +45,8 @@ impl Client {
 #[test]
 fn each_kind_of_change_to_the_file_is_told_for_what_it_is() {
     let store = Store::new();
-    let (locator, line) = (store.claude(&chain(2)), lines(&[said("2", "1")]));
+    let locator = store.claude(&chain(2));
+    let line = lines(&[said("2", "1")]);
     let mut client = Client::of(&locator, View::WHOLE);
     append(&locator, &line[..20]);
     client.sees(&[], "01");
@@ -67,7 +68,8 @@ fn each_kind_of_change_to_the_file_is_told_for_what_it_is() {
 
 #[test]
 fn a_rewrite_in_the_middle_that_keeps_the_size_is_noticed() {
-    let (store, mut rows) = (Store::new(), chain(3000));
+    let store = Store::new();
+    let mut rows = chain(3000);
     let locator = store.claude(&rows);
     let mut client = Client::of(&locator, View::WHOLE);
     rows[1500]["message"]["content"] = "****".into();
@@ -95,7 +97,8 @@ fn a_large_append_comes_in_parts() {
 
 /// Any row, after any parent, even one that is still to come.
 fn any_row(at: usize, kind: u8, back: i8) -> Value {
-    let (id, parent) = (&*at.to_string(), &*(at as i64 - i64::from(back)).to_string());
+    let id = &*at.to_string();
+    let parent = &*(at as i64 - i64::from(back)).to_string();
     let answer = &*format!("m{}", at / 3);
     match kind {
         0 | 1 => said(id, parent),
@@ -123,7 +126,8 @@ proptest! {
         display_history: bool,
     ) {
         let rows: Vec<_> = rows.into_iter().enumerate().map(|(at, (kind, back))| any_row(at, kind, back)).collect();
-        let (store, view) = (Store::new(), View { display_history, ..View::default() });
+        let store = Store::new();
+        let view = View { display_history, ..View::default() };
         let locator = store.claude(&[]);
         let mut client = Client::of(&locator, view);
         for bytes in lines(&rows).as_bytes().chunks(piece) {

@@ -35,7 +35,8 @@ fn the_blocks_of_an_answer_are_one_message_whose_usage_counts_once() {
 
 #[test]
 fn a_compaction_replaces_what_came_before_it_except_in_the_history() {
-    let (store, mut rows) = (Store::new(), chain(2));
+    let store = Store::new();
+    let mut rows = chain(2);
     let boundary = json!({ "subtype": "compact_boundary", "logicalParentUuid": "1" });
     rows.extend([
         with(row("system", "cut", "", Value::Null), boundary),
@@ -63,32 +64,27 @@ fn codex_gives_each_message_once_without_what_it_added_or_took_back() {
             json!({ "type": "token_count", "info": { "total_token_usage": tokens } }),
         )
     };
-    let (store, rows) = (
-        Store::new(),
-        [
-            record("session_meta", json!({ "id": "thread", "cwd": "/work" })),
-            message("developer", "rules"),
-            message("user", "<environment_context>"),
-            message("user", "ask"),
-            record(
-                "event_msg",
-                json!({ "type": "item_completed", "item": { "type": "UserMessage" } }),
-            ),
-            record(
-                "response_item",
-                json!({ "type": "custom_tool_call", "call_id": "c", "name": "exec", "input": "ls()" }),
-            ),
-            record(
-                "response_item",
-                json!({ "type": "custom_tool_call_output", "call_id": "c", "output": "f" }),
-            ),
-            total(100),
-            message("user", "mistake"),
-            message("assistant", "Oh."),
-            record("event_msg", json!({ "type": "thread_rolled_back", "num_turns": 1 })),
-            total(200),
-        ],
-    );
+    let store = Store::new();
+    let rows = [
+        record("session_meta", json!({ "id": "thread", "cwd": "/work" })),
+        message("developer", "rules"),
+        message("user", "<environment_context>"),
+        message("user", "ask"),
+        record("event_msg", json!({ "type": "item_completed", "item": { "type": "UserMessage" } })),
+        record(
+            "response_item",
+            json!({ "type": "custom_tool_call", "call_id": "c", "name": "exec", "input": "ls()" }),
+        ),
+        record(
+            "response_item",
+            json!({ "type": "custom_tool_call_output", "call_id": "c", "output": "f" }),
+        ),
+        total(100),
+        message("user", "mistake"),
+        message("assistant", "Oh."),
+        record("event_msg", json!({ "type": "thread_rolled_back", "num_turns": 1 })),
+        total(200),
+    ];
     let locator = store.write(Harness::Codex, "rollout", &rows);
     let session = whole(&locator);
     assert_eq!(texts(&session.messages), ["ask", "", "f"]);
@@ -201,15 +197,19 @@ fn a_line_beyond_the_limits_of_size_or_nesting_is_counted() {
 
 #[test]
 fn threads_that_share_a_large_file_give_what_one_reader_does() {
-    let (store, mut rows) = (Store::new(), chain(200));
-    let text = "x".repeat(crate::ahead::SHARE_BYTES as usize / 40);
-    rows.iter_mut()
-        .for_each(|row| row["message"]["content"] = format!("{} {text}", row["uuid"]).into());
-    [30, 99, 100, 101, 170].into_iter().for_each(|at| rows[at] = json!("damaged"));
+    let store = Store::new();
+    let mut rows = chain(200);
+    let text = "x".repeat(crate::parallel::MIN_CHUNK_BYTES as usize / 40);
+    for row in &mut rows {
+        row["message"]["content"] = format!("{} {text}", row["uuid"]).into();
+    }
+    for at in [30, 99, 100, 101, 170] {
+        rows[at] = json!("damaged");
+    }
     let locator = store.claude(&rows);
     append(&locator, "{\"half\":");
-    let (shared, alone) =
-        (whole(&locator), crate::load(&locator, View { tail_messages: Some(200), ..View::WHOLE }));
+    let shared = whole(&locator);
+    let alone = crate::load(&locator, View { tail_messages: Some(200), ..View::WHOLE });
     assert!(shared == alone.unwrap());
     assert_eq!((shared.messages.len(), shared.parse_error_lines), (195, 5));
 }
@@ -232,7 +232,8 @@ proptest! {
     #[test]
     fn a_damaged_line_costs_its_own_message_alone(damage in prop::collection::vec(0..6usize, 1..30)) {
         let store = Store::new();
-        let (locator, mut whole_ones) = (store.claude(&[]), Vec::new());
+        let locator = store.claude(&[]);
+        let mut whole_ones = Vec::new();
         for (row, damage) in chain(damage.len()).iter().zip(&damage) {
             let mut line = row.to_string().into_bytes();
             match damage {

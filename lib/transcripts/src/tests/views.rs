@@ -10,7 +10,8 @@ fn window(locator: &Locator, options: Value) -> anyhow::Result<Value> {
 
 #[test]
 fn a_view_cuts_between_characters_and_leaves_arguments_as_json() {
-    let (store, long) = (Store::new(), "é".repeat(300));
+    let store = Store::new();
+    let long = "é".repeat(300);
     let call = with(call("t"), json!({ "input": { "command": long } }));
     let locator = store.claude(&[
         said("ask", ""),
