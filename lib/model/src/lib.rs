@@ -20,7 +20,7 @@ mod versioned;
 
 pub use bead::Bead;
 pub use budget::Allowance;
-pub use error::{Code, Problem, Severity};
+pub use error::{Code, Owner, Problem, Severity};
 pub use id::{AttemptId, BRANCH_PREFIX, BeadId, derived_name};
 pub use job::Job;
 pub use schema::TimestampSchema;

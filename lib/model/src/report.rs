@@ -307,6 +307,11 @@ impl JobError {
         )
     }
 
+    /// A code that this version does not know, such as a script's own, is a person's to look into.
+    pub fn owner(&self) -> crate::Owner {
+        Code::from_name(&self.code).map_or(crate::Owner::Person, Code::owner)
+    }
+
     /// The severity of the error's code. A code that this version does not know, such as a script's
     /// own, is a failure.
     pub fn severity(&self) -> Severity {

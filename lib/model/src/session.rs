@@ -234,6 +234,8 @@ impl Liveness {
 pub enum SessionBeadState {
     StartPending,
     Active,
+    /// The agent has been told to stop, and still runs.
+    Draining,
     Asleep,
     Quarantined,
     Closed,
