@@ -1,0 +1,156 @@
+//! A step's failure, and when the step is tried again.
+
+use std::time::Duration;
+
+use grid_model::report::JobError;
+use grid_model::settings::Settings;
+use grid_model::{BeadId, Code, Owner, time};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// The wait stops doubling after this many failures.
+const MOST_DOUBLINGS: u32 = 9;
+/// The same for failures that spend no try.
+const MOST_FREE_DOUBLINGS: u32 = 6;
+const SLOT_WAIT: Duration = Duration::from_secs(1);
+const FIRST_PAUSE_WAIT: Duration = Duration::from_millis(500);
+
+/// What can be run for a bead, and fail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Step {
+    Claim,
+    AddWorktree,
+    Start,
+    Wait,
+    Land,
+    Reap,
+    ReadPullRequest,
+    /// `grid-beadw session`, which decides and tells the ledger.
+    Session,
+    Release,
+    /// Whatever a script does between the tools. It fails by adding an `error` to the job.
+    Script,
+}
+
+impl Step {
+    /// The steps that come before a claim's first attempt.
+    pub(crate) const BEGINNING: [Self; 3] = [Self::Claim, Self::AddWorktree, Self::Start];
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub error: JobError,
+    pub at: Timestamp,
+    /// The session in which the step failed. The counts go on if the bead is claimed anew.
+    pub session: Option<BeadId>,
+    /// How many tries the step has spent. A new attempt, a new commit or a person resets this.
+    pub tries: u32,
+    /// How many of the latest failures in a row spent no try.
+    pub free_tries: u32,
+}
+
+impl Failure {
+    /// A failure that follows `earlier` ones of the same step.
+    pub(crate) fn after(
+        earlier: Option<&Self>,
+        error: JobError,
+        session: Option<BeadId>,
+        at: Timestamp,
+    ) -> Self {
+        let mut failure = Self { error, at, session, tries: 0, free_tries: 0 };
+        if let Some(earlier) = earlier {
+            failure.tries = earlier.tries;
+            failure.free_tries = earlier.free_tries;
+        }
+        if failure.is_free() {
+            failure.free_tries += 1;
+        } else {
+            failure.tries += 1;
+            failure.free_tries = 0;
+        }
+        failure
+    }
+
+    pub fn code(&self) -> Option<Code> {
+        Code::from_name(&self.error.code)
+    }
+
+    /// Whether the same step might work a little later, with nothing done in between.
+    pub fn may_pass(&self) -> bool {
+        self.error.owner() == Owner::Surroundings
+    }
+
+    /// Whether the step was only killed or told to wait, which spends no try.
+    pub fn is_free(&self) -> bool {
+        use Code::{ForgeRateLimited, Killed, NoSlot, Paused, SlurmUnavailable};
+        matches!(self.code(), Some(Killed | ForgeRateLimited | NoSlot | Paused | SlurmUnavailable))
+    }
+
+    /// Whether this very failure spent the last of `recovery.tries`.
+    pub fn spent_last_try(&self, settings: &Settings) -> bool {
+        self.tries == settings.recovery.tries.0 && self.free_tries == 0
+    }
+
+    pub(crate) fn has_spent_all_tries(&self, settings: &Settings) -> bool {
+        self.tries >= settings.recovery.tries.0
+    }
+
+    pub(crate) fn reset_tries(&mut self) {
+        self.tries = 0;
+        self.free_tries = 0;
+    }
+
+    /// When the step is to be tried again.
+    pub fn retry_at(&self, settings: &Settings) -> Timestamp {
+        self.at.saturating_add(self.wait(settings)).unwrap_or(self.at)
+    }
+
+    fn wait(&self, settings: &Settings) -> Duration {
+        let first = settings.recovery.retry_wait.0;
+        if self.tries == 0 && self.free_tries == 0 {
+            return Duration::ZERO;
+        }
+        match self.code() {
+            Some(Code::NoSlot) => SLOT_WAIT,
+            Some(Code::SlurmUnavailable) => settings.slurm.poll.0.max(SLOT_WAIT),
+            Some(Code::Paused) => {
+                let longest = settings.budget.pause.0.max(FIRST_PAUSE_WAIT);
+                time::doubling(FIRST_PAUSE_WAIT, self.free_tries).min(longest)
+            }
+            Some(Code::Killed | Code::ForgeRateLimited) => {
+                time::doubling(first, self.free_tries.min(MOST_FREE_DOUBLINGS))
+            }
+            _ => time::doubling(first, self.tries.min(MOST_DOUBLINGS)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The wait in seconds after each of a series of failures.
+    fn waits(codes: &[&str]) -> Vec<i64> {
+        let mut latest = None;
+        let mut waits = Vec::new();
+        for code in codes {
+            let error = JobError { code: code.to_string(), ..JobError::default() };
+            let failure = Failure::after(latest.as_ref(), error, None, Timestamp::UNIX_EPOCH);
+            waits.push(failure.retry_at(&Settings::default()).as_second());
+            latest = Some(failure);
+        }
+        waits
+    }
+
+    #[test]
+    fn the_wait_doubles_up_to_a_limit() {
+        assert_eq!(waits(&["io"; 11]), [1, 2, 4, 8, 16, 32, 64, 128, 256, 256, 256]);
+    }
+
+    #[test]
+    fn a_kill_spends_no_try() {
+        let codes = [["killed"; 20].as_slice(), &["io"]].concat();
+        assert_eq!(waits(&codes)[19..], [32, 1]);
+    }
+}

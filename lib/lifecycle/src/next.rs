@@ -1,0 +1,263 @@
+//! The one function that says what is next for a bead.
+
+use grid_model::Code;
+use grid_model::settings::Settings;
+use jiff::Timestamp;
+
+use crate::action::{Action, Advice, Next, Retry};
+use crate::decide::decide;
+use crate::facts::{AttemptFacts, AttemptProgress, Facts};
+use crate::failure::{Failure, Step};
+use crate::record::{BeadRecord, Claim, Claimant};
+use crate::situation::Situation;
+use crate::state::{BeadState, HoldCause};
+use crate::view::is_view_stale;
+
+/// The step that is to run for a bead, and from when; or else what the bead waits for.
+pub fn next(record: &BeadRecord, facts: &Facts, settings: &Settings, now: Timestamp) -> Next {
+    let situation = Situation { record, facts, settings, now };
+    let mut next = match (&record.claim, facts.latest()) {
+        (None, _) => return without_claim(record, facts),
+        (Some(claim), None) => before_first_attempt(claim, situation),
+        (Some(claim), Some(attempt)) => after_first_attempt(claim, attempt, situation),
+    };
+    if let Some(step) = next.action.step()
+        && let Some(failure) = record.failure(step)
+    {
+        delay_for(failure, &mut next, situation);
+    }
+    next.at.take_if(|at| *at <= now);
+    next
+}
+
+/// The same for a bead that the ledger has ready. `record` is absent for one that is not active.
+pub fn next_when_ready(record: Option<&BeadRecord>, settings: &Settings, now: Timestamp) -> Next {
+    let Some(failure) = record.and_then(BeadRecord::failure_to_begin) else {
+        return Next::now(Action::Claim, "it is ready");
+    };
+    let is_hopeless = !failure.may_pass() || failure.has_spent_all_tries(settings);
+    let at = if is_hopeless {
+        // Claimed again at once, the bead would only fail again.
+        let wait = settings.dispatch.lease.0.max(settings.dispatch.interval.0);
+        failure.at.saturating_add(wait).unwrap_or(failure.at)
+    } else {
+        failure.retry_at(settings)
+    };
+    Next {
+        action: Action::Claim,
+        at: Some(at).filter(|at| *at > now),
+        reason: failure.error.message.clone(),
+        retry: Some(Retry { tries: failure.tries, is_hopeless }),
+    }
+}
+
+/// Puts off an action whose step has failed.
+fn delay_for(failure: &Failure, next: &mut Next, situation: Situation) {
+    if next.action == Action::ReadPullRequest {
+        // Whoever polls has a rhythm of their own.
+        next.reason = format!("its pull request cannot be read: {}", failure.error.message);
+        return;
+    }
+    let mut at = Some(failure.retry_at(situation.settings));
+    next.reason.clone_from(&failure.error.message);
+    match failure.code() {
+        Some(Code::ForgeRateLimited) => at = at.max(situation.facts.forge_limited_until),
+        Some(Code::SlurmUnavailable) => next.reason.insert_str(0, "waiting for Slurm: "),
+        _ => {}
+    }
+    next.at = next.at.max(at);
+    let is_hopeless = failure.has_spent_all_tries(situation.settings);
+    next.retry = Some(Retry { tries: failure.tries, is_hopeless });
+}
+
+/// A session without a claim is its starter's alone. Nothing lands or restarts it.
+fn without_claim(record: &BeadRecord, facts: &Facts) -> Next {
+    let latest = facts.latest();
+    if latest.is_some_and(AttemptFacts::is_alive) {
+        return Next::now(Action::AwaitOthers, "its agent is running, without a claim");
+    }
+    if let Some(reason) = &facts.session_closed {
+        return Next::now(Action::Nothing, reason);
+    }
+    let Some(attempt) = latest else { return Next::now(Action::Nothing, "it is not claimed") };
+    if record.is_landing_done() {
+        Next::now(Action::AwaitPerson(Advice::Reap), "its landing is done, and it has no claim")
+    } else if attempt.has_succeeded() {
+        Next::now(Action::AwaitPerson(Advice::Land), "its agent has finished, and it has no claim")
+    } else {
+        Next::now(Action::AwaitPerson(Advice::ReadLogs), attempt.failure_reason())
+    }
+}
+
+fn before_first_attempt(claim: &Claim, situation: Situation) -> Next {
+    let Situation { record, facts, now, .. } = situation;
+    if facts.is_script_running {
+        return Next::now(Action::AwaitOthers, "the script that claimed it is running");
+    }
+    let release = Next::now(Action::Release, "no agent was started for its claim");
+    let release_at = match &claim.by {
+        Claimant::Dispatcher { name } if facts.dispatcher.as_ref() == Some(name) => None,
+        Claimant::Dispatcher { .. } => Some(now),
+        Claimant::Script { .. } if facts.is_worktree_busy => None,
+        Claimant::Script { .. } => Some(end_of_lease(claim, situation)),
+    };
+    if release_at.is_some_and(|at| at <= now) || facts.session_closed.is_some() {
+        return Next { at: release_at, ..release };
+    }
+    if !claim.is_confirmed {
+        if record.failure(Step::Claim).is_some() || release_at.is_some() {
+            return Next { at: release_at, ..release };
+        }
+        return Next::now(Action::AwaitOthers, "it is being claimed");
+    }
+    // The claim is kept for a step that was killed, or that waits for a slot or for the cluster.
+    let keeps_claim = |failure: &Failure| failure.is_free() && failure.code() != Some(Code::Paused);
+    if let Some(failure) = record.start_failure().or(record.failure(Step::Script))
+        && !keeps_claim(failure)
+    {
+        return Next::now(Action::Publish, "it failed before an agent started, and is given back");
+    }
+    if facts.has_worktree {
+        Next::now(Action::Start { after_epoch: 0 }, "it is claimed, and has its worktree")
+    } else {
+        Next::now(Action::AddWorktree, "it is claimed")
+    }
+}
+
+/// A script that keeps asking for a job slot still wants its claim, so each try renews the lease.
+fn end_of_lease(claim: &Claim, situation: Situation) -> Timestamp {
+    let mut renewed_at = claim.claimed_at;
+    if let Some(failure) = situation.record.start_failure()
+        && failure.is_free()
+    {
+        renewed_at = failure.at;
+    }
+    renewed_at.saturating_add(situation.settings.dispatch.lease.0).unwrap_or(Timestamp::MAX)
+}
+
+fn after_first_attempt(claim: &Claim, attempt: &AttemptFacts, situation: Situation) -> Next {
+    let Situation { record, facts, settings, now } = situation;
+    if facts.is_script_running {
+        return Next::now(Action::AwaitOthers, "the script that started its agent is running");
+    }
+    if attempt.is_alive() {
+        return while_agent_runs(claim, attempt, situation);
+    }
+    if let Some(next) = finish_attempt(claim, attempt, situation) {
+        return next;
+    }
+
+    let decisions = decide(record, claim, facts, settings, now);
+    // Once the bead is closed, nothing comes back for its worktree.
+    let was_reap_killed = record.failure(Step::Reap).is_some_and(Failure::is_free);
+    if decisions.state == BeadState::Merged && (is_reap_untried(record) || was_reap_killed) {
+        return Next::now(Action::Reap, "its change was merged");
+    }
+    if decisions != claim.decisions || decisions.state == BeadState::Merged {
+        let reason = reason_for(&decisions.state);
+        return Next::now(Action::Decide(decisions.state), reason);
+    }
+
+    let step_to_retry = if *claim.state() == BeadState::UnderWay {
+        Some(Action::Land)
+    } else if record.is_landing_done() && record.failure(Step::Reap).is_some_and(Failure::may_pass)
+    {
+        Some(Action::Reap)
+    } else {
+        None
+    };
+    let is_publishing_due = match record.failure(Step::Session) {
+        // A ledger that is down keeps an agent from starting, but not its work from landing.
+        Some(_) => step_to_retry.is_none(),
+        None => is_view_stale(record, claim, facts),
+    };
+    if is_publishing_due {
+        return Next::now(Action::Publish, "its session bead is behind");
+    }
+    match step_to_retry {
+        Some(action) => Next::now(action, "the agent has finished"),
+        None => at_rest(claim, attempt, situation),
+    }
+}
+
+fn while_agent_runs(claim: &Claim, attempt: &AttemptFacts, situation: Situation) -> Next {
+    if !attempt.is_one_turn || *claim.state() != BeadState::UnderWay {
+        return Next::now(Action::AwaitOthers, "a person has its agent in hand");
+    }
+    if attempt.progress == AttemptProgress::Orphaned {
+        return Next::now(Action::CollectExit, "its agent has outlived its supervisor");
+    }
+    let is_published = !is_view_stale(situation.record, claim, situation.facts);
+    Next::now(Action::AwaitAgent { is_published }, "its agent is running")
+}
+
+/// The first try at each step that follows an attempt: waiting for it, landing and reaping.
+fn finish_attempt(claim: &Claim, attempt: &AttemptFacts, situation: Situation) -> Option<Next> {
+    let Situation { record, facts, .. } = situation;
+    let collect = Next::now(Action::CollectExit, "its agent has ended");
+    if attempt.exit().is_none() {
+        return Some(collect);
+    }
+    if *claim.state() != BeadState::UnderWay || facts.session_closed.is_some() {
+        return None;
+    }
+    if record.is_landing_done() {
+        return is_reap_untried(record).then(|| Next::now(Action::Reap, "its landing is done"));
+    }
+    // Whoever stops an agent has waited for it.
+    if claim.awaited_epoch < attempt.epoch && !attempt.is_stopped {
+        return Some(collect);
+    }
+    let is_landing_untried =
+        record.failure(Step::Land).is_none() && situation.lasting_landing_failure().is_none();
+    if attempt.has_succeeded() && is_landing_untried {
+        return Some(Next::now(Action::Land, "the agent has finished"));
+    }
+    None
+}
+
+fn is_reap_untried(record: &BeadRecord) -> bool {
+    record.reap.is_none() && record.failure(Step::Reap).is_none()
+}
+
+/// What follows once all is decided and published.
+fn at_rest(claim: &Claim, attempt: &AttemptFacts, situation: Situation) -> Next {
+    let decisions = &claim.decisions;
+    let reason = reason_for(&decisions.state);
+    match &decisions.state {
+        BeadState::Restart { at, .. } => {
+            // The station's agent must not take the place of a command that someone gave.
+            let is_asked_for =
+                decisions.round.is_some() || decisions.budget_reset_at_epoch == decisions.epoch;
+            if attempt.is_by_hand && !is_asked_for {
+                return Next::now(Action::AwaitPerson(Advice::Retry), reason);
+            }
+            let start = Next::now(Action::Start { after_epoch: decisions.epoch }, reason);
+            Next { at: Some(*at), ..start }
+        }
+        BeadState::Held { until: Some(until), .. } if situation.settings.recovery.auto_release => {
+            let restart = BeadState::Restart { at: *until, reason: reason.clone() };
+            Next { at: Some(*until), ..Next::now(Action::Decide(restart), reason) }
+        }
+        BeadState::Held { cause: HoldCause::SessionClosed, .. } => {
+            Next::now(Action::AwaitPerson(Advice::Release), reason)
+        }
+        // A merge, a reopening or a check that passes can still end the hold.
+        BeadState::Held { .. } if decisions.proposed_head.is_some() => {
+            Next::now(Action::ReadPullRequest, reason)
+        }
+        BeadState::Held { .. } => Next::now(Action::AwaitPerson(Advice::Retry), reason),
+        BeadState::InReview | BeadState::Merged | BeadState::UnderWay => {
+            Next::now(Action::ReadPullRequest, reason)
+        }
+    }
+}
+
+fn reason_for(state: &BeadState) -> String {
+    match state {
+        BeadState::UnderWay => "its work has yet to land".into(),
+        BeadState::InReview => "it is in review".into(),
+        BeadState::Merged => "its change was merged".into(),
+        BeadState::Restart { reason, .. } | BeadState::Held { reason, .. } => reason.clone(),
+    }
+}
