@@ -4,7 +4,7 @@ use grid_model::report::{JobError, Land, Pr, PrState, Reap, ReapOutcome};
 use grid_model::{Bead, BeadId, Code, Owner};
 use jiff::Timestamp;
 
-use crate::failure::{Failure, Step};
+use crate::failure::{Failure, RetryRules, Step};
 use crate::record::{AttemptStamp, BeadRecord, Claim, ClaimEnd, EndCause, Gate};
 use crate::state::{BeadState, Decisions, SessionView};
 
@@ -59,6 +59,7 @@ pub enum BeadEvent {
         step: Step,
         error: JobError,
         at: Timestamp,
+        rules: RetryRules,
     },
     StepSucceeded {
         attempt: AttemptStamp,
@@ -108,10 +109,10 @@ pub fn apply(mut record: BeadRecord, event: BeadEvent) -> BeadRecord {
                 record.note_pull_request(pr);
             }
         }
-        BeadEvent::StepFailed { attempt, step, error, at } => {
+        BeadEvent::StepFailed { attempt, step, error, at, rules } => {
             // A claim that fails has changed the session twice by the time that it says so.
             if attempt == record.stamp() || step == Step::Claim {
-                record.note_failure(step, error, at);
+                record.note_failure(step, error, at, rules);
             }
         }
         BeadEvent::StepSucceeded { attempt, step } => {
@@ -284,7 +285,7 @@ impl BeadRecord {
         self.failures.remove(&Step::Reap);
     }
 
-    fn note_failure(&mut self, step: Step, error: JobError, at: Timestamp) {
+    fn note_failure(&mut self, step: Step, error: JobError, at: Timestamp, rules: RetryRules) {
         // The attempt's own files say how the agent ended.
         if error.owner() == Owner::Nobody || error.is_of_the_exit() {
             return;
@@ -298,7 +299,8 @@ impl BeadRecord {
         let is_repeated_poll = step == Step::ReadPullRequest
             && self.failure(step).is_some_and(|earlier| earlier.error.code == error.code);
         if is_followed && !is_repeated_poll {
-            let failure = Failure::after(self.failures.get(&step), error, self.session.clone(), at);
+            let failure =
+                Failure::after(self.failures.get(&step), error, self.session.clone(), at, rules);
             self.failures.insert(step, failure);
         }
     }

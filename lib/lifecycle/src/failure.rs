@@ -48,6 +48,31 @@ pub struct Failure {
     pub tries: u32,
     /// How many of the latest failures in a row spent no try.
     pub free_tries: u32,
+    /// `recovery.tries`, as it was set for the step.
+    pub tries_allowed: u32,
+    /// When the step is to be tried again.
+    pub retry_at: Timestamp,
+}
+
+/// The settings for trying a step again. Those of the step that failed count, so that every tool
+/// gives the same time, whatever settings it is run with.
+#[derive(Clone, Copy, Debug)]
+pub struct RetryRules {
+    tries: u32,
+    first_wait: Duration,
+    longest_pause_wait: Duration,
+    slurm_wait: Duration,
+}
+
+impl RetryRules {
+    pub fn of(settings: &Settings) -> Self {
+        Self {
+            tries: settings.recovery.tries.0,
+            first_wait: settings.recovery.retry_wait.0,
+            longest_pause_wait: settings.budget.pause.0.max(FIRST_PAUSE_WAIT),
+            slurm_wait: settings.slurm.poll.0.max(SLOT_WAIT),
+        }
+    }
 }
 
 impl Failure {
@@ -57,8 +82,17 @@ impl Failure {
         error: JobError,
         session: Option<BeadId>,
         at: Timestamp,
+        rules: RetryRules,
     ) -> Self {
-        let mut failure = Self { error, at, session, tries: 0, free_tries: 0 };
+        let mut failure = Self {
+            error,
+            at,
+            session,
+            tries: 0,
+            free_tries: 0,
+            tries_allowed: rules.tries,
+            retry_at: at,
+        };
         if let Some(earlier) = earlier {
             failure.tries = earlier.tries;
             failure.free_tries = earlier.free_tries;
@@ -69,6 +103,7 @@ impl Failure {
             failure.tries += 1;
             failure.free_tries = 0;
         }
+        failure.retry_at = at.saturating_add(failure.wait(rules)).unwrap_or(at);
         failure
     }
 
@@ -87,41 +122,32 @@ impl Failure {
         matches!(self.code(), Some(Killed | ForgeRateLimited | NoSlot | Paused | SlurmUnavailable))
     }
 
-    /// Whether this very failure spent the last of `recovery.tries`.
-    pub fn spent_last_try(&self, settings: &Settings) -> bool {
-        self.tries == settings.recovery.tries.0 && self.free_tries == 0
+    /// Whether this very failure spent the last try.
+    pub fn spent_last_try(&self) -> bool {
+        self.tries == self.tries_allowed && self.free_tries == 0
     }
 
-    pub(crate) fn has_spent_all_tries(&self, settings: &Settings) -> bool {
-        self.tries >= settings.recovery.tries.0
+    pub(crate) fn has_spent_all_tries(&self) -> bool {
+        self.tries >= self.tries_allowed
     }
 
     pub(crate) fn reset_tries(&mut self) {
         self.tries = 0;
         self.free_tries = 0;
+        self.retry_at = self.at;
     }
 
-    /// When the step is to be tried again.
-    pub fn retry_at(&self, settings: &Settings) -> Timestamp {
-        self.at.saturating_add(self.wait(settings)).unwrap_or(self.at)
-    }
-
-    fn wait(&self, settings: &Settings) -> Duration {
-        let first = settings.recovery.retry_wait.0;
-        if self.tries == 0 && self.free_tries == 0 {
-            return Duration::ZERO;
-        }
+    fn wait(&self, rules: RetryRules) -> Duration {
         match self.code() {
             Some(Code::NoSlot) => SLOT_WAIT,
-            Some(Code::SlurmUnavailable) => settings.slurm.poll.0.max(SLOT_WAIT),
+            Some(Code::SlurmUnavailable) => rules.slurm_wait,
             Some(Code::Paused) => {
-                let longest = settings.budget.pause.0.max(FIRST_PAUSE_WAIT);
-                time::doubling(FIRST_PAUSE_WAIT, self.free_tries).min(longest)
+                time::doubling(FIRST_PAUSE_WAIT, self.free_tries).min(rules.longest_pause_wait)
             }
             Some(Code::Killed | Code::ForgeRateLimited) => {
-                time::doubling(first, self.free_tries.min(MOST_FREE_DOUBLINGS))
+                time::doubling(rules.first_wait, self.free_tries.min(MOST_FREE_DOUBLINGS))
             }
-            _ => time::doubling(first, self.tries.min(MOST_DOUBLINGS)),
+            _ => time::doubling(rules.first_wait, self.tries.min(MOST_DOUBLINGS)),
         }
     }
 }
@@ -136,8 +162,10 @@ mod tests {
         let mut waits = Vec::new();
         for code in codes {
             let error = JobError { code: code.to_string(), ..JobError::default() };
-            let failure = Failure::after(latest.as_ref(), error, None, Timestamp::UNIX_EPOCH);
-            waits.push(failure.retry_at(&Settings::default()).as_second());
+            let rules = RetryRules::of(&Settings::default());
+            let failure =
+                Failure::after(latest.as_ref(), error, None, Timestamp::UNIX_EPOCH, rules);
+            waits.push(failure.retry_at.as_second());
             latest = Some(failure);
         }
         waits

@@ -35,13 +35,13 @@ pub fn next_when_ready(record: Option<&BeadRecord>, settings: &Settings, now: Ti
     let Some(failure) = record.and_then(BeadRecord::failure_to_begin) else {
         return Next::now(Action::Claim, "it is ready");
     };
-    let is_hopeless = !failure.may_pass() || failure.has_spent_all_tries(settings);
+    let is_hopeless = !failure.may_pass() || failure.has_spent_all_tries();
     let at = if is_hopeless {
         // Claimed again at once, the bead would only fail again.
         let wait = settings.dispatch.lease.0.max(settings.dispatch.interval.0);
         failure.at.saturating_add(wait).unwrap_or(failure.at)
     } else {
-        failure.retry_at(settings)
+        failure.retry_at
     };
     Next {
         action: Action::Claim,
@@ -58,7 +58,7 @@ fn delay_for(failure: &Failure, next: &mut Next, situation: Situation) {
         next.reason = format!("its pull request cannot be read: {}", failure.error.message);
         return;
     }
-    let mut at = Some(failure.retry_at(situation.settings));
+    let mut at = Some(failure.retry_at);
     next.reason.clone_from(&failure.error.message);
     match failure.code() {
         Some(Code::ForgeRateLimited) => at = at.max(situation.facts.forge_limited_until),
@@ -66,7 +66,7 @@ fn delay_for(failure: &Failure, next: &mut Next, situation: Situation) {
         _ => {}
     }
     next.at = next.at.max(at);
-    let is_hopeless = failure.has_spent_all_tries(situation.settings);
+    let is_hopeless = failure.has_spent_all_tries();
     next.retry = Some(Retry { tries: failure.tries, is_hopeless });
 }
 

@@ -67,7 +67,7 @@ pub fn session_view(record: &BeadRecord, claim: &Claim, facts: &Facts) -> Option
 }
 
 /// Whether the session bead, or the bead's gate, is not yet as it should be.
-pub fn is_view_stale(record: &BeadRecord, claim: &Claim, facts: &Facts) -> bool {
+pub(crate) fn is_view_stale(record: &BeadRecord, claim: &Claim, facts: &Facts) -> bool {
     let is_gate_right = match &claim.gate {
         Some(gate) => gate.is_made && claim.state().needs_gate(),
         None => !claim.state().needs_gate(),

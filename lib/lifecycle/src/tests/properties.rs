@@ -130,7 +130,8 @@ proptest! {
         world.store(BeadEvent::AttemptAwaited(attempt()));
         world.store(BeadEvent::Landed { attempt: attempt(), land, pr: None });
         world.store(BeadEvent::Reaped { attempt: attempt(), reap: Reap::default() });
-        world.store(BeadEvent::StepFailed { attempt: attempt(), step: Step::Land, error, at: world.now });
+        let rules = RetryRules::of(&world.settings);
+        world.store(BeadEvent::StepFailed { attempt: attempt(), step: Step::Land, error, at: world.now, rules });
         world.store(BeadEvent::Decided { session: session(), decisions: earlier.decide() });
         prop_assert_eq!(world.record, expected);
     }

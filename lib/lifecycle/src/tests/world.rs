@@ -116,6 +116,7 @@ impl World {
                     step,
                     error: error(code),
                     at: self.now,
+                    rules: RetryRules::of(&self.settings),
                 });
             }
             Happening::IsReaped => {
