@@ -105,6 +105,13 @@ impl Job {
         self.remove_key(T::KEY);
     }
 
+    pub fn set_or_remove<T: Part>(&mut self, part: Option<&T>) {
+        match part {
+            Some(part) => self.set(part),
+            None => self.remove::<T>(),
+        }
+    }
+
     /// Copies a part from another job. If that job lacks the part, it is removed here too.
     pub fn copy<T: Part>(&mut self, other: &Job) {
         if let Some(value) = other.0.get(T::KEY) {

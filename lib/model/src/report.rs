@@ -299,6 +299,10 @@ impl Versioned for JobError {
 }
 
 impl JobError {
+    pub fn new(tool: &str, Problem { code, message, hint }: Problem) -> Self {
+        Self { tool: tool.into(), code: code.name().into(), message, hint }
+    }
+
     /// Whether the error only repeats what the job's `exit` says.
     pub fn is_of_the_exit(&self) -> bool {
         matches!(

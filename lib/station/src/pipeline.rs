@@ -17,7 +17,7 @@ pub(crate) const STEP_VARIABLE: &str = "GRID_STEP";
 const LOCKS: u32 = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Pipeline(u32);
+pub struct Pipeline(pub u32);
 
 impl Pipeline {
     /// The one that this tool is part of, unless a dispatcher or a tick runs it.

@@ -155,6 +155,20 @@ impl Station {
         self.home.join("logs").join(bead.as_str()).join(format!("{command}.log"))
     }
 
+    /// The folder of the beads' records.
+    pub fn records_dir(&self) -> PathBuf {
+        self.home.join("records")
+    }
+
+    pub fn record_path(&self, bead: &BeadId) -> PathBuf {
+        self.records_dir().join(format!("{bead}.json"))
+    }
+
+    /// The folder that has an empty file for each bead that is claimed, or that could not be begun.
+    pub fn active_dir(&self) -> PathBuf {
+        self.home.join("active")
+    }
+
     /// What the steps so far have noted of a bead's job, so that its id can stand for it.
     pub fn recall(&self, bead: &BeadId) -> Result<Option<Job>> {
         store::read(&self.job_path(bead))
