@@ -1,0 +1,141 @@
+//! Finding a branch's pull requests, and opening one if it has none.
+
+use anyhow::Result;
+use grid_forge::{Forge, Found, Proposal};
+use grid_git::{ProposedBranch, Repo};
+use grid_lifecycle::BeadRecord;
+use grid_model::pr::{Pr, PrState, Report};
+use grid_station::Station;
+use grid_trajectory::{About, Effect, Trajectory};
+use serde_json::json;
+
+use super::texts::PullRequestText;
+
+const EFFECT: &str = "pull_request";
+
+/// What has been proposed from a branch.
+pub(super) struct Proposals {
+    found: Vec<Found>,
+    /// The claim's own pull request, if it has been merged or closed and the claim does not know yet.
+    pub(super) ended: Option<Pr>,
+}
+
+impl Proposals {
+    pub(super) fn open(&self) -> Option<&Found> {
+        self.found.iter().find(|found| found.pr.state == PrState::Open)
+    }
+
+    /// The pull request that is open, or else one that ended at this commit.
+    pub(super) fn current(&self, head: &str) -> Option<&Found> {
+        self.open().or(self.found.iter().find(|found| found.head == head))
+    }
+}
+
+pub(super) struct Proposer<'a> {
+    station: &'a Station,
+    repo: &'a Repo<'a>,
+    forge: Option<Box<dyn Forge + 'a>>,
+    record: &'a BeadRecord,
+    branch: String,
+    about: About,
+}
+
+impl<'a> Proposer<'a> {
+    pub(super) fn new(
+        station: &'a Station,
+        repo: &'a Repo<'a>,
+        record: &'a BeadRecord,
+        about: &About,
+    ) -> Result<Self> {
+        let forge = grid_forge::choose(station, &repo.urls()?)?;
+        Ok(Self { station, repo, forge, record, branch: record.id.branch(), about: about.clone() })
+    }
+
+    pub(super) fn look(&self) -> Result<Proposals> {
+        let mut proposals = Proposals { found: Vec::new(), ended: None };
+        if let Some(forge) = &self.forge {
+            proposals.found = forge.find(&self.branch)?;
+        }
+        if proposals.open().is_none() {
+            let own = self.own_pull_request(&proposals.found)?;
+            proposals.ended = own.filter(|own| own.state != PrState::Open);
+        }
+        Ok(proposals)
+    }
+
+    /// How the work that the claim has in review stands. A rejection that it knows of is past.
+    fn own_pull_request(&self, found: &[Found]) -> Result<Option<Pr>> {
+        let Some(claim) = &self.record.claim else { return Ok(None) };
+        let Some(head) = &claim.decisions.proposed_head else { return Ok(None) };
+        if claim.decisions.is_rejected() {
+            return Ok(None);
+        }
+        if self.forge.is_none() {
+            let branch = ProposedBranch { name: &self.branch, last_seen: Some(head) };
+            return Ok(self.repo.proposals(&self.repo.remote_now()?, &[branch])?.pop().flatten());
+        }
+        let number = self.record.pr.as_ref().and_then(|pr| pr.number);
+        let Some(own) = found.iter().find(|found| found.pr.number == number) else {
+            return Ok(None);
+        };
+        let report = Report { head: own.head.clone(), base: own.base.clone(), ..Report::default() };
+        Ok(Some(Pr { report: Some(report), ..own.pr.clone() }))
+    }
+
+    /// Settles what a killed landing left open in the trajectory.
+    pub(super) fn acknowledge(&self, is_proposed: bool) {
+        let basis = "the forge was asked for it";
+        Trajectory::of(self.station).acknowledge(EFFECT, &self.about, is_proposed.into(), basis);
+    }
+
+    /// Opens the pull request, or adopts the one that is open. Without a forge there is none.
+    pub(super) fn propose(
+        &self,
+        proposals: &Proposals,
+        text: &PullRequestText,
+        base: &str,
+    ) -> Result<Option<Pr>> {
+        let Some(forge) = self.forge.as_deref() else { return Ok(None) };
+        let settings = &self.station.settings.land;
+        if let Some(open) = proposals.open() {
+            return adopt(forge, open, &settings.labels).map(Some);
+        }
+        let proposal = Proposal {
+            branch: &self.branch,
+            base,
+            title: &text.title,
+            body: &text.body,
+            draft: settings.draft,
+            labels: &settings.labels,
+        };
+        let effect = Effect::new(EFFECT, &self.about);
+        let detail = json!({ "branch": self.branch, "base": base });
+        let trajectory = Trajectory::of(self.station);
+        trajectory.effect(&effect, detail, || open(forge, &proposal), |pr| json!(pr)).map(Some)
+    }
+}
+
+fn open(forge: &dyn Forge, proposal: &Proposal) -> Result<Pr> {
+    let error = match forge.open(proposal) {
+        Ok(pr) => return Ok(pr),
+        Err(error) => error,
+    };
+    // The forge may have made the pull request before it failed.
+    let found = forge.find(proposal.branch).unwrap_or_default();
+    match found.iter().find(|found| found.pr.state == PrState::Open) {
+        Some(made) => adopt(forge, made, proposal.labels),
+        None => Err(error),
+    }
+}
+
+/// Gives a pull request that exists the labels that it lacks.
+fn adopt(forge: &dyn Forge, found: &Found, labels: &[String]) -> Result<Pr> {
+    let mut missing = labels.to_vec();
+    missing.retain(|label| !found.labels.iter().any(|has| has.eq_ignore_ascii_case(label)));
+    if let Some(number) = found.pr.number
+        && !missing.is_empty()
+    {
+        forge.label(number, &missing)?;
+    }
+    Ok(found.pr.clone())
+}

@@ -1,0 +1,201 @@
+//! Reading how landed work stands: from the forge or, with none, from git alone.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::Result;
+use grid_forge::Forge;
+use grid_git::{ProposedBranch, RemoteSnapshot, Repo};
+use grid_lifecycle::{BeadEvent, BeadRecord, Step};
+use grid_model::pr::{CheckState, Mergeable};
+use grid_model::report::{Land, Pr, PrState};
+use grid_model::{BeadId, Code, Job, Problem, Versioned};
+use grid_station::{Place, Station};
+use grid_sys::store;
+use grid_trajectory::{About, Entry, Kind, Trajectory};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::outcome::store_outcome;
+
+/// A job whose pull request is to be read.
+struct Query {
+    /// The job's place in the batch.
+    index: usize,
+    record: BeadRecord,
+    place: Place,
+    /// The pull request as it was last seen.
+    known: Option<Pr>,
+    pushed_head: Option<String>,
+}
+
+/// What git worked out, and for which commits of the base and the branch.
+#[derive(Serialize, Deserialize)]
+struct CachedAnswer {
+    commits: String,
+    pr: Pr,
+}
+
+impl Versioned for CachedAnswer {
+    const VERSION: u64 = 1;
+}
+
+/// The claimed beads whose work has landed, and that no agent is at work on. One whose record cannot
+/// be read is among them, so that it fails by name.
+pub fn awaiting_merge(station: &Station) -> Result<Vec<BeadId>> {
+    let mut all = grid_records::active(station)?;
+    all.retain(|active| active.record.as_ref().map_or(true, BeadRecord::awaits_merge));
+    Ok(all.into_iter().map(|active| active.id).collect())
+}
+
+/// Sets each job's `pr`, asking once for each substation. Gives for each job why that failed.
+pub fn read_prs(station: &Station, jobs: &mut [&mut Job]) -> Vec<Option<Problem>> {
+    let mut problems = vec![None; jobs.len()];
+    let mut by_substation: BTreeMap<String, Vec<Query>> = BTreeMap::new();
+    for (index, job) in jobs.iter().enumerate() {
+        match Query::of(station, job, index) {
+            Ok(query) => {
+                by_substation.entry(query.place.substation.name.clone()).or_default().push(query);
+            }
+            Err(error) => problems[index] = Some(Problem::of(&error)),
+        }
+    }
+    for queries in by_substation.into_values() {
+        let answers = ask(station, &queries).map_err(|error| Problem::of(&error));
+        for (nth, query) in queries.iter().enumerate() {
+            let problem = match &answers {
+                Ok(answers) => query.store(station, jobs[query.index], answers[nth].clone()).err(),
+                Err(problem) => Some(problem.clone().into()),
+            };
+            problems[query.index] = problem.as_ref().map(Problem::of);
+            if let Some(problem) = problems[query.index].clone() {
+                let _ = store_outcome(station, &query.record, Step::ReadPullRequest, Some(problem));
+            }
+        }
+    }
+    problems
+}
+
+impl Query {
+    fn of(station: &Station, job: &Job, index: usize) -> Result<Self> {
+        let record = grid_records::read(station, &job.id()?)?;
+        let pushed_by_job =
+            job.get::<Land>()?.filter(|land| land.pushed).and_then(|land| land.head);
+        Ok(Self {
+            index,
+            place: station.place(&job.bead()?)?,
+            known: record.pr.clone().or(job.get()?),
+            pushed_head: record.pushed_head().map(String::from).or(pushed_by_job),
+            record,
+        })
+    }
+
+    fn store(&self, station: &Station, job: &mut Job, answer: Option<Pr>) -> Result<()> {
+        let bead = &self.record.id;
+        let Some(pr) = answer else {
+            let problem =
+                Code::NoPullRequest.error(format!("nothing has been proposed for {bead}"));
+            return Err(problem.hint(format!("run `grid-land {bead}`")).into());
+        };
+        job.set(&pr);
+        if self.record.pr.as_ref() != Some(&pr) {
+            Trajectory::of(station).append_best_effort(checks_concluded(bead, job, &pr));
+        }
+        let pushed_head = self.record.pushed_head().map(String::from);
+        grid_records::update(station, bead, &[BeadEvent::PullRequestRead { pushed_head, pr }])?;
+        Ok(())
+    }
+
+    /// The number of its pull request. One that was turned down may have been followed by another.
+    fn number(&self, forge: &dyn Forge) -> Result<Option<u64>> {
+        if let Some(Pr { number: Some(number), state, .. }) = &self.known
+            && *state != PrState::Closed
+        {
+            return Ok(Some(*number));
+        }
+        let found = forge.find(&self.place.branch)?;
+        let open = found.iter().find(|found| found.pr.state == PrState::Open);
+        Ok(open.or(found.first()).and_then(|found| found.pr.number))
+    }
+
+    fn cache_path(&self, station: &Station) -> PathBuf {
+        station.home.join(format!("cache/pr/{}.json", self.record.id))
+    }
+
+    /// All that git's answer depends on.
+    fn commits(&self, remote: &RemoteSnapshot) -> String {
+        let pushed_head = self.pushed_head.as_deref().unwrap_or("");
+        format!("{} {pushed_head}", remote.state_of(&self.place.branch))
+    }
+
+    fn proposed_branch(&self) -> ProposedBranch<'_> {
+        let reported = self.known.as_ref().and_then(|known| known.report.as_ref());
+        let last_seen = reported.map(|report| &*report.head).or(self.pushed_head.as_deref());
+        ProposedBranch { name: &self.place.branch, last_seen }
+    }
+}
+
+/// The trajectory's record of the checks on a head, once one has failed or all have ended.
+fn checks_concluded(bead: &BeadId, job: &Job, pr: &Pr) -> Option<Entry> {
+    let report = pr.report.as_ref()?;
+    let failed = report.checks.iter().filter(|check| check.state == CheckState::Failed);
+    let failed: Vec<_> = failed.map(|check| &check.name).collect();
+    let is_pending = report.checks.iter().any(|check| check.state == CheckState::Pending);
+    if report.checks.is_empty() || failed.is_empty() && is_pending {
+        return None;
+    }
+    let outcome = if failed.is_empty() { "passed" } else { "failed" };
+    let payload =
+        json!({ "outcome": outcome, "head": report.head, "failed": failed, "number": pr.number });
+    let subject = format!("{bead}:{}:{outcome}", report.head);
+    Some(Entry::new(Kind::CiConcluded, subject, &About::job(job), payload))
+}
+
+/// The pull request of each query, all of one substation.
+fn ask(station: &Station, queries: &[Query]) -> Result<Vec<Option<Pr>>> {
+    let repo = Repo::open(station, &queries[0].place.substation)?;
+    match grid_forge::choose(station, &repo.urls()?)? {
+        Some(forge) => ask_forge(&repo, &*forge, queries),
+        None => ask_git(station, &repo, queries),
+    }
+}
+
+fn ask_forge(repo: &Repo, forge: &dyn Forge, queries: &[Query]) -> Result<Vec<Option<Pr>>> {
+    let began = Instant::now();
+    let numbers = queries.iter().map(|query| query.number(forge)).collect::<Result<Vec<_>>>()?;
+    let mut reported = forge.report(&numbers.iter().flatten().copied().collect::<Vec<_>>())?;
+    for pr in &mut reported {
+        if pr.state == PrState::Open
+            && let Some(report) = &mut pr.report
+            && report.mergeable == Mergeable::Conflict
+        {
+            report.conflicts = repo.conflicts_with(&report.base, &report.head, began.elapsed())?;
+        }
+    }
+    let reported_as =
+        |number: &Option<u64>| reported.iter().find(|pr| pr.number == *number).cloned();
+    Ok(numbers.iter().map(reported_as).collect())
+}
+
+fn ask_git(station: &Station, repo: &Repo, queries: &[Query]) -> Result<Vec<Option<Pr>>> {
+    let remote = repo.remote_now()?;
+    let mut answers = Vec::new();
+    for query in queries {
+        let cached = store::read_cache::<CachedAnswer>(&query.cache_path(station));
+        answers.push(cached.filter(|it| it.commits == query.commits(&remote)).map(|it| it.pr));
+    }
+    let uncached: Vec<usize> = (0..queries.len()).filter(|nth| answers[*nth].is_none()).collect();
+    if uncached.is_empty() {
+        return Ok(answers);
+    }
+    let branches: Vec<_> = uncached.iter().map(|nth| queries[*nth].proposed_branch()).collect();
+    for (nth, pr) in uncached.into_iter().zip(repo.proposals(&remote, &branches)?) {
+        if let Some(pr) = pr.clone() {
+            let cached = CachedAnswer { commits: queries[nth].commits(&remote), pr };
+            let _ = store::write_cache(&queries[nth].cache_path(station), &cached);
+        }
+        answers[nth] = pr;
+    }
+    Ok(answers)
+}

@@ -1,0 +1,110 @@
+//! The beads that can start: ready in the ledger, and with their prerequisites' changes in the base.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Instant;
+
+use anyhow::Result;
+use grid_git::Repo;
+use grid_ledger::Ledger;
+use grid_lifecycle::BeadRecord;
+use grid_model::report::{LandOutcome, Pr, PrState};
+use grid_model::{Bead, BeadId, Problem};
+use grid_station::Station;
+
+use crate::merges::merged_heads;
+
+/// A bead that the ledger has ready.
+pub struct ReadyBead {
+    pub bead: Bead,
+    pub readiness: Readiness,
+}
+
+#[derive(Clone)]
+pub enum Readiness {
+    Ready,
+    /// The ledger has a prerequisite closed, but its change is not in the base. This says which.
+    Waits(String),
+    Unknown(Problem),
+}
+
+/// The beads that the ledger has ready, the most urgent first. Each is judged when it is asked for.
+pub fn ready(station: &Station) -> Result<impl Iterator<Item = ReadyBead>> {
+    let began = Instant::now();
+    let ledger = Ledger::of(station);
+    let beads = ledger.ready()?;
+    let ancestors = ledger.ancestors(&beads)?;
+    let mut judged = HashMap::new();
+    Ok(beads.into_iter().map(move |bead| {
+        for id in prerequisites(&bead, &ancestors) {
+            let readiness = judged.entry(id).or_insert_with_key(|id| {
+                readiness_after(station, id, began)
+                    .unwrap_or_else(|error| Readiness::Unknown(Problem::of(&error)))
+            });
+            if !matches!(readiness, Readiness::Ready) {
+                return ReadyBead { bead, readiness: readiness.clone() };
+            }
+        }
+        ReadyBead { bead, readiness: Readiness::Ready }
+    }))
+}
+
+/// A bead also waits for all that its parents wait for.
+fn prerequisites(bead: &Bead, ancestors: &HashMap<String, Bead>) -> Vec<BeadId> {
+    let mut family = vec![bead];
+    let mut seen = HashSet::new();
+    let mut found = Vec::new();
+    while let Some(member) = family.pop() {
+        found.extend(member.prerequisites().filter_map(|id| id.parse::<BeadId>().ok()));
+        for parent in member.depends_on("parent-child") {
+            if seen.insert(parent) {
+                family.extend(ancestors.get(parent));
+            }
+        }
+    }
+    found
+}
+
+/// What a closed prerequisite means for the beads that come after it.
+fn readiness_after(station: &Station, id: &BeadId, began: Instant) -> Result<Readiness> {
+    let record = grid_records::read(station, id)?;
+    if !is_still_worked_on(station, &record)? && !has_unmerged_work(station, &record, began)? {
+        return Ok(Readiness::Ready);
+    }
+    let mut reason = format!("the change of {id} is not in the base");
+    if record.claim.is_none() {
+        reason +=
+            &format!("; if it is there in another form, run `grid-beadw close {id} --merged`");
+    }
+    Ok(Readiness::Waits(reason))
+}
+
+/// An agent may close its own bead long before its work is on any branch.
+fn is_still_worked_on(station: &Station, record: &BeadRecord) -> Result<bool> {
+    let Some(claim) = &record.claim else { return Ok(false) };
+    if claim.is_settled() || !claim.has_attempt() {
+        return Ok(false);
+    }
+    // A script may have landed the work and left it at that.
+    Ok(!claim.is_by_script()
+        || record.land.is_none()
+        || grid_records::observe_record(station, record.clone())?.is_worktree_busy()?)
+}
+
+/// Only what was fetched after `began` counts, so that no dependent starts from an older base.
+fn has_unmerged_work(station: &Station, record: &BeadRecord, began: Instant) -> Result<bool> {
+    let place = station.place(&record.bead)?;
+    let repo = Repo::open(station, &place.substation)?;
+    if record.is_merged_by_hand {
+        repo.fetch(began.elapsed())?;
+        return Ok(false);
+    }
+    // What a person merged may have replaced the commit that landed.
+    if let Some(Pr { state: PrState::Merged, report: Some(report), .. }) = &record.pr
+        && repo.fetch(began.elapsed())?.branch == report.base
+    {
+        return Ok(false);
+    }
+    let landed = record.land.as_ref().filter(|land| land.outcome == LandOutcome::Landed);
+    let head = landed.and_then(|land| land.head.as_deref());
+    repo.has_unmerged_work(&place, head, began.elapsed(), &merged_heads(station))
+}

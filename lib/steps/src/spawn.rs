@@ -1,0 +1,166 @@
+//! Starting a bead's agent, within its budget and with its round, and waiting for its end.
+
+use anyhow::{Result, bail};
+use grid_agents::Choice;
+use grid_lifecycle::{
+    AttemptStamp, BeadEvent, BeadRecord, Claim, PauseCause, Spending, Step, estimated_usd, spending,
+};
+use grid_model::report::{Exit, Session};
+use grid_model::{BeadId, Code, Job};
+use grid_records::pauses;
+use grid_runtime::{Attempt, StartRequest};
+use grid_station::Station;
+
+use crate::notify;
+use crate::outcome::run_step;
+use crate::preflight::Preflight;
+
+pub fn start(
+    station: &Station,
+    job: &mut Job,
+    request: StartRequest,
+    preflight: &Preflight,
+) -> Result<Attempt> {
+    run_step(station, Step::Start, job, |job, record| {
+        check_before_paying(station, job, record, preflight)?;
+        start_attempt(station, job, record, request)
+    })
+}
+
+/// A dispatcher has checked before it claimed, and a job with no claim may not be meant to land.
+fn check_before_paying(
+    station: &Station,
+    job: &Job,
+    record: &BeadRecord,
+    preflight: &Preflight,
+) -> Result<()> {
+    if record.claim.as_ref().is_some_and(|claim| claim.is_by_script() || claim.is_settled()) {
+        let place = station.place(&job.bead()?)?;
+        // A slow remote must not make the claim look abandoned.
+        let _step = place.begin_step(station)?;
+        preflight.check(station, &place.substation)?;
+    }
+    Ok(())
+}
+
+fn start_attempt(
+    station: &Station,
+    job: &mut Job,
+    record: &BeadRecord,
+    mut request: StartRequest,
+) -> Result<Attempt> {
+    let session = job.get::<Session>()?.map(|given| given.id).or(record.session.clone());
+    let mut claim = None;
+    let mut spent = Spending::default();
+    if let Some(session) = session {
+        let observed = grid_records::observe_session(station, &record.id, &session)?;
+        claim = observed.record.claim;
+        let reset_at = claim.as_ref().map_or(0, |claim| claim.decisions.budget_reset_at_epoch);
+        spent = spending(&observed.facts.attempts, reset_at, &station.settings);
+        job.set_session(Session::named(session));
+    }
+    // A command that is given by hand is no agent of the station's, and costs it nothing.
+    if request.command.is_empty() {
+        ensure_allowed(station, job, claim.as_ref(), spent)?;
+    }
+    request.spent = spent.charged();
+    for outdated in ["standing", "next", "round"] {
+        job.remove_key(outdated);
+    }
+    if let Some(Claim { decisions, .. }) = &claim {
+        request.catches_up = decisions.proposed_head.is_some() || decisions.round.is_some();
+        if let Some(round) = &decisions.round {
+            job.set_key("round", &round.report(decisions.rounds));
+        }
+    }
+    let has_session = job.get::<Session>()?.is_some();
+    let note_session = if has_session { grid_records::note_session } else { note_first_session };
+    grid_runtime::start(station, job, request, note_session)
+}
+
+/// Two starts of a bead that has no session may race. This runs under the worktree's lock, so only
+/// one of them gives the bead its session.
+fn note_first_session(station: &Station, job: &Job, session: &BeadId) -> Result<()> {
+    let id = job.id()?;
+    if grid_records::read(station, &id)?.session.is_some() {
+        bail!(Code::AgentRunning.error(format!("another start has just begun a session for {id}")));
+    }
+    grid_records::note_session(station, job, session)
+}
+
+fn ensure_allowed(
+    station: &Station,
+    job: &Job,
+    claim: Option<&Claim>,
+    spent: Spending,
+) -> Result<()> {
+    let id = job.id()?;
+    let agent = Choice::of(&station.settings.agent, &job.bead()?)?.kind;
+    if spent.reaches_budget(&station.settings) {
+        let hint = match claim {
+            Some(_) => format!("`grid-beadw gate {id} --retry` gives it a new one"),
+            None => "raise budget.bead_usd or budget.bead_tokens".into(),
+        };
+        let message = format!("{id} has used {spent}, which reaches its budget");
+        bail!(Code::BudgetReached.error(message).hint(hint));
+    }
+    for pause in pauses::current(station)? {
+        let hint = match pause.cause {
+            PauseCause::DayBudget => "raise budget.day_usd or budget.day_tokens, or wait",
+            // A low disk holds up only the dispatcher.
+            PauseCause::LowDisk => continue,
+            PauseCause::RateLimited | PauseCause::Auth | PauseCause::NoCredit => {
+                // Someone who starts an agent by hand may be finding out whether it works again.
+                if claim.is_none() || !pause.applies_to(Some(agent)) {
+                    continue;
+                }
+                "`grid-traj tick --retry` ends the pause now"
+            }
+        };
+        bail!(Code::Paused.error(pause.to_string()).hint(hint));
+    }
+    Ok(())
+}
+
+/// Waits until all processes of an attempt are gone, and adds `exit`. Fails unless that is a success.
+pub fn wait(station: &Station, job: &mut Job, attempt: &Attempt, adopts: bool) -> Result<()> {
+    let exit = run_step(station, Step::Wait, job, |job, _| {
+        if adopts {
+            attempt.adopt(station)?;
+        }
+        let exit = attempt.wait(station)?;
+        grid_records::set_attempt(job, attempt)?;
+        take_in_exit(station, attempt, &exit)?;
+        let stamp =
+            AttemptStamp { session: Some(attempt.session().clone()), epoch: attempt.epoch() };
+        grid_records::update(station, attempt.bead(), &[BeadEvent::AttemptAwaited(stamp)])?;
+        Ok(exit)
+    })?;
+    match grid_runtime::problem_of(&exit, attempt.bead()) {
+        Some(problem) => Err(problem.into()),
+        None => Ok(()),
+    }
+}
+
+/// Takes in what an attempt's end means for the day's spending and for its agent's pause. Each exit
+/// counts once, however often this is called.
+pub(crate) fn take_in_exit(station: &Station, attempt: &Attempt, exit: &Exit) -> Result<()> {
+    let usage = exit.usage.unwrap_or_default();
+    if let Some(usd) = estimated_usd(attempt.agent(), usage, &station.settings) {
+        attempt.charge(station, usd, exit.ended_at.unwrap_or(attempt.began().at))?;
+    }
+    if let Some(pause) = pauses::note_attempt(station, attempt, exit)? {
+        notify::announce_pause(station, &pause);
+    }
+    Ok(())
+}
+
+/// The claimed beads whose agent is about to be started again. One whose record cannot be read is
+/// among them, so that it fails by name.
+pub fn awaiting_restart(station: &Station) -> Result<Vec<BeadId>> {
+    let is_restart =
+        |record: &BeadRecord| record.claim.as_ref().is_some_and(|claim| claim.state().is_restart());
+    let mut all = grid_records::active(station)?;
+    all.retain(|active| active.record.as_ref().map_or(true, is_restart));
+    Ok(all.into_iter().map(|active| active.id).collect())
+}
