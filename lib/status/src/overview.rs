@@ -1,0 +1,85 @@
+//! What concerns the whole station, and no one session.
+
+use std::path::Path;
+
+use anyhow::Result;
+use grid_lifecycle::PauseCause;
+use grid_model::report::Usage;
+use grid_model::text;
+use grid_records::pauses::{self, Pause};
+use grid_station::Station;
+use grid_trajectory::{Topic, Trajectory};
+use serde::Serialize;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Overview {
+    /// Who holds the dispatcher's lock.
+    pub dispatcher: Option<String>,
+    pub epoch: i64,
+    pub notes: Vec<Note>,
+    pub held_worktrees: Vec<HeldWorktree>,
+    pub dropped_records: u64,
+    pub pauses: Vec<Pause>,
+    /// What all agents have used on this day, by UTC.
+    pub spent_today: Usage,
+}
+
+/// Something that a person should look into.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Note {
+    pub text: String,
+    /// The command for it.
+    pub next: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct HeldWorktree {
+    pub bead_id: String,
+    /// Its size when it came to be held.
+    pub bytes: u64,
+    pub reason: String,
+}
+
+impl Overview {
+    /// Fills in all but `dispatcher`. What was read before a failure stays.
+    pub(crate) fn read(&mut self, station: &Station) -> Result<()> {
+        let trajectory = Trajectory::of(station);
+        self.pauses = pauses::current(station)?;
+        self.spent_today = grid_runtime::spent_today(station)?;
+        self.dropped_records = trajectory.dropped()?;
+        self.epoch = trajectory.epoch()?;
+        for stuck in trajectory.open(Topic::Stuck)? {
+            let text = stuck.text("text").into();
+            self.notes.push(Note { text, next: Some("grid-traj tick".into()) });
+        }
+        for held in trajectory.open(Topic::Held)? {
+            if Path::new(held.text("path")).exists() {
+                self.held_worktrees.push(HeldWorktree {
+                    bytes: held.payload["bytes"].as_u64().unwrap_or(0),
+                    reason: held.text("reason").into(),
+                    bead_id: held.bead_id.unwrap_or_default(),
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// The pauses, the notes and any dropped records, as one list.
+    pub fn notices(&self) -> Vec<Note> {
+        let mut notices = Vec::new();
+        for pause in &self.pauses {
+            let next = match pause.cause {
+                PauseCause::LowDisk => Some("grid-worktree list".into()),
+                PauseCause::Auth | PauseCause::NoCredit => Some("grid-traj tick --retry".into()),
+                PauseCause::RateLimited | PauseCause::DayBudget => None,
+            };
+            notices.push(Note { text: pause.to_string(), next });
+        }
+        notices.extend(self.notes.iter().cloned());
+        if self.dropped_records > 0 {
+            let count = text::counted(self.dropped_records, "record");
+            notices.push(Note { text: format!("the trajectory has dropped {count}"), next: None });
+        }
+        notices
+    }
+}

@@ -1,0 +1,120 @@
+//! One session, as the status shows it.
+
+use anyhow::Result;
+use grid_lifecycle::{HoldCause, Stage, Standing, spending};
+use grid_model::report::{Session, SessionBeadState, SessionState, Usage};
+use grid_model::{Bead, BeadId, Job, Problem};
+use grid_records::Observed;
+use grid_runtime::Attempt;
+use grid_station::Station;
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::advice::{advise_on_agent, advise_on_step};
+use crate::execution::Execution;
+
+pub struct Row {
+    /// The job with `execution`, `standing`, `next` and `spend`.
+    pub job: Job,
+    pub session: BeadId,
+    pub execution: Execution,
+    pub standing: Standing,
+    pub spend: Usage,
+    pub started_at: Option<Timestamp>,
+    pub is_closed: bool,
+    /// The session's latest attempt.
+    pub attempt: Option<Attempt>,
+    /// Why the session's files could not be read.
+    pub problem: Option<Problem>,
+}
+
+/// The job's `spend`: what all attempts of the session have used.
+#[derive(Serialize, JsonSchema)]
+pub struct Spend {
+    #[serde(flatten)]
+    usage: Usage,
+    binding: Binding,
+}
+
+/// Which caps apply.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Binding {
+    Tokens,
+    UsdAndTokens,
+}
+
+impl Row {
+    pub(crate) fn of(
+        station: &Station,
+        session: &BeadId,
+        observed: &Observed,
+        execution: Execution,
+        has_dispatcher: bool,
+    ) -> Result<Self> {
+        let next = observed.next(station);
+        let mut standing = observed.standing(&next);
+        if standing.stage == Stage::Working {
+            advise_on_agent(&mut standing, observed, &execution, has_dispatcher);
+        } else {
+            advise_on_step(&mut standing, observed, &next, has_dispatcher)?;
+        }
+        let is_closed = observed.facts.session_closed.is_some();
+        let mut job = observed.job()?;
+        if let Some(mut part) = job.get::<Session>()? {
+            part.state = Some(SessionState::Bead(session_bead_state(&standing, is_closed)));
+            job.set(&part);
+        }
+        job.set_key("next", &next.command_for(&observed.record.id));
+        let row = Self {
+            job,
+            session: session.clone(),
+            execution,
+            standing,
+            spend: spending(&observed.facts.attempts, 0, &station.settings).stated,
+            started_at: observed.attempts.first().map(|attempt| attempt.began().at),
+            is_closed,
+            attempt: observed.latest().cloned(),
+            problem: None,
+        };
+        Ok(row.with_keys_in_job())
+    }
+
+    pub(crate) fn unreadable(session: &BeadId, bead: Option<&BeadId>, problem: Problem) -> Self {
+        let mut job = Job::new(&Bead::named(bead.unwrap_or(session).as_str()));
+        job.set(&Session::named(session.clone()));
+        let row = Self {
+            job,
+            session: session.clone(),
+            execution: Execution::unverifiable(&problem.message),
+            standing: Standing::new(Stage::Held, Some(problem.message.clone())),
+            spend: Usage::default(),
+            started_at: None,
+            is_closed: false,
+            attempt: None,
+            problem: Some(problem),
+        };
+        row.with_keys_in_job()
+    }
+
+    fn with_keys_in_job(mut self) -> Self {
+        let has_cost = self.spend.cost_usd.is_some();
+        let binding = if has_cost { Binding::UsdAndTokens } else { Binding::Tokens };
+        self.job.set_key("execution", &self.execution);
+        self.job.set_key("standing", &self.standing);
+        self.job.set_key("spend", &Spend { usage: self.spend, binding });
+        self
+    }
+}
+
+/// The state that the session's bead has, once the ledger has been told.
+fn session_bead_state(standing: &Standing, is_closed: bool) -> SessionBeadState {
+    match standing.stage {
+        _ if is_closed => SessionBeadState::Closed,
+        Stage::Claimed => SessionBeadState::StartPending,
+        Stage::Working => SessionBeadState::Active,
+        _ if standing.cause == Some(HoldCause::Quarantine) => SessionBeadState::Quarantined,
+        _ => SessionBeadState::Asleep,
+    }
+}
