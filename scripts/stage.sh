@@ -30,5 +30,5 @@ for section in 1 5 7; do
     install -m 644 "$source"/man/*."$section" "$share/man/man$section"
 done
 install -m 644 "$source"/schemas/*.json "$share/grid/schemas"
-install -m 644 "$source"/docs/*.md "$share/doc/grid"
+install -m 644 "$source"/docs/*.md "$source/CHANGELOG.md" "$share/doc/grid"
 install -m 755 "$source/scripts/install.sh" "$tree"

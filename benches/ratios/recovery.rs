@@ -75,7 +75,7 @@ fn with_history(sessions: usize, records: usize) -> Station {
         };
         let files = ["closed.json", "1/plan.json", "1/started.json", "1/exit.json"]
             .map(|file| format!("sessions/{model}/{file}"));
-        for file in files.iter().map(String::as_str).chain(["jobs/app-0.json"]) {
+        for file in files.iter().map(String::as_str).chain(["records/app-0.json"]) {
             let copy = home.join(renamed(file));
             std::fs::create_dir_all(copy.parent().unwrap()).unwrap();
             std::fs::write(copy, renamed(&std::fs::read_to_string(home.join(file)).unwrap()))

@@ -14,7 +14,7 @@ use grid_model::BeadId;
 /// no jobs.
 ///
 /// Output: One line for each job, as it is after the write: `claim` adds `session`, `session` adds
-/// `standing`, and `gate` lists jobs with `gate`. `export` prints bd's JSONL.
+/// `standing` and `next`, and `gate` lists jobs with `gate`. `export` prints bd's JSONL.
 #[derive(Parser)]
 #[command(
     name = "grid-beadw",
@@ -33,8 +33,9 @@ pub(crate) enum Args {
         /// Claim all that is given, however few slots are free
         #[arg(long)]
         no_wait: bool,
-        #[arg(long, hide = true)]
-        for_dispatcher: bool,
+        /// Claim for the dispatcher that has this name
+        #[arg(long, hide = true, value_name = "NAME")]
+        dispatcher: Option<String>,
     },
     /// Give back each bead that this station has claimed, and close its session
     Release {
@@ -62,7 +63,7 @@ pub(crate) enum Args {
     },
     /// Delete each bead
     Delete(Targets),
-    /// Bring each job's session bead up to date with the job, and add `standing`
+    /// Decide what follows for each job, tell its session bead, and add `standing` and `next`
     ///
     /// It decides what follows: a restart after a crash, a quarantine after too many, or a wait for
     /// a review. It acts on failed jobs too. A bead whose job failed before an agent started is released, and
@@ -204,18 +205,18 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl Create {
-    pub(crate) fn into_draft(self) -> Draft {
+    pub(crate) fn draft(&self) -> Draft {
         Draft {
-            title: self.title,
-            description: self.description.unwrap_or_default(),
-            design: self.design.unwrap_or_default(),
-            acceptance_criteria: self.acceptance.unwrap_or_default(),
-            notes: self.notes.unwrap_or_default(),
-            issue_type: self.issue_type,
+            title: self.title.clone(),
+            description: self.description.clone().unwrap_or_default(),
+            design: self.design.clone().unwrap_or_default(),
+            acceptance_criteria: self.acceptance.clone().unwrap_or_default(),
+            notes: self.notes.clone().unwrap_or_default(),
+            issue_type: self.issue_type.clone(),
             priority: self.priority,
-            labels: self.labels,
-            after: self.after,
-            metadata: self.metadata.into_iter().collect(),
+            labels: self.labels.clone(),
+            after: self.after.clone(),
+            metadata: self.metadata.iter().cloned().collect(),
         }
     }
 }

@@ -1,172 +1,141 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use grid_cli::{Jobs, Step, Targets, Tool};
-use grid_control::{Claimant, Decision, Detail, Pace, Release};
-use grid_ledger::Ledger;
-use grid_model::{Bead, BeadId, Code, Job, JsonObjects, Problem, text};
-use grid_station::Station;
+use grid_cli::{Handling, Jobs, Targets, Tool};
+use grid_ledger::{CloseCause, Ledger};
+use grid_lifecycle::Claimant;
+use grid_model::{Bead, BeadId, Code, Job, Problem};
+use grid_station::{Pipeline, Station};
+use grid_steps::{GateDecision, Pace, Release};
 
 mod args;
+mod import;
 mod show;
 
 use args::{Args, Create, Gate};
+
+const FAILED_TOO: Handling = Handling { takes_failed: true, ..Handling::ONE_BY_ONE };
 
 fn main() -> ExitCode {
     grid_cli::main(run)
 }
 
 fn run(args: Args, tool: &Tool) -> Result<()> {
-    let (station, writes) = (
-        &tool.station()?,
-        !matches!(
-            args,
-            Args::Export
-                | Args::List { .. }
-                | Args::Claim { .. }
-                | Args::Gate(Gate { retry: false, give_up: false, .. })
-        ),
+    let station = &tool.station()?;
+    tool.after_output(station, grid_steps::notify::deliver_own);
+    // A script's own claim gives a dispatcher nothing to do.
+    let is_no_news = matches!(
+        args,
+        Args::Export
+            | Args::List { .. }
+            | Args::Claim { .. }
+            | Args::Gate(Gate { retry: false, give_up: false, .. })
     );
     let result = act(args, tool, station);
-    if writes {
-        grid_control::ring(station);
+    if !is_no_news {
+        grid_steps::wake_dispatcher(station);
     }
     result
 }
 
 fn act(args: Args, tool: &Tool, station: &Station) -> Result<()> {
-    let ledger = Ledger::of(station);
-    let jobs = |targets: Targets| tool.jobs(station, targets.ids, Detail::Noted);
-    // Given a session's id, these act on that very bead, and not on its work.
-    let beads = |targets: Targets| tool.jobs(station, targets.ids, Detail::Bare);
-    let (plain, failed_too) = (Step::ONE_BY_ONE, Step { takes_failed: true, ..Step::ONE_BY_ONE });
-    match args {
-        Args::Create(create) => {
-            let id = new_id(station, &create)?;
-            let bead = grid_control::create(station, &id, create.into_draft())?;
-            tool.emit(&Job::new(&bead)).inspect(|()| show::created(tool, station, &bead))
+    // These jobs are not looked up, so a session's id stands for that very bead, and not for its work.
+    let beads = |targets: &Targets| tool.jobs(station, targets.ids.clone());
+    let each_bead = |targets, act: &(dyn Fn(&mut Job) -> Result<()> + Sync)| {
+        beads(targets)?.each(Handling::ONE_BY_ONE, act)
+    };
+    match &args {
+        Args::Create(create) => create_bead(tool, station, create),
+        Args::Claim { targets, no_wait, dispatcher } => {
+            let by = match dispatcher.clone() {
+                Some(name) => Claimant::Dispatcher { name },
+                None => Claimant::Script { pipeline: Pipeline::current(station).map(|own| own.0) },
+            };
+            claim(tool, station, beads(targets)?, *no_wait, &by)
         }
-        Args::Claim { targets, no_wait, for_dispatcher } => claim(
-            tool,
-            station,
-            beads(targets)?,
-            no_wait,
-            if for_dispatcher { Claimant::Dispatcher } else { Claimant::Script },
-        ),
-        Args::Release { targets, reason, unstarted } => beads(targets)?.each(failed_too, |job| {
-            grid_control::release(
+        Args::Release { targets, reason, unstarted } => {
+            let how = Release { reason, only_unstarted: *unstarted };
+            beads(targets)?.each(FAILED_TOO, |job| grid_steps::release(station, job, how))
+        }
+        Args::Update(update) => each_bead(&update.targets, &|job| {
+            grid_steps::update(
                 station,
                 job,
-                Release { reason: &reason, only_unstarted: unstarted },
+                &update.change(),
+                update.transition,
+                &update.expected(),
             )
         }),
-        Args::Update(mut update) => {
-            let targets = Targets { ids: std::mem::take(&mut update.targets.ids) };
-            beads(targets)?.each(plain, |job| {
-                grid_control::update(
-                    station,
-                    job,
-                    &update.change(),
-                    update.transition,
-                    &update.expected(),
-                )
-            })
-        }
         Args::Close { targets, reason, merged } => {
-            beads(targets)?.each(plain, |job| grid_control::close(station, job, &reason, merged))
+            let cause = if *merged { CloseCause::Merged } else { CloseCause::Other };
+            each_bead(targets, &|job| grid_steps::close(station, job, reason, cause))
         }
-        Args::Delete(targets) => {
-            beads(targets)?.each(plain, |job| grid_control::delete(station, job))
-        }
-        Args::Session(targets) => {
-            jobs(targets)?.each(failed_too, |job| grid_control::sync_session(station, job))
-        }
+        Args::Delete(targets) => each_bead(targets, &|job| grid_steps::delete(station, job)),
+        Args::Session(targets) => beads(targets)?
+            .looked_up_by(grid_records::job_for)
+            .each(FAILED_TOO, |job| grid_steps::update_session(station, job)),
         Args::Gate(Gate { targets, retry: false, give_up: false, listing, .. }) => {
-            show::gates(tool, station, &targets.ids, listing)
+            show::gates(tool, station, &targets.ids, *listing)
         }
         Args::Gate(Gate { targets, retry, note, .. }) => {
             let note = note.as_deref().unwrap_or("");
-            let decision = if retry { Decision::Retry(note) } else { Decision::GiveUp(note) };
-            beads(targets)?.each(plain, |job| grid_control::adjudicate(station, job, decision))
+            let decision =
+                if *retry { GateDecision::Retry(note) } else { GateDecision::GiveUp(note) };
+            each_bead(targets, &|job| grid_steps::decide_at_gate(station, job, decision))
         }
         Args::List { targets, all, listing } => {
-            show::beads(tool, &ledger, &targets.ids, all, listing)
+            show::beads(tool, &Ledger::of(station), &targets.ids, *all, *listing)
         }
-        Args::Import => import(tool, &ledger),
-        Args::Export => ledger.export(|bead| tool.print(&bead)),
+        Args::Import => import::run(tool, &Ledger::of(station)),
+        Args::Export => Ledger::of(station).export(|bead| tool.print(&bead)),
     }
 }
 
+fn create_bead(tool: &Tool, station: &Station, create: &Create) -> Result<()> {
+    let bead = grid_steps::create(station, &new_id(station, create)?, create.draft())?;
+    tool.emit(&Job::new(&bead))?;
+    show::created(tool, station, &bead);
+    Ok(())
+}
+
 fn new_id(station: &Station, create: &Create) -> Result<BeadId> {
-    let prefix = match (&create.id, &create.prefix, &station.settings.substation[..]) {
-        (Some(id), ..) => return Ok(Bead::named(id).id()?),
-        (_, Some(prefix), _) => prefix,
-        (_, _, [only]) => &*only.name,
-        (_, _, []) => {
+    if let Some(id) = &create.id {
+        return Ok(Bead::named(id).id()?);
+    }
+    let prefix = match (&create.prefix, &station.settings.substation[..]) {
+        (Some(prefix), _) => prefix,
+        (None, [only]) => &*only.name,
+        (None, []) => {
             bail!(Code::NotOwned.error("no prefix is owned").hint("run `grid init --prefix NAME`"))
         }
-        _ => bail!(
-            Code::BadUsage
-                .error("the station has several substations")
-                .hint("choose one with --prefix")
-        ),
+        (None, _) => {
+            let problem = Code::BadUsage.error("the station has several substations");
+            bail!(problem.hint("choose one with --prefix"))
+        }
     };
     Ok(BeadId::generate(prefix, "", 5)?)
 }
 
-fn claim(tool: &Tool, station: &Station, jobs: Jobs, no_wait: bool, by: Claimant) -> Result<()> {
-    let (mut pace, keeps_pace) = (Pace::default(), jobs.is_stream() && !no_wait);
+fn claim(tool: &Tool, station: &Station, jobs: Jobs, no_wait: bool, by: &Claimant) -> Result<()> {
+    let keeps_pace = jobs.is_stream() && !no_wait;
+    let mut pace = Pace::default();
     for job in jobs {
         let mut job = job?;
         if job.error().is_none() {
             pace.await_room(station)?;
-            match grid_control::claim(station, &mut job, by) {
-                Ok(()) => keeps_pace
-                    .then(|| job.id())
-                    .transpose()?
-                    .into_iter()
-                    .for_each(|id| pace.claimed(id)),
+            match grid_steps::claim(station, &mut job, by) {
+                Ok(()) if keeps_pace => pace.claimed(job.id()?),
+                Ok(()) => {}
                 Err(error) => tool.fail(&mut job, Problem::of(&error)),
             }
         }
         if let Err(error) = tool.emit(&job) {
             if job.error().is_none() {
                 let how = Release { reason: "nobody was reading the claim", only_unstarted: true };
-                grid_control::release(station, &mut job, how)?;
+                grid_steps::release(station, &mut job, how)?;
             }
             return Err(error);
         }
     }
     Ok(())
-}
-
-fn import(tool: &Tool, ledger: &Ledger) -> Result<()> {
-    let (mut malformed, mut others) = (None, 0);
-    let parse = |(line, json): (usize, String)| -> Result<Option<Bead>, Problem> {
-        // bd's export also holds lines that are no beads, such as its memories.
-        if serde_json::from_str(&json)
-            .is_ok_and(|line: Bead| !["", "issue"].contains(&line.text("_type")))
-        {
-            return Ok(None);
-        }
-        Job::parse(&json).map_err(|why| JsonObjects::bad_input(line, why))?.bead().map(Some)
-    };
-    let beads = tool.records()?.map_while(|record| {
-        record.and_then(parse).map_err(|problem| malformed = Some(problem)).ok()
-    });
-    let count = ledger.import(
-        beads.inspect(|bead| others += usize::from(bead.is_none())).flatten(),
-        |bead, problem| {
-            let mut job = Job::new(bead);
-            tool.fail(&mut job, problem);
-            tool.emit(&job)
-        },
-    )?;
-    let skipped = if others > 0 {
-        format!(", and skipped {} with no bead", text::counted(others, "line"))
-    } else {
-        String::new()
-    };
-    tool.say(&format!("imported {count}{skipped}"));
-    malformed.map_or(Ok(()), |problem| Err(problem.into()))
 }

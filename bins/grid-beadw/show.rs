@@ -13,15 +13,12 @@ pub(crate) fn created(tool: &Tool, station: &Station, bead: &Bead) {
     if !std::io::stderr().is_terminal() {
         return;
     }
-    let (id, settings) = (bead.text("id"), &station.settings);
-    tool.say(&format!("created {id}"));
-    if !settings.dispatch.types.iter().any(|kind| kind == bead.issue_type()) {
-        tool.say(&format!(
-            "it will not be dispatched: {} is not in dispatch.types",
-            bead.issue_type()
-        ));
+    tool.say(&format!("created {}", bead.text("id")));
+    let kind = bead.issue_type();
+    if !station.settings.dispatch.types.iter().any(|dispatched| dispatched == kind) {
+        tool.say(&format!("it will not be dispatched: {kind} is not in dispatch.types"));
     }
-    if let Err(error) = Choice::of(&settings.agent, bead) {
+    if let Err(error) = Choice::of(&station.settings.agent, bead) {
         tool.say(&format!("its agent will not start: {}", error.message));
     }
 }
@@ -40,7 +37,9 @@ pub(crate) fn beads(
     if ids.is_empty() {
         ledger.export(|bead| {
             let is_work = !["session", "gate"].contains(&bead.issue_type());
-            beads.extend((is_work && (all || !bead.is_closed())).then_some(bead));
+            if is_work && (all || !bead.is_closed()) {
+                beads.push(bead);
+            }
             Ok(())
         })?;
         beads.sort_by_key(Bead::priority);
@@ -50,14 +49,13 @@ pub(crate) fn beads(
         let after = Vec::from_iter(bead.prerequisites()).join(" ");
         (Job::new(bead), [id, status, bead.priority().to_string(), after, title])
     };
-    listing.jobs(
-        tool,
-        ["BEAD", "STATUS", "P", "AFTER", "TITLE"],
-        beads.iter().map(row).collect(),
-    )?;
-    for bead in beads.iter().filter(|_| listing.is_table() && !ids.is_empty()) {
-        let description = text::inert(bead.text("description"));
-        tool.write(format!("\n{}: {description}\n", bead.text("id")).as_bytes())?;
+    let headings = ["BEAD", "STATUS", "P", "AFTER", "TITLE"];
+    listing.jobs(tool, headings, beads.iter().map(row).collect())?;
+    if listing.is_table() && !ids.is_empty() {
+        for bead in &beads {
+            let description = text::inert(bead.text("description"));
+            tool.write(format!("\n{}: {description}\n", bead.text("id")).as_bytes())?;
+        }
     }
     Ok(())
 }
@@ -69,14 +67,13 @@ pub(crate) fn gates(
     listing: Listing,
 ) -> Result<()> {
     let mut rows = Vec::new();
-    for job in grid_control::gates(station)? {
-        let (gate, bead) = (job.key::<Bead>("gate").unwrap_or_default(), job.id()?);
-        let cells = [gate.text("id"), bead.as_str(), gate.text("cause"), gate.text("reason")]
-            .map(String::from);
-        rows.extend(
-            (only.is_empty() || cells[..2].iter().any(|id| only.contains(id)))
-                .then_some((job, cells)),
-        );
+    for (mut job, gate) in grid_steps::open_gates(station)? {
+        let ids = [gate.id.to_string(), job.id()?.to_string()];
+        if only.is_empty() || ids.iter().any(|id| only.contains(id)) {
+            job.set_key("gate", &gate);
+            let [gate_id, bead_id] = ids;
+            rows.push((job, [gate_id, bead_id, gate.cause, gate.reason]));
+        }
     }
     let is_any = !rows.is_empty();
     listing.jobs(tool, ["GATE", "BEAD", "CAUSE", "REASON"], rows)?;

@@ -4,9 +4,9 @@ use std::thread;
 
 use anyhow::{Result, bail};
 use grid_cli::Tool;
-use grid_control::Task;
 use grid_model::{Code, Problem};
 use grid_station::Station;
+use grid_steps::Task;
 use serde_json::Value;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -24,7 +24,7 @@ pub(crate) fn run(tool: &Tool, station: &Station, task: &Task, format: Format) -
     let signals_handle = signals.handle();
     let outcome: Result<Option<Problem>> = thread::scope(|scope| {
         let canceller = scope.spawn(move || match signals.forever().next() {
-            Some(_signal) => task.call_off(station),
+            Some(_signal) => task.cancel(station),
             None => Ok(()),
         });
         let followed = start_and_follow(tool, station, task, format);
@@ -57,7 +57,7 @@ fn start_and_follow(
             .map_err(|error| Code::Io.error(Problem::of(&error).message).into())
     });
     if followed.is_err() {
-        let _ = task.call_off(station);
+        let _ = task.cancel(station);
     }
     followed
 }

@@ -3,9 +3,9 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use grid_cli::Tool;
-use grid_control::Task;
 use grid_model::Code;
 use grid_station::Station;
+use grid_steps::Task;
 
 mod args;
 mod headless;

@@ -15,7 +15,7 @@ use grid_cli::Listing;
 /// Input: The ledger, the station and grid.toml. stdin is not read.
 ///
 /// Output: Unless stdout is a terminal, one line for each job when it comes to rest. With
-/// --dry-run, each bead with `plan`. Progress and a summary go to stderr.
+/// --dry-run, each bead with `plan` and `next`. Progress and a summary go to stderr.
 #[derive(Parser)]
 #[command(name = "grid-dispatch", after_help = "Example:\n  grid-dispatch --drain --jobs 2")]
 pub(crate) struct Args {

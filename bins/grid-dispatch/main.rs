@@ -1,70 +1,58 @@
+//! The loop that asks what is next for each bead, chooses within the limits, and runs the sibling
+//! tool. It does nothing that a script could not, and keeps nothing that outlasts it.
+
 use std::process::ExitCode;
 
-use anyhow::Result;
-use grid_cli::{Listing, Tool};
-use grid_control::dispatch::{self, Audience, Until};
-use grid_model::{Code, Job};
-use grid_station::{Invocation, Station};
+use anyhow::{Result, bail};
+use grid_cli::Tool;
+use grid_model::Code;
+use grid_station::Station;
+use serde_json::json;
 
 mod args;
+mod backlog;
+mod context;
+mod dispatcher;
+mod dry_run;
+mod outcome;
+mod periodic;
+mod plan;
+mod summary;
+mod survey;
+mod worker;
+mod workers;
 
 use args::Args;
-
-struct Person<'a>(&'a Tool, Listing);
-
-impl Audience for Person<'_> {
-    fn say(&self, line: &str) {
-        self.0.say(line);
-    }
-
-    fn finished(&self, job: &Job) {
-        // The beads under way matter more than a reader that has gone.
-        if !self.1.is_table() {
-            let _ = self.0.print(job);
-        }
-    }
-}
+use context::Until;
 
 fn main() -> ExitCode {
     grid_cli::main(run)
 }
 
 fn run(args: Args, tool: &Tool) -> Result<()> {
-    let mut invocation: Invocation = tool.invocation.clone();
-    invocation.overrides.extend(args.jobs.map(|jobs| format!("dispatch.jobs={jobs}")));
-    for (key, words) in [("labels", args.label), ("types", args.types)] {
-        invocation.overrides.extend(
-            (!words.is_empty()).then(|| format!("dispatch.{key}={}", serde_json::json!(words))),
-        );
+    let mut invocation = tool.invocation.clone();
+    if let Some(jobs) = args.jobs {
+        invocation.overrides.push(format!("dispatch.jobs={jobs}"));
     }
-    let (station, person) = (Station::open(invocation)?, Person(tool, args.listing));
+    for (key, words) in [("labels", &args.label), ("types", &args.types)] {
+        if !words.is_empty() {
+            invocation.overrides.push(format!("dispatch.{key}={}", json!(words)));
+        }
+    }
+    let station = Station::open(invocation)?;
     if station.settings.substation.is_empty() {
-        return Err(Code::BadSettings
-            .error("no prefix is owned, so no bead can be dispatched")
-            .hint("run `grid init`")
-            .into());
+        let problem = Code::BadSettings.error("no prefix is owned, so no bead can be dispatched");
+        bail!(problem.hint("run `grid init`"));
     }
     if args.dry_run {
-        let rows = dispatch::dry_run(&station)?.into_iter().map(|(job, plan)| {
-            let bead = job.bead().unwrap_or_default();
-            (
-                job,
-                [
-                    bead.text("id").into(),
-                    plan.action.replace('_', " "),
-                    plan.reason,
-                    bead.text("title").into(),
-                ],
-            )
-        });
-        return args.listing.jobs(tool, ["BEAD", "ACTION", "WHY", "TITLE"], rows.collect());
+        return dry_run::print(tool, &station, args.listing);
     }
-    let until = match (args.once, args.drain) {
-        (true, _) => Until::Once,
-        (_, true) => Until::Drained,
-        _ => Until::Interrupted,
+    let until = if args.once {
+        Until::Once
+    } else if args.drain {
+        Until::Drained
+    } else {
+        Until::Interrupted
     };
-    let (worst, trouble) = dispatch::run(&station, until, &person)?;
-    worst.into_iter().for_each(|severity| tool.count(severity));
-    trouble.map_or(Ok(()), |problem| Err(problem.into()))
+    dispatcher::run(tool, &station, until, !args.listing.is_table())
 }

@@ -30,7 +30,7 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
 
 fn answer_call(tool: &Tool, agent: AgentKind) -> Result<()> {
     let call = tool.read_text(MAX_CALL_BYTES);
-    match grid_runtime::answer_hook(agent, call, &tool.invocation, grid_control::note_session) {
+    match grid_runtime::answer_hook(agent, call, &tool.invocation, grid_records::note_session) {
         Ok(Some(answer)) => tool.print(&answer),
         Ok(None) => Ok(()),
         // An agent takes exit status 2 as a denial, so no error may keep a code with that status.

@@ -2,9 +2,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use grid_cli::Tool;
-use grid_control::Detail;
 use grid_model::Job;
-use grid_model::pr::CheckState;
+use grid_model::pr::{CheckState, Report};
 use grid_model::report::{Pr, word};
 
 mod args;
@@ -19,29 +18,37 @@ fn main() -> ExitCode {
 }
 
 fn run(args: Args, tool: &Tool) -> Result<()> {
-    let station = tool.station()?;
+    let station = &tool.station()?;
     let jobs = if args.all {
-        let ids = grid_control::awaiting_merge(&station)?.iter().map(ToString::to_string).collect();
-        tool.jobs_named(&station, ids, Detail::Noted)
+        tool.jobs_named(station, grid_steps::awaiting_merge(station)?)
     } else {
-        tool.jobs(&station, args.targets.ids, Detail::Noted)?
+        tool.jobs(station, args.targets.ids)?
     };
     let print = |jobs: Vec<Job>| {
         let headings = ["BEAD", "STATE", "CHECKS", "MERGEABLE", "PULL REQUEST"];
         args.listing.jobs(tool, headings, jobs.into_iter().map(row).collect())
     };
-    jobs.in_batches(BATCH, |jobs| grid_control::read_prs(&station, jobs), print)
+    jobs.looked_up_by(grid_records::job_for).in_batches(
+        BATCH,
+        |jobs| grid_steps::read_prs(station, jobs),
+        print,
+    )
 }
 
 fn row(job: Job) -> (Job, [String; 5]) {
     let id = job.bead().unwrap_or_default().text("id").into();
-    let Some(pr) = job.get::<Pr>().ok().flatten().filter(|_| job.error().is_none()) else {
-        return (job, [id, "not read".into(), String::new(), String::new(), String::new()]);
+    let cells = match job.get::<Pr>() {
+        Ok(Some(pr)) if job.error().is_none() => {
+            let checks = word(pr.report.as_ref().and_then(worst_check));
+            let mergeable = word(pr.report.as_ref().map(|report| &report.mergeable));
+            [id, word(pr.state), checks, mergeable, pr.name().unwrap_or_default()]
+        }
+        _ => [id, "not read".into(), String::new(), String::new(), String::new()],
     };
-    let (name, report) = (pr.name().unwrap_or_default(), pr.report.as_ref());
-    let has = |state: &CheckState| {
-        report.is_some_and(|it| it.checks.iter().any(|one| one.state == *state))
-    };
-    let worst = [CheckState::Failed, CheckState::Pending, CheckState::Passed].into_iter().find(has);
-    (job, [id, word(pr.state), word(worst), word(report.map(|report| &report.mergeable)), name])
+    (job, cells)
+}
+
+fn worst_check(report: &Report) -> Option<CheckState> {
+    let mut worst_first = [CheckState::Failed, CheckState::Pending, CheckState::Passed].into_iter();
+    worst_first.find(|state| report.checks.iter().any(|check| check.state == *state))
 }

@@ -2,8 +2,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use grid_cli::Tool;
-use grid_control::Readiness;
 use grid_model::Job;
+use grid_steps::{Readiness, ReadyBead};
 
 mod args;
 
@@ -18,27 +18,21 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
     if station.settings.substation.is_empty() {
         tool.say("no prefix is owned, so nothing is ready; `grid init` sets one");
     }
-    let ready = grid_control::ready(&station)?.filter_map(|(bead, readiness)| {
+    let mut ready = grid_steps::ready(&station)?;
+    let mut rows = Vec::new();
+    // Judging a bead may fetch, so none is judged past the limit.
+    while args.limit.is_none_or(|limit| rows.len() < limit)
+        && let Some(ReadyBead { bead, readiness }) = ready.next()
+    {
         let id = bead.text("id");
         match readiness {
             Readiness::Ready => {
                 let cells = [id.into(), bead.priority().to_string(), bead.text("title").into()];
-                return Some((Job::new(&bead), cells));
+                rows.push((Job::new(&bead), cells));
             }
-            Readiness::Waits { on, is_followed } => {
-                let way_out = format!(
-                    "; if it is there in another form, run `grid-beadw close {on} --merged`"
-                );
-                let way_out = if is_followed { "" } else { &way_out };
-                tool.say(&format!("{id} waits: the change of {on} is not in the base{way_out}"))
-            }
+            Readiness::Waits(reason) => tool.say(&format!("{id} waits: {reason}")),
             Readiness::Unknown(problem) => tool.complain(id, &problem),
         }
-        None
-    });
-    args.listing.jobs(
-        tool,
-        ["BEAD", "PRIORITY", "TITLE"],
-        ready.take(args.limit.unwrap_or(usize::MAX)).collect(),
-    )
+    }
+    args.listing.jobs(tool, ["BEAD", "PRIORITY", "TITLE"], rows)
 }

@@ -1,12 +1,11 @@
-use std::collections::BTreeSet;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use grid_cli::{Role, Tool};
-use grid_control::{Detail, ReapOptions};
-use grid_model::Job;
 use grid_model::report::{Reap, word};
+use grid_model::{Job, Problem};
 use grid_station::{Invocation, Station};
+use grid_steps::{ReapCandidate, ReapOptions};
 
 mod args;
 
@@ -28,43 +27,46 @@ fn empty_trash(arguments: &[std::ffi::OsString]) -> Result<u8> {
 }
 
 fn run(args: Args, tool: &Tool) -> Result<()> {
-    let station = tool.station()?;
+    let station = &tool.station()?;
+    tool.after_output(station, grid_steps::notify::deliver_own);
     let jobs = if args.all {
         let mut ids = Vec::new();
-        for (place, spared) in grid_control::reapable(&station, &tool.invocation.dir)? {
+        for ReapCandidate { bead, spared } in
+            grid_steps::reap_candidates(station, &tool.invocation.dir)?
+        {
             match spared {
-                Some(why) => tool.say(&format!("{} is left alone: {why}", place.bead)),
-                None => ids.push(place.bead.to_string()),
+                Some(why) => tool.say(&format!("{bead} is left alone: {why}")),
+                None => ids.push(bead),
             }
         }
-        tool.jobs_named(&station, ids, Detail::Noted)
+        tool.jobs_named(station, ids)
     } else {
-        tool.jobs(&station, args.targets.ids, Detail::Noted)?
+        tool.jobs(station, args.targets.ids)?
     };
     let options = ReapOptions { dry_run: args.dry_run, allow: &args.allow, is_patient: !args.all };
-    let mut has_swept = false;
-    let sweep = |substations: BTreeSet<_>| {
-        if args.dry_run { Ok(()) } else { grid_control::sweep(&station, substations, args.wait) }
-    };
-    let print = |jobs: Vec<Job>| {
-        args.listing.jobs(tool, ["BEAD", "OUTCOME", "WHY"], jobs.into_iter().map(row).collect())
-    };
+    // With --all the trash is emptied even if there is no worktree.
+    let mut owes_sweep = args.all;
     let reap = |jobs: &mut [&mut Job]| {
-        let (problems, substations) = grid_control::reap(&station, jobs, options);
+        let problems = grid_steps::reap(station, jobs, options);
         for salvage in jobs.iter().filter_map(|job| job.get::<Reap>().ok()??.salvage) {
             tool.say(&format!(
                 "saved as {}; `{}` brings it back",
                 salvage.reference, salvage.restore
             ));
         }
-        if !jobs.is_empty() || !has_swept && args.all {
-            sweep(substations)
-                .unwrap_or_else(|error| tool.complain("", &grid_model::Problem::of(&error)));
-            has_swept = true;
+        if !args.dry_run
+            && (owes_sweep || !jobs.is_empty())
+            && let Err(error) = grid_steps::sweep(station, jobs, args.wait)
+        {
+            tool.complain("", &Problem::of(&error));
         }
+        owes_sweep = false;
         problems
     };
-    jobs.in_batches(grid_git::batch_size(), reap, print)
+    let print = |jobs: Vec<Job>| {
+        args.listing.jobs(tool, ["BEAD", "OUTCOME", "WHY"], jobs.into_iter().map(row).collect())
+    };
+    jobs.looked_up_by(grid_records::job_for).in_batches(grid_git::batch_size(), reap, print)
 }
 
 fn row(job: Job) -> (Job, [String; 3]) {

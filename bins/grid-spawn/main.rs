@@ -2,11 +2,12 @@ use std::os::unix::process::CommandExt;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use grid_cli::{Jobs, Step, Tool};
-use grid_control::{Detail, Preflight, attempt_of, with_attempt};
-use grid_model::{BeadId, Job};
+use grid_cli::{Handling, Jobs, Tool};
+use grid_model::BeadId;
+use grid_records::{attempt_of, job_for, set_attempt};
 use grid_runtime::{Attempt, Halt, Liveness, StartRequest};
 use grid_station::Station;
+use grid_steps::Preflight;
 
 mod args;
 mod roles;
@@ -17,6 +18,7 @@ use args::{Args, Selection, Start};
 /// Waiting costs only a thread, and stopping many should take one grace.
 const MANY: usize = 400;
 const WAITING: &str = "waiting for its agent";
+const ALL_AT_ONCE: Handling = Handling::side_by_side(MANY).doing(WAITING);
 const MAX_TEXT_BYTES: usize = 2 << 20;
 
 fn main() -> ExitCode {
@@ -25,60 +27,48 @@ fn main() -> ExitCode {
 
 fn run(args: Args, tool: &Tool) -> Result<()> {
     let station = &tool.station()?;
-    let (jobs, many) =
-        (|ids| tool.jobs(station, ids, Detail::Noted), Step::side_by_side(MANY).doing(WAITING));
-    let on_attempt = |jobs: Jobs, act: &(dyn Fn(&Attempt) -> Result<()> + Sync)| {
-        jobs.each(many, |job| {
-            let attempt = attempt_of(station, job)?;
-            act(&attempt).and_then(|()| with_attempt(job, &attempt))
-        })
-    };
+    tool.after_output(station, grid_steps::notify::deliver_own);
+    let jobs = |ids| tool.jobs(station, ids).map(|jobs| jobs.looked_up_by(job_for));
     match args {
         Args::Start(start) => launch(tool, station, start, false),
         Args::Run(start) => launch(tool, station, start, true),
-        Args::Wait { selection, adopt } => select(tool, station, selection)?.each(many, |job| {
-            let attempt = attempt_of(station, job)?;
-            if adopt {
-                attempt.adopt(station)?;
-            }
-            wait(station, job, &attempt)
-        }),
-        Args::Stop(selection) => {
-            // Those that wait for a restart would be running a moment later.
-            let waiting =
-                if selection.all { grid_control::restarting(station)? } else { Vec::new() };
-            on_attempt(select_with(tool, station, selection, waiting)?, &|attempt| {
-                attempt.stop(station, &Halt::Stop).map(drop)
+        Args::Wait { selection, adopt } => {
+            select(tool, station, selection, Vec::new())?.each(ALL_AT_ONCE, |job| {
+                let attempt = attempt_of(station, job)?;
+                grid_steps::wait(station, job, &attempt, adopt)
             })
         }
-        Args::Interrupt(targets) => on_attempt(jobs(targets.ids)?, &Attempt::interrupt),
+        Args::Stop(selection) => stop(tool, station, selection),
+        Args::Interrupt(targets) => {
+            on_each_attempt(station, jobs(targets.ids)?, Attempt::interrupt)
+        }
         Args::Send { id, text, timeout } => {
-            let text = text.map_or_else(|| tool.read_text(MAX_TEXT_BYTES), Ok)?;
-            on_attempt(jobs(vec![id])?, &|attempt| attempt.send(&text, timeout))
+            let text = match text {
+                Some(text) => text,
+                None => tool.read_text(MAX_TEXT_BYTES)?,
+            };
+            on_each_attempt(station, jobs(vec![id])?, |attempt| attempt.send(&text, timeout))
         }
         Args::Peek { targets, lines, json: true } => {
-            jobs(targets.ids)?.each(Step::ONE_BY_ONE, |job| {
+            jobs(targets.ids)?.each(Handling::ONE_BY_ONE, |job| {
                 job.set_key("peek", &attempt_of(station, job)?.peek(station, lines.into())?);
                 Ok(())
             })
         }
         Args::Peek { targets, lines, .. } => {
             show::each(tool, station, jobs(targets.ids)?, 1, |attempt| {
-                attempt
-                    .peek(station, lines.into())?
-                    .iter()
-                    .try_for_each(|line| tool.write(format!("{line}\n").as_bytes()))
+                show::peek(tool, station, attempt, lines.into())
             })
         }
-        Args::Logs { targets, follow, raw } => show::each(
-            tool,
-            station,
-            jobs(targets.ids)?,
-            if follow { MANY } else { 1 },
-            |attempt| show::logs(tool, attempt, follow, raw),
-        ),
+        Args::Logs { targets, follow, raw } => {
+            let width = if follow { MANY } else { 1 };
+            show::each(tool, station, jobs(targets.ids)?, width, |attempt| {
+                show::logs(tool, attempt, follow, raw)
+            })
+        }
         Args::Events { selection, follow } => {
-            show::each(tool, station, select(tool, station, selection)?, MANY, |attempt| {
+            let jobs = select(tool, station, selection, Vec::new())?;
+            show::each(tool, station, jobs, MANY, |attempt| {
                 attempt.events(follow, |event| tool.print(&event))
             })
         }
@@ -100,45 +90,66 @@ fn launch(tool: &Tool, station: &Station, start: Start, waits: bool) -> Result<(
         prompt: start.no_prompt.then_some(""),
         ..StartRequest::default()
     };
-    let (step, preflight) = (
-        Step::side_by_side(if waits { station.settings.dispatch.jobs.0 } else { 1 }).doing(WAITING),
-        Preflight::default(),
-    );
-    tool.jobs(station, start.targets.ids, Detail::Text)?.each(step, |job| {
-        preflight.check_claimed(station, job)?;
-        let attempt = grid_control::start(station, job, request)?;
-        if waits { wait(station, job, &attempt) } else { Ok(()) }
+    let width = if waits { station.settings.dispatch.jobs.0 } else { 1 };
+    let preflight = Preflight::default();
+    let jobs = tool.jobs(station, start.targets.ids)?;
+    let jobs =
+        jobs.looked_up_by(grid_steps::job_with_text).completed_by(grid_steps::add_missing_text);
+    jobs.each(Handling::side_by_side(width).doing(WAITING), |job| {
+        let attempt = grid_steps::start(station, job, request, &preflight)?;
+        if waits {
+            grid_steps::wait(station, job, &attempt, false)?;
+        }
+        Ok(())
     })
 }
 
-fn wait(station: &Station, job: &mut Job, attempt: &Attempt) -> Result<()> {
-    let exit = attempt.wait(station)?;
-    with_attempt(job, attempt)?;
-    grid_control::note_exit(station, attempt, &exit)?;
-    grid_runtime::problem_of(&exit, attempt.bead()).map_or(Ok(()), |problem| Err(problem.into()))
+fn stop(tool: &Tool, station: &Station, selection: Selection) -> Result<()> {
+    // The beads that wait for a restart would be running a moment later.
+    let restarting =
+        if selection.all { grid_steps::awaiting_restart(station)? } else { Vec::new() };
+    let jobs = select(tool, station, selection, restarting)?;
+    let stopped =
+        on_each_attempt(station, jobs, |attempt| attempt.stop(station, &Halt::Stop).map(drop));
+    grid_steps::wake_dispatcher(station);
+    stopped
 }
 
-fn select<'a>(tool: &'a Tool, station: &'a Station, selection: Selection) -> Result<Jobs<'a>> {
-    select_with(tool, station, selection, Vec::new())
+/// Acts on the attempt of each job, and prints the job with that attempt as it is afterwards.
+fn on_each_attempt(
+    station: &Station,
+    jobs: Jobs,
+    act: impl Fn(&Attempt) -> Result<()> + Sync,
+) -> Result<()> {
+    jobs.each(ALL_AT_ONCE, |job| {
+        let attempt = attempt_of(station, job)?;
+        act(&attempt)?;
+        set_attempt(job, &attempt)
+    })
 }
 
-fn select_with<'a>(
+/// The jobs that were given or, with `--all`, those of `ids` and of each session that has a process.
+fn select<'a>(
     tool: &'a Tool,
     station: &'a Station,
     selection: Selection,
-    also: Vec<BeadId>,
+    mut ids: Vec<BeadId>,
 ) -> Result<Jobs<'a>> {
     if !selection.all {
-        return tool.jobs(station, selection.targets.ids, Detail::Noted);
+        return Ok(tool.jobs(station, selection.targets.ids)?.looked_up_by(job_for));
     }
-    let mut ids: Vec<_> = also.iter().map(ToString::to_string).collect();
     for session in Attempt::sessions(station)? {
-        // One that cannot be read is taken too, and fails by name.
-        let liveness = Attempt::latest(station, &session)
-            .and_then(|attempt| attempt.map(|attempt| attempt.liveness()).transpose());
-        ids.extend(
-            (!matches!(liveness, Ok(None | Some(Liveness::Ended)))).then(|| session.to_string()),
-        );
+        // A session that cannot be read is taken too, and fails by name.
+        if has_process(station, &session).unwrap_or(true) {
+            ids.push(session);
+        }
     }
-    Ok(tool.jobs_named(station, ids, Detail::Noted))
+    Ok(tool.jobs_named(station, ids).looked_up_by(job_for))
+}
+
+fn has_process(station: &Station, session: &BeadId) -> Result<bool> {
+    match Attempt::latest(station, session)? {
+        Some(attempt) => Ok(attempt.liveness()? != Liveness::Ended),
+        None => Ok(false),
+    }
 }

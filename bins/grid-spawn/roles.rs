@@ -36,7 +36,7 @@ fn child_runner(arguments: &[OsString]) -> Result<u8> {
         &operation.to_string_lossy().parse()?,
         &handover.to_string_lossy(),
         invocation(),
-        grid_control::note_session,
+        grid_records::note_session,
     )?;
     Ok(0)
 }

@@ -8,6 +8,7 @@ use grid_model::report::{Exit, SessionState, word};
 use grid_model::{Bead, BeadId, Job, Problem, text};
 use grid_runtime::{Attempt, Liveness};
 use grid_station::Station;
+use jiff::Timestamp;
 
 /// Shows something of each job's attempt. A job that has failed has the most to show.
 pub(crate) fn each(
@@ -18,9 +19,11 @@ pub(crate) fn each(
     show: impl Fn(&Attempt) -> Result<()> + Sync,
 ) -> Result<()> {
     jobs.spread(width, |job| {
-        job.error().inspect(|error| tool.count(error.severity()));
-        match grid_control::attempt_of(station, &job) {
-            Ok(attempt) => return show(&attempt),
+        if let Some(error) = job.error() {
+            tool.count(error.severity());
+        }
+        match grid_records::attempt_of(station, &job) {
+            Ok(attempt) => show(&attempt)?,
             Err(_) if job.error().is_some() => {}
             Err(error) => tool.complain("", &Problem::of(&error)),
         }
@@ -28,14 +31,31 @@ pub(crate) fn each(
     })
 }
 
-pub(crate) fn logs(tool: &Tool, attempt: &Attempt, follows: bool, is_raw: bool) -> Result<()> {
-    match (is_raw, std::io::stdout().is_terminal()) {
-        (false, _) => attempt.output(follows, |lines| tool.write(lines.as_bytes())),
-        (true, false) => attempt.raw_output(follows, |bytes| tool.write(bytes)),
-        (true, true) => attempt.raw_output(follows, |bytes| {
-            tool.write(text::inert(&String::from_utf8_lossy(bytes)).as_bytes())
-        }),
+pub(crate) fn peek(tool: &Tool, station: &Station, attempt: &Attempt, lines: usize) -> Result<()> {
+    for line in attempt.peek(station, lines)? {
+        tool.write(format!("{line}\n").as_bytes())?;
     }
+    Ok(())
+}
+
+pub(crate) fn logs(tool: &Tool, attempt: &Attempt, follows: bool, is_raw: bool) -> Result<()> {
+    if !is_raw {
+        attempt.output(follows, |lines| tool.write(lines.as_bytes()))
+    } else if std::io::stdout().is_terminal() {
+        attempt.raw_output(follows, |bytes| {
+            tool.write(text::inert(&String::from_utf8_lossy(bytes)).as_bytes())
+        })
+    } else {
+        attempt.raw_output(follows, |bytes| tool.write(bytes))
+    }
+}
+
+/// A session's latest attempt, as `list` shows it.
+struct Listed {
+    attempt: Attempt,
+    liveness: Liveness,
+    active_at: Timestamp,
+    exit: Option<Exit>,
 }
 
 pub(crate) fn list(
@@ -44,47 +64,54 @@ pub(crate) fn list(
     only_running: bool,
     listing: Listing,
 ) -> Result<()> {
-    let mut rows = Vec::new();
+    let mut all = Vec::new();
     for session in Attempt::sessions(station)? {
-        match row(station, &session) {
-            Ok(row) => rows
-                .extend(row.filter(|(liveness, ..)| !only_running || *liveness != Liveness::Ended)),
+        match Listed::of(station, &session) {
+            Ok(listed) => all.extend(listed),
             Err(error) => tool.complain(session.as_str(), &Problem::of(&error)),
         }
     }
-    rows.sort_by(|(.., one), (.., other)| one[4].cmp(&other[4]));
-    let rows = rows.into_iter().map(|(_, job, cells)| (job, cells)).collect();
+    if only_running {
+        all.retain(|listed| listed.liveness != Liveness::Ended);
+    }
+    all.sort_by_key(|listed| listed.active_at);
+    let rows = all.iter().map(|listed| (listed.job(), listed.cells())).collect();
     listing.jobs(tool, ["BEAD", "SESSION", "STATE", "OUTCOME", "LAST ACTIVITY", "TITLE"], rows)
 }
 
-fn row(station: &Station, id: &BeadId) -> Result<Option<(Liveness, Job, [String; 6])>> {
-    let Some(attempt) = Attempt::latest(station, id)? else { return Ok(None) };
-    let liveness = attempt.liveness()?;
-    let active_at = attempt.last_activity()?;
-    let last_activity = format!("{active_at:.3}");
-    let (mut bead, mut session) = (Bead::named(attempt.bead().as_str()), attempt.record());
-    bead.set("title", attempt.title());
-    session.state = Some(SessionState::Attempt(liveness));
-    session.last_activity = Some(active_at);
-    let mut job = Job::new(&bead);
-    job.set(&session);
-    let exit = if liveness == Liveness::Ended { Some(attempt.conclude()?) } else { None };
-    exit.iter().for_each(|exit| job.set(exit));
-    let outcome = exit
-        .map(|Exit { outcome, class, .. }| format!("{} {}", word(outcome), word(class)))
-        .unwrap_or_default();
-    Ok(Some((
-        liveness,
-        job,
+impl Listed {
+    fn of(station: &Station, session: &BeadId) -> Result<Option<Self>> {
+        let Some(attempt) = Attempt::latest(station, session)? else { return Ok(None) };
+        let liveness = attempt.liveness()?;
+        let active_at = attempt.last_activity()?;
+        let exit = if liveness == Liveness::Ended { Some(attempt.conclude()?) } else { None };
+        Ok(Some(Self { attempt, liveness, active_at, exit }))
+    }
+
+    fn job(&self) -> Job {
+        let mut bead = Bead::named(self.attempt.bead().as_str());
+        bead.set("title", self.attempt.title());
+        let mut session = self.attempt.record();
+        session.state = Some(SessionState::Attempt(self.liveness));
+        session.last_activity = Some(self.active_at);
+        let mut job = Job::new(&bead);
+        job.set(&session);
+        job.set_or_remove(self.exit.as_ref());
+        job
+    }
+
+    fn cells(&self) -> [String; 6] {
+        let outcome =
+            self.exit.as_ref().map(|exit| format!("{} {}", word(exit.outcome), word(exit.class)));
         [
-            attempt.bead().to_string(),
-            id.to_string(),
-            word(liveness),
-            outcome,
-            last_activity,
-            attempt.title().into(),
-        ],
-    )))
+            self.attempt.bead().to_string(),
+            self.attempt.session().to_string(),
+            word(self.liveness),
+            outcome.unwrap_or_default(),
+            format!("{:.3}", self.active_at),
+            self.attempt.title().into(),
+        ]
+    }
 }
 
 pub(crate) fn capabilities(tool: &Tool, station: &Station, listing: Listing) -> Result<()> {

@@ -11,7 +11,7 @@ use grid_cli::Listing;
 /// Input: The station's files, its locks and the process table. stdin is not read.
 ///
 /// Output: One screen on a terminal. Otherwise one line for each session: a job with `execution`,
-/// `standing` and `spend`. --follow adds `publication`, and a line for the station.
+/// `standing`, `next` and `spend`. --follow adds `publication`, and a line for the station.
 #[derive(Parser)]
 #[command(
     name = "grid-status",

@@ -2,36 +2,53 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use grid_cli::Tool;
-use grid_control::status::{self, Observer, Status};
+use grid_status::{Observer, Status};
 
 mod args;
 mod screen;
 
 use args::Args;
 
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
+
 fn main() -> ExitCode {
     grid_cli::main(run)
 }
 
 fn run(args: Args, tool: &Tool) -> Result<()> {
-    let (station, is_screen) = (tool.station()?, args.listing.is_table());
-    let draw = |status: &Status, first: &str| {
-        tool.write((first.to_owned() + &screen::draw(status, args.all)).as_bytes())
-    };
+    let station = tool.station()?;
+    let is_screen = args.listing.is_table();
     if args.follow {
-        return status::follow(&station, args.all, |status, lines| match is_screen {
-            true => draw(status, "\x1b[H\x1b[2J"),
-            false => lines.iter().try_for_each(|line| tool.print(line)),
+        return grid_status::follow(&station, args.all, |status, lines| {
+            if is_screen {
+                return tool
+                    .write(format!("{CLEAR_SCREEN}{}", screen::draw(status, args.all)).as_bytes());
+            }
+            for line in lines {
+                tool.print(&line)?;
+            }
+            Ok(())
         });
     }
     let status = Observer::of(&station).look(args.all)?;
     if is_screen {
-        draw(&status, "")?;
+        tool.write(screen::draw(&status, args.all).as_bytes())?;
     } else {
-        status.rows.iter().try_for_each(|row| tool.print(&row.job))?;
-        status.overview.notices().iter().for_each(|(note, _)| tool.say(note));
+        print_jobs(tool, &status)?;
     }
     let of_rows = status.rows.iter().filter_map(|row| row.problem.as_ref());
-    status.problems.iter().chain(of_rows).for_each(|problem| tool.complain("", problem));
+    for problem in status.problems.iter().chain(of_rows) {
+        tool.complain("", problem);
+    }
+    Ok(())
+}
+
+fn print_jobs(tool: &Tool, status: &Status) -> Result<()> {
+    for row in &status.rows {
+        tool.print(&row.job)?;
+    }
+    for note in status.overview.notices() {
+        tool.say(&note.text);
+    }
     Ok(())
 }

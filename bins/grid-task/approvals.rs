@@ -2,10 +2,10 @@
 
 use anyhow::{Result, bail};
 use grid_cli::{Listing, Tool};
-use grid_control::Question;
 use grid_mailbox::Decision;
 use grid_model::{Code, Problem, text, time};
 use grid_station::Station;
+use grid_steps::Question;
 use jiff::Timestamp;
 
 use crate::args::MeantApproval;
@@ -13,7 +13,7 @@ use crate::session::print_reply;
 
 /// The questions that wait, or only those that the id of an approval, a bead or a session names.
 fn questions_named(tool: &Tool, station: &Station, id: Option<&str>) -> Result<Vec<Question>> {
-    let mut all = grid_control::questions(station, |session, error| {
+    let mut all = grid_steps::questions(station, |session, error| {
         tool.complain(session.as_str(), &Problem::of(&error));
     })?;
     all.retain(|question| id.is_none_or(|id| question.is_meant_by(id)));

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use grid_cli::Tool;
-use grid_control::{Detail, attempt_of, job_for, with_attempt};
 use grid_model::{Code, Problem};
+use grid_records::{attempt_of, job_for, set_attempt};
 use grid_runtime::{Attempt, Reply};
 use grid_station::Station;
 use serde_json::json;
@@ -11,7 +11,7 @@ use serde_json::json;
 /// The latest attempt of a bead or a session, or else the attempt that this process is part of.
 pub(crate) fn find_attempt(station: &Station, id: Option<String>) -> Result<Attempt> {
     match id {
-        Some(id) => attempt_of(station, &job_for(station, &id.parse()?, Detail::Noted)?),
+        Some(id) => attempt_of(station, &job_for(station, &id.parse()?)?),
         None => Ok(Attempt::own(station)?
             .ok_or_else(|| Code::BadUsage.error("name a bead or a session"))?),
     }
@@ -24,8 +24,8 @@ pub(crate) fn print_reply(
     attempt: &Attempt,
     reply: Result<Reply>,
 ) -> Result<()> {
-    let mut job = job_for(station, attempt.session(), Detail::Noted)?;
-    with_attempt(&mut job, attempt)?;
+    let mut job = job_for(station, attempt.session())?;
+    set_attempt(&mut job, attempt)?;
     let problem = match reply {
         Ok(reply) => {
             warn_of_surprises(tool, &reply);

@@ -15,7 +15,7 @@ use jiff::tz::TimeZone;
 /// Input: The station's trajectory. It takes no jobs.
 ///
 /// Output: Text on a terminal, and otherwise JSON Lines: records from `log` and `note`, and
-/// breaches from `verify`.
+/// breaches from `verify`. `tick` prints what it changed, and `next` for each claimed bead.
 #[derive(Parser)]
 #[command(
     name = "grid-traj",

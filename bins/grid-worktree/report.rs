@@ -4,9 +4,10 @@ use anyhow::Result;
 use bytesize::ByteSize;
 use grid_cli::{Listing, Tool};
 use grid_git::{Overview, RegisteredRoot, Repo, RootReport};
-use grid_model::Problem;
 use grid_model::report::{Gate, Gates, word};
-use grid_station::{Station, Substation};
+use grid_model::{Code, Problem};
+use grid_station::Station;
+use grid_steps::ListedWorktree;
 use serde_json::{Value, json};
 
 /// Prints what `act` gives for each substation. One that fails does not stop the others.
@@ -16,21 +17,25 @@ fn each_substation(
     only: Option<&str>,
     act: impl Fn(&Repo) -> Result<Value>,
 ) -> Result<()> {
-    for name in
-        station.substation_names().iter().filter(|name| only.is_none_or(|only| only == *name))
-    {
-        let describe = |substation: Substation| -> Result<Value> {
-            let mut record = json!({ "v": 1, "substation": name, "root": substation.repository.root, "worktrees": substation.worktrees });
-            if let (Value::Object(record), Value::Object(more)) =
-                (&mut record, act(&Repo::open(station, &substation)?)?)
-            {
-                record.extend(more);
+    let describe = |name: &str| -> Result<Value> {
+        let substation = station.substation(name)?;
+        let mut record = json!({
+            "v": 1, "substation": name, "root": substation.repository.root, "worktrees": substation.worktrees,
+        });
+        if let Value::Object(fields) = act(&Repo::open(station, &substation)?)? {
+            for (key, value) in fields {
+                record[key] = value;
             }
-            Ok(record)
-        };
-        match station.substation(name).and_then(describe) {
+        }
+        Ok(record)
+    };
+    for name in station.substation_names() {
+        if only.is_some_and(|only| only != name) {
+            continue;
+        }
+        match describe(&name) {
             Ok(record) => tool.print(&record)?,
-            Err(error) => tool.complain(name, &Problem::of(&error)),
+            Err(error) => tool.complain(&name, &Problem::of(&error)),
         }
     }
     Ok(())
@@ -56,32 +61,27 @@ pub(crate) fn warm(tool: &Tool, station: &Station, count: usize) -> Result<()> {
 }
 
 pub(crate) fn check(tool: &Tool, station: &Station, listing: Listing) -> Result<()> {
-    let row = |name: &String| {
-        let report = RootReport::of(station, name);
-        report.problem.iter().for_each(|problem| {
-            tool.complain(name, &Problem { code: grid_model::Code::GitFailed, ..problem.clone() })
-        });
-        let (behind, branch) =
-            (report.behind.map(|count| count.to_string()), report.branch.clone());
+    let mut rows = Vec::new();
+    for name in station.substation_names() {
+        let report = RootReport::of(station, &name);
+        if let Some(problem) = report.problem.clone() {
+            tool.complain(&name, &Problem { code: Code::GitFailed, ..problem });
+        }
         let cells = [
-            name.clone(),
+            name,
             word(report.freshness),
-            behind.unwrap_or_default(),
-            branch.unwrap_or_default(),
+            report.behind.map(|count| count.to_string()).unwrap_or_default(),
+            report.branch.clone().unwrap_or_default(),
             report.root.display().to_string(),
         ];
-        (report, cells)
-    };
-    listing.records(
-        tool,
-        ["SUBSTATION", "FRESHNESS", "BEHIND", "BRANCH", "ROOT"],
-        station.substation_names().iter().map(row).collect(),
-    )
+        rows.push((report, cells));
+    }
+    listing.records(tool, ["SUBSTATION", "FRESHNESS", "BEHIND", "BRANCH", "ROOT"], rows)
 }
 
 pub(crate) fn list(tool: &Tool, station: &Station, listing: Listing) -> Result<()> {
     let mut rows = Vec::new();
-    for (mut job, overview) in grid_control::list_worktrees(station)? {
+    for ListedWorktree { mut job, overview } in grid_steps::list_worktrees(station)? {
         let bead = job.id()?.to_string();
         let cells = match overview {
             Ok(overview) => {
@@ -131,9 +131,16 @@ fn gates_cell(gates: Gates) -> String {
 }
 
 pub(crate) fn salvage(tool: &Tool, station: &Station, listing: Listing) -> Result<()> {
-    let rows = grid_control::salvage(station)?.into_iter().map(|entry| {
-        let cells = [entry.id.clone(), entry.bead.to_string(), format!("{:.0}", entry.saved_at), ByteSize(entry.bytes).to_string()];
-        (json!({ "salvage": entry.id, "bead_id": entry.bead, "saved_at": entry.saved_at, "bytes": entry.bytes }), cells)
-    });
-    listing.records(tool, ["SALVAGE", "BEAD", "SAVED", "SIZE"], rows.collect())
+    let mut rows = Vec::new();
+    for entry in grid_steps::salvage(station)? {
+        let record = json!({
+            "salvage": entry.id, "bead_id": entry.bead, "saved_at": entry.saved_at, "bytes": entry.bytes,
+        });
+        let saved_at = format!("{:.0}", entry.saved_at);
+        rows.push((
+            record,
+            [entry.id, entry.bead.to_string(), saved_at, ByteSize(entry.bytes).to_string()],
+        ));
+    }
+    listing.records(tool, ["SALVAGE", "BEAD", "SAVED", "SIZE"], rows)
 }

@@ -5,9 +5,9 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use grid_agents::Choice;
 use grid_cli::{Listing, Tool};
-use grid_control::PauseCause;
 use grid_git::{RegisteredRoot, Repo};
 use grid_ledger::Ledger;
+use grid_lifecycle::PauseCause;
 use grid_model::report::{Worktree, word};
 use grid_model::settings::AgentKind;
 use grid_model::{Bead, Code, Job, Problem, Severity, text};
@@ -163,8 +163,8 @@ fn check_agent(station: &Station) -> Result<String> {
 
 /// Fails while the station is paused because the agent's login or credit was refused.
 fn ensure_account_works(station: &Station, agent: AgentKind) -> Result<()> {
-    for pause in grid_control::pauses(station)? {
-        if pause.binds(Some(agent))
+    for pause in grid_records::pauses::current(station)? {
+        if pause.applies_to(Some(agent))
             && matches!(pause.cause, PauseCause::Auth | PauseCause::NoCredit)
         {
             bail!(

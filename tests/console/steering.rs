@@ -174,7 +174,7 @@ fn a_new_task_starts_from_the_board_and_a_pull_request_opens_in_the_browser() {
         live().script("../bin/browser", r#"echo "$1" >~/opened"#).env("BROWSER", "browser");
     let console = station.pty("grid-console", "");
     console.sees("No session is open").press("tsay hi\r").sees("re-hi").escape_to("F finish");
-    station.ok(r#"sed -i 's|^{|{"pr":{"number":7,"url":"https://forge.invalid/7","state":"open"},|' .git/grid/jobs/*.json"#);
+    station.ok(r#"sed -i 's|"pr":null|"pr":{"number":7,"url":"https://forge.invalid/7","state":"open"}|' .git/grid/records/*.json"#);
     console.sees("#7 open").press("o");
     assert_eq!(station.await_line("opened"), "https://forge.invalid/7");
 }

@@ -99,7 +99,7 @@ fn a_stop_outlasts_a_quarantine_and_stop_all_reaches_a_backoff() {
 #[test]
 fn a_lost_claim_is_made_again_from_the_ledger() {
     let station = quick("touch x");
-    station.ok("grid-beadw claim app-1 | grid-spawn run; rm .git/grid/claims/app-1.json");
+    station.ok("grid-beadw claim app-1 | grid-spawn run; rm .git/grid/records/app-1.json");
     station.ok("grid-beadw session app-1; grid-dispatch --drain").says("1 landed");
 }
 

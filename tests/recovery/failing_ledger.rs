@@ -70,7 +70,7 @@ fn a_new_bead_wakes_the_dispatcher_and_its_own_writes_do_not() {
     let landed =
         |count| eventually("a landing", || station.records("attempt.decided").len() == count);
     landed(1);
-    assert!(!station.root.join(".git/grid/bell/rung").exists());
+    assert!(!station.root.join(".git/grid/wakeup/latest").exists());
     station.ok("grid-beadw create --title Later");
     landed(2);
     dispatcher.signal(Signal::SIGTERM);

@@ -5,13 +5,9 @@ use crate::support::{PIPELINE, is_alive};
 
 #[test]
 fn a_truncated_or_newer_state_file_is_named_and_never_overwritten() {
-    for file in [
-        "claims/app-1.json",
-        "jobs/app-1.json",
-        "sessions/*/1/plan.json",
-        "sessions/*/1/exit.json",
-        "station.json",
-    ] {
+    for file in
+        ["records/app-1.json", "sessions/*/1/plan.json", "sessions/*/1/exit.json", "station.json"]
+    {
         for (damage, words) in
             [("truncate -s 9", "is damaged"), (r#"sed -i 's/"v":1/"v":2/'"#, "newer grid")]
         {

@@ -19,7 +19,7 @@ pub use listing::Listing;
 pub use options::{COMMON_OPTIONS_HEADING, Targets, command, invocation, parse_word};
 pub use outline::{OUTLINE_ROLE, Outline};
 pub use roles::Role;
-pub use stream::{Jobs, Step};
+pub use stream::{Handling, Jobs};
 pub use tool::Tool;
 
 /// Parses the command line, calls `run`, and turns all that happened into an exit status.

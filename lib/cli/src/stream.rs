@@ -1,12 +1,11 @@
-//! The job stream: where jobs come from, and running a step on each.
+//! The job stream: where jobs come from, and acting on each.
 
 use std::io::{self, IsTerminal};
 use std::sync::{Mutex, PoisonError, mpsc};
 use std::thread;
 
 use anyhow::{Result, bail};
-use grid_control::Detail;
-use grid_model::{Bead, Code, Job, JsonObjects, Problem};
+use grid_model::{Bead, BeadId, Code, Job, JsonObjects, Problem};
 use grid_station::{Pipeline, Station};
 
 use crate::Tool;
@@ -23,14 +22,15 @@ enum Source {
 pub struct Jobs<'a> {
     tool: &'a Tool,
     station: &'a Station,
-    detail: Detail,
     source: Source,
+    look_up: fn(&Station, &BeadId) -> Result<Job>,
+    complete: fn(&Station, &mut Job) -> Result<()>,
 }
 
-/// How a step takes its jobs.
+/// How a tool goes through its jobs.
 #[derive(Clone, Copy)]
-pub struct Step {
-    /// How many it works on at once.
+pub struct Handling {
+    /// How many jobs it works on at once.
     pub width: usize,
     /// Whether it also acts on jobs that have failed.
     pub takes_failed: bool,
@@ -38,7 +38,7 @@ pub struct Step {
     pub doing: &'static str,
 }
 
-impl Step {
+impl Handling {
     pub const ONE_BY_ONE: Self = Self::side_by_side(1);
 
     pub const fn side_by_side(width: usize) -> Self {
@@ -52,31 +52,17 @@ impl Step {
 
 impl Tool {
     /// The jobs that the ids stand for or, with no ids, those on stdin.
-    pub fn jobs<'a>(
-        &'a self,
-        station: &'a Station,
-        ids: Vec<String>,
-        detail: Detail,
-    ) -> Result<Jobs<'a>> {
+    pub fn jobs<'a>(&'a self, station: &'a Station, ids: Vec<String>) -> Result<Jobs<'a>> {
         if ids.is_empty() {
-            return Ok(Jobs {
-                tool: self,
-                station,
-                detail,
-                source: Source::Stdin(self.records()?),
-            });
+            return Ok(Jobs::new(self, station, Source::Stdin(self.records()?)));
         }
-        Ok(self.jobs_named(station, ids, detail))
+        Ok(self.jobs_named(station, ids))
     }
 
     /// The jobs that the ids stand for, even if there are none.
-    pub fn jobs_named<'a>(
-        &'a self,
-        station: &'a Station,
-        ids: Vec<String>,
-        detail: Detail,
-    ) -> Jobs<'a> {
-        Jobs { tool: self, station, detail, source: Source::Ids(ids.into_iter()) }
+    pub fn jobs_named<'a>(&'a self, station: &'a Station, ids: Vec<impl ToString>) -> Jobs<'a> {
+        let ids: Vec<_> = ids.iter().map(ToString::to_string).collect();
+        Jobs::new(self, station, Source::Ids(ids.into_iter()))
     }
 
     /// The JSON objects on stdin. A terminal is not waited on.
@@ -87,98 +73,133 @@ impl Tool {
         }
         Ok(JsonObjects::new(io::stdin()))
     }
+
+    /// Shows that this tool's pipeline is alive, unless it does already.
+    fn join_pipeline(&self, station: &Station) {
+        if self.presence.get().is_none()
+            && let Some(pipeline) = Pipeline::current(station)
+            && let Some(lock) = pipeline.join(station)
+        {
+            self.presence.get_or_init(|| lock);
+        }
+    }
 }
 
 impl Iterator for Jobs<'_> {
     type Item = Result<Job, Problem>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let (mut job, found) = match &mut self.source {
-            Source::Ids(ids) => {
-                let mut job = Job::new(&Bead::named(ids.next()?.trim()));
-                let found = job
-                    .id()
-                    .map_err(Into::into)
-                    .and_then(|id| grid_control::job_for(self.station, &id, self.detail));
-                let found = found.map(|found| job = found);
-                (job, found)
-            }
-            Source::Stdin(records) => {
-                let parsed = records.next()?.and_then(|(line, json)| {
-                    Job::parse(&json).map_err(|why| JsonObjects::bad_input(line, why))
-                });
-                let Ok(mut job) = parsed else { return Some(parsed) };
-                let found = match job.id() {
-                    _ if job.error().is_some() => Ok(()),
-                    Ok(_) if self.detail == Detail::Text => {
-                        grid_control::with_text(self.station, &mut job)
-                    }
-                    id => id.map(drop).map_err(Into::into),
-                };
-                (job, found)
-            }
+        let mut job = match &mut self.source {
+            Source::Ids(ids) => Job::new(&Bead::named(ids.next()?.trim())),
+            Source::Stdin(records) => match records.next()?.and_then(parse_job) {
+                Ok(job) => job,
+                Err(problem) => return Some(Err(problem)),
+            },
         };
-        if self.tool.presence.get().is_none()
-            && let Some(lock) =
-                Pipeline::current(self.station).and_then(|own| own.join(self.station))
-        {
-            self.tool.presence.get_or_init(|| lock);
+        let filled = self.fill_in(&mut job);
+        self.tool.join_pipeline(self.station);
+        if let Err(error) = filled {
+            self.tool.fail(&mut job, Problem::of(&error));
         }
-        found.unwrap_or_else(|error| self.tool.fail(&mut job, Problem::of(&error)));
         Some(Ok(job))
     }
 }
 
-impl Jobs<'_> {
+fn parse_job((line, json): (usize, String)) -> Result<Job, Problem> {
+    Job::parse(&json).map_err(|why| JsonObjects::bad_input(line, why))
+}
+
+impl<'a> Jobs<'a> {
+    fn new(tool: &'a Tool, station: &'a Station, source: Source) -> Self {
+        let look_up = |_: &Station, id: &BeadId| Ok(Job::new(&Bead::named(id.as_str())));
+        Self { tool, station, source, look_up, complete: |_, _| Ok(()) }
+    }
+
+    /// Makes the job of each id with `look_up`. Without this, such a job holds only the id.
+    pub fn looked_up_by(self, look_up: fn(&Station, &BeadId) -> Result<Job>) -> Self {
+        Self { look_up, ..self }
+    }
+
+    /// Lets `complete` add to each job from stdin that has not failed.
+    pub fn completed_by(self, complete: fn(&Station, &mut Job) -> Result<()>) -> Self {
+        Self { complete, ..self }
+    }
+
     pub fn is_stream(&self) -> bool {
         matches!(self.source, Source::Stdin(_))
     }
 
-    /// Runs a step on each job, and prints each as it finishes.
-    pub fn each(self, step: Step, act: impl Fn(&mut Job) -> Result<()> + Sync) -> Result<()> {
+    fn fill_in(&self, job: &mut Job) -> Result<()> {
+        if job.error().is_some() {
+            return Ok(());
+        }
+        let id = job.id()?;
+        if self.is_stream() {
+            return (self.complete)(self.station, job);
+        }
+        *job = (self.look_up)(self.station, &id)?;
+        Ok(())
+    }
+
+    /// Acts on each job, and prints each as it finishes.
+    pub fn each(
+        self,
+        handling: Handling,
+        act: impl Fn(&mut Job) -> Result<()> + Sync,
+    ) -> Result<()> {
         let tool = self.tool;
-        self.spread(step.width, |mut job| {
-            if job.error().is_none() || step.takes_failed && job.id().is_ok() {
-                let id = job.id();
-                let doing = || id.map_or(step.doing.into(), |id| format!("{id}: {}", step.doing));
-                tool.with_progress(doing, || act(&mut job))
-                    .unwrap_or_else(|error| tool.fail(&mut job, Problem::of(&error)));
+        self.spread(handling.width, |mut job| {
+            if let Ok(id) = job.id()
+                && (job.error().is_none() || handling.takes_failed)
+            {
+                let doing = || format!("{id}: {}", handling.doing);
+                if let Err(error) = tool.with_progress(doing, || act(&mut job)) {
+                    tool.fail(&mut job, Problem::of(&error));
+                }
             }
             tool.emit(&job)
         })
     }
 
     /// Hands each job to `act`, up to `width` at once. The first error ends the reading, and is
-    /// given once the jobs that have begun are finished.
+    /// returned once the jobs that have begun are finished.
     pub fn spread(self, width: usize, act: impl Fn(Job) -> Result<()> + Sync) -> Result<()> {
         if width == 1 || matches!(&self.source, Source::Ids(ids) if ids.len() == 1) {
-            return self.into_iter().try_for_each(|job| act(job?));
+            for job in self {
+                act(job?)?;
+            }
+            return Ok(());
         }
-        let (first_error, (leave, left)) = (Mutex::new(None), mpsc::channel());
-        let error = || first_error.lock().unwrap_or_else(PoisonError::into_inner);
+        let first_error = Mutex::new(None);
+        let lock_error = || first_error.lock().unwrap_or_else(PoisonError::into_inner);
+        let (finished, await_finish) = mpsc::channel();
+        let act_and_report = |job| {
+            if let Err(error) = act(job) {
+                lock_error().get_or_insert(error);
+            }
+            finished.send(())
+        };
         thread::scope(|scope| {
             for (begun, job) in self.enumerate() {
                 if begun >= width {
-                    left.recv()?;
+                    await_finish.recv()?;
                 }
-                if error().is_some() {
+                if lock_error().is_some() {
                     break;
                 }
-                let (job, leave, act, error) = (job?, leave.clone(), &act, &error);
-                thread::Builder::new().spawn_scoped(scope, move || {
-                    if let Err(failure) = act(job) {
-                        error().get_or_insert(failure);
-                    }
-                    leave.send(())
-                })?;
+                let job = job?;
+                thread::Builder::new().spawn_scoped(scope, || act_and_report(job))?;
             }
             anyhow::Ok(())
         })?;
-        error().take().map_or(Ok(()), Err)
+        match lock_error().take() {
+            Some(error) => Err(error),
+            None => Ok(()),
+        }
     }
 
-    /// Runs a step on as many jobs at a time as have already arrived. It gives a problem, or none,
-    /// for each job. Each batch then goes to `print`.
+    /// Acts on as many jobs at a time as have already arrived. `act` gives a problem, or none, for
+    /// each job. Each batch then goes to `print`.
     pub fn in_batches(
         mut self,
         most: usize,
@@ -186,39 +207,40 @@ impl Jobs<'_> {
         print: impl Fn(Vec<Job>) -> Result<()>,
     ) -> Result<()> {
         loop {
-            let (mut batch, mut bytes, mut end) = (Vec::<Job>::new(), 0, None);
-            while end.is_none()
-                && (batch.is_empty()
-                    || batch.len() < most && bytes < BATCH_BYTES && self.has_buffered_object())
-            {
-                match self.next() {
-                    Some(Ok(job)) => {
-                        bytes += job.to_string().len();
-                        batch.push(job);
-                    }
-                    last => end = Some(last.transpose().map(drop)),
-                }
-            }
+            let mut batch = Vec::new();
+            let has_more = self.read_batch(most, &mut batch);
             let mut live: Vec<_> = batch.iter_mut().filter(|job| job.error().is_none()).collect();
             let count = live.len();
             let doing = || format!("still working on {count} of the beads");
             let problems = self.tool.with_progress(doing, || act(&mut live));
             for (job, problem) in live.into_iter().zip(problems) {
-                problem.into_iter().for_each(|problem| self.tool.fail(job, problem));
+                if let Some(problem) = problem {
+                    self.tool.fail(job, problem);
+                }
             }
             if !batch.is_empty() {
                 print(batch)?;
             }
-            if let Some(end) = end {
-                return Ok(end?);
+            if !has_more? {
+                return Ok(());
             }
         }
     }
 
-    fn has_buffered_object(&self) -> bool {
-        match &self.source {
-            Source::Ids(_) => true,
-            Source::Stdin(records) => records.has_buffered_object(),
+    /// Waits for one job, and adds those that have arrived behind it. Says whether more may come.
+    fn read_batch(&mut self, most: usize, batch: &mut Vec<Job>) -> Result<bool, Problem> {
+        let mut bytes = 0;
+        while let Some(job) = self.next().transpose()? {
+            bytes += job.to_string().len();
+            batch.push(job);
+            let has_arrived = match &self.source {
+                Source::Ids(_) => true,
+                Source::Stdin(records) => records.has_buffered_object(),
+            };
+            if batch.len() >= most || bytes >= BATCH_BYTES || !has_arrived {
+                return Ok(true);
+            }
         }
+        Ok(false)
     }
 }

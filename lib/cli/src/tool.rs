@@ -6,7 +6,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use anyhow::{Result, bail};
 use grid_model::{Code, Job, Problem, Severity, text};
-use grid_station::{Invocation, Pipeline, Station};
+use grid_station::{Invocation, STEP_VARIABLE, Station};
 use grid_sys::Lock;
 use serde::Serialize;
 
@@ -18,9 +18,11 @@ pub struct Tool {
     worst: Mutex<Option<Severity>>,
     /// Shows, from the first job on, that this tool's pipeline is alive.
     pub(crate) presence: OnceLock<Lock>,
-    /// The station, if it has a notify command.
-    notifying: OnceLock<Station>,
+    after_output: OnceLock<AfterOutput>,
 }
+
+/// Work that a tool does after each job that it prints, and as it ends. It gives lines to say.
+type AfterOutput = Box<dyn Fn() -> Vec<String> + Send + Sync>;
 
 /// Nobody reads stdout any more.
 #[derive(Debug)]
@@ -40,16 +42,18 @@ impl Tool {
             invocation,
             worst: Mutex::new(None),
             presence: OnceLock::new(),
-            notifying: OnceLock::new(),
+            after_output: OnceLock::new(),
         }
     }
 
     pub fn station(&self) -> Result<Station> {
-        let station = Station::open(self.invocation.clone())?;
-        if station.settings.notify.command.is_some() {
-            self.notifying.get_or_init(|| station.clone());
-        }
-        Ok(station)
+        Station::open(self.invocation.clone())
+    }
+
+    /// Has `work` done after each job that is printed, and once more as the tool ends.
+    pub fn after_output(&self, station: &Station, work: fn(&Station) -> Vec<String>) {
+        let station = station.clone();
+        self.after_output.get_or_init(|| Box::new(move || work(&station)));
     }
 
     /// Tells a person something. Whatever the text holds, the terminal only shows it.
@@ -62,17 +66,17 @@ impl Tool {
         let _ = io::stderr().write_all((text::inert(line) + "\n").as_bytes());
     }
 
-    /// Tells of a problem, and counts it in the exit status.
+    /// Tells of a problem, and counts it in the exit status. The subject may be empty.
     pub fn complain(&self, subject: &str, problem: &Problem) {
         self.count(problem.code.severity());
-        let subject = if subject.is_empty() {
-            String::new()
-        } else {
-            format!("{}: ", text::head(subject, 200))
-        };
-        let hint =
-            problem.hint.as_ref().map(|hint| format!("\n  hint: {hint}")).unwrap_or_default();
-        self.say(&format!("{subject}{} ({}){hint}", problem.message, problem.code.name()));
+        let mut line = format!("{} ({})", problem.message, problem.code.name());
+        if !subject.is_empty() {
+            line = format!("{}: {line}", text::head(subject, 200));
+        }
+        if let Some(hint) = &problem.hint {
+            line += &format!("\n  hint: {hint}");
+        }
+        self.say(&line);
     }
 
     pub fn count(&self, severity: Severity) {
@@ -80,10 +84,16 @@ impl Tool {
         *worst = (*worst).max(Some(severity));
     }
 
-    /// Marks a job as failed by this tool. One that has failed before keeps its first error.
+    /// Marks a job as failed by this tool. A job that has failed before keeps its first error.
     pub fn fail(&self, job: &mut Job, problem: Problem) {
-        self.complain(job.bead().unwrap_or_default().text("id"), &problem);
-        if job.error().is_none() {
+        let is_first_error = job.error().is_none();
+        // A tool that runs this one as a step reads the error from the job, and tells of it itself.
+        if is_first_error && self.invocation.env.get(STEP_VARIABLE).is_some() {
+            self.count(problem.code.severity());
+        } else {
+            self.complain(job.bead().unwrap_or_default().text("id"), &problem);
+        }
+        if is_first_error {
             job.fail(&self.name, problem);
         }
     }
@@ -94,20 +104,23 @@ impl Tool {
             bail!(Code::BadUsage.error("give the text as an argument, or pipe it in"));
         }
         let mut read = String::new();
-        let count =
-            text::decoded(io::stdin()).take(most_bytes as u64 + 1).read_to_string(&mut read);
-        if count.map_err(|error| Code::BadInput.error(format!("stdin: {error}")))? > most_bytes {
-            bail!(Code::BadInput.error(format!(
-                "the text is larger than {}",
-                bytesize::ByteSize(most_bytes as u64)
-            )));
+        text::decoded(io::stdin())
+            .take(most_bytes as u64 + 1)
+            .read_to_string(&mut read)
+            .map_err(|error| Code::BadInput.error(format!("stdin: {error}")))?;
+        if read.len() > most_bytes {
+            let limit = bytesize::ByteSize(most_bytes as u64);
+            bail!(Code::BadInput.error(format!("the text is larger than {limit}")));
         }
         Ok(read)
     }
 
     /// A text for an agent. It is the same whether it was given as an argument or piped in.
     pub fn message(&self, given: Option<String>) -> Result<String> {
-        let text = given.map_or_else(|| self.read_text(2 << 20), Ok)?;
+        let text = match given {
+            Some(text) => text,
+            None => self.read_text(2 << 20)?,
+        };
         if text.trim().is_empty() {
             bail!(Code::BadInput.error("the text is empty"));
         }
@@ -132,27 +145,32 @@ impl Tool {
 
     /// Prints a job, and counts its error.
     pub fn emit(&self, job: &Job) -> Result<()> {
-        job.error().inspect(|error| self.count(error.severity()));
-        self.print(job).inspect(|()| self.notify())
+        if let Some(error) = job.error() {
+            self.count(error.severity());
+        }
+        self.print(job)?;
+        self.run_after_output();
+        Ok(())
     }
 
-    /// Delivers what this tool has posted. A dispatcher does that for its own steps.
-    fn notify(&self) {
-        if let Some(station) = self
-            .notifying
-            .get()
-            .filter(|station| grid_control::has_posted() && Pipeline::current(station).is_some())
-        {
-            grid_control::deliver(station).iter().for_each(|failure| self.say(failure));
+    fn run_after_output(&self) {
+        if let Some(work) = self.after_output.get() {
+            for line in work() {
+                self.say(&line);
+            }
         }
     }
 
     pub(crate) fn conclude(&self, result: Result<()>) -> ExitCode {
-        if let Some(error) = result.err().filter(|error| !error.is::<ClosedPipe>()) {
+        if let Err(error) = result
+            && !error.is::<ClosedPipe>()
+        {
             self.complain("", &Problem::of(&error));
         }
-        self.notify();
-        grid_trajectory::take_dropped().inspect(|words| self.say(words));
+        self.run_after_output();
+        if let Some(warning) = grid_trajectory::take_dropped() {
+            self.say(&warning);
+        }
         let worst = *self.worst.lock().unwrap_or_else(PoisonError::into_inner);
         ExitCode::from(worst.map_or(0, Severity::exit_status))
     }

@@ -1,12 +1,12 @@
 //! What the screen knows of the station: a board, with one card for each session.
 
-use grid_control::status::{Activity, Execution};
-use grid_control::{Stage, Standing};
+use grid_lifecycle::{Stage, Standing};
 use grid_mailbox::{Approval, OperationId};
 use grid_model::pr::CheckState;
 use grid_model::report::{ExitOutcome, Pr, PrState, Usage, word};
 use grid_model::{AttemptId, BeadId, text};
 use grid_runtime::Mode;
+use grid_status::{Activity, Execution};
 use jiff::Timestamp;
 
 const TITLE_BYTES: usize = 500;

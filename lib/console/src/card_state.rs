@@ -1,8 +1,8 @@
 //! A session's state in a few words, as the board's STATE column shows it.
 
-use grid_control::Stage;
-use grid_control::status::{Activity, Evidence, Execution};
+use grid_lifecycle::Stage;
 use grid_model::report::{ExitOutcome, word};
+use grid_status::{Activity, Evidence, Execution};
 
 use crate::card::{Card, SessionStatus};
 

@@ -1,8 +1,8 @@
 //! The keys that act on a session, and which action each one means for a card.
 
-use grid_control::status::Evidence;
 use grid_mailbox::Decision;
 use grid_runtime::Mode;
+use grid_status::Evidence;
 
 use crate::action::{Action, Gate, Target};
 use crate::card::Card;

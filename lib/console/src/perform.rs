@@ -3,11 +3,11 @@
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
-use grid_control::{Question, Task};
 use grid_mailbox::{Approval, Decision, Operation, OperationId, Outcome};
 use grid_model::Code;
 use grid_runtime::{Attempt, Halt, Reply};
 use grid_station::Station;
+use grid_steps::{GateDecision, Question, Task, run_gate_decision};
 use grid_sys::os::{self, Lifetime};
 
 use crate::action::{Action, Delivery, Message, Target};
@@ -31,17 +31,20 @@ pub(crate) fn perform(action: &Action, station: &Station, tasks: &[Task]) -> Res
         }
         Action::CancelTask { session } => {
             if let Some(task) = tasks.iter().find(|task| task.session == *session) {
-                task.call_off(station)?;
+                task.cancel(station)?;
             }
             "It is stopped."
         }
         Action::Answer { target, approval, decision } => {
             answer(station, target, approval, *decision)?
         }
-        Action::Retry(gate) | Action::GiveUp(gate) => {
-            let retries = matches!(action, Action::Retry(_));
-            grid_control::decide_gate(station, &gate.id, retries)?;
-            if retries { "It is tried again, once a dispatcher runs." } else { "It is given up." }
+        Action::Retry(gate) => {
+            run_gate_decision(station, &gate.id, GateDecision::Retry(""))?;
+            "It is tried again, once a dispatcher runs."
+        }
+        Action::GiveUp(gate) => {
+            run_gate_decision(station, &gate.id, GateDecision::GiveUp(""))?;
+            "It is given up."
         }
         Action::OpenUrl(url) => {
             open_in_browser(station, url).with_context(|| url.clone())?;

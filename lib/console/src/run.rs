@@ -6,9 +6,9 @@ use std::time::Duration;
 use std::{io, mem, thread};
 
 use anyhow::{Context, Result, bail};
-use grid_control::Task;
 use grid_model::{Code, Problem};
 use grid_station::Station;
+use grid_steps::Task;
 use jiff::ZonedDateTime;
 use ratatui::crossterm::event::{Event, KeyCode, KeyEventKind, KeyModifiers};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGSTOP, SIGTERM, SIGTSTP};

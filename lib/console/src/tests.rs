@@ -2,11 +2,11 @@
 
 use std::time::Instant;
 
-use grid_control::status::{Activity, Evidence, Execution};
-use grid_control::{Stage, Standing};
+use grid_lifecycle::{Stage, Standing};
 use grid_mailbox::{Approval, Call};
 use grid_model::report::{ExitOutcome, Usage};
 use grid_model::{AttemptId, Code, text};
+use grid_status::{Activity, Evidence, Execution};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use proptest::prelude::*;

@@ -31,8 +31,11 @@ impl Ledger<'_> {
     }
 
     /// Why a bead cannot be claimed, apart from other beads that block it.
-    pub fn hindrance(&self, bead: &Bead) -> Result<Option<Problem>> {
-        Ok(self.ensure_claimable(bead, self.station.existing_id()?.as_deref()).err())
+    pub fn hindrance(&self, bead: &Bead) -> Result<Option<String>> {
+        match holder(bead, self.station.existing_id()?.as_deref()) {
+            Some(holder) => Ok(Some(format!("it is already claimed by {holder}"))),
+            None => Ok(self.why_not_ready(bead)),
+        }
     }
 
     fn ensure_claimable(&self, bead: &Bead, station: Option<&str>) -> Result<(), Problem> {

@@ -10,18 +10,16 @@ use crate::bead::Bead;
 use crate::error::{Code, Problem};
 use crate::id::BeadId;
 use crate::report::{JobError, Part, Session};
-use crate::versioned::Versioned;
 
 /// A job record. Values are kept as they were written, so what a tool does not set passes through
 /// digit for digit.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job(IndexMap<String, Box<RawValue>>);
 
-impl Versioned for Job {
-    const VERSION: u64 = 1;
-}
-
 impl Job {
+    /// The value of a job's `v`.
+    const VERSION: u64 = 1;
+
     pub fn new(bead: &Bead) -> Self {
         let mut job = Self(IndexMap::new());
         job.set_key("v", &Self::VERSION);
@@ -112,15 +110,6 @@ impl Job {
         }
     }
 
-    /// Copies a part from another job. If that job lacks the part, it is removed here too.
-    pub fn copy<T: Part>(&mut self, other: &Job) {
-        if let Some(value) = other.0.get(T::KEY) {
-            self.0.insert(T::KEY.into(), value.clone());
-        } else {
-            self.remove::<T>();
-        }
-    }
-
     /// The error of an earlier step. Scripts write their own, so a value of any other shape counts
     /// too, and becomes the message.
     pub fn error(&self) -> Option<JobError> {
@@ -131,8 +120,7 @@ impl Job {
 
     /// Sets `error`.
     pub fn fail(&mut self, tool: &str, problem: Problem) {
-        let Problem { code, message, hint } = problem;
-        self.set(&JobError { tool: tool.into(), code: code.name().into(), message, hint });
+        self.set(&JobError::new(tool, problem));
     }
 }
 

@@ -1,17 +1,18 @@
 //! The job record with all of its keys.
 //!
-//! Where a tool builds a key from several values, and so has no one type for it, a type here gives
-//! its shape. `tests/schemas` fails when a tool prints a field that is missing here.
+//! A job is a map in which each tool sets its own key, so no tool has one type for all of it. This
+//! lists the keys, each with the type that is printed there. `tests/schemas` fails when a tool prints
+//! a key that is missing here.
 
-#![allow(dead_code, reason = "only the schemas of these types are used")]
+#![expect(dead_code, reason = "only the schema of this type is used")]
 
-use grid_control::dispatch::Planned;
-use grid_control::status::{Execution, Publication};
-use grid_control::{Hold, Standing};
 use grid_git::Overview;
+use grid_lifecycle::{NextCommand, Planned, RoundReport, Standing};
 use grid_mailbox::OperationReport;
-use grid_model::report::{Exit, JobError, Land, Pr, Reap, Session, Usage};
-use grid_model::{Bead, BeadId};
+use grid_model::Bead;
+use grid_model::report::{Exit, JobError, Land, Pr, Reap, Session};
+use grid_status::{Execution, Publication, Spend};
+use grid_steps::OpenGate;
 use schemars::JsonSchema;
 
 use crate::Version;
@@ -28,10 +29,11 @@ pub(crate) struct Job {
     land: Land,
     pr: Pr,
     reap: Reap,
-    round: Round,
+    round: RoundReport,
     gate: OpenGate,
     plan: Planned,
     standing: Standing,
+    next: NextCommand,
     execution: Execution,
     spend: Spend,
     publication: Publication,
@@ -43,39 +45,4 @@ pub(crate) struct Job {
     /// Whether a person has said that the bead's change is in the base.
     merged_by_hand: bool,
     error: JobError,
-}
-
-/// Why the agent was sent back to its work.
-#[derive(JsonSchema)]
-struct Round {
-    number: u32,
-    causes: Vec<String>,
-    evidence: String,
-}
-
-/// What waits for a person's decision.
-#[derive(JsonSchema)]
-struct OpenGate {
-    id: BeadId,
-    cause: Hold,
-    reason: String,
-    opened_at: String,
-    /// The commands that decide it.
-    choices: Vec<String>,
-}
-
-/// What all attempts of the session have used.
-#[derive(JsonSchema)]
-struct Spend {
-    #[serde(flatten)]
-    usage: Usage,
-    binding: Binding,
-}
-
-/// Which caps apply.
-#[derive(JsonSchema)]
-#[serde(rename_all = "snake_case")]
-enum Binding {
-    Tokens,
-    UsdAndTokens,
 }

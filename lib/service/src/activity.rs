@@ -4,8 +4,8 @@
 
 use std::collections::HashMap;
 
-use grid_control::status::{self, Evidence};
 use grid_model::report::word;
+use grid_status::Evidence;
 use grid_transcripts::{Homes, Registry, TurnState};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -110,9 +110,10 @@ impl Sample {
         let execution = &self.view(key).execution;
         let state = match (execution.evidence, execution.activity) {
             // An agent that waits for an answer is in the middle of a turn.
-            (Evidence::Live, status::Activity::Working | status::Activity::NeedsInput) => {
-                RuntimeState::Busy
-            }
+            (
+                Evidence::Live,
+                grid_status::Activity::Working | grid_status::Activity::NeedsInput,
+            ) => RuntimeState::Busy,
             (Evidence::Live, _) => RuntimeState::Idle,
             _ => RuntimeState::Persisted,
         };
@@ -152,11 +153,11 @@ impl Sample {
     }
 }
 
-fn turn_of(activity: status::Activity) -> TurnState {
+fn turn_of(activity: grid_status::Activity) -> TurnState {
     match activity {
-        status::Activity::Working => TurnState::Working,
-        status::Activity::Idle => TurnState::Idle,
-        status::Activity::NeedsInput => TurnState::NeedsInput,
-        status::Activity::Unverifiable => TurnState::Unknown,
+        grid_status::Activity::Working => TurnState::Working,
+        grid_status::Activity::Idle => TurnState::Idle,
+        grid_status::Activity::NeedsInput => TurnState::NeedsInput,
+        grid_status::Activity::Unverifiable => TurnState::Unknown,
     }
 }

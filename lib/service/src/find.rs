@@ -1,7 +1,6 @@
 //! Finding the conversation that a person means by an id.
 
 use anyhow::{Result, bail};
-use grid_control::Detail;
 use grid_model::report::Session;
 use grid_model::{BeadId, Code, text};
 use grid_runtime::Attempt;
@@ -59,7 +58,7 @@ fn latest_conversation(roots: &Roots, id: &str) -> Result<Option<AttemptConversa
 fn attempts(roots: &Roots, id: &str) -> Result<Vec<Attempt>> {
     let Ok(id) = id.parse::<BeadId>() else { return Ok(Vec::new()) };
     for station in roots.stations() {
-        let job = grid_control::job_for(station, &id, Detail::Noted)?;
+        let job = grid_records::job_for(station, &id)?;
         if let Some(session) = job.get::<Session>()? {
             return Attempt::all(station, &session.id);
         }

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
 
 use anyhow::Result;
-use grid_control::status::{Activity, Evidence, Execution, Observer};
 use grid_model::report::{Exit, Session};
 use grid_model::{AttemptId, BeadId, Job, Problem};
 use grid_runtime::{Attempt, Roster};
 use grid_station::Station;
+use grid_status::{Activity, Evidence, Execution, Observer};
 use grid_trajectory::Trajectory;
 use grid_transcripts::{Harness, Locator};
 use serde::Serialize;

@@ -12,7 +12,7 @@ mod script;
 pub mod settings_file;
 mod station;
 
-pub use pipeline::Pipeline;
+pub use pipeline::{Pipeline, STEP_VARIABLE};
 pub use place::{Occupancy, Place, Substation, resolved};
 pub use repository::Repository;
 pub use script::Script;

@@ -12,24 +12,32 @@ use serde::{Deserialize, Serialize};
 use crate::Station;
 
 /// Set for the tools that another tool runs as its own steps.
-pub(crate) const STEP_VARIABLE: &str = "GRID_STEP";
+pub const STEP_VARIABLE: &str = "GRID_STEP";
 /// Lock files are never deleted, so groups share a fixed number. A clash only makes grid wait.
 const LOCKS: u32 = 1024;
 
+/// A pipeline, by the number of its lock.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pipeline(pub u32);
 
 impl Pipeline {
-    /// The one that this tool is part of, unless a dispatcher or a tick runs it.
+    /// The pipeline that this tool is part of, unless a dispatcher or a tick runs the tool.
     pub fn current(station: &Station) -> Option<Self> {
+        if station.env.get(STEP_VARIABLE).is_some() {
+            return None;
+        }
         let group = nix::unistd::getpgrp().as_raw() as u32;
-        station.env.get(STEP_VARIABLE).is_none().then_some(Self(group % LOCKS))
+        Some(Self(group % LOCKS))
     }
 
-    /// Shows that it is alive. Only claims are ever taken over, so without any this is not needed.
+    /// Shows that the pipeline is alive, for as long as the lock is held.
     pub fn join(self, station: &Station) -> Option<Lock> {
-        // On a full disk the work goes on without it: every step can be run twice.
-        station.home.join("claims").exists().then(|| Lock::share(&self.lock(station)).ok())?
+        // Only claims are ever taken over, so a station that has had none needs no lock.
+        if !station.active_dir().exists() {
+            return None;
+        }
+        // On a full disk the work goes on without the lock: every step can be run twice.
+        Lock::share(&self.lock(station)).ok()
     }
 
     pub fn is_alive(self, station: &Station) -> Result<bool> {

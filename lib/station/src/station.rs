@@ -3,10 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use grid_model::report::{Part, Session};
 use grid_model::settings::{self, LedgerKind, Settings};
-use grid_model::{Bead, BeadId, Code, Job};
-use grid_sys::{Env, Lock, random_hex, store};
+use grid_model::{BeadId, Code};
+use grid_sys::{Env, random_hex, store};
 use serde::{Deserialize, Serialize};
 
 use crate::host;
@@ -167,37 +166,5 @@ impl Station {
     /// The folder that has an empty file for each bead that is claimed, or that could not be begun.
     pub fn active_dir(&self) -> PathBuf {
         self.home.join("active")
-    }
-
-    /// What the steps so far have noted of a bead's job, so that its id can stand for it.
-    pub fn recall(&self, bead: &BeadId) -> Result<Option<Job>> {
-        store::read(&self.job_path(bead))
-    }
-
-    /// One part of what is noted.
-    pub fn recall_part<P: Part>(&self, bead: &BeadId) -> Result<Option<P>> {
-        Ok(self.recall(bead)?.map(|known| known.get()).transpose()?.flatten())
-    }
-
-    /// The job's own session, or else the one that its bead last had.
-    pub fn session_of(&self, job: &Job) -> Result<Option<Session>> {
-        job.get()?.map_or_else(|| self.recall_part(&job.id()?), |given| Ok(Some(given)))
-    }
-
-    /// Changes what is noted of a bead's job.
-    pub fn remember(&self, bead: &BeadId, change: impl FnOnce(&mut Job)) -> Result<()> {
-        let _lock = Lock::take(&self.home.join(format!("locks/{bead}.job")))?;
-        let known = self.recall(bead)?;
-        let before = known.as_ref().map(Job::to_string);
-        let mut job = known.unwrap_or_else(|| Job::new(&Bead::named(bead.as_str())));
-        change(&mut job);
-        if before != Some(job.to_string()) {
-            store::write_bytes(&self.job_path(bead), format!("{job}\n").as_bytes())?;
-        }
-        Ok(())
-    }
-
-    fn job_path(&self, bead: &BeadId) -> PathBuf {
-        self.home.join(format!("jobs/{bead}.json"))
     }
 }

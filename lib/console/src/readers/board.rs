@@ -4,13 +4,13 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use grid_control::status::{Activity, Observer, Overview, Row};
 use grid_mailbox::{Operation, OperationState};
 use grid_model::report::{Exit, Pr};
 use grid_model::settings::AgentKind;
 use grid_model::{Problem, text};
 use grid_runtime::Attempt;
 use grid_station::Station;
+use grid_status::{Activity, Note, Observer, Overview, Row};
 
 use super::protocol::{BoardQuery, Update};
 use crate::card::{Board, Card, PullRequest, SessionStatus, StationNote};
@@ -88,7 +88,7 @@ impl BoardReader<'_> {
         let status = self.observer.look(self.query.with_closed)?;
         let overview = status.overview;
         let mut notes = Vec::new();
-        for (text, command) in overview.notices() {
+        for Note { text, next: command } in overview.notices() {
             notes.push(StationNote { text, command });
         }
         for problem in status.problems {

@@ -5,11 +5,11 @@ use std::sync::mpsc::{Receiver, TryRecvError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use grid_control::Teller;
 use grid_git::Repo;
 use grid_model::{Bead, Problem};
 use grid_runtime::Attempt;
 use grid_station::Station;
+use grid_status::LogFormatter;
 use grid_sys::os::Notifier;
 use grid_trajectory::{Filter, Trajectory};
 use ratatui::style::Style;
@@ -181,11 +181,11 @@ impl<'a> SessionReader<'a> {
             Some(attempt) => filter.bead = Some(attempt.bead().to_string()),
             None => filter.session = Some(self.query.session.to_string()),
         }
-        let mut formatter = Teller::default();
+        let mut formatter = LogFormatter::default();
         let names_bead = false;
         let mut blocks = VecDeque::new();
         trajectory.log(filter, |record| {
-            if let Some(lines) = formatter.tell(&record, names_bead) {
+            if let Some(lines) = formatter.format(&record, names_bead) {
                 blocks.push_back(vec![Piece::Plain(lines.trim_end().into(), Style::new())]);
             }
             if blocks.len() > MAX_RECORDS {

@@ -4,10 +4,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use grid_control::{Question, questions};
 use grid_mailbox::Decision;
 use grid_model::{Code, Problem, time};
 use grid_station::Station;
+use grid_steps::{Question, questions};
 use grid_transcripts::Harness;
 use jiff::Timestamp;
 use serde_json::{Value, json};

@@ -144,7 +144,7 @@ impl<'a> Runtimes<'a> {
         let approvals = &mut with_policy.settings.approvals;
         approvals.default = Some(default_ruling(open.policy, approvals.default));
         let attempt =
-            grid_runtime::start_resident(&with_policy, request, grid_control::note_session)?;
+            grid_runtime::start_resident(&with_policy, request, grid_records::note_session)?;
         Ok(Connection::started(station, attempt))
     }
 }
