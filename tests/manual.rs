@@ -77,6 +77,16 @@ fn every_error_code_is_documented_under_its_kind() {
 }
 
 #[test]
+fn every_error_code_is_documented_with_whose_failure_it_is() {
+    let page = read("docs/errors.md");
+    for code in Code::ALL {
+        let owner = format!("{:?}", code.owner()).to_lowercase();
+        let row = format!("| `{}` | {owner} |", code.name());
+        assert!(page.contains(&row), "docs/errors.md has no row that begins {row}");
+    }
+}
+
+#[test]
 fn every_type_of_record_is_documented() {
     let page = read("docs/trajectory.md");
     let mut types: Vec<_> = grid_trajectory::Kind::ALL.iter().map(|kind| kind.name()).collect();
@@ -102,7 +112,9 @@ fn every_link_and_every_path_in_the_manual_leads_somewhere() {
         let kept = heading.trim_start_matches('#').trim().to_lowercase();
         kept.replace(|c: char| !c.is_alphanumeric() && !" -_".contains(c), "").replace(' ', "-")
     };
-    for page in docs.filter(|path| path.extension().unwrap() == "md").chain([top.join("README.md")])
+    for page in docs
+        .filter(|path| path.extension().unwrap() == "md")
+        .chain([top.join("README.md"), top.join("CHANGELOG.md")])
     {
         let text = fs::read_to_string(&page).unwrap();
         let links = text.split("](").skip(1).filter_map(|rest| rest.split(')').next());
@@ -115,8 +127,9 @@ fn every_link_and_every_path_in_the_manual_leads_somewhere() {
             };
             assert!(target.exists() && (section.is_empty() || has_section()), "{link} in {page:?}");
         }
-        let is_ours =
-            |word: &&str| ["lib/", "tests/", "scripts/"].iter().any(|top| word.starts_with(top));
+        let is_ours = |word: &&str| {
+            ["lib/", "bins/grid-", "tests/", "scripts/"].iter().any(|top| word.starts_with(top))
+        };
         for path in text.split('`').filter(is_ours).filter_map(|code| code.split(' ').next()) {
             assert!(top.join(path).exists(), "{path} in {page:?}");
         }

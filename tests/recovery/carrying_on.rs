@@ -2,19 +2,8 @@
 
 use nix::sys::signal::Signal;
 
-use super::{WAITS, quick};
-use crate::support::{PIPELINE, Station, eventually, is_alive};
-
-/// Puts a copy of the dispatcher beside a script that stands for one of its tools, and calls it `$REAL`.
-fn with_stand_in(station: Station, tool: &str, script: &str) -> Station {
-    let real = station
-        .ok(&format!("cp $(command -v grid-dispatch) ~/copy; command -v {tool}"))
-        .text()
-        .to_owned();
-    let station = station.script(&format!("../bin/{tool}"), &format!("REAL={real}\n{script}"));
-    station.ok("mv ~/copy ~/bin/grid-dispatch");
-    station
-}
+use super::{WAITS, quick, with_stand_in};
+use crate::support::{PIPELINE, eventually, is_alive};
 
 #[test]
 fn a_kill_after_any_step_gives_one_agent_and_one_commit() {

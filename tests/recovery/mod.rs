@@ -6,6 +6,7 @@ mod chaos;
 mod failing_ledger;
 mod lifecycle;
 mod obligations;
+mod one_record;
 mod status;
 mod stores;
 mod trajectory;
@@ -29,4 +30,15 @@ fn quick(agent: &str) -> Station {
 
 fn story(station: &Station) -> Value {
     station.sessions("app-1").pop().unwrap()["metadata"].clone()
+}
+
+/// Puts a copy of the dispatcher beside a script that stands for one of its tools, and calls it `$REAL`.
+fn with_stand_in(station: Station, tool: &str, script: &str) -> Station {
+    let real = station
+        .ok(&format!("cp $(command -v grid-dispatch) ~/copy; command -v {tool}"))
+        .text()
+        .to_owned();
+    let station = station.script(&format!("../bin/{tool}"), &format!("REAL={real}\n{script}"));
+    station.ok("mv ~/copy ~/bin/grid-dispatch");
+    station
 }
