@@ -10,6 +10,8 @@ NODE_VERSION=24
 CLAUDE_VERSION=2.1.358
 CODEX_VERSION=0.177.3
 PI_VERSION=1.10.0
+# The commit of the last release, from which the upgrade is tested.
+GRID_RELEASE=cee4fa8
 
 die() {
     echo "install-real: $*" >&2
@@ -85,6 +87,25 @@ script_from_npm() {
     link "$1" "$prefix/node_modules/.bin/$1"
 }
 
+# Its tools get a folder of their own, since tests have DIR/bin on PATH.
+grid_from_history() {
+    prefix=$dir/grid-$GRID_RELEASE
+    if [ ! -e "$prefix/.installed" ]; then
+        need cargo "grid $GRID_RELEASE"
+        echo "install-real: building grid $GRID_RELEASE" >&2
+        rm -rf "$prefix"
+        mkdir -p "$prefix/source"
+        git -C "$(dirname -- "$0")/.." archive --output "$prefix/source.tar" "$GRID_RELEASE" ||
+            die "this clone lacks the commit $GRID_RELEASE; \`git fetch --unshallow\` brings it"
+        tar -C "$prefix/source" -xf "$prefix/source.tar"
+        CARGO_INCREMENTAL=0 cargo install --quiet --locked --debug --path "$prefix/source" \
+            --target-dir "$prefix/source/target" --root "$prefix" >&2
+        rm -rf "$prefix/source" "$prefix/source.tar"
+        touch "$prefix/.installed"
+    fi
+    ln -sfn "$prefix/bin" "$dir/last-release"
+}
+
 if [ $# -ne 1 ]; then
     echo "usage: install-real.sh DIR" >&2
     exit 2
@@ -125,6 +146,7 @@ from_conda node nodejs "$NODE_VERSION"
 claude_from_npm
 script_from_npm codex @openai/codex "$CODEX_VERSION"
 script_from_npm pi @earendil-works/pi-coding-agent "$PI_VERSION"
+grid_from_history
 
 # Links are replaced one by one, so that tests already running never miss a program.
 mkdir -p "$dir/bin"

@@ -42,6 +42,7 @@ mod runtimes;
 mod shells;
 mod talking;
 mod transcripts;
+mod upgrade;
 mod whole_loop;
 
 /// The ledger that the contract is run on.

@@ -1,9 +1,11 @@
 //! Beads in bd become pull requests, through Claude Code and gh.
 
+use nix::sys::signal::Signal;
 use serde_json::Value;
 
-use crate::installed::{run_and_say, with_bare_bd, with_gh, with_model};
-use crate::support::{PIPELINE, Station};
+use crate::installed::{run_and_say, with_bare_bd, with_bd, with_gh, with_github, with_model};
+use crate::recipes::recipe;
+use crate::support::{Forge, PIPELINE, Station, eventually};
 
 const CHECKOUT: &str =
     "git status --porcelain; git rev-parse HEAD; git branch; git worktree list; git stash list";
@@ -81,4 +83,58 @@ fn by_the_dispatcher() {
 #[test]
 fn by_the_pipeline() {
     three_beads_become_three_pull_requests(PIPELINE);
+}
+
+/// `follow` runs in the background, while a person merges each pull request as it comes.
+fn three_beads_are_merged(follow: &str, ends_by_itself: bool) {
+    let (station, _bd) = with_bd(Station::new());
+    let (station, github) = with_github(station);
+    let (station, _model, variables) = with_model(station, "claude");
+    let station = station
+        .set_text("agent.kind", "claude")
+        .set("agent.pass_env", &Value::from(variables).to_string())
+        .set_text("review.poll", "500ms");
+    let ids = ["one", "two", "three"].map(|name| {
+        let task = run_and_say(&format!("echo {name} >{name}.txt"), &format!("Wrote {name}."));
+        let made = station.feed(&format!("bd create 'Add {name}' --body-file - --silent"), task);
+        made.exits(0).text().to_owned()
+    });
+
+    let follower = station.background(follow);
+    for number in 1..=3 {
+        eventually("a pull request", || github.pulls().len() >= number);
+        Forge::merge(&github, number as u64);
+    }
+    for id in &ids {
+        eventually("the bead to close", || station.stored(id)["status"] == "closed");
+    }
+    eventually("the sessions to close", || station.ok("grid-status").jobs().is_empty());
+    if ends_by_itself {
+        follower.wait().exits(0);
+    } else {
+        eventually("the claims to end", || station.ok("grid-dispatch --dry-run").jobs().is_empty());
+        follower.signal(Signal::SIGTERM).says("3 merged, 0 landed, 0 with no change, 0 failed");
+    }
+
+    let merged = station.ok(r#"git -C "$REMOTE" show main:one.txt main:two.txt main:three.txt"#);
+    assert_eq!(merged.text(), "one\ntwo\nthree");
+    assert_eq!(github.pulls().len(), 3);
+    for id in &ids {
+        let [session] = &station.sessions(id)[..] else { panic!("{id} has not one session") };
+        assert_eq!(session["metadata"]["pr_state"], "merged", "{session}");
+        assert!(!station.worktree(id).exists());
+    }
+    assert_eq!(station.records("attempt.process.started").len(), 3);
+    station.ok("grid-traj verify");
+}
+
+#[test]
+fn to_the_merge_by_the_dispatcher() {
+    three_beads_are_merged("exec grid-dispatch", false);
+}
+
+#[test]
+fn to_the_merge_by_the_shell_loop() {
+    let claim = "grid-ready | grid-beadw claim --no-wait";
+    three_beads_are_merged(&format!("{claim}; PAUSE=0.2\n{}", recipe("A dispatcher")), true);
 }

@@ -8,7 +8,7 @@ use crate::installed::with_github;
 use crate::support::{Station, eventually, is_alive};
 
 /// The first block of code under a heading.
-fn recipe(heading: &str) -> &'static str {
+pub(crate) fn recipe(heading: &str) -> &'static str {
     let page = include_str!("../../docs/recipes.md");
     let section = page.split("\n## ").find(|section| section.starts_with(heading)).unwrap();
     section.split("```").nth(1).unwrap().split_once('\n').unwrap().1
@@ -68,6 +68,38 @@ fn jq_chooses_beads_changes_their_prompts_and_reports() {
     assert_eq!(rows, ["app-1\tlanded", "app-2\tagent_failed"], "{ran}");
     assert_eq!(station.stored("app-3")["status"], "open");
     assert!(station.ok(r#"git -C "$REMOTE" show grid/app-1:prompt"#).stdout.contains("as little"));
+}
+
+#[test]
+fn the_shell_loop_takes_claimed_beads_through_a_crash_a_round_and_a_failed_push_to_their_merge() {
+    let agent = r#"cat >~/"$GRID_BEAD_ID.$GRID_RUNTIME_EPOCH"; echo "$GRID_RUNTIME_EPOCH" >"$GRID_BEAD_ID"
+        test "$GRID_BEAD_ID.$GRID_RUNTIME_EPOCH" != app-1.1"#;
+    let station = Station::new()
+        .agent(agent)
+        .set("dispatch.jobs", "1")
+        .set_text("recovery.backoff", "10ms")
+        .set_text("land.verify", "echo the test failed; ! grep -sx 1 app-2")
+        .hook("pre-push", "test -e ~/refused || { touch ~/refused; exit 1; }")
+        .bead("app-1")
+        .bead("app-2");
+    station.ok("grid-beadw claim app-1 app-2");
+    let shell_loop = station.background(&format!("PAUSE=0.1\n{}", recipe("A dispatcher")));
+    for bead in ["app-1", "app-2"] {
+        eventually("its review", || station.standing(bead)["stage"] == "in_review");
+        let merge = format!(
+            "git merge -q --squash origin/grid/{bead}; git commit -qm Merge; git push -q origin main"
+        );
+        station.elsewhere("main", &merge);
+    }
+    shell_loop.wait().exits(0).says("push_failed");
+
+    assert_eq!(station.ok(r#"git -C "$REMOTE" show main:app-1 main:app-2"#).text(), "2\n2");
+    assert!(station.ok("cat ~/app-2.2").stdout.contains("the test failed"));
+    for bead in ["app-1", "app-2"] {
+        assert_eq!(station.stored(bead)["status"], "closed");
+        assert!(!station.worktree(bead).exists());
+    }
+    station.ok("grid-traj verify");
 }
 
 #[test]
