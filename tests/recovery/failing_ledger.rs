@@ -22,12 +22,12 @@ fn agents_go_on_and_their_work_is_pushed_while_bd_hangs_and_calls_do_not_pile_up
     station.ok("grid-beadw claim app-1 | grid-spawn start");
     let (agent, station) = (station.await_line("app-1"), with_bd(station, "exec sleep 600"));
     let dispatcher = station.background("exec grid-dispatch");
-    eventually("a reading, a tick and a session's update to hang", || calls(&station).len() == 3);
+    eventually("a call to hang", || calls(&station).len() == 1);
     assert!(is_alive(&agent));
     assert_eq!(station.ok("grid-status").job()["execution"]["evidence"], "live");
     station.ok("touch ~/go");
     eventually("the push", || station.sh(r#"git -C "$REMOTE" rev-parse grid/app-1"#).status == 0);
-    assert_eq!(calls(&station).len(), 3);
+    assert_eq!(calls(&station).len(), 1);
     dispatcher.signal(Signal::SIGKILL);
 }
 

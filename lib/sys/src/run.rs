@@ -16,8 +16,8 @@ use crate::env::Env;
 use crate::os::{self, Lifetime};
 use crate::{process, program, url_login};
 
-/// The time between SIGTERM and SIGKILL. It is longer than a guard gives its own children, so that a
-/// guard can finish.
+/// The usual time between SIGTERM and SIGKILL. It is longer than a guard gives its own children, so
+/// that a guard can finish.
 const GRACE: Duration = Duration::from_secs(2);
 /// How much of a command's output an error quotes.
 const QUOTED_BYTES: usize = 2000;
@@ -31,6 +31,8 @@ pub struct Run {
     env: Env,
     stdin: Option<Vec<u8>>,
     timeout: Duration,
+    /// The time between SIGTERM and SIGKILL, once the deadline has passed.
+    grace: Duration,
     /// What errors call the command.
     name: String,
     is_grid_tool: bool,
@@ -61,6 +63,7 @@ impl Run {
             env,
             stdin: None,
             timeout,
+            grace: GRACE,
             name,
             is_grid_tool: false,
         }
@@ -69,6 +72,11 @@ impl Run {
     /// Says that the program is one of grid's tools, which an upgrade may be replacing.
     pub fn grid_tool(self) -> Self {
         Self { is_grid_tool: true, ..self }
+    }
+
+    /// Gives a command that must not be cut short this long to end after SIGTERM.
+    pub fn grace(self, grace: Duration) -> Self {
+        Self { grace, ..self }
     }
 
     /// Says what to call the command in errors. Arguments are never shown: they may hold anything.
@@ -164,7 +172,7 @@ impl Run {
         let timed_out = child.wait_timeout(self.timeout)?.is_none();
         // A command that was killed has had no chance to end what it started.
         if timed_out || was_killed(child.wait()?.status) {
-            process::end(|| process::session_of_child(child.pids()[0]), GRACE)?;
+            process::end(|| process::session_of_child(child.pids()[0]), self.grace)?;
         }
         let status = child.wait()?.status;
         let stderr = String::from_utf8_lossy(&contents(stderr)?).into_owned();

@@ -8,11 +8,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use grid_model::{Code, Versioned};
 use grid_station::Station;
-use grid_sys::{Run, store};
+use grid_sys::{Lock, Run, store};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::reply;
+use super::storage::Storage;
+use super::{reply, version};
 use crate::store::ACTOR;
 
 const ENVIRONMENT: [(&str, &str); 8] = [
@@ -33,6 +34,16 @@ const ENVIRONMENT: [(&str, &str); 8] = [
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
+/// How long a call waits for its turn, beyond the time that one call may take.
+const LONGEST_QUEUE: Duration = Duration::from_secs(600);
+
+/// How long a write may take to end after SIGTERM, on which bd closes its store. SIGKILL can damage
+/// the journal of the embedded Dolt.
+const WRITE_GRACE: Duration = Duration::from_secs(60);
+
+/// The verbs that change nothing, of those that grid uses.
+const READING_VERBS: [&str; 4] = ["export", "list", "ready", "types"];
+
 pub(crate) struct Bd<'a> {
     station: &'a Station,
     workspace: PathBuf,
@@ -47,6 +58,18 @@ pub(super) struct Flags {
 }
 
 impl Versioned for Flags {
+    const VERSION: u64 = 1;
+}
+
+/// The version that one bd binary states.
+#[derive(Serialize, Deserialize)]
+struct StatedVersion {
+    /// As in [`Flags`].
+    binary: String,
+    version: String,
+}
+
+impl Versioned for StatedVersion {
     const VERSION: u64 = 1;
 }
 
@@ -73,7 +96,7 @@ impl<'a> Bd<'a> {
         run.env("BEADS_DIR", &self.workspace)
     }
 
-    /// Runs bd and returns its stdout. bd is run again only when it says that it wrote nothing.
+    /// Runs bd in its turn, and returns its stdout.
     pub(super) fn run(&self, args: &[impl AsRef<str>], stdin: Option<&str>) -> Result<Vec<u8>> {
         if !self.workspace.is_dir() {
             let message = format!("the ledger is bd, but there is no {}", self.workspace.display());
@@ -83,12 +106,43 @@ impl<'a> Bd<'a> {
                     .hint("run `bd init`, or set ledger.kind = \"builtin\"")
             );
         }
+        let _turn = match Storage::of(&self.workspace, &self.station.env) {
+            Storage::Embedded => self.await_turn()?,
+            Storage::Server => {
+                version::ensure_safe_with_server(&self.version()?)?;
+                None
+            }
+        };
         let args: Vec<_> = args.iter().map(AsRef::as_ref).collect();
-        let command = self
+        self.run_now(&args, stdin)
+    }
+
+    /// The embedded Dolt serves one bd at a time, even to read. The others sleep and try again, so
+    /// one of them can lose every time until its deadline. grid's own calls therefore queue here.
+    fn await_turn(&self) -> Result<Option<Lock>> {
+        let path = self.station.repository.state().join("locks/bd");
+        // A nested tool does not wait, since it may be a hook of the bd whose turn it is.
+        if self.station.is_nested() {
+            return Lock::try_take(&path);
+        }
+        let patience = self.timeout().saturating_add(LONGEST_QUEUE);
+        let Some(turn) = Lock::take_within(&path, patience)? else {
+            let hint = "`grid doctor` says how long one call takes";
+            bail!(Code::TimedOut.error("grid's other calls of bd have left no turn").hint(hint));
+        };
+        Ok(Some(turn))
+    }
+
+    /// The deadline starts here. bd is run again only when it says that it wrote nothing.
+    fn run_now(&self, args: &[&str], stdin: Option<&str>) -> Result<Vec<u8>> {
+        let mut command = self
             .command()
             .named(format!("bd {}", args[0]))
             .args(["--json", "--actor", ACTOR])
-            .args(&args);
+            .args(args);
+        if !READING_VERBS.contains(&args[0]) {
+            command = command.grace(WRITE_GRACE);
+        }
         let began = Instant::now();
         let mut pause = FIRST_PAUSE;
         loop {
@@ -124,6 +178,22 @@ impl<'a> Bd<'a> {
         let flags = Flags { binary, names: names.map(String::from).collect() };
         store::write_cache(&cache, &flags)?;
         Ok(flags)
+    }
+
+    /// bd's version, in its own words. Stating it opens no store, so it needs no turn.
+    pub(super) fn version(&self) -> Result<String> {
+        let binary = self.binary_fingerprint().unwrap_or_default();
+        let cache = self.station.home.join("cache/bd-version.json");
+        if let Some(known) = store::read_cache::<StatedVersion>(&cache)
+            && known.binary == binary
+        {
+            return Ok(known.version);
+        }
+        let answer = reply::parse(&self.run_now(&["version"], None)?)?;
+        let version = answer["version"].as_str().unwrap_or("of an unknown version").into();
+        let stated = StatedVersion { binary, version };
+        let _ = store::write_cache(&cache, &stated);
+        Ok(stated.version)
     }
 
     fn binary_fingerprint(&self) -> Option<String> {

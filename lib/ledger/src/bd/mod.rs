@@ -3,9 +3,12 @@
 mod arguments;
 mod call;
 mod reply;
+mod storage;
+mod version;
 
 use std::io::Cursor;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use grid_model::{Bead, Code, JsonObjects};
@@ -17,6 +20,9 @@ use crate::store::{OWN_TYPES, Store};
 
 /// Keeps `--id a,b,...` far below the size that one argument may have.
 const IDS_PER_CALL: usize = 200;
+
+/// A bead's life takes a dozen calls, so calls that are slower than this hold a dispatcher up.
+const SLOW_CALL: Duration = Duration::from_secs(1);
 
 impl Bd<'_> {
     fn setting(&self, key: &str) -> Result<String> {
@@ -47,11 +53,22 @@ impl Bd<'_> {
 
 impl Store for Bd<'_> {
     fn check(&self) -> Result<String> {
-        let version = self.call(&["version"], None)?;
-        if !self.custom_types()?.iter().any(|name| name == "session") {
+        let began = Instant::now();
+        let types = self.custom_types();
+        let took = began.elapsed();
+        // An old bd may have failed only because it is old, so that is said first.
+        if let Ok(version) = self.version() {
+            version::ensure_not_too_old(&version)?;
+        }
+        if !types?.iter().any(|name| name == "session") {
             bail!(reply::session_type_missing());
         }
-        Ok(format!("bd {}", version["version"].as_str().unwrap_or("of an unknown version")))
+        let mut found = format!("bd {}", self.version()?);
+        if took > SLOW_CALL {
+            let seconds = took.as_secs_f32();
+            found += &format!(", which is slow: one call took {seconds:.1}s");
+        }
+        Ok(found)
     }
 
     fn prepare(&self) -> Result<()> {
