@@ -201,8 +201,13 @@ fn check_remote(repo: &Repo) -> Result<String> {
 }
 
 fn check_forge(station: &Station, repo: &Repo) -> Result<String> {
-    match grid_forge::choose(station, &repo.urls().unwrap_or_default())? {
-        Some(forge) => forge.check(),
-        None => Ok("none: branches are pushed, and no pull request is opened".into()),
+    let Some(forge) = grid_forge::choose(station, &repo.urls().unwrap_or_default())? else {
+        return Ok("none: branches are pushed, and no pull request is opened".into());
+    };
+    let version = forge.check_version()?;
+    let repository = forge.check()?;
+    match version {
+        Some(version) => Ok(format!("{repository}, through {version}")),
+        None => Ok(repository),
     }
 }

@@ -25,6 +25,10 @@ impl Forge for WithCommonRules<'_> {
         rate_limit::call(self.station, || self.forge.check())
     }
 
+    fn check_version(&self) -> Result<Option<String>> {
+        rate_limit::call(self.station, || self.forge.check_version())
+    }
+
     fn find(&self, branch: &str) -> Result<Vec<Found>> {
         let mut found = rate_limit::call(self.station, || self.forge.find(branch))?;
         found.sort_by_key(|found| Reverse(found.pr.number));

@@ -1,7 +1,8 @@
 //! What grid asks of a forge.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use grid_model::pr::Pr;
+use grid_model::{Code, ProgramVersion};
 
 /// A pull request that is to be opened.
 pub struct Proposal<'a> {
@@ -17,7 +18,8 @@ pub struct Proposal<'a> {
 #[derive(Clone, Debug)]
 pub struct Found {
     pub pr: Pr,
-    /// The commit that the pull request proposes, or proposed when it ended.
+    /// The commit that the pull request proposes, or proposed when it ended. It is empty if the
+    /// forge no longer knows.
     pub head: String,
     pub base: String,
     pub labels: Vec<String>,
@@ -28,6 +30,12 @@ pub trait Forge: Send + Sync {
     /// Checks that pull requests can be opened in the repository, and returns the repository's
     /// name.
     fn check(&self) -> Result<String>;
+
+    /// Checks the version of the program that grid talks to, and returns its name and version. A
+    /// forge that grid knows no versions of returns nothing.
+    fn check_version(&self) -> Result<Option<String>> {
+        Ok(None)
+    }
 
     /// The pull requests from a branch of the repository itself, newest first.
     fn find(&self, branch: &str) -> Result<Vec<Found>>;
@@ -40,6 +48,25 @@ pub trait Forge: Send + Sync {
     /// Each of these pull requests with its report, by rising number. A pull request that does not
     /// exist is left out, and the report of one that has ended has only the head and the base.
     fn report(&self, numbers: &[u64]) -> Result<Vec<Pr>>;
+}
+
+/// Names a program with the version that it has `stated`, and fails if that is before `oldest`.
+pub(crate) fn supported_version(
+    name: &str,
+    stated: &str,
+    oldest: ProgramVersion,
+) -> Result<String> {
+    let Some(version) = ProgramVersion::find_in(stated) else {
+        return Ok(format!("{name} of an unknown version"));
+    };
+    if version < oldest {
+        bail!(
+            Code::ForgeFailed
+                .error(format!("{name} {version} is too old"))
+                .hint(format!("grid needs {name} {oldest} or later"))
+        );
+    }
+    Ok(format!("{name} {version}"))
 }
 
 /// Fits a proposal's title or body to a forge's limit, ending it with `…` if it has to be cut.

@@ -1,7 +1,7 @@
 use std::net::TcpListener;
 
 use grid_model::Code;
-use grid_model::pr::{CheckState, Mergeable, Verdict};
+use grid_model::pr::{CheckState, Mergeable, PrState, Verdict};
 use grid_test_servers::Gitea;
 use serde_json::{Value, json};
 
@@ -152,4 +152,69 @@ fn those_that_have_ended_cost_only_the_pages_of_a_list() {
     assert!(gitea.requests() - before <= 5, "{} requests", gitea.requests() - before);
     let found = with_forge(&station, |forge| forge.find("grid/app-1")).unwrap();
     assert_eq!((found.len(), found[0].pr.number, &found[0].head), (12, Some(12), &head));
+}
+
+/// Changes each pull request in each list of them.
+fn edit_listed_pulls(gitea: &Gitea, edit: impl Fn(&mut Value) + Send + Sync + 'static) {
+    gitea.edit_answers(move |path, answer| {
+        if path.ends_with("/pulls") {
+            for pull in answer.as_array_mut().into_iter().flatten() {
+                edit(pull);
+            }
+        }
+    });
+}
+
+#[test]
+fn a_commit_after_the_merge_is_not_merged_though_the_list_has_it_as_the_head() {
+    let (station, gitea) = with_gitea(Station::new());
+    let (number, merged) = land(&station, "app-1", "echo work >new");
+    gitea.merge(number);
+    let late = station.within("app-1", "echo late >new; git commit -qam late; git rev-parse HEAD");
+    station.within("app-1", "git push -q origin HEAD");
+    // Forgejo, and Gitea before 1.25, list the branch's present tip.
+    let tip = late.text().to_owned();
+    edit_listed_pulls(&gitea, move |pull| pull["head"]["sha"] = tip.as_str().into());
+
+    let found = with_forge(&station, |forge| forge.find("grid/app-1")).unwrap();
+    assert_eq!((found[0].pr.state, &found[0].head), (PrState::Merged, &merged));
+    // Several numbers are looked for in the list.
+    let reported = ask(&station, &[number, 98, 99]).unwrap().remove(0);
+    assert_eq!(reported.report.unwrap().head, merged);
+    let pr = &station.ok("grid-land app-1").job()["pr"];
+    assert_eq!((&pr["number"], &pr["state"]), (&json!(number + 1), &json!("open")));
+}
+
+#[test]
+fn a_pull_request_that_is_listed_as_null_holds_up_no_other() {
+    let (station, gitea) = with_gitea(Station::new());
+    let (broken, _) = land(&station, "app-1", "echo work >new");
+    edit_listed_pulls(&gitea, move |pull| {
+        if pull["number"] == broken {
+            pull.take();
+        }
+    });
+    let (number, _) = land(&station, "app-2", "echo work >other");
+    assert_eq!(station.ok("grid-land app-2").job()["pr"]["number"], number);
+    assert_eq!(ask(&station, &[broken, number]).unwrap().len(), 2);
+}
+
+#[test]
+fn doctor_checks_the_version_of_gitea_and_of_forgejo() {
+    let (station, gitea) = with_gitea(Station::new().agent("true"));
+    assert!(station.ok("grid doctor").stdout.contains("through Gitea 1.2"));
+    for (version, status, words) in [
+        ("11.0.1+gitea-1.22.0", 0, "through Forgejo 11.0.1"),
+        ("6.0.0+gitea-1.21.0", 1, "Forgejo 6.0.0 is too old"),
+        ("1.21.11", 1, "Gitea 1.21.11 is too old"),
+        ("development", 0, "Gitea of an unknown version"),
+    ] {
+        gitea.edit_answers(move |path, answer| {
+            if path == "/version" {
+                answer["version"] = version.into();
+            }
+        });
+        let ran = station.sh("grid doctor").exits(status);
+        assert!(ran.stdout.contains(words), "{ran}");
+    }
 }

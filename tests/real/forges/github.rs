@@ -1,6 +1,6 @@
 use grid_model::Code;
 use grid_model::pr::CheckState;
-use grid_test_servers::{CheckRun, Limit};
+use grid_test_servers::{CheckRun, Limit, Overload};
 use jiff::Timestamp;
 
 use super::{ask, land, report, wait_range};
@@ -77,4 +77,33 @@ fn checks_that_the_token_may_not_read_are_pending_and_hide_nothing_else() {
     github.hide_check_runs();
     let states = report(&station, number).checks.into_iter().map(|check| check.state);
     assert_eq!(Vec::from_iter(states), [CheckState::Pending, CheckState::Failed]);
+}
+
+#[test]
+fn a_query_that_is_too_heavy_is_halved() {
+    use Overload::{BadGateway, GatewayTimeout, NoData, PartialData};
+    let (station, github) = with_github(Station::new());
+    let numbers: Vec<_> = (0..12).map(|n| github.open_from_fork(&format!("b{n}"))).collect();
+    let all = ask(&station, &numbers).unwrap();
+    assert_eq!(all.len(), 12);
+    for how in [BadGateway, GatewayTimeout, NoData, PartialData] {
+        github.overload_beyond(4, how);
+        let before = github.requests();
+        assert_eq!(ask(&station, &numbers).unwrap(), all, "{how:?}");
+        // Twelve and six are too many, and then it stays at three.
+        assert_eq!(github.requests() - before, 2 + 4, "{how:?}");
+
+        github.overload_beyond(0, how);
+        let before = github.requests();
+        assert_eq!(ask(&station, &numbers).unwrap_err().code, Code::ForgeFailed, "{how:?}");
+        assert_eq!(github.requests() - before, [12, 6, 3, 2, 1].len(), "{how:?}");
+    }
+}
+
+#[test]
+fn doctor_checks_the_version_of_gh() {
+    let (station, _github) = with_github(Station::new().agent("true"));
+    assert!(station.ok("grid doctor").stdout.contains("through gh 2."));
+    let station = station.script("../bin/gh", "echo 'gh version 2.4.0+dfsg1 (2022-03-23)'");
+    assert!(station.sh("grid doctor").exits(1).stdout.contains("gh 2.4.0 is too old"));
 }

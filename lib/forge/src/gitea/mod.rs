@@ -1,4 +1,4 @@
-//! Gitea, through its API.
+//! Gitea, through its API. Forgejo has the same one.
 
 mod api;
 mod checks;
@@ -10,18 +10,27 @@ mod site;
 mod writers;
 
 use anyhow::{Result, bail};
-use grid_model::Code;
 use grid_model::pr::{Pr, PrState, Report};
+use grid_model::{Code, ProgramVersion};
+use serde::Deserialize;
 use serde_json::json;
 
 pub(crate) use self::client::Gitea;
 use self::pulls::Pull;
 use self::writers::Writers;
-use crate::interface::{Forge, Found, Proposal, truncate_chars};
+use crate::interface::{Forge, Found, Proposal, supported_version, truncate_chars};
+
+const OLDEST_GITEA: ProgramVersion = ProgramVersion(1, 22, 0);
+const OLDEST_FORGEJO: ProgramVersion = ProgramVersion(7, 0, 0);
 
 const MAX_TITLE_CHARS: usize = 255;
 /// Gitea has no other way to make a draft.
 const DRAFT_PREFIX: &str = "WIP: ";
+
+#[derive(Deserialize)]
+struct ServerVersion {
+    version: String,
+}
 
 impl Forge for Gitea<'_> {
     fn check(&self) -> Result<String> {
@@ -34,6 +43,16 @@ impl Forge for Gitea<'_> {
             );
         }
         Ok(self.address())
+    }
+
+    fn check_version(&self) -> Result<Option<String>> {
+        let ServerVersion { version } = self.api.get("version")?;
+        // Forgejo adds the version of Gitea that it is like, as in `11.0.1+gitea-1.22.0`.
+        if version.contains("+gitea-") {
+            supported_version("Forgejo", &version, OLDEST_FORGEJO).map(Some)
+        } else {
+            supported_version("Gitea", &version, OLDEST_GITEA).map(Some)
+        }
     }
 
     fn find(&self, branch: &str) -> Result<Vec<Found>> {

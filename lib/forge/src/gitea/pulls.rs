@@ -1,7 +1,8 @@
 //! Finding pull requests on Gitea, whose lists cannot be narrowed to a branch or to numbers.
 
-use anyhow::{Result, bail};
-use grid_model::Code;
+use std::collections::HashMap;
+
+use anyhow::Result;
 use grid_model::pr::{Mergeable, Pr, PrState};
 use serde::Deserialize;
 
@@ -13,6 +14,8 @@ use crate::latest::last_of_each;
 
 /// How many ended pull requests are searched for a branch, most recently changed first.
 const MAX_ENDED_SEARCHED: usize = 200;
+/// For more ended pull requests than this, the refs of all pull requests are read in one request.
+const MAX_HEADS_ASKED_SINGLY: usize = 10;
 
 /// A pull request as Gitea describes it.
 #[derive(Deserialize)]
@@ -41,6 +44,8 @@ pub(super) struct PullBranch {
 
 #[derive(Deserialize)]
 struct GitRef {
+    #[serde(rename = "ref")]
+    name: String,
     object: GitObject,
 }
 
@@ -87,16 +92,22 @@ impl Pull {
     }
 }
 
+/// An item of a list. Forgejo gives `null` for a pull request that it cannot load.
+type Listed = Option<Pull>;
+
 impl Gitea<'_> {
     /// The pull requests from a branch of the repository itself.
     pub(super) fn pulls_from(&self, branch: &str) -> Result<Vec<Pull>> {
         // In this order, a pull request that ends between the two requests is not missed.
-        let mut pulls: Vec<Pull> = self.api.list(&self.api.repo_path("/pulls?state=open"))?;
+        let mut listed: Vec<Listed> = self.api.list(&self.api.repo_path("/pulls?state=open"))?;
         let ended = self.api.repo_path("/pulls?state=closed&sort=recentupdate");
-        pulls.extend(self.api.list_while::<Pull>(&ended, |seen| seen.len() < MAX_ENDED_SEARCHED)?);
+        listed
+            .extend(self.api.list_while::<Listed>(&ended, |seen| seen.len() < MAX_ENDED_SEARCHED)?);
         // Anyone can open a pull request from a fork's branch of the same name.
-        pulls.retain(|pull| pull.head.branch == branch && pull.head.repo_id == pull.base.repo_id);
-        Ok(last_of_each(pulls, |pull| pull.number))
+        let is_from_branch =
+            |pull: &Pull| pull.head.branch == branch && pull.head.repo_id == pull.base.repo_id;
+        let pulls = listed.into_iter().flatten().filter(is_from_branch);
+        self.with_final_heads(last_of_each(pulls, |pull| pull.number))
     }
 
     /// Those of these pull requests that exist.
@@ -104,44 +115,60 @@ impl Gitea<'_> {
         // The list is newest first. It is read for as long as more numbers may still come in it
         // than pages have been spent on it, and the rest are asked for one by one.
         let mut page = 0;
-        let may_save_requests = |seen: &[Pull]| {
+        let may_save_requests = |seen: &[Listed]| {
             page += 1;
-            let reached = seen.last().map_or(u64::MAX, |pull| pull.number);
+            let reached = seen.iter().flatten().next_back().map_or(u64::MAX, |pull| pull.number);
             missing_from(seen, numbers).iter().filter(|number| **number < reached).count() > page
         };
         let all = self.api.repo_path("/pulls?state=all");
-        let mut pulls = self.api.list_while(&all, may_save_requests)?;
-        for number in missing_from(&pulls, numbers) {
-            if let Some(pull) = self.pull(number)? {
-                pulls.push(pull);
-            }
+        let mut listed = self.api.list_while(&all, may_save_requests)?;
+        for number in missing_from(&listed, numbers) {
+            listed.push(self.pull(number)?);
         }
-        pulls.retain(|pull| numbers.contains(&pull.number));
-        Ok(pulls)
+        let pulls = listed.into_iter().flatten().filter(|pull| numbers.contains(&pull.number));
+        self.with_final_heads(pulls.collect())
     }
 
-    fn pull(&self, number: u64) -> Result<Option<Pull>> {
+    fn pull(&self, number: u64) -> Result<Listed> {
         let path = self.api.repo_path(format!("/pulls/{number}"));
-        let Some(mut pull) = none_on_status(&[404], self.api.get::<Pull>(&path))? else {
+        let Some(pull) = none_on_status(&[404], self.api.get(&path))? else {
             // A repository that is gone or hidden gives the same answer, and is an error.
             self.repository()?;
             return Ok(None);
         };
-        // Here, unlike in the list, the head follows the branch even after the pull request has
-        // ended, which would make later commits look merged.
-        if pull.state() != PrState::Open {
-            let path = self.api.repo_path(format!("/git/refs/pull/{number}/head"));
-            let Some(head) = self.api.get::<Vec<GitRef>>(&path)?.pop() else {
-                bail!(Code::ForgeFailed.error(format!("{} has no head", pull.html_url)));
-            };
-            pull.head.sha = head.object.sha;
+        Ok(pull)
+    }
+
+    /// Gives each ended pull request the head that it had at its end. The API's own `head` goes on
+    /// following the branch, which would make later commits look merged.
+    fn with_final_heads(&self, mut pulls: Vec<Pull>) -> Result<Vec<Pull>> {
+        let head_ref = |pull: &Pull| format!("refs/pull/{}/head", pull.number);
+        let ended: Vec<&mut Pull> =
+            pulls.iter_mut().filter(|pull| pull.state() != PrState::Open).collect();
+        let mut commits = HashMap::new();
+        if ended.len() > MAX_HEADS_ASKED_SINGLY {
+            commits = self.refs_starting_with("refs/pull")?;
+        } else {
+            for pull in &ended {
+                commits.extend(self.refs_starting_with(&head_ref(pull))?);
+            }
         }
-        Ok(Some(pull))
+        for pull in ended {
+            pull.head.sha = commits.get(&head_ref(pull)).cloned().unwrap_or_default();
+        }
+        Ok(pulls)
+    }
+
+    /// The commit of each such ref, by the ref's name.
+    fn refs_starting_with(&self, start: &str) -> Result<HashMap<String, String>> {
+        let path = self.api.repo_path(format!("/git/{start}"));
+        let refs: Vec<GitRef> = none_on_status(&[404], self.api.get(&path))?.unwrap_or_default();
+        Ok(refs.into_iter().map(|found| (found.name, found.object.sha)).collect())
     }
 }
 
 /// The numbers that none of the pull requests has.
-fn missing_from(pulls: &[Pull], numbers: &[u64]) -> Vec<u64> {
-    let is_missing = |number: &u64| pulls.iter().all(|pull| pull.number != *number);
+fn missing_from(listed: &[Listed], numbers: &[u64]) -> Vec<u64> {
+    let is_missing = |number: &u64| listed.iter().flatten().all(|pull| pull.number != *number);
     numbers.iter().copied().filter(is_missing).collect()
 }

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use ureq::http::HeaderMap;
 
+use super::overload::{QueryTooHeavy, was_too_heavy};
 use crate::rate_limit::{RateLimited, is_rate_limit};
 
 /// gh's exit status when it has no login.
@@ -142,6 +143,13 @@ impl Github<'_> {
             .output()?;
         let response = Response::parse(&output.stdout).unwrap_or_default();
         let mut answer: Value = serde_json::from_slice(response.body).unwrap_or_default();
+        if was_too_heavy(response.status, &answer) {
+            let failure = self.failure(&output);
+            if failure.is::<RateLimited>() {
+                return Err(failure);
+            }
+            return Err(anyhow::Error::new(QueryTooHeavy).context(Problem::of(&failure)));
+        }
         // gh fails on any error, though the rest of the answer is there.
         let has_only_harmless_errors =
             answer["errors"].as_array().is_none_or(|errors| errors.iter().all(is_harmless));

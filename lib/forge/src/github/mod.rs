@@ -2,18 +2,21 @@
 
 mod checks;
 mod gh;
+mod overload;
 mod query;
 mod report;
 
 use anyhow::{Result, bail};
-use grid_model::Code;
 use grid_model::pr::Pr;
+use grid_model::{Code, ProgramVersion};
 use serde::Deserialize;
 
 pub(crate) use self::gh::Github;
 use self::gh::RepositoryName;
 use self::report::pr_state;
-use crate::interface::{Forge, Found, Proposal, truncate_chars};
+use crate::interface::{Forge, Found, Proposal, supported_version, truncate_chars};
+
+const OLDEST_GH: ProgramVersion = ProgramVersion(2, 21, 0);
 
 const MAX_TITLE_CHARS: usize = 256;
 const MAX_BODY_CHARS: usize = 65_536;
@@ -76,6 +79,11 @@ impl Forge for Github<'_> {
             );
         }
         Ok(self.repository.clone())
+    }
+
+    fn check_version(&self) -> Result<Option<String>> {
+        let stated = self.run(self.gh(&["--version"]))?.text();
+        supported_version("gh", stated.lines().next().unwrap_or(""), OLDEST_GH).map(Some)
     }
 
     fn find(&self, branch: &str) -> Result<Vec<Found>> {

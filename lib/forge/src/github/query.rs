@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::gh::{Github, RepositoryName, unreadable_answer};
 
-/// How many pull requests one query asks for. Each asks for about 620 nodes, of the 500,000 that
+/// The most pull requests that one query asks for. Each asks for about 620 nodes, of the 500,000 that
 /// GitHub allows. The tighter limit is the ten seconds that GitHub gives to one query.
 pub(super) const PULLS_PER_QUERY: usize = 25;
 

@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::checks::CheckNode;
 use super::gh::Github;
+use super::overload::QueryTooHeavy;
 use super::query::{CHECKS, COMMENTS, PULLS_PER_QUERY, Page, REVIEWS, THREADS};
 use crate::latest::last_of_each;
 
@@ -125,9 +126,21 @@ impl Github<'_> {
         let numbers: Vec<i32> =
             numbers.iter().filter_map(|number| i32::try_from(*number).ok()).collect();
         let mut prs = Vec::new();
-        for batch in numbers.chunks(PULLS_PER_QUERY) {
-            for pull in self.query_pulls(batch)? {
-                prs.push(self.pr_with_report(pull)?);
+        let mut batch_size = PULLS_PER_QUERY;
+        let mut remaining = &numbers[..];
+        while !remaining.is_empty() {
+            let (batch, rest) = remaining.split_at(batch_size.min(remaining.len()));
+            match self.query_pulls(batch) {
+                Ok(pulls) => {
+                    for pull in pulls {
+                        prs.push(self.pr_with_report(pull)?);
+                    }
+                    remaining = rest;
+                }
+                Err(error) if error.is::<QueryTooHeavy>() && batch.len() > 1 => {
+                    batch_size = batch.len().div_ceil(2);
+                }
+                Err(error) => return Err(error),
             }
         }
         Ok(prs)

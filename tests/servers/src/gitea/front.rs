@@ -1,22 +1,27 @@
 //! A reverse proxy for one test. It serves Gitea under a sub-path, counts the requests to the API,
-//! and can refuse them, since Gitea leaves rate limits to such a proxy.
+//! and can refuse them, since Gitea leaves rate limits to such a proxy. It can also edit the API's
+//! answers, to play another server.
 
-use std::io::{self, BufReader, Write};
+use std::io::{self, BufReader, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::http::{Response, Server, read_head};
 
 const SUB_PATH: &str = "/code";
+
+/// Gets the path of a request from `/api/v1` on, and changes its answer.
+pub type Edit = Arc<dyn Fn(&str, &mut Value) + Send + Sync>;
 
 #[derive(Default)]
 pub struct State {
     pub requests: usize,
     /// The status and headers that every request to the API gets.
     pub refusal: Option<(u16, Vec<(&'static str, String)>)>,
+    pub edit: Option<Edit>,
 }
 
 pub struct Front {
@@ -55,6 +60,16 @@ fn relay(mut client: TcpStream, gitea: SocketAddr, state: &Mutex<State>) -> io::
         return io::copy(&mut incoming, &mut io::sink()).map(drop);
     }
     let mut server = TcpStream::connect(gitea)?;
+    let edit = state.lock().unwrap().edit.clone();
+    if let Some(edit) = edit
+        && method == "GET"
+        && let Some(path) = rest.strip_prefix("/api/v1")
+    {
+        // An answer to HTTP/1.0 comes in one piece.
+        write!(server, "GET {}", rest.replacen("HTTP/1.1", "HTTP/1.0", 1))?;
+        let path = path.split([' ', '?']).next().unwrap_or_default();
+        return edited(server, |body| edit(path, body))?.write(&client);
+    }
     let head = format!("{method} {}\r\nConnection: close\r\n\r\n", rest.trim_end());
     server.write_all(head.as_bytes())?;
     let mut outgoing = server.try_clone()?;
@@ -63,4 +78,18 @@ fn relay(mut client: TcpStream, gitea: SocketAddr, state: &Mutex<State>) -> io::
     });
     io::copy(&mut server, &mut client)?;
     client.shutdown(Shutdown::Write)
+}
+
+fn edited(mut server: TcpStream, edit: impl FnOnce(&mut Value)) -> io::Result<Response> {
+    let mut answer = String::new();
+    server.read_to_string(&mut answer)?;
+    let (head, body) = answer.split_once("\r\n\r\n").expect("an answer has a head");
+    let status = head.split(' ').nth(1).and_then(|status| status.parse().ok());
+    let mut body = serde_json::from_str(body).unwrap_or_default();
+    edit(&mut body);
+    let response = Response::json(status.expect("an answer has a status"), body);
+    match head.lines().find_map(|line| line.strip_prefix("X-Total-Count: ")) {
+        Some(total) => Ok(response.with("x-total-count", total)),
+        None => Ok(response),
+    }
 }

@@ -7,6 +7,7 @@ mod server;
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use serde_json::{Value, json};
@@ -84,6 +85,11 @@ impl Gitea {
     /// Answer each of those with this status and these headers, or with `None` serve them again.
     pub fn refuse(&self, refusal: Option<(u16, Vec<(&'static str, String)>)>) {
         self.front.state.lock().unwrap().refusal = refusal;
+    }
+
+    /// Change the answer to each GET at `url`. `edit` also gets its path, such as `/version`.
+    pub fn edit_answers(&self, edit: impl Fn(&str, &mut Value) + Send + Sync + 'static) {
+        self.front.state.lock().unwrap().edit = Some(Arc::new(edit));
     }
 
     /// Call the API as a user. A path that does not start with a slash is in the repository.

@@ -4,6 +4,7 @@ mod activity;
 mod api;
 mod branches;
 mod limit;
+mod overload;
 mod report;
 mod repository;
 
@@ -17,6 +18,7 @@ use serde_json::json;
 use crate::http::Server;
 pub use activity::CheckRun;
 pub use limit::Limit;
+pub use overload::Overload;
 use repository::Repository;
 pub use repository::{Pull, PullState};
 
@@ -118,6 +120,11 @@ impl GitHub {
     /// Refuse every request with this limit, or with `None` serve them again.
     pub fn set_limit(&self, limit: Option<Limit>) {
         self.repository().limit = limit;
+    }
+
+    /// Give up in this way on each query for more than `most` pull requests.
+    pub fn overload_beyond(&self, most: usize, how: Overload) {
+        self.repository().overload = Some((most, how));
     }
 
     fn repository(&self) -> MutexGuard<'_, Repository> {

@@ -37,6 +37,11 @@ pub fn pulls(repository: &mut Repository, query: &str) -> Answer {
         }
     }
     let data = json!({ "repository": found });
+    if let Some((most, overload)) = repository.overload
+        && parts.len() - 1 > most
+    {
+        return Err(overload.response(data));
+    }
     if errors.is_empty() {
         Ok(data)
     } else {

@@ -6,6 +6,7 @@ use super::OWNER;
 use super::activity::Activity;
 use super::branches::Branches;
 use super::limit::Limit;
+use super::overload::Overload;
 
 const MAX_TITLE: usize = 256;
 const MAX_BODY: usize = 65_536;
@@ -41,6 +42,8 @@ pub struct Repository {
     pub fail_after_next_create: bool,
     pub activity: Activity,
     pub limit: Option<Limit>,
+    /// The most pull requests that one query may ask for, and what happens to one that asks for more.
+    pub overload: Option<(usize, Overload)>,
     pub requests: usize,
     pulls: Vec<Pull>,
 }
@@ -54,6 +57,7 @@ impl Repository {
             fail_after_next_create: false,
             activity: Activity::default(),
             limit: None,
+            overload: None,
             requests: 0,
             pulls: Vec::new(),
         }
