@@ -2,6 +2,7 @@
 
 use crate::support::Station;
 
+mod bd_quirks;
 mod bd_shapes;
 mod builtin;
 mod contract;

@@ -16,7 +16,8 @@ const SESSION_KEY: &str = "grid_session";
 const NOT_WORK_MARKS: [&str; 3] = ["is_template", "pinned", "ephemeral"];
 
 impl Ledger<'_> {
-    /// The beads that this station could claim, the most urgent and then the oldest first.
+    /// The beads that this station could claim, the most urgent and then the oldest first. Their
+    /// [`prerequisites`](Self::prerequisites) may still hold some of them back.
     pub fn ready(&self) -> Result<Vec<Bead>> {
         let station = self.station.existing_id()?;
         let mut beads = self.store.unblocked()?;
@@ -110,7 +111,11 @@ impl Ledger<'_> {
     }
 
     fn is_blocked(&self, bead: &Bead) -> Result<bool> {
-        if !bead.0.contains_key("dependencies") {
+        if self.prerequisites(std::slice::from_ref(bead))?.blocker_of(bead).is_some() {
+            return Ok(true);
+        }
+        // Each store has rules of its own for these two kinds of edge.
+        if bead.depends_on("parent-child").chain(bead.depends_on("waits-for")).next().is_none() {
             return Ok(false);
         }
         Ok(self.store.unblocked()?.iter().all(|other| other.text("id") != bead.text("id")))

@@ -1,6 +1,6 @@
 //! Choosing the station's store, reading beads, and telling whose they are.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -98,20 +98,6 @@ impl<'a> Ledger<'a> {
         Ok(found)
     }
 
-    /// The parents of these beads, and theirs, by id.
-    pub fn ancestors(&self, beads: &[Bead]) -> Result<HashMap<String, Bead>> {
-        let mut found = HashMap::new();
-        let mut wanted = parents_of(beads);
-        while !wanted.is_empty() {
-            let ids: Vec<&str> = wanted.iter().map(String::as_str).collect();
-            let generation = self.store.get(&ids)?;
-            wanted = parents_of(&generation);
-            found.extend(generation.into_iter().map(|bead| (bead.text("id").to_owned(), bead)));
-            wanted.retain(|id| !found.contains_key(id));
-        }
-        Ok(found)
-    }
-
     pub fn export(&self, mut each: impl FnMut(Bead) -> Result<()>) -> Result<()> {
         self.store.export(&mut each)
     }
@@ -155,8 +141,4 @@ impl<'a> Ledger<'a> {
         };
         Ok(lock)
     }
-}
-
-fn parents_of(beads: &[Bead]) -> BTreeSet<String> {
-    beads.iter().flat_map(|bead| bead.depends_on("parent-child")).map(String::from).collect()
 }

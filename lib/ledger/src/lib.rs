@@ -15,6 +15,7 @@ mod edit;
 mod gate;
 mod held;
 mod ledger;
+mod prerequisites;
 mod session;
 mod session_metadata;
 mod state;
@@ -23,5 +24,6 @@ mod validate;
 
 pub use change::{Change, Draft};
 pub use ledger::Ledger;
+pub use prerequisites::{Blocker, Prerequisites};
 pub use session::CloseCause;
 pub use state::Transition;

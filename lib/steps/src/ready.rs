@@ -1,11 +1,11 @@
 //! The beads that can start: ready in the ledger, and with their prerequisites' changes in the base.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::time::Instant;
 
 use anyhow::Result;
 use grid_git::Repo;
-use grid_ledger::Ledger;
+use grid_ledger::{Blocker, Ledger};
 use grid_lifecycle::BeadRecord;
 use grid_model::report::{LandOutcome, Pr, PrState};
 use grid_model::{Bead, BeadId, Problem};
@@ -22,7 +22,8 @@ pub struct ReadyBead {
 #[derive(Clone)]
 pub enum Readiness {
     Ready,
-    /// The ledger has a prerequisite closed, but its change is not in the base. This says which.
+    /// A prerequisite is not in the ledger, or is closed though its change is not in the base. This
+    /// says which.
     Waits(String),
     Unknown(Problem),
 }
@@ -32,36 +33,37 @@ pub fn ready(station: &Station) -> Result<impl Iterator<Item = ReadyBead>> {
     let began = Instant::now();
     let ledger = Ledger::of(station);
     let beads = ledger.ready()?;
-    let ancestors = ledger.ancestors(&beads)?;
+    let prerequisites = ledger.prerequisites(&beads)?;
     let mut judged = HashMap::new();
-    Ok(beads.into_iter().map(move |bead| {
-        for id in prerequisites(&bead, &ancestors) {
-            let readiness = judged.entry(id).or_insert_with_key(|id| {
-                readiness_after(station, id, began)
-                    .unwrap_or_else(|error| Readiness::Unknown(Problem::of(&error)))
-            });
-            if !matches!(readiness, Readiness::Ready) {
-                return ReadyBead { bead, readiness: readiness.clone() };
+    Ok(beads.into_iter().filter_map(move |bead| {
+        let readiness = match prerequisites.blocker_of(&bead) {
+            Some(Blocker::Unfinished(_)) => return None,
+            Some(Blocker::Missing(id)) => {
+                Readiness::Waits(format!("it comes after {id}, which is not in the ledger"))
             }
-        }
-        ReadyBead { bead, readiness: Readiness::Ready }
+            None => readiness_after_all(station, prerequisites.of(&bead), began, &mut judged),
+        };
+        Some(ReadyBead { bead, readiness })
     }))
 }
 
-/// A bead also waits for all that its parents wait for.
-fn prerequisites(bead: &Bead, ancestors: &HashMap<String, Bead>) -> Vec<BeadId> {
-    let mut family = vec![bead];
-    let mut seen = HashSet::new();
-    let mut found = Vec::new();
-    while let Some(member) = family.pop() {
-        found.extend(member.prerequisites().filter_map(|id| id.parse::<BeadId>().ok()));
-        for parent in member.depends_on("parent-child") {
-            if seen.insert(parent) {
-                family.extend(ancestors.get(parent));
-            }
+/// What a bead's closed prerequisites mean for it. `judged` has those that were looked at before.
+fn readiness_after_all<'a>(
+    station: &Station,
+    prerequisites: impl Iterator<Item = &'a str>,
+    began: Instant,
+    judged: &mut HashMap<BeadId, Readiness>,
+) -> Readiness {
+    for id in prerequisites.filter_map(|id| id.parse().ok()) {
+        let readiness = judged.entry(id).or_insert_with_key(|id| {
+            readiness_after(station, id, began)
+                .unwrap_or_else(|error| Readiness::Unknown(Problem::of(&error)))
+        });
+        if !matches!(readiness, Readiness::Ready) {
+            return readiness.clone();
         }
     }
-    found
+    Readiness::Ready
 }
 
 /// What a closed prerequisite means for the beads that come after it.
