@@ -3,9 +3,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use grid_cli::{Handling, Jobs, Tool};
-use grid_model::BeadId;
+use grid_model::{BeadId, Job, Problem};
 use grid_records::{attempt_of, job_for, set_attempt};
-use grid_runtime::{Attempt, Halt, Liveness, StartRequest};
+use grid_runtime::{Attempt, Halt, Liveness, StartRequest, UnrecordedAgent};
 use grid_station::Station;
 use grid_steps::Preflight;
 
@@ -105,14 +105,41 @@ fn launch(tool: &Tool, station: &Station, start: Start, waits: bool) -> Result<(
 }
 
 fn stop(tool: &Tool, station: &Station, selection: Selection) -> Result<()> {
-    // The beads that wait for a restart would be running a moment later.
-    let restarting =
-        if selection.all { grid_steps::awaiting_restart(station)? } else { Vec::new() };
-    let jobs = select(tool, station, selection, restarting)?;
-    let stopped =
-        on_each_attempt(station, jobs, |attempt| attempt.stop(station, &Halt::Stop).map(drop));
+    let mut ids = Vec::new();
+    if selection.all {
+        // The beads that wait for a restart would be running a moment later.
+        ids = grid_steps::awaiting_restart(station)?;
+        match with_unrecorded_agent(station) {
+            Ok(beads) => ids.extend(beads),
+            Err(error) => tool.complain("", &Problem::of(&error)),
+        }
+    }
+    let jobs = select(tool, station, selection, ids)?;
+    let stopped = jobs.each(ALL_AT_ONCE, |job| stop_agent(station, job));
     grid_steps::wake_dispatcher(station);
     stopped
+}
+
+fn stop_agent(station: &Station, job: &mut Job) -> Result<()> {
+    let attempt = match attempt_of(station, job) {
+        Ok(attempt) => attempt,
+        Err(error) => {
+            let place = station.place(&job.bead()?)?;
+            let Some(agent) = UnrecordedAgent::at(station, &place)? else { return Err(error) };
+            job.set(&agent.stop(station)?);
+            return Ok(());
+        }
+    };
+    attempt.stop(station, &Halt::Stop)?;
+    set_attempt(job, &attempt)
+}
+
+/// The beads whose agent runs though its session's files are gone. One of which that cannot be
+/// told is among them, so that it fails by name.
+fn with_unrecorded_agent(station: &Station) -> Result<Vec<BeadId>> {
+    let mut places = station.places()?;
+    places.retain(|place| !matches!(UnrecordedAgent::at(station, place), Ok(None)));
+    Ok(places.into_iter().map(|place| place.bead).collect())
 }
 
 /// Acts on the attempt of each job, and prints the job with that attempt as it is afterwards.

@@ -10,6 +10,7 @@ on_each_provider!(
     run_gives_the_true_exit,
     a_started_session_can_be_watched_to_its_end,
     stop_leaves_no_survivor,
+    an_agent_can_be_stopped_after_the_station_is_deleted,
     a_long_lived_session_takes_text_and_interrupts,
     input_that_cannot_be_taken_is_refused_by_its_cause,
     a_killed_supervisor_is_told_as_a_death,
@@ -185,4 +186,23 @@ fn a_program_that_cannot_run_is_no_attempt(provider: &str) {
     }
     assert_eq!(station.ok("grid-spawn list").stdout, "");
     assert_eq!(station.ok("grid-spawn run app-1").job()["session"]["epoch"], 1);
+}
+
+fn an_agent_can_be_stopped_after_the_station_is_deleted(provider: &str) {
+    let station = station(provider, r#"echo $$ >"$HOME/$GRID_BEAD_ID"; exec sleep 600"#);
+    station.ok("grid-spawn start app-1 app-2");
+    let [first, second] = ["app-1", "app-2"].map(|id| station.await_line(id));
+    // A supervisor may be writing there.
+    eventually("the station to go", || station.sh("rm -r .git/grid").status == 0);
+
+    // Another station in the same repository leaves them alone.
+    assert_eq!(station.ok("grid-spawn stop --all --home ~/other").stdout, "");
+    station.sh("grid-spawn stop app-1 --home ~/other").fails(1, "no_session");
+
+    assert_eq!(station.ok("grid-spawn stop app-1").job()["exit"]["outcome"], "cancelled");
+    assert!(!is_alive(&first) && is_alive(&second));
+    assert_eq!(station.ok("grid-spawn stop --all").ids(), ["app-2"]);
+    assert!(!is_alive(&second));
+    assert_eq!(station.ok("grid-spawn stop --all").stdout, "");
+    station.ok("grid-spawn run app-1 -- true");
 }

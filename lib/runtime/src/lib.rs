@@ -30,7 +30,9 @@ mod supervisor;
 mod verdict;
 
 pub use attempt::{Attempt, BatchJobState, Halt, Progress, provisioned, session_started};
-pub use client::{AttemptEvent, ObserveOptions, PendingRequest, Probe, Reply, Tail};
+pub use client::{
+    AttemptEvent, ObserveOptions, PendingRequest, Probe, Reply, Tail, UnrecordedAgent,
+};
 pub use grid_model::report::{Liveness, Mode, Parent};
 pub use keeper::run_keeper;
 pub use launch::{

@@ -103,12 +103,15 @@ pub struct Mark {
     /// The attempt's folder, if the attempt is a batch job. Its processes are then on another host.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub job: Option<PathBuf>,
+    /// Slurm's name for that job, by which it can be cancelled even if the folder is gone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job_name: Option<String>,
 }
 
 impl Mark {
     /// The mark of processes on this host.
     pub fn local(token: String, agent: Option<Identity>) -> Self {
-        Self { token, agent, job: None }
+        Self { token, agent, job: None, job_name: None }
     }
 
     /// The mark that a lock's last holder left as its note.

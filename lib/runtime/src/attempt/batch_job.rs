@@ -34,7 +34,7 @@ pub(crate) const SLURM_LOG: &str = "slurm.log";
 const POLL: Duration = Duration::from_millis(200);
 /// How long Slurm may take to end a job. It waits half a minute between SIGTERM and SIGKILL, unless
 /// the site has changed that.
-const KILL_TIMEOUT: Duration = Duration::from_secs(300);
+pub(crate) const KILL_TIMEOUT: Duration = Duration::from_secs(300);
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Submission {

@@ -6,9 +6,11 @@ mod output;
 mod probe;
 mod request;
 mod stop;
+mod unrecorded;
 
 pub use self::events::AttemptEvent;
 pub use self::observe::ObserveOptions;
 pub use self::output::Tail;
 pub use self::probe::Probe;
 pub use self::request::{PendingRequest, Reply};
+pub use self::unrecorded::UnrecordedAgent;

@@ -20,7 +20,7 @@ use crate::locks::take_session_lock;
 /// How long past its grace a supervisor may take over a request to stop before it counts as hung.
 const REQUEST_MARGIN: Duration = Duration::from_secs(15);
 /// How long past its grace a supervisor may take over SIGTERM before it is killed.
-const SIGNAL_MARGIN: Duration = Duration::from_secs(5);
+pub(super) const SIGNAL_MARGIN: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(50);
 
 impl Attempt {

@@ -91,7 +91,8 @@ fn reserve(attempt: &Attempt, staging: &Path, env: &Env) -> Result<Submission> {
     };
     store::write(&staging.join(SUBMISSION), &submission)?;
     store::write_bytes(&staging.join(SCRIPT_FILE), SCRIPT.as_bytes())?;
-    held.mark(&Mark { token, agent: None, job: Some(attempt.dir.clone()) })?;
+    let job_name = BatchJob::of(attempt).map(BatchJob::name);
+    held.mark(&Mark { token, agent: None, job: Some(attempt.dir.clone()), job_name })?;
     fs::rename(staging, &attempt.dir).context("cannot name the attempt's folder")?;
     // The job outlives a power cut on this host, and so must all that says that it may exist.
     held.sync()?;
