@@ -39,6 +39,9 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
                 None => ids.push(bead),
             }
         }
+        if !args.dry_run {
+            grid_steps::release_merged_commits(station);
+        }
         tool.jobs_named(station, ids)
     } else {
         tool.jobs(station, args.targets.ids)?

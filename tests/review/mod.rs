@@ -2,6 +2,7 @@
 
 mod budgets;
 mod gates;
+mod lasting_verdicts;
 mod merges;
 mod notify;
 mod pauses;

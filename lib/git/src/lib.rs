@@ -13,6 +13,7 @@ mod files;
 mod fork;
 mod generated_files;
 mod index;
+mod kept_commits;
 mod land;
 mod marker;
 mod merged;

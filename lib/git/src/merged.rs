@@ -10,6 +10,7 @@ use grid_station::Place;
 
 use crate::call::{nul_fields, path_of};
 use crate::repo::{Repo, branch_ref, tree_revision};
+use crate::upstream::Base;
 
 /// How many of the base's latest commits are searched for the one that took a branch's change.
 const MAX_BASE_COMMITS: usize = 2000;
@@ -199,20 +200,21 @@ impl Repo<'_> {
         };
         let tips = self.tips([branch_ref(&place.branch), base.tracking_ref_of(&place.branch)])?;
         let mut heads: HashSet<_> = tips.into_values().map(|tip| tip.sha).collect();
-        // A commit that git has pruned since had no ref left, so nothing can be merged from it.
-        if let Some(landed) = landed
-            && let Some(commit) = self.commit_of(landed)?
-        {
-            heads.insert(commit);
-        }
+        heads.extend(landed.map(String::from));
         for head in heads {
-            if !self.is_merged(&head, &self.base_tip(&base)?)?
+            if !self.proves_merge(&head, &base)?
                 && !self.was_merged_by_forge(&head, &place.branch, merged_heads)
             {
                 return Ok(true);
             }
         }
         Ok(false)
+    }
+
+    /// Whether the base, as it was last fetched, has had the change up to `head`. A commit that
+    /// git lacks proves nothing.
+    pub fn proves_merge(&self, head: &str, base: &Base) -> Result<bool> {
+        Ok(self.commit_of(head)?.is_some() && self.is_merged(head, &self.base_tip(base)?)?)
     }
 
     /// Whether the forge has merged a pull request from `branch` that contained `tip`.
@@ -222,6 +224,23 @@ impl Repo<'_> {
         branch: &str,
         merged_heads: MergedHeads,
     ) -> bool {
-        merged_heads(self, branch).iter().any(|head| self.is_ancestor(tip, head).unwrap_or(false))
+        merged_heads(self, branch).iter().any(|head| self.is_part_of_proposal(tip, head))
+    }
+
+    /// Whether `commit` is, or leads up to, the `head` that a forge names for a pull request.
+    pub fn is_part_of_proposal(&self, commit: &str, head: &str) -> bool {
+        // A forge keeps the head when its branch is gone. This repository may have pruned it.
+        commit == head
+            || self.fetch_if_missing(head).is_ok()
+                && self.is_ancestor(commit, head).unwrap_or(false)
+    }
+
+    fn fetch_if_missing(&self, commit: &str) -> Result<()> {
+        // Any other text would be read as a refspec.
+        let is_id = !commit.is_empty() && commit.bytes().all(|byte| byte.is_ascii_hexdigit());
+        if is_id && self.commit_of(commit)?.is_none() {
+            self.run_locked(self.fetch_command().args([self.remote()?, commit]), &self.lock()?)?;
+        }
+        Ok(())
     }
 }

@@ -14,7 +14,7 @@ use crate::upstream::Base;
 
 /// The remote's base and branches at one moment.
 pub struct RemoteSnapshot {
-    base: Base,
+    pub base: Base,
     /// The commit of each branch, by full ref name.
     heads: HashMap<String, String>,
 }
@@ -25,7 +25,7 @@ impl RemoteSnapshot {
     pub fn state_of(&self, branch: &str) -> String {
         let base_tip = self.tip_of(&self.base.branch).unwrap_or("gone");
         let branch_tip = self.tip_of(branch).unwrap_or("gone");
-        format!("{base_tip} {branch_tip}")
+        format!("{} {base_tip} {branch_tip}", self.base.branch)
     }
 
     fn tip_of(&self, branch: &str) -> Option<&str> {

@@ -39,6 +39,11 @@ pub enum BeadEvent {
     },
     /// All processes of an attempt have been seen to end.
     AttemptAwaited(AttemptStamp),
+    /// A landing is about to push this commit.
+    PushBegun {
+        session: BeadId,
+        head: String,
+    },
     /// A landing came this far, whether or not it succeeded.
     Landed {
         attempt: AttemptStamp,
@@ -86,6 +91,8 @@ pub enum BeadEvent {
     },
     /// A person said that the change is in the base.
     MergedByHand,
+    /// git proved that the change up to this landed commit is in the base.
+    MergeProven(String),
 }
 
 /// The record as it is after the event.
@@ -102,6 +109,7 @@ pub fn apply(mut record: BeadRecord, event: BeadEvent) -> BeadRecord {
             record.follow_latest_attempt(&session, epoch, is_by_hand);
         }
         BeadEvent::AttemptAwaited(attempt) => record.note_awaited(&attempt),
+        BeadEvent::PushBegun { session, head } => record.note_offer(&session, head),
         BeadEvent::Landed { attempt, land, pr } => record.note_landing(&attempt, land, pr),
         BeadEvent::Reaped { attempt, reap } => record.note_reap(&attempt, reap),
         BeadEvent::PullRequestRead { pushed_head, pr } => {
@@ -140,6 +148,7 @@ pub fn apply(mut record: BeadRecord, event: BeadEvent) -> BeadRecord {
             }
         }
         BeadEvent::MergedByHand => record.is_merged_by_hand = true,
+        BeadEvent::MergeProven(head) => record.proven_head = Some(head),
     }
     record
 }
@@ -246,6 +255,12 @@ impl BeadRecord {
         }
     }
 
+    fn note_offer(&mut self, session: &BeadId, head: String) {
+        if let Some(claim) = self.claim_mut(session) {
+            claim.offered_head = Some(head);
+        }
+    }
+
     fn note_landing(&mut self, attempt: &AttemptStamp, land: Land, pr: Option<Pr>) {
         if *attempt != self.stamp() {
             return;
@@ -263,8 +278,7 @@ impl BeadRecord {
     }
 
     fn note_pull_request(&mut self, pr: Pr) {
-        let was_merged = self.pr.as_ref().is_some_and(|known| known.state == PrState::Merged);
-        if pr.state == PrState::Merged && !was_merged {
+        if pr.state == PrState::Merged && !self.is_pull_request_merged() {
             // Someone may have made the worktree again during the review.
             self.forget_reap();
         }

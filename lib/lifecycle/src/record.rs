@@ -28,6 +28,8 @@ pub struct BeadRecord {
     pub failures: BTreeMap<Step, Failure>,
     /// Whether a person has said that the change is in the base, where git cannot prove it.
     pub is_merged_by_hand: bool,
+    /// The landed commit that git has proven to be in the base. git may have pruned it since.
+    pub proven_head: Option<String>,
     pub claim: Option<Claim>,
     /// How the last claim ended, until there is another.
     pub claim_end: Option<ClaimEnd>,
@@ -49,6 +51,9 @@ pub struct Claim {
     pub edits: ScriptEdits,
     /// The latest attempt that has been waited for, which leaves its worktree fit for the next step.
     pub awaited_epoch: u32,
+    /// The commit that a landing last set out to push. Once it is merged, git alone cannot tell it
+    /// from a branch that never had a change.
+    pub offered_head: Option<String>,
     pub decisions: Decisions,
     pub gate: Option<Gate>,
     /// What the session bead was last told.
@@ -110,6 +115,7 @@ impl Claim {
             is_confirmed: false,
             edits: ScriptEdits::default(),
             awaited_epoch: 0,
+            offered_head: None,
             decisions: Decisions::default(),
             gate: None,
             published: None,
@@ -151,6 +157,7 @@ impl BeadRecord {
             reap: None,
             failures: BTreeMap::new(),
             is_merged_by_hand: false,
+            proven_head: None,
             claim: None,
             claim_end: None,
         }
@@ -211,6 +218,16 @@ impl BeadRecord {
             Some(Land { pushed: true, head: Some(head), .. }) => Some(head),
             _ => self.claim.as_ref()?.decisions.proposed_head.as_deref(),
         }
+    }
+
+    /// The commit that was landed, unless git has proven its merge.
+    pub fn unproven_head(&self) -> Option<&str> {
+        let land = self.land.as_ref().filter(|land| land.outcome == LandOutcome::Landed)?;
+        if land.head == self.proven_head { None } else { land.head.as_deref() }
+    }
+
+    pub fn is_pull_request_merged(&self) -> bool {
+        self.pr.as_ref().is_some_and(|pr| pr.state == PrState::Merged)
     }
 
     /// Whether the bead is claimed, and news of its pull request could change what happens to it.

@@ -8,7 +8,7 @@ use anyhow::Result;
 use grid_forge::Forge;
 use grid_git::{ProposedBranch, RemoteSnapshot, Repo};
 use grid_lifecycle::{BeadEvent, BeadRecord, Step};
-use grid_model::pr::{CheckState, Mergeable};
+use grid_model::pr::{CheckState, Mergeable, Report};
 use grid_model::report::{Land, Pr, PrState};
 use grid_model::{BeadId, Code, Job, Problem, Versioned};
 use grid_station::{Place, Station};
@@ -123,6 +123,22 @@ impl Query {
         station.home.join(format!("cache/pr/{}.json", self.record.id))
     }
 
+    /// git's answer, where it need not be worked out again. A merge is final, as it is on a forge.
+    fn known_answer(&self, station: &Station, remote: &RemoteSnapshot) -> Option<Pr> {
+        if self.record.is_pull_request_merged() {
+            return self.record.pr.clone();
+        }
+        if let Some(head) = &self.record.proven_head
+            && self.pushed_head.as_ref() == Some(head)
+        {
+            let base = remote.base.branch.clone();
+            let report = Report { head: head.clone(), base, ..Report::default() };
+            return Some(Pr { state: PrState::Merged, report: Some(report), ..Pr::default() });
+        }
+        let cached = store::read_cache::<CachedAnswer>(&self.cache_path(station))?;
+        if cached.commits == self.commits(remote) { Some(cached.pr) } else { None }
+    }
+
     /// All that git's answer depends on.
     fn commits(&self, remote: &RemoteSnapshot) -> String {
         let pushed_head = self.pushed_head.as_deref().unwrap_or("");
@@ -180,17 +196,23 @@ fn ask_forge(repo: &Repo, forge: &dyn Forge, queries: &[Query]) -> Result<Vec<Op
 
 fn ask_git(station: &Station, repo: &Repo, queries: &[Query]) -> Result<Vec<Option<Pr>>> {
     let remote = repo.remote_now()?;
-    let mut answers = Vec::new();
-    for query in queries {
-        let cached = store::read_cache::<CachedAnswer>(&query.cache_path(station));
-        answers.push(cached.filter(|it| it.commits == query.commits(&remote)).map(|it| it.pr));
-    }
+    let mut answers: Vec<_> =
+        queries.iter().map(|query| query.known_answer(station, &remote)).collect();
     let uncached: Vec<usize> = (0..queries.len()).filter(|nth| answers[*nth].is_none()).collect();
     if uncached.is_empty() {
         return Ok(answers);
     }
     let branches: Vec<_> = uncached.iter().map(|nth| queries[*nth].proposed_branch()).collect();
-    for (nth, pr) in uncached.into_iter().zip(repo.proposals(&remote, &branches)?) {
+    let proposals = repo.proposals(&remote, &branches)?;
+    // Someone may have pushed to a branch, and its merge is then proven from their commit.
+    let mut open_heads = Vec::new();
+    for (nth, pr) in uncached.iter().zip(&proposals) {
+        if let Some(Pr { state: PrState::Open, report: Some(report), .. }) = pr {
+            open_heads.push((&queries[*nth].record.id, report.head.as_str()));
+        }
+    }
+    repo.keep_commits(&open_heads)?;
+    for (nth, pr) in uncached.into_iter().zip(proposals) {
         if let Some(pr) = pr.clone() {
             let cached = CachedAnswer { commits: queries[nth].commits(&remote), pr };
             let _ = store::write_cache(&queries[nth].cache_path(station), &cached);

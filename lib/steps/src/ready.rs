@@ -7,11 +7,10 @@ use anyhow::Result;
 use grid_git::Repo;
 use grid_ledger::{Blocker, Ledger};
 use grid_lifecycle::BeadRecord;
-use grid_model::report::{LandOutcome, Pr, PrState};
 use grid_model::{Bead, BeadId, Problem};
 use grid_station::Station;
 
-use crate::merges::merged_heads;
+use crate::merges::{is_merged_into, merged_heads};
 
 /// A bead that the ledger has ready.
 pub struct ReadyBead {
@@ -101,12 +100,8 @@ fn has_unmerged_work(station: &Station, record: &BeadRecord, began: Instant) -> 
         return Ok(false);
     }
     // What a person merged may have replaced the commit that landed.
-    if let Some(Pr { state: PrState::Merged, report: Some(report), .. }) = &record.pr
-        && repo.fetch(began.elapsed())?.branch == report.base
-    {
+    if record.is_pull_request_merged() && is_merged_into(record, &repo.fetch(began.elapsed())?) {
         return Ok(false);
     }
-    let landed = record.land.as_ref().filter(|land| land.outcome == LandOutcome::Landed);
-    let head = landed.and_then(|land| land.head.as_deref());
-    repo.has_unmerged_work(&place, head, began.elapsed(), &merged_heads(station))
+    repo.has_unmerged_work(&place, record.unproven_head(), began.elapsed(), &merged_heads(station))
 }

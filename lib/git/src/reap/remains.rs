@@ -68,7 +68,7 @@ impl Repo<'_> {
     fn unique_in_vanished(&self, git_dir: &Path, place: &Place) -> Result<SalvageContents> {
         let ref_tips: HashSet<String> = self
             .git()
-            .subcommand("rev-list --no-walk --branches --remotes --tags --glob=refs/grid")
+            .subcommand("rev-list --no-walk --branches --remotes --tags --glob=refs/grid/salvage")
             .lines()?;
         let visited = self.visited_commits(git_dir, &place.branch)?;
         let orphans = history::not_reachable_from(self.git(), &visited, &ref_tips)?;

@@ -10,6 +10,7 @@ use grid_trajectory::About;
 use super::gates::GateClosing;
 use super::locked::{LockedRecord, write_ledger};
 use super::session::update_session;
+use crate::merges::{release_all_commits, release_unneeded_commits};
 
 pub fn create(station: &Station, id: &BeadId, draft: Draft) -> Result<Bead> {
     write_ledger(station, "create", &About::bead(id), "", || Ledger::of(station).create(id, draft))
@@ -71,6 +72,9 @@ pub fn close(station: &Station, job: &mut Job, reason: &str, cause: CloseCause) 
     } else {
         locked.close(reason, cause)?
     };
+    if locked.record.claim.is_none() && locked.record.land.is_some() && !is_by_its_agent {
+        let _ = release_unneeded_commits(station, &id);
+    }
     job.set(&closed);
     forget_failure_to_begin(&locked)?;
     drop(locked);
@@ -87,6 +91,9 @@ pub fn delete(station: &Station, job: &mut Job) -> Result<()> {
     job.set(&write_ledger(station, "delete", &About::bead(&id), "", || locked.ledger.delete(&id))?);
     if let Some(claim) = &locked.record.claim {
         locked.end_claim(&claim.session, EndCause::Lost, "its bead was deleted", None)?;
+    }
+    if locked.record.land.is_some() {
+        let _ = release_all_commits(station, &locked.record);
     }
     forget_failure_to_begin(&locked)
 }

@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::closure::note_closed;
 use super::gates::{GateClosing, close_gates};
+use crate::merges::release_unneeded_commits;
 
 /// The ledger with a bead and its session locked, and the bead's record as it is under that lock.
 /// A claim is made, decided about and ended only here.
@@ -121,6 +122,11 @@ impl<'a> LockedRecord<'a> {
         bead: Option<&Bead>,
     ) -> Result<()> {
         note_closed(self.station, self.id(), session, reason)?;
+        if self.record.claim.as_ref().is_some_and(Claim::has_attempt) || self.record.land.is_some()
+        {
+            // Commits that stay do no harm, and `grid-reap --all` tries again.
+            let _ = release_unneeded_commits(self.station, self.id());
+        }
         let end = ClaimEnd { cause, reason: reason.into() };
         let mut events = vec![BeadEvent::ClaimEnded { session: session.clone(), end }];
         events.extend(bead.cloned().map(BeadEvent::BeadRead));

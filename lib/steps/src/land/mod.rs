@@ -18,9 +18,9 @@ use serde_json::json;
 
 use self::propose::{Proposals, Proposer};
 use self::texts::PullRequestText;
-use crate::notify;
 use crate::outcome::run_step;
 use crate::wakeup::wake_dispatcher;
+use crate::{merges, notify};
 
 /// Lands a job, or as much of it as is still to do, and adds `land` and `pr`.
 pub fn land(station: &Station, job: &mut Job) -> Result<()> {
@@ -80,7 +80,7 @@ impl LandingRun<'_> {
         let mut remote = self.commit(job)?;
         let head = self.land.head.clone().unwrap_or_default();
         let proposer = Proposer::new(self.station, self.repo, record, &self.about)?;
-        let mut proposals = proposer.look()?;
+        let mut proposals = proposer.look(&head)?;
         let current = proposals.current(&head);
         proposer.acknowledge(current.is_some());
         // What was known of an earlier commit is not true of this one.
@@ -98,11 +98,12 @@ impl LandingRun<'_> {
         self.ensure_pushable(&proposals, &remote)?;
         // Verifying takes long enough for people to act on a branch that they can see.
         if self.verify(&head)? == Verification::Passed && remote.is_published() {
-            proposals = proposer.look()?;
+            proposals = proposer.look(&head)?;
             remote = self.git.remote_branch(&head)?;
             self.land.pushed = remote.is_pushed;
             self.ensure_pushable(&proposals, &remote)?;
         }
+        merges::prepare_for_push(self.station, self.repo, record, &head)?;
         self.push(&head, &remote)?;
         if (remote.has_change || proposals.open().is_some())
             && let Some(pr) = proposer.propose(&proposals, &text, &remote.base.branch)?

@@ -51,7 +51,8 @@ impl<'a> Proposer<'a> {
         Ok(Self { station, repo, forge, record, branch: record.id.branch(), about: about.clone() })
     }
 
-    pub(super) fn look(&self) -> Result<Proposals> {
+    /// Finds what has been proposed so far. `head` is the commit that is being landed.
+    pub(super) fn look(&self, head: &str) -> Result<Proposals> {
         let mut proposals = Proposals { found: Vec::new(), ended: None };
         if let Some(forge) = &self.forge {
             proposals.found = forge.find(&self.branch)?;
@@ -60,7 +61,38 @@ impl<'a> Proposer<'a> {
             let own = self.own_pull_request(&proposals.found)?;
             proposals.ended = own.filter(|own| own.state != PrState::Open);
         }
+        if proposals.current(head).is_none()
+            && let Some(merged) = self.merge_of_earlier_push(&proposals.found, head)?
+        {
+            proposals.found.push(merged);
+        }
         Ok(proposals)
+    }
+
+    /// The merge of `head`, if an earlier landing set out to push it. That landing may have been
+    /// killed before it stored anything more, or opened a pull request.
+    fn merge_of_earlier_push(&self, found: &[Found], head: &str) -> Result<Option<Found>> {
+        let offered = self.record.claim.as_ref().and_then(|claim| claim.offered_head.as_deref());
+        if offered != Some(head) {
+            return Ok(None);
+        }
+        let candidates = found.iter().map(with_report).chain(self.proposal_in_git(head)?);
+        for pr in candidates {
+            // Someone may have added commits before they merged.
+            if let Pr { state: PrState::Merged, report: Some(report), .. } = &pr
+                && self.repo.is_part_of_proposal(head, &report.head)
+            {
+                let base = report.base.clone();
+                return Ok(Some(Found { pr, head: head.into(), base, labels: Vec::new() }));
+            }
+        }
+        Ok(None)
+    }
+
+    /// How the branch stands as git alone sees it, going by `last_seen` if it has been deleted.
+    fn proposal_in_git(&self, last_seen: &str) -> Result<Option<Pr>> {
+        let branch = ProposedBranch { name: &self.branch, last_seen: Some(last_seen) };
+        Ok(self.repo.proposals(&self.repo.remote_now()?, &[branch])?.pop().flatten())
     }
 
     /// How the work that the claim has in review stands. A rejection that it knows of is past.
@@ -71,15 +103,10 @@ impl<'a> Proposer<'a> {
             return Ok(None);
         }
         if self.forge.is_none() {
-            let branch = ProposedBranch { name: &self.branch, last_seen: Some(head) };
-            return Ok(self.repo.proposals(&self.repo.remote_now()?, &[branch])?.pop().flatten());
+            return self.proposal_in_git(head);
         }
         let number = self.record.pr.as_ref().and_then(|pr| pr.number);
-        let Some(own) = found.iter().find(|found| found.pr.number == number) else {
-            return Ok(None);
-        };
-        let report = Report { head: own.head.clone(), base: own.base.clone(), ..Report::default() };
-        Ok(Some(Pr { report: Some(report), ..own.pr.clone() }))
+        Ok(found.iter().find(|found| found.pr.number == number).map(with_report))
     }
 
     /// Settles what a killed landing left open in the trajectory.
@@ -113,6 +140,12 @@ impl<'a> Proposer<'a> {
         let trajectory = Trajectory::of(self.station);
         trajectory.effect(&effect, detail, || open(forge, &proposal), |pr| json!(pr)).map(Some)
     }
+}
+
+/// The pull request, with a report of only its head and its base.
+fn with_report(found: &Found) -> Pr {
+    let report = Report { head: found.head.clone(), base: found.base.clone(), ..Report::default() };
+    Pr { report: Some(report), ..found.pr.clone() }
 }
 
 fn open(forge: &dyn Forge, proposal: &Proposal) -> Result<Pr> {
