@@ -3,7 +3,7 @@
 use clap::Parser;
 use grid_cli::Targets;
 use grid_ledger::{Change, Draft, Transition};
-use grid_model::BeadId;
+use grid_model::{BeadId, bead_fields};
 
 /// Write to the ledger: bd, or the built-in one
 ///
@@ -67,7 +67,7 @@ pub(crate) enum Args {
     ///
     /// It decides what follows: a restart after a crash, a quarantine after too many, or a wait for
     /// a review. It acts on failed jobs too. A bead whose job failed before an agent started is released, and
-    /// one that its agent closed goes back to in progress.
+    /// one that its agent closed goes back to in progress. One that a person closed or blocked loses its agent.
     Session(Targets),
     /// List the open gates, or record a decision on each given gate or held bead
     Gate(Gate),
@@ -81,7 +81,9 @@ pub(crate) enum Args {
         #[command(flatten)]
         listing: grid_cli::Listing,
     },
-    /// Add or replace beads from bd's JSONL on stdin, and print those that are refused
+    /// Add or change beads from bd's JSONL on stdin, and print those that are refused
+    ///
+    /// A bead that exists keeps what its line does not mention, its claim, and any newer change.
     Import,
     /// Print every bead as bd's JSONL
     Export,
@@ -108,7 +110,7 @@ pub(crate) struct Create {
     #[arg(long, value_name = "BEAD", value_delimiter = ',')]
     after: Vec<BeadId>,
     /// Set the priority, from 0 (most urgent) to 4
-    #[arg(long, default_value_t = 2, value_parser = priority)]
+    #[arg(long, default_value_t = 2, value_parser = bead_fields::priority)]
     priority: u8,
     /// Set the type
     #[arg(long = "type", value_name = "TYPE", default_value = "task")]
@@ -140,14 +142,14 @@ pub(crate) struct Update {
     /// Set the notes
     #[arg(long, allow_hyphen_values = true)]
     notes: Option<String>,
-    /// Set the status
-    #[arg(long, value_parser = ["open", "in_progress", "blocked", "deferred"])]
+    /// Set the status: open, in_progress, blocked or deferred
+    #[arg(long, value_parser = status)]
     status: Option<String>,
     /// Set the assignee; an empty one removes it
     #[arg(long)]
     assignee: Option<String>,
     /// Set the priority, from 0 (most urgent) to 4
-    #[arg(long, value_parser = priority)]
+    #[arg(long, value_parser = bead_fields::priority)]
     priority: Option<u8>,
     /// Add a label
     #[arg(long, value_name = "LABEL")]
@@ -155,6 +157,9 @@ pub(crate) struct Update {
     /// Remove a label
     #[arg(long, value_name = "LABEL")]
     remove_label: Vec<String>,
+    /// Depend on this bead no longer
+    #[arg(long, value_name = "BEAD", value_delimiter = ',')]
+    remove_after: Vec<BeadId>,
     /// Set a key of the metadata
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
     metadata: Vec<(String, String)>,
@@ -190,12 +195,11 @@ pub(crate) struct Gate {
     pub(crate) listing: grid_cli::Listing,
 }
 
-fn priority(text: &str) -> Result<u8, &'static str> {
-    text.trim_start_matches(['P', 'p'])
-        .parse()
-        .ok()
-        .filter(|priority| *priority <= 4)
-        .ok_or("a priority is 0 to 4, or P0 to P4")
+fn status(text: &str) -> Result<String, &'static str> {
+    match bead_fields::status(text) {
+        status @ ("open" | "in_progress" | "blocked" | "deferred") => Ok(status.into()),
+        _ => Err("it is open, in_progress, blocked or deferred"),
+    }
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {
@@ -234,11 +238,14 @@ impl Update {
             remove_labels: self.remove_label.clone(),
             metadata: self.metadata.iter().cloned().collect(),
             unset_metadata: self.unset_metadata.clone(),
+            remove_dependencies: self.remove_after.clone(),
+            ..Change::default()
         }
     }
 
     pub(crate) fn expected(&self) -> Vec<(&str, &str)> {
-        let fields = [("status", &self.if_status), ("assignee", &self.if_assignee)];
-        fields.into_iter().filter_map(|(field, value)| Some((field, value.as_deref()?))).collect()
+        let status = self.if_status.as_deref().map(bead_fields::status);
+        let fields = [("status", status), ("assignee", self.if_assignee.as_deref())];
+        fields.into_iter().filter_map(|(field, value)| Some((field, value?))).collect()
     }
 }

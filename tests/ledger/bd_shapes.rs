@@ -142,10 +142,13 @@ fn notes_are_replaced_and_cleared_as_each_bd_wants() {
 }
 
 #[test]
-fn an_import_replaces_newer_beads_too() {
-    let station = with_bd("").env("FLAGS", "--allow-stale");
-    station.feed("grid-beadw import", bead().to_string()).exits(0);
-    assert!(calls(&station, "import")[0].ends_with(" --allow-stale"));
+fn an_import_writes_only_the_fields_that_differ_and_under_guards() {
+    let station = with_bd("").env("FLAGS", GUARDS);
+    let line = r#"{"id":"app-1","title":"T","design":"D","defer_until":"2999-01-01T00:00:00Z"}"#;
+    station.feed("grid-beadw import", line).exits(0);
+    let flags = "--design=D --defer=2999-01-01T00:00:00Z --status=open --if-status=open";
+    assert_eq!(calls(&station, "update"), [format!("app-1 {flags} --if-assignee=")]);
+    assert_eq!(calls(&station, "import"), [""; 0]);
 }
 
 #[test]

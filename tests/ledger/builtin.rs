@@ -12,7 +12,9 @@ fn fields_that_grid_does_not_use_survive_its_writes() {
         "revision": i64::MIN, "comments": [{ "text": "Hello" }], "metadata": { "n": 1.5 },
     });
     station.feed("grid-beadw import", bead.to_string()).exits(0);
-    assert_eq!(station.ok("grid-beadw export").job(), bead);
+    let mut exported = station.ok("grid-beadw export").job();
+    assert!(exported.as_object_mut().unwrap().remove("updated_at").is_some());
+    assert_eq!(exported, bead);
     station.ok("grid-beadw claim app-1 | grid-beadw release | grid-beadw update --notes N");
     let stored = station.stored("app-1");
     for (field, value) in bead.as_object().unwrap() {
@@ -59,4 +61,26 @@ fn a_damaged_file_is_no_empty_ledger() {
             assert_eq!(station.sh(command).exits(1).says("ledger.sqlite").stdout, "");
         }
     }
+}
+
+#[test]
+fn a_copy_from_before_a_change_does_not_undo_it_however_soon_that_came() {
+    let station = Station::new();
+    station.feed("grid-beadw import", r#"{"id":"app-1","title":"Old"}"#).exits(0);
+    station
+        .ok("grid-beadw export >~/copy; grid-beadw update app-1 --title New; grid-beadw import <~/copy")
+        .says("app-1: input line 1: it stays as it is");
+    assert_eq!(station.stored("app-1")["title"], "New");
+}
+
+#[test]
+fn a_stored_bead_that_cannot_be_understood_is_named_and_waits_until_it_is_mended() {
+    let station = Station::new().bead("app-1").bead("app-2");
+    let ledger = rusqlite::Connection::open(station.root.join(".git/grid/ledger.sqlite")).unwrap();
+    let damage = "UPDATE beads SET json = json_set(json, '$.priority', 'high') WHERE id = 'app-1'";
+    ledger.execute(damage, []).unwrap();
+    assert_eq!(station.ok("grid-ready").says(r#"app-1 waits: "priority""#).ids(), ["app-2"]);
+    station.sh("grid-beadw claim app-1").fails(3, "not_ready");
+    station.ok("grid-beadw update app-1 --priority P0");
+    assert_eq!(station.ok("grid-ready").ids(), ["app-1", "app-2"]);
 }

@@ -1,18 +1,15 @@
 //! The built-in ledger: whole beads as JSON in SQLite, so that no field is ever lost.
 
 use std::collections::HashSet;
-use std::fs::File;
-use std::io::{BufRead, BufReader};
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use grid_model::{Bead, Code, text};
+use grid_model::{Bead, BeadId, Code, text};
 use grid_station::database::{Database, Schema};
 use rusqlite::{Connection, Params};
-use serde_json::Value;
 
 use crate::change::Change;
-use crate::store::{ACTOR, OWN_TYPES, Store, closed, is_deferred, now};
+use crate::store::{ACTOR, OWN_TYPES, Store, closed, is_deferred};
 
 static SCHEMA: Schema = Schema {
     version: 1,
@@ -51,9 +48,18 @@ fn revise(db: &Connection, seen: &Bead, revision: impl FnOnce(&Bead) -> Bead) ->
                 .error(format!("{} changed while it was being written", seen.text("id")))
         );
     };
-    let mut bead = revision(&bead);
-    bead.set("updated_at", now());
-    put(db, &bead)
+    let mut revised = revision(&bead);
+    // An import can bring the time of the change with it.
+    if revised.text("updated_at") == bead.text("updated_at") {
+        revised.set("updated_at", now());
+    }
+    put(db, &revised)
+}
+
+/// Finer than bd's seconds. So beads made by one script start in the order of their making, and an
+/// import can tell every later change.
+fn now() -> String {
+    jiff::Timestamp::now().to_string()
 }
 
 fn scan(
@@ -163,8 +169,7 @@ impl Store for Builtin {
 
     fn create(&self, bead: &Bead) -> Result<()> {
         let mut bead = bead.clone();
-        // Finer than seconds, so that beads made by one script start in the order of their making.
-        bead.set("created_at", jiff::Timestamp::now().to_string());
+        bead.set("created_at", now());
         bead.set("created_by", ACTOR);
         bead.set("updated_at", now());
         self.database.write(|db| put(db, &bead))
@@ -184,26 +189,39 @@ impl Store for Builtin {
     }
 
     fn delete(&self, id: &str) -> Result<()> {
+        let remove_dependencies = vec![id.parse::<BeadId>()?];
+        let forget = Change { remove_dependencies, ..Change::default() };
         self.database.write(|db| {
             db.execute("DELETE FROM beads WHERE id = ?", [id])?;
             // The beads that depended on the deleted one must not wait for it any more.
-            for mut bead in select(db, "WHERE instr(json, ?)", [id])? {
-                if let Some(Value::Array(edges)) = bead.0.get_mut("dependencies") {
-                    edges.retain(|edge| edge.get("depends_on_id").unwrap_or(&edge["id"]) != id);
-                    put(db, &bead)?;
+            for bead in select(db, "WHERE instr(json, ?)", [id])? {
+                if bead.dependencies().any(|dependency| dependency.on == id) {
+                    revise(db, &bead, |bead| forget.apply(bead))?;
                 }
             }
             Ok(())
         })
     }
 
-    fn import(&self, file: &Path) -> Result<()> {
+    fn add_all(&self, beads: &[Bead]) -> Result<()> {
         self.database.write(|db| {
-            for line in BufReader::new(File::open(file)?).lines() {
-                put(db, &serde_json::from_str(&line?)?)?;
+            for bead in beads {
+                let mut bead = bead.clone();
+                if bead.time("updated_at").is_none() {
+                    bead.set("updated_at", now());
+                }
+                put(db, &bead)?;
             }
             Ok(())
         })
+    }
+
+    fn keeps_dangling_edges(&self) -> bool {
+        true
+    }
+
+    fn custom_statuses(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
     }
 
     fn export(&self, each: &mut dyn FnMut(Bead) -> Result<()>) -> Result<()> {

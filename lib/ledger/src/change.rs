@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use grid_model::{Bead, BeadId, text};
+use grid_model::{Bead, BeadId, bead_fields, text};
 use serde_json::{Map, Value, json};
 
 /// The titles and metadata values that grid makes up itself are cut to these lengths.
@@ -36,11 +36,10 @@ impl Draft {
         bead.set("notes", self.notes);
         bead.set("status", "open");
         bead.set("priority", self.priority);
-        bead.set("issue_type", self.issue_type);
+        bead.set("issue_type", bead_fields::issue_type(&self.issue_type));
         bead.set("dependencies", self.after.iter().map(edge).collect::<Value>());
-        bead.0.retain(|_, value| !is_empty(value));
         let rest = Change { add_labels: self.labels, metadata: self.metadata, ..Change::default() };
-        rest.apply(&bead)
+        rest.apply(&without_empty_fields(&bead))
     }
 }
 
@@ -58,6 +57,12 @@ pub struct Change {
     pub remove_labels: Vec<String>,
     pub metadata: BTreeMap<String, String>,
     pub unset_metadata: Vec<String>,
+    /// Edges in bd's form.
+    pub add_dependencies: Vec<Value>,
+    /// The beads that this one is no longer to depend on.
+    pub remove_dependencies: Vec<BeadId>,
+    /// The fields that only an import sets. `metadata` here holds keys to add, with any JSON values.
+    pub other: Map<String, Value>,
 }
 
 impl Change {
@@ -83,16 +88,42 @@ impl Change {
             bead.set("priority", priority);
         }
         if self.status.as_ref().is_some_and(|status| status != "closed") {
-            bead.0.shift_remove("closed_at");
-            bead.0.shift_remove("close_reason");
+            bead.remove("closed_at");
+            bead.remove("close_reason");
         }
         if !self.add_labels.is_empty() || !self.remove_labels.is_empty() {
             set_or_remove(&mut bead, "labels", self.changed_labels(before).into());
         }
-        if !self.metadata.is_empty() || !self.unset_metadata.is_empty() {
+        if !self.added_metadata().is_empty() || !self.unset_metadata.is_empty() {
             set_or_remove(&mut bead, "metadata", self.changed_metadata(before).into());
         }
-        bead
+        if !self.add_dependencies.is_empty() || !self.remove_dependencies.is_empty() {
+            set_or_remove(&mut bead, "dependencies", self.changed_dependencies(before).into());
+        }
+        if self.remove_dependencies.iter().any(|id| id.as_str() == before.text("parent")) {
+            bead.remove("parent");
+        }
+        for (field, value) in self.other.iter().filter(|(field, _)| *field != "metadata") {
+            set_or_remove(&mut bead, field, value.clone());
+        }
+        // The change may have mended a flaw.
+        bead.fields().clone().into()
+    }
+
+    /// The keys of the metadata that are set.
+    pub(crate) fn added_metadata(&self) -> Map<String, Value> {
+        let imported = self.other.get("metadata").and_then(Value::as_object);
+        let mut added = imported.cloned().unwrap_or_default();
+        for (key, value) in &self.metadata {
+            added.insert(key.clone(), value.as_str().into());
+        }
+        added
+    }
+
+    fn changed_dependencies(&self, before: &Bead) -> Vec<Value> {
+        let is_removed = |on: &str| self.remove_dependencies.iter().any(|id| id.as_str() == on);
+        let kept = before.dependencies().filter(|it| !is_removed(it.on)).map(|it| it.edge);
+        kept.chain(&self.add_dependencies).cloned().collect()
     }
 
     fn changed_labels(&self, before: &Bead) -> Vec<String> {
@@ -106,10 +137,8 @@ impl Change {
 
     fn changed_metadata(&self, before: &Bead) -> Map<String, Value> {
         let mut metadata =
-            before.0.get("metadata").and_then(Value::as_object).cloned().unwrap_or_default();
-        for (key, value) in &self.metadata {
-            metadata.insert(key.clone(), value.as_str().into());
-        }
+            before.fields().get("metadata").and_then(Value::as_object).cloned().unwrap_or_default();
+        metadata.extend(self.added_metadata());
         metadata.retain(|key, _| !self.unset_metadata.contains(key));
         metadata
     }
@@ -130,12 +159,18 @@ pub(crate) fn shortened_value(value: &str) -> String {
 /// A bead has no empty fields, so an empty value removes the field.
 fn set_or_remove(bead: &mut Bead, field: &str, value: Value) {
     if is_empty(&value) {
-        bead.0.shift_remove(field);
+        bead.remove(field);
     } else {
         bead.set(field, value);
     }
 }
 
-fn is_empty(value: &Value) -> bool {
+fn without_empty_fields(bead: &Bead) -> Bead {
+    let mut fields = bead.fields().clone();
+    fields.retain(|_, value| !is_empty(value));
+    fields.into()
+}
+
+pub(crate) fn is_empty(value: &Value) -> bool {
     [Value::Null, json!(""), json!([]), json!({})].contains(value)
 }

@@ -6,14 +6,7 @@ use jiff::Timestamp;
 
 use crate::change::{Change, metadata_of};
 use crate::ledger::Ledger;
-use crate::store::{ACTOR, OWN_TYPES, is_deferred};
-
-/// The metadata keys that say which station has claimed a bead, and for which session.
-const STATION_KEY: &str = "grid_station";
-const SESSION_KEY: &str = "grid_session";
-
-/// bd's marks on beads that are there to be read or copied, and not to be done.
-const NOT_WORK_MARKS: [&str; 3] = ["is_template", "pinned", "ephemeral"];
+use crate::store::{ACTOR, NOT_WORK_MARKS, OWN_TYPES, SESSION_KEY, STATION_KEY, is_deferred};
 
 impl Ledger<'_> {
     /// The beads that this station could claim, the most urgent and then the oldest first. Their
@@ -56,9 +49,10 @@ impl Ledger<'_> {
         let dispatch = &self.station.settings.dispatch;
         let status = bead.text("status");
         let kind = bead.issue_type();
-        let has_any_of =
-            |labels: &[String]| bead.labels().any(|label| labels.iter().any(|one| one == label));
-        let has_mark = |mark: &&str| bead.0.get(*mark) == Some(&true.into());
+        let has_any_of = |labels: &[String]| {
+            bead.labels().any(|label| labels.iter().any(|one| one.eq_ignore_ascii_case(label)))
+        };
+        let has_mark = |mark: &&str| bead.fields().get(*mark) == Some(&true.into());
 
         if status != "open" {
             Some(format!("its status is {status}"))
@@ -88,6 +82,9 @@ impl Ledger<'_> {
         let station = self.station.id()?;
         self.modify(id, |bead| {
             self.ensure_claimable(bead, Some(&station))?;
+            if let Some(flaw) = bead.flaw() {
+                bail!(Code::NotReady.error(format!("{id} is not ready: {flaw}")));
+            }
             // bd's own claim takes blocked beads too.
             if self.is_blocked(bead)? {
                 bail!(Code::NotReady.error(format!("{id} is not ready: another bead blocks it")));
@@ -131,7 +128,7 @@ impl Ledger<'_> {
         Ok(bead.meta(SESSION_KEY).parse().ok())
     }
 
-    fn is_held_for(&self, bead: &Bead, session: &BeadId) -> Result<bool> {
+    pub(crate) fn is_held_for(&self, bead: &Bead, session: &BeadId) -> Result<bool> {
         Ok(self.session_of(bead)?.as_ref() == Some(session))
     }
 
@@ -157,20 +154,6 @@ impl Ledger<'_> {
         })?;
         self.void(session, reason)?;
         Ok(bead)
-    }
-
-    /// Puts a bead back in progress after its agent closed or opened it. A bead is not done until
-    /// its change is merged.
-    pub fn hold_open(&self, id: &BeadId, session: &BeadId) -> Result<Bead> {
-        self.modify(id, |bead| {
-            let mut change = Change::default();
-            if matches!(bead.text("status"), "closed" | "open")
-                && self.is_held_for(bead, session)?
-            {
-                change.status = Some("in_progress".into());
-            }
-            Ok(change)
-        })
     }
 }
 

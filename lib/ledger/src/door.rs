@@ -1,20 +1,15 @@
 //! The only writes of beads to the store. Each is refused unless this station owns the bead, and
-//! each but an import reads the bead again under its lock.
+//! each change of a bead reads it again under its lock.
 
 use std::collections::BTreeSet;
-use std::io::{BufWriter, Write};
 
 use anyhow::{Result, bail};
-use grid_model::{Bead, BeadId, Code, Problem};
+use grid_model::{Bead, BeadId, Code};
 use grid_sys::Lock;
-use tempfile::NamedTempFile;
 
 use crate::change::Change;
 use crate::ledger::Ledger;
 use crate::{store, validate};
-
-/// An import checks the ownership of this many beads at a time.
-const IMPORT_CHUNK: usize = 200;
 
 /// A bead that this station owns, as it was read under its lock.
 pub(crate) struct LockedBead {
@@ -122,67 +117,14 @@ impl Ledger<'_> {
         }
     }
 
-    /// Adds or replaces beads, and counts them. A bead that is not this station's, or whose title
-    /// is not valid, goes to `refuse` instead.
-    pub fn import(
-        &self,
-        beads: impl Iterator<Item = Bead>,
-        mut refuse: impl FnMut(&Bead, Problem) -> Result<()>,
-    ) -> Result<usize> {
-        grid_sys::store::make_dir(&self.station.home)?;
-        // All go in at once, since bd drops a dependency on a bead that it has not seen yet.
-        let file = NamedTempFile::new_in(&self.station.home)?;
-        let mut writer = BufWriter::new(file.as_file());
-        let mut beads = beads.peekable();
-        let mut count = 0;
-        while beads.peek().is_some() {
-            let chunk: Vec<_> = beads.by_ref().take(IMPORT_CHUNK).collect();
-            let replaced = self.replaced_beads_to_check(&chunk)?;
-            for bead in &chunk {
-                match self.check_import(bead, &replaced) {
-                    Ok(()) => {
-                        writeln!(writer, "{}", serde_json::to_string(&with_defaults(bead))?)?;
-                        count += 1;
-                    }
-                    Err(problem) => refuse(bead, problem)?,
-                }
-            }
+    /// Adds imported beads. The caller holds the lock on new ids, and has seen that theirs are free.
+    pub(crate) fn insert_all(&self, beads: &[Bead], _new_ids: &Lock) -> Result<()> {
+        for bead in beads {
+            self.ensure_owned(bead)?;
         }
-        writer.flush()?;
-        if count > 0 {
-            self.store.import(file.path())?;
+        if beads.is_empty() {
+            return Ok(());
         }
-        Ok(count)
+        self.store.add_all(beads)
     }
-
-    /// The stored beads that an import would replace, and that may be another station's because
-    /// their ids alone do not make them this one's.
-    fn replaced_beads_to_check(&self, imported: &[Bead]) -> Result<Vec<Bead>> {
-        let ids: Vec<&str> = imported
-            .iter()
-            .filter(|bead| bead.id().is_ok())
-            .map(|bead| bead.text("id"))
-            .filter(|id| self.ensure_owned(&Bead::named(id)).is_err())
-            .collect();
-        self.store.get(&ids)
-    }
-
-    fn check_import(&self, bead: &Bead, replaced: &[Bead]) -> Result<(), Problem> {
-        if let Some(old) = replaced.iter().find(|old| old.text("id") == bead.text("id")) {
-            self.ensure_owned(old)?;
-        }
-        self.ensure_owned(bead)?;
-        validate::title(bead)
-    }
-}
-
-/// Fills in status, priority and type. bd would take a missing priority for the most urgent.
-fn with_defaults(given: &Bead) -> Bead {
-    let mut bead = given.clone();
-    if bead.text("status").is_empty() {
-        bead.set("status", "open");
-    }
-    bead.0.entry("priority").or_insert(given.priority().into());
-    bead.set("issue_type", given.issue_type());
-    bead
 }

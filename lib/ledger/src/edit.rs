@@ -22,6 +22,8 @@ impl Ledger<'_> {
             draft.metadata.entry("rig".into()).or_insert(rig.unwrap_or_default().into());
         }
         let bead = draft.into_bead(id);
+        validate::issue_type(&bead, settings)?;
+        let _new_ids = self.lock_new_ids()?;
         self.insert(&bead)?;
         if bead.prerequisites().next().is_none() {
             return Ok(bead);
@@ -52,7 +54,9 @@ impl Ledger<'_> {
         let bead = self.modify(id, |seen| {
             ensure_fields_match(seen, expected)?;
             ensure_state_is_kept(seen, change)?;
+            ensure_dependencies_exist(seen, change)?;
             let mut change = change.clone();
+            self.sign_if_agents(seen, &mut change);
             if let Some(transition) = transition {
                 ensure_session(seen)?;
                 let state = transition.apply(seen.meta("state"))?;
@@ -83,6 +87,12 @@ impl Ledger<'_> {
         self.require(id)
     }
 
+    /// Closes a bead, and leaves its session alone.
+    pub fn close_alone(&self, id: &BeadId, reason: &str) -> Result<()> {
+        self.modify(id, |seen| Ok(self.signature_for_close(seen, reason)))?;
+        self.shut(&[id], reason)
+    }
+
     /// Deletes a bead, closes the session that this station has for it, and returns it as it was.
     pub fn delete(&self, id: &BeadId) -> Result<Bead> {
         let locked = self.lock_owned(id)?;
@@ -100,6 +110,16 @@ fn ensure_fields_match(bead: &Bead, expected: &[(&str, &str)]) -> Result<()> {
             let id = bead.text("id");
             let message = format!("the {field} of {id} is {found:?}, not {value:?}");
             bail!(Code::GuardMismatch.error(message));
+        }
+    }
+    Ok(())
+}
+
+fn ensure_dependencies_exist(bead: &Bead, change: &Change) -> Result<()> {
+    for on in &change.remove_dependencies {
+        if bead.dependencies().all(|dependency| dependency.on != on.as_str()) {
+            let message = format!("{} does not depend on {on}", bead.text("id"));
+            bail!(Code::BeadNotFound.error(message));
         }
     }
     Ok(())

@@ -1,6 +1,7 @@
 //! Choosing the station's store, reading beads, and telling whose they are.
 
 use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -130,14 +131,36 @@ impl<'a> Ledger<'a> {
     /// must take turns.
     pub(crate) fn lock(&self, id: &BeadId) -> Result<Lock> {
         let path = self.station.repository.state().join(format!("locks/{id}.ledger"));
+        self.take_lock(&path, id.as_str())
+    }
+
+    /// Takes the lock under which people and scripts add beads. An import holds it throughout.
+    pub(crate) fn lock_new_ids(&self) -> Result<Lock> {
+        self.take_lock(&self.new_ids_lock(), "new beads")
+    }
+
+    /// Waits for an import that is under way, which may not have written all prerequisites yet. The
+    /// caller holds no bead's lock, since the import may need that.
+    pub fn await_import(&self) -> Result<()> {
+        if Lock::is_held(&self.new_ids_lock())? {
+            self.lock_new_ids()?;
+        }
+        Ok(())
+    }
+
+    fn new_ids_lock(&self) -> PathBuf {
+        self.station.repository.state().join("locks/new-ids")
+    }
+
+    fn take_lock(&self, path: &Path, subject: &str) -> Result<Lock> {
         // A nested tool does not wait, since the lock's holder may be the tool that waits for it.
         let timeout = if self.station.is_nested() {
             Duration::ZERO
         } else {
             4 * self.station.settings.ledger.timeout.0
         };
-        let Some(lock) = Lock::take_within(&path, timeout)? else {
-            bail!(Code::Busy.error(format!("another grid tool is writing {id}")));
+        let Some(lock) = Lock::take_within(path, timeout)? else {
+            bail!(Code::Busy.error(format!("another grid tool is writing {subject}")));
         };
         Ok(lock)
     }

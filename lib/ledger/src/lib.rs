@@ -4,7 +4,7 @@
 //!
 //! - `ledger` picks the store and reads from it.
 //! - `door` has the only writes to the store. Each one locks the bead and checks its ownership.
-//! - `session`, `gate`, `claim` and `edit` build on those writes.
+//! - `session`, `gate`, `claim`, `edit`, `import` and `intervention` build on those writes.
 
 mod bd;
 mod builtin;
@@ -14,6 +14,8 @@ mod door;
 mod edit;
 mod gate;
 mod held;
+mod import;
+mod intervention;
 mod ledger;
 mod prerequisites;
 mod session;
@@ -23,6 +25,8 @@ mod store;
 mod validate;
 
 pub use change::{Change, Draft};
+pub use import::{ImportOutcome, ImportedLine};
+pub use intervention::Intervention;
 pub use ledger::Ledger;
 pub use prerequisites::{Blocker, Prerequisites};
 pub use session::CloseCause;

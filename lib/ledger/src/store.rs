@@ -1,7 +1,5 @@
 //! What bd and the built-in ledger have in common.
 
-use std::path::Path;
-
 use anyhow::Result;
 use grid_model::Bead;
 use jiff::Timestamp;
@@ -13,6 +11,13 @@ pub(crate) const ACTOR: &str = "grid-controller";
 
 /// Types of bead that are grid's own book-keeping, and never work.
 pub(crate) const OWN_TYPES: [&str; 2] = ["session", "gate"];
+
+/// The metadata keys that say which station has claimed a bead, and for which session.
+pub(crate) const STATION_KEY: &str = "grid_station";
+pub(crate) const SESSION_KEY: &str = "grid_session";
+
+/// bd's marks on beads that are there to be read or copied, and not to be done.
+pub(crate) const NOT_WORK_MARKS: [&str; 3] = ["is_template", "pinned", "ephemeral"];
 
 /// A place where beads are kept. A store takes no locks and checks no ownership: `door` does both.
 pub(crate) trait Store: Send + Sync {
@@ -43,8 +48,14 @@ pub(crate) trait Store: Send + Sync {
 
     fn delete(&self, id: &str) -> Result<()>;
 
-    /// Adds or replaces the beads of a JSON Lines file.
-    fn import(&self, file: &Path) -> Result<()>;
+    /// Adds beads whose ids are free, all at once and with every field that the store can keep.
+    fn add_all(&self, beads: &[Bead]) -> Result<()>;
+
+    /// Whether a dependency on a bead that the store lacks is kept, and so holds its bead back.
+    fn keeps_dangling_edges(&self) -> bool;
+
+    /// The statuses that the user has added to bd's own.
+    fn custom_statuses(&self) -> Result<Vec<String>>;
 
     fn export(&self, each: &mut dyn FnMut(Bead) -> Result<()>) -> Result<()>;
 }
@@ -58,11 +69,9 @@ pub(crate) fn closed(bead: &Bead, reason: &str) -> Bead {
     bead
 }
 
-/// Whether the bead's `defer_until` is still to come. A date that cannot be read never comes.
+/// Whether the bead's `defer_until` is still to come.
 pub(crate) fn is_deferred(bead: &Bead) -> bool {
-    let until = bead.text("defer_until");
-    let has_come = until.parse().is_ok_and(|until: Timestamp| until <= Timestamp::now());
-    !until.is_empty() && !has_come
+    bead.time("defer_until").is_some_and(|until| until > Timestamp::now())
 }
 
 /// The time as bd writes it, in whole seconds.

@@ -1,8 +1,10 @@
-//! bd's limits on a bead. Both stores keep them, so that any bead can move from one to the other.
+//! What a new bead is checked for. Both stores keep bd's limits, so that any bead can move from one to
+//! the other.
 
 use std::collections::BTreeMap;
 
-use grid_model::{Bead, Code, Problem};
+use grid_model::settings::Settings;
+use grid_model::{Bead, Code, Problem, bead_fields, text};
 
 const MAX_TITLE_BYTES: usize = 500;
 const MAX_LABEL_CHARS: usize = 255;
@@ -12,6 +14,22 @@ pub(crate) fn title(bead: &Bead) -> Result<(), Problem> {
     if title.trim().is_empty() || title.len() > MAX_TITLE_BYTES {
         let rule = format!("a title has 1 to {MAX_TITLE_BYTES} bytes and is not blank");
         return Err(Code::BadUsage.error(rule));
+    }
+    Ok(())
+}
+
+/// Refuses a type that looks like a slip, since such a bead would never be dispatched. Any other word
+/// can be a type of the user's own.
+pub(crate) fn issue_type(bead: &Bead, settings: &Settings) -> Result<(), Problem> {
+    let written = bead.issue_type();
+    let dispatched = settings.dispatch.types.iter().map(String::as_str);
+    if bead_fields::TYPES.contains(&written) || dispatched.clone().any(|name| name == written) {
+        return Ok(());
+    }
+    let lowercase = written.to_lowercase();
+    if let Some(meant) = dispatched.into_iter().find(|name| text::is_one_slip(&lowercase, name)) {
+        let message = format!("\"issue_type\" cannot be {written:?}; did you mean {meant:?}?");
+        return Err(Code::BadUsage.error(message));
     }
     Ok(())
 }

@@ -21,14 +21,14 @@ struct FieldEdit {
 }
 
 fn field(bead: &Bead, name: &str) -> Value {
-    bead.0.get(name).cloned().unwrap_or_default()
+    bead.fields().get(name).cloned().unwrap_or_default()
 }
 
 impl ScriptEdits {
     /// Notes the fields in which a job's bead differs from what the agent would get otherwise.
     pub(crate) fn note(&mut self, in_ledger: &Bead, in_job: &Bead) {
         let expected = self.applied_to(in_ledger);
-        for (name, value) in &in_job.0 {
+        for (name, value) in in_job.fields() {
             if !BOOKKEEPING.contains(&name.as_str()) && *value != field(&expected, name) {
                 let edit = FieldEdit { from: field(in_ledger, name), to: value.clone() };
                 self.0.insert(name.clone(), edit);

@@ -206,8 +206,7 @@ impl BeadRecord {
     }
 
     fn take_given_bead(&mut self, bead: Bead) {
-        let holds_only_its_id = bead.0.len() <= 1;
-        if holds_only_its_id {
+        if bead.has_only_id() {
             return;
         }
         match &mut self.claim {

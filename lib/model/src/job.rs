@@ -27,8 +27,19 @@ impl Job {
         job
     }
 
-    /// Reads one compact JSON object: a job, or a bare bead.
+    /// Reads one compact JSON object: a job, or a bare bead. A bead that cannot be understood is
+    /// refused, unless its job has failed already and is only passed on.
     pub fn parse(json: &str) -> Result<Self, String> {
+        let job = Self::parse_with_any_bead(json)?;
+        let bead = job.bead().map_err(|problem| problem.message)?;
+        match bead.flaw() {
+            Some(flaw) if job.error().is_none() => Err(flaw.into()),
+            _ => Ok(job),
+        }
+    }
+
+    /// Like [`parse`](Self::parse), for a caller that checks the bead itself.
+    pub fn parse_with_any_bead(json: &str) -> Result<Self, String> {
         let mut job: Self = serde_json::from_str(json).map_err(|error| error.to_string())?;
         if !job.0.contains_key(Bead::KEY) {
             job.ensure_is_bare_bead()?;
@@ -42,7 +53,6 @@ impl Job {
         } else {
             job.0.shift_insert(0, "v".into(), raw(&Self::VERSION));
         }
-        job.bead().map_err(|problem| problem.message)?;
         Ok(job)
     }
 
@@ -168,6 +178,7 @@ mod tests {
             (r#"{"title":"t"}"#, "neither"),
             (r#"{"v":2,"bead":{"id":"a-1"}}"#, "\"v\" is 2"),
             (r#"{"bead":"a-1"}"#, "cannot be read"),
+            (r#"{"bead":{"id":"a-1","priority":"high"}}"#, "\"priority\" cannot be \"high\""),
         ] {
             assert!(Job::parse(json).unwrap_err().contains(says), "{json}");
         }

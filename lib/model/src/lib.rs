@@ -1,8 +1,9 @@
 //! The values that all tools share: ids, beads, jobs, reports, errors and the settings' types.
 //!
-//! Nothing here touches the disk, the network or another process.
+//! Nothing here touches the network or another process, and the disk only for the local time zone.
 
 mod bead;
+pub mod bead_fields;
 mod budget;
 mod error;
 mod id;
@@ -19,7 +20,7 @@ pub mod text;
 pub mod time;
 mod versioned;
 
-pub use bead::Bead;
+pub use bead::{Bead, Dependency};
 pub use budget::Allowance;
 pub use error::{Code, Owner, Problem, Severity};
 pub use id::{AttemptId, BRANCH_PREFIX, BeadId, derived_name};

@@ -106,6 +106,11 @@ pub fn decoded(reader: impl Read) -> impl Read {
     DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader)
 }
 
+/// Whether the two differ by no more than one letter, or by the order of two.
+pub fn is_one_slip(word: &str, name: &str) -> bool {
+    strsim::osa_distance(word, name) <= 1
+}
+
 /// The name that a misspelt word is nearest to, if any is near.
 pub fn nearest<'a>(word: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let distances = names.into_iter().map(|name| (strsim::osa_distance(word, name), name));

@@ -153,7 +153,7 @@ fn migrated(station: &Station, bead: &BeadId) -> Result<BeadRecord> {
     let Some(job) = store::read::<OldJob>(&old_path(station, "jobs", bead))? else {
         return Ok(record);
     };
-    if job.bead.0.len() > 1 {
+    if !job.bead.has_only_id() {
         record.bead = job.bead;
     }
     // An old job was emptied whenever an attempt started, so it is about the latest one.

@@ -13,6 +13,9 @@ use crate::pipeline::STEP_VARIABLE;
 use crate::place::Place;
 use crate::station::Station;
 
+/// An agent's name in bd is this, and then its bead's id.
+pub const AGENT_ACTOR_PREFIX: &str = "grid-agent-";
+
 impl Station {
     /// Prepares a run of git, bd or gh.
     pub fn tool(&self, program: &str, dir: &Path, timeout: Duration) -> Run {
@@ -54,8 +57,10 @@ impl Station {
             env.set("BEADS_DIR", workspace);
             // bd 0.62 and 1.x differ in which of the two they prefer.
             for variable in ["BEADS_ACTOR", "BD_ACTOR"] {
-                env.set(variable, format!("grid-agent-{}", place.bead));
+                env.set(variable, format!("{AGENT_ACTOR_PREFIX}{}", place.bead));
             }
+            // Later bd logs who changed a status only on request, and grid must know that.
+            env.set("BD_AUDIT_ENABLED", "1");
             env.pass(&self.env, ["BD_DISABLE_METRICS"]);
         }
         env

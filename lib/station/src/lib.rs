@@ -12,6 +12,7 @@ mod script;
 pub mod settings_file;
 mod station;
 
+pub use commands::AGENT_ACTOR_PREFIX;
 pub use pipeline::{Pipeline, STEP_VARIABLE};
 pub use place::{Occupancy, Place, Substation, resolved};
 pub use repository::Repository;

@@ -15,7 +15,7 @@ pub fn job_with_text(station: &Station, id: &BeadId) -> Result<Job> {
 
 /// Gives a job that holds only its bead's id the rest of the bead.
 pub fn add_missing_text(station: &Station, job: &mut Job) -> Result<()> {
-    if job.bead()?.0.len() == 1 {
+    if job.bead()?.has_only_id() {
         job.set(&current_bead(station, &job.id()?)?);
     }
     Ok(())

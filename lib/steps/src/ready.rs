@@ -21,8 +21,8 @@ pub struct ReadyBead {
 #[derive(Clone)]
 pub enum Readiness {
     Ready,
-    /// A prerequisite is not in the ledger, or is closed though its change is not in the base. This
-    /// says which.
+    /// A prerequisite is not in the ledger, or is closed though its change is not in the base; or a
+    /// field of the bead cannot be understood. This says which.
     Waits(String),
     Unknown(Problem),
 }
@@ -35,6 +35,9 @@ pub fn ready(station: &Station) -> Result<impl Iterator<Item = ReadyBead>> {
     let prerequisites = ledger.prerequisites(&beads)?;
     let mut judged = HashMap::new();
     Ok(beads.into_iter().filter_map(move |bead| {
+        if let Some(flaw) = bead.flaw() {
+            return Some(ReadyBead { readiness: Readiness::Waits(flaw.into()), bead });
+        }
         let readiness = match prerequisites.blocker_of(&bead) {
             Some(Blocker::Unfinished(_)) => return None,
             Some(Blocker::Missing(id)) => {

@@ -10,10 +10,12 @@ use crate::support::Station;
 mod claim;
 mod close;
 mod create;
+mod merge;
 mod ownership;
 mod ready;
 mod session;
 mod transfer;
+mod typed;
 mod update;
 
 /// Text that means something to a shell, to an option parser, to CSV or to a template.

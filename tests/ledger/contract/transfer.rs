@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::{HOSTILE, assert_has, fresh_ledger, seed};
+use super::{HOSTILE, assert_has, fresh_ledger};
 
 #[test]
 fn an_export_imported_elsewhere_is_the_same_ledger() {
@@ -21,14 +21,6 @@ fn an_export_imported_elsewhere_is_the_same_ledger() {
         assert_has(copy, fields.iter().map(|field| (*field, bead[field].clone())).collect());
     }
     assert_eq!(other.ok("grid-ready").ids(), ["app-b"]);
-}
-
-#[test]
-fn an_import_replaces_the_bead_of_that_id() {
-    let (station, _storage) = fresh_ledger();
-    let station = station.bead("app-1");
-    seed(&station, [json!({ "id": "app-1", "title": "New", "priority": 1 })]);
-    assert_has(&station.ok("grid-beadw export").job(), json!({ "title": "New", "priority": 1 }));
 }
 
 #[test]

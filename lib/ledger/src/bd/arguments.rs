@@ -2,12 +2,13 @@
 
 use std::fmt::Display;
 
-use anyhow::Result;
-use grid_model::Bead;
+use anyhow::{Result, bail};
+use grid_model::{Bead, Code};
+use serde_json::Value;
 
 use super::call::Flags;
 use crate::change::Change;
-use crate::store::ACTOR;
+use crate::store::{ACTOR, NOT_WORK_MARKS};
 
 /// Each flag of `bd create` that takes a text, with the field of a bead that it sets.
 const CREATE_TEXT_FLAGS: [(&str, &str); 6] = [
@@ -17,6 +18,18 @@ const CREATE_TEXT_FLAGS: [(&str, &str); 6] = [
     ("acceptance", "acceptance_criteria"),
     ("notes", "notes"),
     ("defer", "defer_until"),
+];
+
+/// Each flag of `bd update` that only an import needs, with its field.
+const IMPORT_FLAGS: [(&str, &str); 8] = [
+    ("type", "issue_type"),
+    ("design", "design"),
+    ("acceptance", "acceptance_criteria"),
+    ("defer", "defer_until"),
+    ("due", "due_at"),
+    ("estimate", "estimated_minutes"),
+    ("external-ref", "external_ref"),
+    ("spec-id", "spec_id"),
 ];
 
 pub(super) fn list(ids: &[&str]) -> Vec<String> {
@@ -43,7 +56,7 @@ pub(super) fn create(bead: &Bead) -> Vec<String> {
     args.push(description_flag(bead.text("description")));
     args.extend(bead.labels().map(|label| list_flag("labels", label)));
     args.extend(bead.prerequisites().map(|id| flag("deps", id)));
-    if let Some(metadata) = bead.0.get("metadata") {
+    if let Some(metadata) = bead.fields().get("metadata") {
         args.push(flag("metadata", metadata));
     }
     args
@@ -52,15 +65,17 @@ pub(super) fn create(bead: &Bead) -> Vec<String> {
 /// The calls of `bd update` that make a change. There are two if metadata is both set and unset.
 pub(super) fn update(seen: &Bead, change: &Change, known: &Flags) -> Result<Vec<Vec<String>>> {
     let mut first = field_flags(seen, change, known);
+    first.extend(import_flags(seen, change)?);
     let mut second = Vec::new();
 
     let unset = change.unset_metadata.iter().map(|key| flag("unset-metadata", key));
-    if change.metadata.is_empty() {
+    let metadata = change.added_metadata();
+    if metadata.is_empty() {
         first.extend(unset);
     } else {
         // `--set-metadata` would turn a short commit id into a number, and bd takes `--metadata`
         // and `--unset-metadata` only in separate calls.
-        first.push(flag("metadata", serde_json::to_string(&change.metadata)?));
+        first.push(flag("metadata", serde_json::to_string(&metadata)?));
         second.extend(unset);
     }
     // bd allows guards only beside a field, and to bd a label is not a field.
@@ -107,6 +122,40 @@ fn field_flags(seen: &Bead, change: &Change, known: &Flags) -> Vec<String> {
         flags.push(flag("priority", priority));
     }
     flags
+}
+
+/// The flags that set the fields which only an import changes. bd has no place for other fields.
+fn import_flags(seen: &Bead, change: &Change) -> Result<Vec<String>> {
+    if let Some(mark) = NOT_WORK_MARKS.iter().find(|mark| change.other.contains_key(**mark)) {
+        let message = format!("bd cannot change {mark:?} of a bead that it has");
+        bail!(Code::BadInput.error(message));
+    }
+    let mut flags = Vec::new();
+    for (name, field) in IMPORT_FLAGS {
+        match change.other.get(field) {
+            Some(Value::String(text)) => flags.push(flag(name, text)),
+            Some(other) => flags.push(flag(name, other)),
+            None => {}
+        }
+    }
+    // Unless it is given a status, later bd changes that along with the date.
+    if change.other.contains_key("defer_until") && change.status.is_none() {
+        flags.push(flag("status", seen.text("status")));
+    }
+    Ok(flags)
+}
+
+/// The calls of `bd dep` that make a change, one for each edge.
+pub(super) fn dependency_changes(seen: &Bead, change: &Change) -> Vec<Vec<String>> {
+    let call = |verb: &str, on: &str| ["dep", verb, seen.text("id"), on].map(String::from).to_vec();
+    let mut calls = Vec::new();
+    for edge in &change.add_dependencies {
+        let mut args = call("add", edge["depends_on_id"].as_str().unwrap_or(""));
+        args.push(flag("type", edge["type"].as_str().unwrap_or("")));
+        calls.push(args);
+    }
+    calls.extend(change.remove_dependencies.iter().map(|on| call("remove", on.as_str())));
+    calls
 }
 
 fn text_flag(field: &str, text: &str, known: &Flags) -> String {

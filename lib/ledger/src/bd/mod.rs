@@ -6,13 +6,13 @@ mod reply;
 mod storage;
 mod version;
 
-use std::io::Cursor;
-use std::path::Path;
+use std::io::{BufWriter, Cursor, Write};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use grid_model::{Bead, Code, JsonObjects};
-use serde_json::Value;
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
 
 pub(crate) use self::call::Bd;
 use crate::change::Change;
@@ -124,7 +124,12 @@ impl Store for Bd<'_> {
     }
 
     fn update(&self, seen: &Bead, change: &Change) -> Result<()> {
-        for args in arguments::update(seen, change, &self.flags("update")?)? {
+        let updates = arguments::update(seen, change, &self.flags("update")?)?;
+        // A bead gets its new prerequisites before anything else can make it ready.
+        for args in arguments::dependency_changes(seen, change) {
+            self.call(&args, None)?;
+        }
+        for args in updates {
             self.write(&[seen.text("id")], &args, change.description.as_deref())?;
         }
         Ok(())
@@ -140,15 +145,25 @@ impl Store for Bd<'_> {
         Ok(())
     }
 
-    fn import(&self, file: &Path) -> Result<()> {
-        let file = file.to_string_lossy();
-        let mut args = vec!["import", &file];
-        // Later bd would skip a bead that is older than the one it has, and exit 0.
-        if self.flags("import")?.has("allow-stale") {
-            args.push("--allow-stale");
+    fn add_all(&self, beads: &[Bead]) -> Result<()> {
+        let file = NamedTempFile::new()?;
+        let mut writer = BufWriter::new(file.as_file());
+        for bead in beads {
+            writeln!(writer, "{}", serde_json::to_string(&for_import(bead))?)?;
         }
-        self.run(&args, None)?;
+        writer.flush()?;
+        self.run(&["import", &file.path().to_string_lossy()], None)?;
         Ok(())
+    }
+
+    fn keeps_dangling_edges(&self) -> bool {
+        false
+    }
+
+    fn custom_statuses(&self) -> Result<Vec<String>> {
+        // Each is `NAME` or `NAME:CATEGORY`.
+        let entries = reply::list_setting(&self.setting("status.custom")?);
+        Ok(entries.iter().filter_map(|entry| entry.split(':').next()).map(String::from).collect())
     }
 
     fn export(&self, each: &mut dyn FnMut(Bead) -> Result<()>) -> Result<()> {
@@ -158,10 +173,31 @@ impl Store for Bd<'_> {
                 .map_err(|problem| Code::LedgerFailed.error(format!("bd export: {problem}")))?;
             let bead: Bead = serde_json::from_str(&json)?;
             // The lines without an id are bd's memories and headers.
-            if bead.0.get("id").is_some_and(Value::is_string) {
+            if bead.fields().get("id").is_some_and(Value::is_string) {
                 each(bead)?;
             }
         }
         Ok(())
     }
+}
+
+/// The bead as `bd import` can read it. One field in another form would fail the whole file.
+fn for_import(bead: &Bead) -> Bead {
+    let mut edges = Vec::new();
+    for dependency in bead.dependencies() {
+        let is_far_bead = dependency.edge.get("dependency_type").is_some();
+        let mut edge = if is_far_bead { json!({}) } else { dependency.edge.clone() };
+        edge["issue_id"] = bead.text("id").into();
+        edge["depends_on_id"] = dependency.on.into();
+        edge["type"] = dependency.kind.into();
+        edges.push(edge);
+    }
+    let mut bead = bead.clone();
+    bead.set("dependencies", edges);
+    for time in ["defer_until", "created_at", "updated_at", "closed_at"] {
+        if bead.time(time).is_none() {
+            bead.remove(time);
+        }
+    }
+    bead
 }

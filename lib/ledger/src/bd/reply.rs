@@ -45,7 +45,9 @@ pub(super) fn parse(stdout: &[u8]) -> Result<Value, Problem> {
 pub(super) fn beads(value: Value) -> Result<Vec<Bead>, Problem> {
     let values = if let Value::Array(values) = value { values } else { vec![value] };
     let bead = |value| match value {
-        Value::Object(fields) if fields.get("id").is_some_and(Value::is_string) => Ok(Bead(fields)),
+        Value::Object(fields) if fields.get("id").is_some_and(Value::is_string) => {
+            Ok(fields.into())
+        }
         other => Err(Code::LedgerFailed
             .error(format!("bd gave {} in place of a bead", text::head(&other.to_string(), 80)))),
     };

@@ -44,6 +44,7 @@ fn claim_for_job(station: &Station, job: &mut Job, by: &Claimant) -> Result<()> 
         known = in_ledger;
     }
     let session = grid_runtime::new_session_id(&station.place(&known)?.substation.name)?;
+    Ledger::of(station).await_import()?;
     let locked = LockedRecord::lock_with(station, &id, &session)?;
     let bead = write_claim(&locked, Claim::new(session.clone(), by.clone(), Timestamp::now()))?;
 
