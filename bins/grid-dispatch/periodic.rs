@@ -147,9 +147,12 @@ impl<'a> PeriodicTasks<'a> {
             self.read.is_urgent |= !self.read.is_current && self.failed_reads == 0;
         }
         if self.tick.begin_if_due(true) {
-            // A session that is closed from outside has a grace anyway, and reading the ledger costs.
-            let grace = station.settings.recovery.heal_grace.0;
-            let asks_ledger = self.asked_ledger_at.is_none_or(|at| at.elapsed() >= grace);
+            // Reading the ledger costs, but so does an agent whose bead a person has closed.
+            let mut pause = station.settings.recovery.heal_grace.0;
+            if outlook.is_busy {
+                pause = pause.min(station.settings.dispatch.interval.0);
+            }
+            let asks_ledger = self.asked_ledger_at.is_none_or(|at| at.elapsed() >= pause);
             if asks_ledger {
                 self.asked_ledger_at = Some(Instant::now());
             }

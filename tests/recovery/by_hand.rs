@@ -45,7 +45,8 @@ fn a_stop_or_a_close_reaches_a_restart_that_waits_for_a_slot() {
 
 #[test]
 fn the_work_of_a_bead_that_a_person_closed_is_kept_and_not_pushed() {
-    let station = quick(WAITS);
+    // The agent finishes before any tick could stop it.
+    let station = quick(WAITS).set_text("dispatch.interval", "1h");
     let dispatcher = station.background("exec grid-dispatch --drain");
     station.await_line("app-1");
     station.ok("grid-beadw close app-1");

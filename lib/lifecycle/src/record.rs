@@ -95,7 +95,7 @@ pub enum EndCause {
     Released,
     /// A person gave the bead up at its gate.
     GivenUp,
-    /// The bead was deleted, or is someone else's now.
+    /// The bead was deleted, blocked or deferred, or is someone else's now.
     Lost,
 }
 

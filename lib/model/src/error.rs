@@ -146,6 +146,7 @@ codes! {
     RemoteDiverged "remote_diverged" Refusal Agent,
     BranchRewritten "branch_rewritten" Refusal Person,
     PullRequestEnded "pull_request_ended" Refusal Person,
+    BeadWithdrawn "bead_withdrawn" Refusal Person,
     GateBlocked "gate_blocked" Refusal Person,
     ProbeFailed "probe_failed" Refusal Surroundings,
 }

@@ -17,6 +17,7 @@ mod session;
 mod transfer;
 mod typed;
 mod update;
+mod withdrawal;
 
 /// Text that means something to a shell, to an option parser, to CSV or to a template.
 const HOSTILE: &str = r#"--help -x $(touch hit) `touch hit` "a", 'b'; {{ 7*7 }} @f %s \n é"#;

@@ -59,10 +59,10 @@ fn follow_session_bead(station: &Station, changed: &Bead) -> Result<Option<Claim
 pub fn close(station: &Station, job: &mut Job, reason: &str, cause: CloseCause) -> Result<()> {
     let id = job.id()?;
     let locked = LockedRecord::lock(station, &id)?;
-    let is_by_its_agent = station.env.get("GRID_BEAD_ID").is_some_and(|own| own == id.as_str());
+    let is_by_its_agent = locked.ledger.is_run_by_agent_of(id.as_str());
     let closed = if is_by_its_agent {
         // An agent's own close means "finished". Its session goes on, and its work lands.
-        let close = || locked.ledger.shut(&[&id], reason);
+        let close = || locked.ledger.close_alone(&id, reason);
         write_ledger(station, "close", &About::bead(&id), reason, close)?;
         locked.ledger.require(&id)?
     } else if cause == CloseCause::Merged {
@@ -70,6 +70,7 @@ pub fn close(station: &Station, job: &mut Job, reason: &str, cause: CloseCause) 
         grid_records::update(station, &id, &[BeadEvent::MergedByHand])?;
         locked.close(&format!("merged by hand: {reason}"), cause)?
     } else {
+        undo_agents_close(&locked)?;
         locked.close(reason, cause)?
     };
     if locked.record.claim.is_none() && locked.record.land.is_some() && !is_by_its_agent {
@@ -79,6 +80,18 @@ pub fn close(station: &Station, job: &mut Job, reason: &str, cause: CloseCause) 
     forget_failure_to_begin(&locked)?;
     drop(locked);
     follow_session_bead(station, &closed)?;
+    Ok(())
+}
+
+/// A closed bead keeps its first reason, but an agent's must give way to a person's.
+fn undo_agents_close(locked: &LockedRecord) -> Result<()> {
+    if let Some(claim) = &locked.record.claim
+        && let Some(work) = locked.ledger.get(locked.id())?
+        && work.is_closed()
+        && locked.ledger.intervention(Some(&work), claim.claimed_at)?.is_none()
+    {
+        locked.ledger.hold_open(locked.id(), &claim.session)?;
+    }
     Ok(())
 }
 

@@ -8,3 +8,4 @@ pub(crate) mod gates;
 mod locked;
 mod publish;
 pub(crate) mod session;
+pub(crate) mod withdrawal;

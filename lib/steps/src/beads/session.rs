@@ -19,6 +19,7 @@ use super::decision::log_decision;
 use super::gates::{GateClosing, GateDecision};
 use super::locked::LockedRecord;
 use super::publish::Publication;
+use super::withdrawal::end_if_withdrawn;
 use crate::outcome::{run_step, store_failure};
 use crate::spawn::take_in_exit;
 
@@ -145,14 +146,16 @@ fn failure_before_attempt(
 /// For a session that has no attempt yet, or no claim any more.
 fn update_without_decision(locked: &LockedRecord, session: &BeadId, job: &mut Job) -> Result<()> {
     let session_bead = locked.ledger.record(session, job, &[])?;
-    let is_claimed = locked.record.claim_of(session).is_some();
-    if is_claimed {
+    let claim = locked.record.claim_of(session);
+    if let Some(claim) = claim {
         note_if_found_closed(locked.station, locked.id(), session, Some(&session_bead))?;
+        if end_if_withdrawn(locked, claim, job)? {
+            return Ok(());
+        }
     }
     match locked.ledger.get(locked.id())? {
-        Some(work) if is_claimed => show_bead(locked, work, job)?,
+        Some(work) if claim.is_some() => show_bead(locked, work, job)?,
         Some(work) => job.set(&work),
-        None if is_claimed => locked.void("its bead was deleted")?,
         None => {}
     }
     Ok(())
@@ -179,7 +182,7 @@ fn update_after_attempt(
         take_in_exit(station, latest, &latest.conclude()?)?;
     }
     let mut observed = grid_records::observe_session(station, locked.id(), &claim.session)?;
-    let Some(work) = import_work_bead(locked, claim, &observed, job)? else { return Ok(()) };
+    let Some(work) = import_work_bead(locked, claim, job)? else { return Ok(()) };
     let Some(before) = observed.record.claim.clone() else { return Ok(()) };
 
     let edit = PersonsEdit::of(&before, session_bead.as_ref(), retry, &observed);
@@ -215,31 +218,16 @@ fn update_after_attempt(
         .publish(locked, job)
 }
 
-/// The work bead, unless someone has closed, deleted or taken it. In that case the claim ends.
-fn import_work_bead(
-    locked: &LockedRecord,
-    claim: &Claim,
-    observed: &Observed,
-    job: &mut Job,
-) -> Result<Option<Bead>> {
-    let Some(work) = locked.ledger.get(locked.id())? else {
-        locked.void("its bead was deleted")?;
-        return Ok(None);
-    };
-    // Until its job has been seen to end, a bead that is closed or opened was its agent's doing.
-    if !claim.is_settled() && observed.facts.session_closed.is_none() {
-        return locked.ledger.hold_open(locked.id(), &claim.session).map(Some);
-    }
-    if work.is_closed() {
-        job.set(&locked.close("its bead was closed", CloseCause::Other)?);
+/// The work bead, unless a person has withdrawn it. In that case the claim ends.
+fn import_work_bead(locked: &LockedRecord, claim: &Claim, job: &mut Job) -> Result<Option<Bead>> {
+    if end_if_withdrawn(locked, claim, job)? {
         return Ok(None);
     }
-    if claim.is_settled() && !locked.is_held_for(&work, &claim.session)? {
-        job.set(&work);
-        locked.void("its bead is no longer this station's")?;
-        return Ok(None);
+    let work = locked.ledger.require(locked.id())?;
+    if claim.is_settled() && !work.is_closed() {
+        return Ok(Some(work));
     }
-    Ok(Some(work))
+    locked.ledger.hold_open(locked.id(), &claim.session).map(Some)
 }
 
 /// What a person has said about a bead, at its gate or by changing the state of its session bead.

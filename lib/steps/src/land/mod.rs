@@ -18,6 +18,7 @@ use serde_json::json;
 
 use self::propose::{Proposals, Proposer};
 use self::texts::PullRequestText;
+use crate::beads::withdrawal::ensure_not_withdrawn;
 use crate::outcome::run_step;
 use crate::wakeup::wake_dispatcher;
 use crate::{merges, notify};
@@ -103,6 +104,7 @@ impl LandingRun<'_> {
             self.land.pushed = remote.is_pushed;
             self.ensure_pushable(&proposals, &remote)?;
         }
+        ensure_not_withdrawn(self.station, &record.id)?;
         merges::prepare_for_push(self.station, self.repo, record, &head)?;
         self.push(&head, &remote)?;
         if (remote.has_change || proposals.open().is_some())

@@ -12,6 +12,7 @@ use jiff::Timestamp;
 
 use super::pass::Pass;
 use crate::beads::closure::{finish_session, is_session_closed};
+use crate::beads::withdrawal::{intervention, withdrawal_reason};
 use crate::tools::run_tool;
 
 /// The active records that can be read, and why the first of the others cannot.
@@ -62,7 +63,7 @@ fn end_if_closed(pass: &mut Pass, bead: &BeadId, session: &BeadId) -> Result<boo
         time::since(closure.at, Timestamp::now()) < station.settings.recovery.heal_grace.0;
     match Attempt::latest(station, session)? {
         Some(attempt) if attempt.liveness()? != Liveness::Ended => {
-            if is_in_grace {
+            if is_in_grace && withdrawal_reason(&grid_records::read(station, bead)?).is_none() {
                 return Ok(false);
             }
             let basis =
@@ -122,9 +123,7 @@ impl<'a> LedgerSnapshot<'a> {
         if is_woken || gates.count() > 1 {
             return Ok(true);
         }
-        // Until then, a change to the work bead may be its agent's.
-        let is_agent_done = claim.is_settled() || is_closed && claim.has_attempt();
-        Ok(is_agent_done && !self.is_held_for(bead, &claim.session)?)
+        Ok(intervention(&self.ledger, claim, self.beads.get(bead.as_str()))?.is_some())
     }
 }
 
