@@ -40,3 +40,24 @@ fn a_replaced_template_is_read_from_the_root_checkout() {
     let misspelt = station.sh("echo '{{ bead.titel }}' >prompt.md; grid-spawn run app-1");
     misspelt.fails(1, "template_failed");
 }
+
+#[test]
+fn a_mistake_in_the_template_is_found_before_any_claim() {
+    let station = crate::support::Station::new().agent(KEEP).bead("app-1");
+    let station = station.set_text("agent.prompt", "prompt.md");
+    let ran =
+        station.sh("echo '{% if bead.descripton %}x{% endif %}' >prompt.md; grid-dispatch --drain");
+    ran.exits(1).says("did you mean `bead.description`");
+    station.sh("echo >prompt.md; grid-dispatch --drain").exits(1).says("is empty");
+    assert_eq!(station.sessions("app-1").len(), 0);
+}
+
+#[test]
+fn a_piped_bead_is_understood_or_refused_with_its_line() {
+    let station = station(KEEP);
+    let jobs = r#"{"id":"app-1","acceptance_criteria":["It runs"]}
+        {"id":"app-2","labels":{"human":true}}"#;
+    let ran = station.feed("grid-spawn run", jobs).exits(2).says(r#"line 2: "labels" cannot be"#);
+    assert_eq!(ran.ids(), ["app-1"]);
+    assert!(station.await_line("prompt").contains("\n- It runs\n"));
+}

@@ -27,7 +27,7 @@ pub use agent::{Agent, Launch};
 pub use choice::Choice;
 pub use failure::{Failure, failure_at_start};
 pub use output::{OutputReader, RunReport};
-pub use prompt::prompt;
+pub use prompt::{prompt, prompt_template};
 pub use protocol::{AgentCommand, AgentEvent, Protocol, ToolCall};
 pub use show::subject;
 pub use transcript::{Exchange, TranscriptFormat};

@@ -1,6 +1,6 @@
 //! The prompt that an agent gets for a job.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use grid_model::{Code, Job, template};
 use grid_station::Station;
 use grid_sys::store;
@@ -10,7 +10,7 @@ const DEFAULT_TEMPLATE: &str = include_str!("prompt.md");
 
 /// Renders the prompt for a job, from the repository's template or the default one.
 pub fn prompt(station: &Station, job: &Job) -> Result<String> {
-    let mut prompt = template::render("agent.prompt", &read_template(station)?, job)?;
+    let mut prompt = template::render("agent.prompt", &prompt_template(station)?, job)?;
     // The evidence is added whatever the template says, since no round can be done without it.
     if let Some(round) = job.key::<Value>("round")
         && let Some(evidence) = round["evidence"].as_str()
@@ -21,6 +21,18 @@ pub fn prompt(station: &Station, job: &Job) -> Result<String> {
         prompt.push('\n');
     }
     Ok(prompt)
+}
+
+/// The template of every prompt, checked as far as that can be done without a job.
+pub fn prompt_template(station: &Station) -> Result<String> {
+    let source = read_template(station)?;
+    if source.trim().is_empty() {
+        bail!(Code::TemplateFailed.error("the file that agent.prompt names is empty"));
+    }
+    template::check(&source).map_err(|why| {
+        Code::TemplateFailed.error(format!("the template agent.prompt has a mistake: {why}"))
+    })?;
+    Ok(source)
 }
 
 /// The template comes from the root checkout, since an agent could edit its worktree's copy.

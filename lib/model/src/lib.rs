@@ -16,6 +16,7 @@ mod session;
 pub mod settings;
 mod stream;
 pub mod template;
+mod template_names;
 pub mod text;
 pub mod time;
 mod versioned;

@@ -19,6 +19,7 @@ impl Preflight {
         if let Some(has_forge) = passed.get(&substation.name) {
             return Ok(*has_forge);
         }
+        grid_agents::prompt_template(station)?;
         // A start waits for a cluster that is only away.
         tolerating(Code::SlurmUnavailable, grid_runtime::check_provider(station))?;
         let repo = Repo::open(station, substation)?;
