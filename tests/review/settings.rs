@@ -45,3 +45,11 @@ fn a_broken_or_missing_file_leaves_the_last_good_settings_and_is_said_once() {
         assert_eq!(station.ok("cp ~/good grid.toml; grep -c 'last good' ~/said").text(), "1");
     }
 }
+
+#[test]
+fn a_command_of_several_lines_works_in_a_file_with_windows_line_ends() {
+    let station = station();
+    let verify = "land.verify = '''\ntest -e f\ntest -e app-1\n'''\n";
+    station.feed(r"cat >>grid.toml; sed -i 's/$/\r/' grid.toml", verify).exits(0);
+    station.ok("grid-dispatch --drain").says("1 landed");
+}

@@ -1,6 +1,7 @@
 //! The types of `grid.toml`, and parsing it. `docs/settings.md` says what each setting does.
 
 mod approvals;
+mod checks;
 mod keys;
 pub(crate) mod kinds;
 mod ownership;
@@ -13,6 +14,6 @@ mod values;
 pub use kinds::{AgentKind, ForgeKind, LedgerKind, ProviderKind, Ruling};
 pub use rule::Rule;
 pub use tables::*;
-pub use values::{Count, Dollars, Jobs, Memory, Period, Prefix, RefName, Template};
+pub use values::{Count, Dollars, Jobs, Memory, NonZeroPeriod, Period, Prefix, RefName, Template};
 
 pub const FILE_NAME: &str = "grid.toml";

@@ -1,6 +1,7 @@
 //! Parsing the settings' text and `-c` overrides, and explaining what is wrong with them.
 
 use serde::Deserialize;
+use toml::de::{DeTable, DeValue};
 use toml::{Table, Value};
 
 use super::keys;
@@ -11,12 +12,14 @@ use crate::text;
 impl Settings {
     /// Parses `source`, the text of the file that errors call `file`, and applies each `key=value`.
     pub fn parse(file: &str, source: &str, overrides: &[String]) -> Result<Self, Problem> {
+        // TOML keeps the carriage returns inside a text of several lines, and a shell chokes on them.
+        let source = &source.replace("\r\n", "\n");
         let in_file = |error| explain_in_file(file, source, &error);
         let mut settings = toml::from_str(source).map_err(in_file)?;
         if !overrides.is_empty() {
             let mut table: Table = source.parse().map_err(in_file)?;
             for assignment in overrides {
-                settings = apply_override(&mut table, assignment)?;
+                settings = apply_override(&mut table, &assignment.replace("\r\n", "\n"))?;
             }
         }
         Ok(settings)
@@ -78,7 +81,33 @@ fn explain_in_file(file: &str, source: &str, error: &toml::de::Error) -> Problem
             .error(format!("{location}: `{key}` is there twice"))
             .hint("a table's keys all go under its first heading");
     }
-    explain(&location, error, &source.parse().unwrap_or_default())
+    let mut problem = explain(&location, error, &source.parse().unwrap_or_default());
+    if let Ok(document) = DeTable::parse(source)
+        && let Some(span) = error.span()
+        && let Some(key) = key_at(document.get_ref(), span.start)
+    {
+        problem.message += &format!(" (in `{key}`)");
+    }
+    problem
+}
+
+/// The dotted key of the innermost value that holds the byte at `offset`.
+fn key_at(table: &DeTable, offset: usize) -> Option<String> {
+    for (name, value) in table {
+        let name = name.get_ref();
+        let inner_tables = match value.get_ref() {
+            DeValue::Array(elements) => elements.iter().collect(),
+            _ => vec![value],
+        };
+        let mut inner_tables = inner_tables.into_iter().filter_map(|it| it.get_ref().as_table());
+        if let Some(rest) = inner_tables.find_map(|inner| key_at(inner, offset)) {
+            return Some(format!("{name}.{rest}"));
+        }
+        if value.span().contains(&offset) && !value.get_ref().is_table() {
+            return Some(name.to_string());
+        }
+    }
+    None
 }
 
 /// Restates serde's error about `table` for a person who writes TOML.
@@ -149,6 +178,48 @@ mod tests {
             let message = parse(source, &[]).unwrap_err();
             assert!(message.contains(says), "{message}");
         }
+    }
+
+    #[test]
+    fn a_value_that_would_be_misread_is_refused_by_its_key() {
+        for (key, value, says) in [
+            ("agent.timeout", "'30M'", "m for minutes"),
+            ("reap.salvage_age", "'1h 2M'", "m for minutes"),
+            ("dispatch.interval", "'0s'", "at least 1ms"),
+            ("land.verify_timeout", "0", "at least 1ms"),
+            ("slurm.time", "'0m'", "at least 1ms"),
+            ("budget.free_disk", "5", "with a unit"),
+            ("reap.salvage_size", "'2'", "with a unit"),
+            ("worktree.dir", "'~/trees'", "write it out"),
+            ("worktree.dir", "'$HOME/trees'", "write it out"),
+            ("worktree.dir", "'..\\trees'", "with /"),
+            ("agent.prompt", "''", "empty"),
+            ("agent.drop_env", "['*_KEY']", "PREFIX*"),
+            ("agent.pass_env", "['A, B']", "PREFIX*"),
+            ("dispatch.skip_labels", "['human, manual']", "each in its own quotes"),
+            ("review.reviewers", "['ann,bo']", "each in its own quotes"),
+            ("dispatch.types", "['task,bug']", "each in its own quotes"),
+            ("land.body", "'{{ sumary }}'", "did you mean `summary`"),
+        ] {
+            let message = parse(&format!("\n{key} = {value}"), &[]).unwrap_err();
+            let is_named = message.contains("line 2") && message.contains(&format!("`{key}`"));
+            assert!(is_named && message.contains(says), "{message}");
+        }
+        for variable in ["PATH = 'bin:$PATH'", "A = '${HOME}/a'", "A = '~/a'"] {
+            let message = parse(&format!("[agent.env]\n{variable}"), &[]).unwrap_err();
+            assert!(message.contains("write it out"), "{message}");
+        }
+    }
+
+    #[test]
+    fn values_are_understood_as_people_type_them() {
+        let source = "land.verify = '''\r\none\r\ntwo\r\n'''\r\nagent.timeout = '2 Hours'\r\n\
+            dispatch.types = ['Bug ']\r\nworktree.fetch_age = 0\r\nagent.env.PW = 'pa$PWord'";
+        let settings = parse(source, &["worktree.setup=a\r\nb"]).unwrap();
+        assert_eq!(settings.land.verify.as_deref(), Some("one\ntwo\n"));
+        assert_eq!(settings.worktree.setup.as_deref(), Some("a\nb"));
+        assert_eq!(settings.agent.timeout.0.as_secs(), 7200);
+        assert_eq!(settings.dispatch.types, ["bug"]);
     }
 
     #[test]

@@ -2,7 +2,9 @@
 //! grid's own parser checks more.
 
 use super::rule::Rule;
-use super::values::{Count, Dollars, Jobs, Memory, Period, Prefix, RefName, Template};
+use super::values::{
+    Count, Dollars, Jobs, Memory, NonZeroPeriod, Period, Prefix, RefName, Template,
+};
 use crate::schema;
 
 /// Stands for a `ByteSize`.
@@ -17,6 +19,7 @@ schema!(Variable, { "type": ["string", "integer", "boolean"] });
 schema!(Period, {
     "type": ["string", "integer"], "pattern": r"^\s*(0|[0-9].*[^0-9\s])\s*$", "minimum": 0, "maximum": 0
 });
+schema!(NonZeroPeriod, { "type": "string", "pattern": r"^\s*[0-9].*[^0-9\s]\s*$" });
 schema!(Jobs, { "type": "integer", "minimum": 1, "maximum": 1024 });
 schema!(Count, { "type": "integer", "minimum": 1, "maximum": 1_000_000_000 });
 schema!(Memory, { "type": "string", "pattern": r"^\s*[0-9.]+ *[A-Za-z]+\s*$" });

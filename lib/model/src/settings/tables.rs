@@ -12,8 +12,10 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::kinds::{AgentKind, ForgeKind, LedgerKind, ProviderKind, Ruling};
 use super::rule::Rule;
-use super::schema;
-use super::values::{self, Count, Dollars, Jobs, Memory, Period, Prefix, RefName, Template};
+use super::values::{
+    Count, Dollars, Jobs, Memory, NonZeroPeriod, Period, Prefix, RefName, Template,
+};
+use super::{checks, schema};
 
 /// Declares a table of settings, each with its type and default.
 macro_rules! table {
@@ -54,6 +56,7 @@ table!(Settings {
 #[serde(deny_unknown_fields)]
 pub struct Substation {
     pub name: Prefix,
+    #[serde(default, deserialize_with = "checks::path")]
     pub root: Option<PathBuf>,
     pub base: Option<RefName>,
     pub remote: Option<RefName>,
@@ -62,17 +65,18 @@ pub struct Substation {
 table!(Ledger {
     kind: Option<LedgerKind> = None,
     strict: bool = false,
-    timeout: Period = Period::seconds(60),
+    timeout: NonZeroPeriod = NonZeroPeriod::seconds(60),
 });
 
-table!(Git { timeout: Period = Period::seconds(600) });
+table!(Git { timeout: NonZeroPeriod = NonZeroPeriod::seconds(600) });
 
 table!(Worktree {
+    #[serde(deserialize_with = "checks::path")]
     dir: PathBuf = ".grid/worktrees".into(),
     fetch_age: Period = Period::seconds(10),
     setup: Option<String> = None,
     teardown: Option<String> = None,
-    timeout: Period = Period::seconds(600),
+    timeout: NonZeroPeriod = NonZeroPeriod::seconds(600),
 });
 
 table!(Agent {
@@ -81,11 +85,14 @@ table!(Agent {
     model: Option<String> = None,
     args: Vec<String> = Vec::new(),
     unrestricted: bool = false,
+    #[serde(deserialize_with = "checks::path")]
     prompt: Option<PathBuf> = None,
-    timeout: Period = Period::seconds(2 * 3600),
+    timeout: NonZeroPeriod = NonZeroPeriod::seconds(2 * 3600),
+    #[serde(deserialize_with = "checks::variable_patterns")]
     pass_env: Vec<String> = Vec::new(),
+    #[serde(deserialize_with = "checks::variable_patterns")]
     drop_env: Vec<String> = Vec::new(),
-    #[serde(deserialize_with = "values::variables")]
+    #[serde(deserialize_with = "checks::variables")]
     #[schemars(with = "BTreeMap<String, schema::Variable>")]
     env: BTreeMap<String, String> = BTreeMap::new(),
     claude: Program = Program::default(),
@@ -112,6 +119,7 @@ table!(Spawn {
     exit_grace: Period = Period::seconds(5),
     stop_grace: Period = Period::seconds(2),
     orphan_grace: Period = Period::seconds(30),
+    #[serde(deserialize_with = "checks::size")]
     #[schemars(with = "schema::Size")]
     log_size: ByteSize = ByteSize::mib(64),
 });
@@ -121,21 +129,21 @@ table!(Slurm {
     account: Option<String> = None,
     cpus: Option<Count> = None,
     memory: Option<Memory> = None,
-    time: Option<Period> = None,
+    time: Option<NonZeroPeriod> = None,
     args: Vec<String> = Vec::new(),
     start_wait: Period = Period::seconds(5),
-    poll: Period = Period::seconds(10),
-    timeout: Period = Period::seconds(30),
+    poll: NonZeroPeriod = NonZeroPeriod::seconds(10),
+    timeout: NonZeroPeriod = NonZeroPeriod::seconds(30),
 });
 
 table!(Land {
     verify: Option<String> = None,
-    verify_timeout: Period = Period::seconds(1800),
+    verify_timeout: NonZeroPeriod = NonZeroPeriod::seconds(1800),
     forge: Option<ForgeKind> = None,
     repository: Option<String> = None,
     forge_url: Option<String> = None,
     forge_command: Vec<String> = Vec::new(),
-    forge_timeout: Period = Period::seconds(60),
+    forge_timeout: NonZeroPeriod = NonZeroPeriod::seconds(60),
     commit_message: Option<Template> = None,
     title: Option<Template> = None,
     body: Option<Template> = None,
@@ -145,23 +153,28 @@ table!(Land {
 
 table!(Reap {
     salvage_age: Period = Period::seconds(30 * 86400),
+    #[serde(deserialize_with = "checks::size")]
     #[schemars(with = "schema::Size")]
     salvage_size: ByteSize = ByteSize::gib(2),
 });
 
 table!(Dispatch {
     jobs: Jobs = Jobs::default(),
+    #[serde(deserialize_with = "checks::bead_types")]
     types: Vec<String> = ["task", "bug", "feature", "chore"].map(String::from).into(),
+    #[serde(deserialize_with = "checks::names")]
     labels: Vec<String> = Vec::new(),
+    #[serde(deserialize_with = "checks::names")]
     skip_labels: Vec<String> = Vec::new(),
-    interval: Period = Period::seconds(10),
+    interval: NonZeroPeriod = NonZeroPeriod::seconds(10),
     lease: Period = Period::seconds(600),
     patience: Period = Period::seconds(5),
 });
 
 table!(Review {
+    #[serde(deserialize_with = "checks::names")]
     reviewers: Vec<String> = Vec::new(),
-    poll: Period = Period::seconds(60),
+    poll: NonZeroPeriod = NonZeroPeriod::seconds(60),
 });
 
 table!(Budget {
@@ -172,41 +185,44 @@ table!(Budget {
     usd_per_mtok: Dollars = Dollars(10.0),
     rounds: u32 = 3,
     open_prs: Count = Count(10),
+    #[serde(deserialize_with = "checks::size")]
     #[schemars(with = "schema::Size")]
     free_disk: ByteSize = ByteSize::gib(1),
-    pause: Period = Period::seconds(60),
+    pause: NonZeroPeriod = NonZeroPeriod::seconds(60),
 });
 
 table!(Notify {
     command: Option<String> = None,
-    timeout: Period = Period::seconds(10),
+    timeout: NonZeroPeriod = NonZeroPeriod::seconds(10),
 });
 
 table!(Recovery {
     crashes: Count = Count(3),
-    crash_window: Period = Period::seconds(86400),
+    crash_window: NonZeroPeriod = NonZeroPeriod::seconds(86400),
     backoff: Period = Period::seconds(1),
     quarantine: Period = Period::seconds(300),
     auto_release: bool = false,
     stall: Period = Period::seconds(600),
-    heartbeat: Period = Period::seconds(30),
+    heartbeat: NonZeroPeriod = NonZeroPeriod::seconds(30),
     scan_entries: Count = Count(50_000),
     heal_grace: Period = Period::seconds(90),
     rows: Count = Count(64),
     failed_passes: Count = Count(5),
     retries_at_once: Count = Count(4),
-    retry_wait: Period = Period::seconds(1),
+    retry_wait: NonZeroPeriod = NonZeroPeriod::seconds(1),
     tries: Count = Count(6),
 });
 
 table!(Task {
     max_open: Count = Count(256),
+    #[serde(deserialize_with = "checks::size")]
     #[schemars(with = "schema::Size")]
     result_size: ByteSize = ByteSize::kib(256),
+    #[serde(deserialize_with = "checks::size")]
     #[schemars(with = "schema::Size")]
     retention: ByteSize = ByteSize::mib(4),
     cancel_grace: Period = Period::seconds(10),
-    patience: Period = Period::seconds(30),
+    patience: NonZeroPeriod = NonZeroPeriod::seconds(30),
     depth: u32 = 3,
 });
 
@@ -215,7 +231,7 @@ table!(Approvals {
     ask: Vec<Rule> = Vec::new(),
     deny: Vec<Rule> = Vec::new(),
     default: Option<Ruling> = None,
-    timeout: Period = Period::seconds(600),
+    timeout: NonZeroPeriod = NonZeroPeriod::seconds(600),
 });
 
 /// Reads `[[substation]]`. A visitor of its own lets the error for `[substation]` name the mistake.

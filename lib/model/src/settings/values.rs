@@ -1,13 +1,11 @@
 //! The kinds of value that settings hold. Each is checked as it is read, so errors have a line.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Deref;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use serde::de::Error;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use toml::Value;
 
 use crate::id::BeadId;
@@ -34,7 +32,10 @@ impl TryFrom<Value> for Period {
             Value::String(text) => text.clone(),
             other => other.to_string(),
         };
-        match humantime::parse_duration(written.trim()) {
+        if written.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") {
+            return Err(format!("{value} is unclear; write m for minutes, or d for days"));
+        }
+        match humantime::parse_duration(&written.trim().to_lowercase()) {
             Ok(period) if period <= Self::LONGEST => Ok(Self(period)),
             Ok(_) => Err(format!("{value} is longer than 100 years")),
             Err(_) => Err(format!(
@@ -53,6 +54,36 @@ impl From<Period> for String {
 impl fmt::Display for Period {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         humantime::format_duration(self.0).fmt(f)
+    }
+}
+
+/// A deadline, or the time between two tries. At zero everything would fail, or a loop would spin.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(try_from = "Period", into = "Period")]
+pub struct NonZeroPeriod(pub Duration);
+
+impl NonZeroPeriod {
+    pub(super) fn seconds(seconds: u64) -> Self {
+        Self(Duration::from_secs(seconds))
+    }
+}
+
+impl TryFrom<Period> for NonZeroPeriod {
+    type Error = String;
+
+    fn try_from(period: Period) -> Result<Self, String> {
+        if period.0 < Duration::from_millis(1) {
+            return Err(format!(
+                "this time is at least 1ms, not {period}; for no limit write \"99y\""
+            ));
+        }
+        Ok(Self(period.0))
+    }
+}
+
+impl From<NonZeroPeriod> for Period {
+    fn from(period: NonZeroPeriod) -> Self {
+        Self(period.0)
     }
 }
 
@@ -203,23 +234,4 @@ fn check_ref_name(name: &str) -> Result<(), String> {
         return Err(format!("git allows no name like {name:?}"));
     }
     Ok(())
-}
-
-/// Reads environment variables, which people write as numbers and booleans too.
-pub(super) fn variables<'de, D: Deserializer<'de>>(
-    from: D,
-) -> Result<BTreeMap<String, String>, D::Error> {
-    let mut variables = BTreeMap::new();
-    for (name, value) in BTreeMap::<String, Value>::deserialize(from)? {
-        if name.is_empty() || name.contains(['=', '\0']) {
-            return Err(D::Error::custom(format!("{name:?} cannot name a variable")));
-        }
-        let text = match value {
-            Value::String(text) => text,
-            Value::Integer(_) | Value::Boolean(_) => value.to_string(),
-            _ => return Err(D::Error::custom(format!("the value of {name} must be in quotes"))),
-        };
-        variables.insert(name, text);
-    }
-    Ok(variables)
 }
