@@ -82,7 +82,7 @@ fn start_attempt(
 /// one of them gives the bead its session.
 fn note_first_session(station: &Station, job: &Job, session: &BeadId) -> Result<()> {
     let id = job.id()?;
-    if grid_records::read(station, &id)?.session.is_some() {
+    if grid_records::read(station, &id)?.session.is_some_and(|known| known != *session) {
         bail!(Code::AgentRunning.error(format!("another start has just begun a session for {id}")));
     }
     grid_records::note_session(station, job, session)
