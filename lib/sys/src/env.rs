@@ -27,15 +27,9 @@ const BASICS: &str = "PATH HOME USER LOGNAME SHELL TERM TMPDIR TZ LANG LC_* XDG_
     GIT_AUTHOR_NAME GIT_AUTHOR_EMAIL GIT_COMMITTER_NAME GIT_COMMITTER_EMAIL \
     GIT_CONFIG_GLOBAL GIT_CONFIG_SYSTEM GIT_CONFIG_NOSYSTEM";
 
-/// The keys and endpoints of model providers.
-const MODEL_CREDENTIALS: &str = "ANTHROPIC_* AZURE_* CEREBRAS_* COHERE_* DEEPSEEK_* FIREWORKS_* \
-    GEMINI_* GOOGLE_* GROQ_* MISTRAL_* OLLAMA_* OPENAI_* OPENROUTER_* TOGETHER_* VERTEX_* XAI_* \
-    AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY AWS_SESSION_TOKEN AWS_BEARER_TOKEN_BEDROCK AWS_PROFILE \
-    AWS_CONFIG_FILE AWS_SHARED_CREDENTIALS_FILE AWS_ROLE_ARN AWS_WEB_IDENTITY_TOKEN_FILE \
-    AWS_REGION AWS_DEFAULT_REGION AWS_ENDPOINT_URL AWS_ENDPOINT_URL_BEDROCK_RUNTIME AWS_CA_BUNDLE";
-
-/// A variable with one of these words in its name is taken to hold a secret.
-const SECRET_WORDS: [&str; 5] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSPHRASE"];
+/// A variable is taken to hold a secret if a part of its name ends in one of these.
+const SECRET_WORDS: [&str; 8] =
+    ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "PASS", "PWD"];
 
 /// Shorter values are placeholders, and hiding them would hide ordinary words.
 const SHORTEST_SECRET: usize = 12;
@@ -91,9 +85,18 @@ impl Env {
         env
     }
 
-    /// Adds the keys and endpoints of model providers.
-    pub fn pass_model_credentials(&mut self, from: &Env) {
-        self.pass(from, MODEL_CREDENTIALS.split_whitespace());
+    /// Takes the paths that `is_unwanted` out of each variable, which may be a list like `PATH`. A
+    /// variable with nothing left is removed.
+    pub fn remove_paths(&mut self, is_unwanted: impl Fn(&Path) -> bool) {
+        self.0.retain(|_, value| {
+            let all: Vec<PathBuf> = std::env::split_paths(value).collect();
+            let kept: Vec<&PathBuf> =
+                all.iter().filter(|path| !(path.is_absolute() && is_unwanted(path))).collect();
+            if kept.len() < all.len() {
+                *value = std::env::join_paths(kept).unwrap_or_default();
+            }
+            !value.is_empty()
+        });
     }
 
     /// The values that must not be written anywhere, going by their names or their form.
@@ -123,9 +126,14 @@ impl Env {
 
 /// The part of a variable's value that is secret, if any is.
 fn secret_in<'a>(name: &str, value: &'a str) -> Option<&'a str> {
-    let has_secret_name = SECRET_WORDS.iter().any(|word| name.contains(word));
-    let is_path = name.ends_with("_FILE") || value.starts_with('/');
-    if has_secret_name && !is_path {
+    let is_secret_word = |part: &str| {
+        let part = part.trim_end_matches(|c: char| c.is_ascii_digit());
+        SECRET_WORDS.iter().any(|word| part.ends_with(word) || part.ends_with(&format!("{word}S")))
+    };
+    // A key in base64 may start with a slash too.
+    let is_path = value.starts_with('/') && (!name.contains("SECRET") || Path::new(value).exists());
+    let is_a_place = is_path || name.ends_with("_FILE") || name.ends_with("_URL");
+    if name.split('_').any(is_secret_word) && !is_a_place {
         return Some(value);
     }
     // A proxy's URL may hold a password.

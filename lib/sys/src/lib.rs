@@ -10,6 +10,8 @@ pub mod process;
 pub mod program;
 mod random;
 mod run;
+pub mod secrets;
+pub mod shell;
 pub mod store;
 mod url_login;
 
