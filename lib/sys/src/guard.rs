@@ -8,18 +8,19 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
-use std::process::{Command, ExitStatus, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Arc, mpsc};
 use std::thread;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use signal_hook::consts::SIGTERM;
 use signal_hook::iterator::Signals;
 
 use crate::custody::{Change, Custody};
-use crate::os;
+use crate::os::{self, Lifetime};
+use crate::{shell, store};
 
 /// The first argument with which any tool becomes the guard.
 pub const ROLE: &str = "--internal-guard";
@@ -39,12 +40,18 @@ enum GuardEvent {
     Stop,
 }
 
-/// Runs as the guard, and returns the status that a shell would report for the command.
-///
-/// The output goes to the file `log`, whose time is then set to when the last process was gone.
-pub fn serve(log: &Path, script: &OsStr) -> Result<u8> {
+/// The file that the guard makes beside a log once the command's last process is gone.
+pub fn end_mark(log: &Path) -> PathBuf {
+    log.with_extension("ended")
+}
+
+/// Runs as the guard, and returns the status that a shell would report for the command. The output
+/// goes to the file `log_path`.
+pub fn serve(log_path: &Path, script: &OsStr) -> Result<u8> {
     let mut signals = Signals::new([SIGTERM])?;
-    let log = File::create(log).with_context(|| format!("cannot write {}", log.display()))?;
+    let script = shell::failing_with_any_line(&script.to_string_lossy())?;
+    let mut log =
+        File::create(log_path).with_context(|| format!("cannot write {}", log_path.display()))?;
     let (reader, writer) = io::pipe()?;
     let mut command = Command::new("/bin/sh");
     command.arg("-c").arg(script).stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
@@ -54,7 +61,8 @@ pub fn serve(log: &Path, script: &OsStr) -> Result<u8> {
     os::on_parent_exit(move || {
         let _ = parent_sender.send(GuardEvent::Stop);
     });
-    let (custody, _) = Custody::start(command)?;
+    let (custody, shell) = Custody::start(command)?;
+    let _watchdog = start_watchdog(shell.id());
     let custody = Arc::new(custody);
 
     let reaper = custody.clone();
@@ -70,8 +78,7 @@ pub fn serve(log: &Path, script: &OsStr) -> Result<u8> {
         }
     });
     let (copy_sender, copy_result) = mpsc::channel();
-    let mut log_writer = log.try_clone()?;
-    thread::spawn(move || copy_sender.send(copy_head_and_tail(reader, &mut log_writer)));
+    thread::spawn(move || copy_sender.send(copy_head_and_tail(reader, &mut log)));
 
     let status = match events.recv()? {
         GuardEvent::Changed(Change::Exited(status)) => shell_status(status),
@@ -85,8 +92,18 @@ pub fn serve(log: &Path, script: &OsStr) -> Result<u8> {
     if let Ok(copied) = copy_result.recv_timeout(GRACE / 2) {
         copied?;
     }
-    log.set_modified(SystemTime::now())?;
+    store::write_private(&end_mark(log_path), b"")?;
     Ok(status as u8)
+}
+
+/// Starts a shell that kills the command's process group if the guard itself is killed, which
+/// closes the shell's stdin. Otherwise that shell is ended with the command.
+fn start_watchdog(group: u32) -> io::Result<Child> {
+    let mut watchdog = Command::new("/bin/sh");
+    watchdog.args(["-c", &format!("read -r line; kill -s KILL -- -{group}")]).current_dir("/");
+    watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    os::isolate(&mut watchdog, Lifetime::Independent);
+    watchdog.spawn()
 }
 
 fn shell_status(status: ExitStatus) -> i32 {

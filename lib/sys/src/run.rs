@@ -2,10 +2,11 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, PipeReader, PipeWriter, Read, Seek, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
+use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -104,6 +105,28 @@ impl Run {
 
     /// Runs the command to its end. Only a failure to start, the deadline and SIGKILL are errors.
     pub fn output(self) -> Result<Output> {
+        self.finish(None)
+    }
+
+    /// Like [`checked`](Self::checked), for output that may be larger than memory. `read` gets stdout
+    /// as it comes, so the command must leave no process behind that holds it open.
+    pub fn streamed<T: Send>(
+        self,
+        code: Code,
+        read: impl FnOnce(PipeReader) -> Result<T> + Send,
+    ) -> Result<T> {
+        let (reader, writer) = io::pipe()?;
+        thread::scope(|scope| {
+            let reading = scope.spawn(|| read(reader));
+            let output = self.finish(Some(writer))?;
+            if !output.status.success() {
+                bail!(output.failure(code));
+            }
+            reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    }
+
+    fn finish(self, pipe: Option<PipeWriter>) -> Result<Output> {
         let find =
             || self.env.which(&self.program, &self.dir).ok_or(io::ErrorKind::NotFound.into());
         let Ok(program) = self.retry_if_grid_tool(find) else {
@@ -115,7 +138,7 @@ impl Run {
         };
         let name = &self.name;
         let Capture { output, timed_out } =
-            self.capture(program).with_context(|| format!("cannot run {name}"))?;
+            self.capture(program, pipe).with_context(|| format!("cannot run {name}"))?;
         if timed_out {
             let waited = humantime::format_duration(self.timeout);
             let mut message = format!("{name} did not finish within {waited}");
@@ -146,19 +169,22 @@ impl Run {
 
     // Files stand in for pipes: a daemon that the command leaves behind, as ssh and Dolt do, would
     // hold a pipe open and the reader with it.
-    fn capture(&self, program: PathBuf) -> io::Result<Capture> {
+    fn capture(&self, program: PathBuf, pipe: Option<PipeWriter>) -> io::Result<Capture> {
         let stdout = os::scratch_file()?;
         let stderr = os::scratch_file()?;
         let command = duct::cmd(program, &self.args)
             .dir(&self.dir)
             .full_env(self.env.iter())
-            .stdout_file(stdout.try_clone()?)
             .stderr_file(stderr.try_clone()?)
             .before_spawn(|command| {
                 os::isolate(command, Lifetime::EndsWithParent);
                 Ok(())
             })
             .unchecked();
+        let command = match pipe {
+            Some(pipe) => command.stdout_file(pipe),
+            None => command.stdout_file(stdout.try_clone()?),
+        };
         let command = match &self.stdin {
             None => command.stdin_null(),
             Some(bytes) => {
