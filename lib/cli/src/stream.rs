@@ -5,6 +5,7 @@ use std::sync::{Mutex, PoisonError, mpsc};
 use std::thread;
 
 use anyhow::{Result, bail};
+use grid_model::report::{JobError, ToolFailure};
 use grid_model::{Bead, BeadId, Code, Job, JsonObjects, Problem};
 use grid_station::{Pipeline, Station};
 
@@ -54,7 +55,7 @@ impl Tool {
     /// The jobs that the ids stand for or, with no ids, those on stdin.
     pub fn jobs<'a>(&'a self, station: &'a Station, ids: Vec<String>) -> Result<Jobs<'a>> {
         if ids.is_empty() {
-            return Ok(Jobs::new(self, station, Source::Stdin(self.records()?)));
+            return Ok(Jobs::new(self, station, Source::Stdin(self.objects()?)));
         }
         Ok(self.jobs_named(station, ids))
     }
@@ -65,8 +66,25 @@ impl Tool {
         Jobs::new(self, station, Source::Ids(ids.into_iter()))
     }
 
-    /// The JSON objects on stdin. A terminal is not waited on.
-    pub fn records(&self) -> Result<JsonObjects> {
+    /// The JSON objects on stdin, for a tool that takes all of them or none. The failure of a tool
+    /// before this one is an error.
+    pub fn records(
+        &self,
+    ) -> Result<impl Iterator<Item = Result<(usize, String), Problem>> + use<>> {
+        Ok(self.objects()?.map(|object| {
+            match object.as_ref().ok().and_then(|(_, json)| failure_in(json)) {
+                Some(error) => Err(Problem::from(JobError {
+                    message: format!("{} has failed", error.tool),
+                    hint: None,
+                    ..error
+                })),
+                None => object,
+            }
+        }))
+    }
+
+    /// A terminal is not waited on.
+    fn objects(&self) -> Result<JsonObjects> {
         if io::stdin().is_terminal() {
             self.say_plainly(&self.usage.clone().render_help().to_string());
             bail!(Code::BadUsage.error("give bead ids, or pipe jobs in"));
@@ -91,7 +109,7 @@ impl Iterator for Jobs<'_> {
     fn next(&mut self) -> Option<Self::Item> {
         let mut job = match &mut self.source {
             Source::Ids(ids) => Job::new(&Bead::named(ids.next()?.trim())),
-            Source::Stdin(records) => match records.next()?.and_then(parse_job) {
+            Source::Stdin(records) => match next_job(self.tool, records)? {
                 Ok(job) => job,
                 Err(problem) => return Some(Err(problem)),
             },
@@ -105,8 +123,24 @@ impl Iterator for Jobs<'_> {
     }
 }
 
-fn parse_job((line, json): (usize, String)) -> Result<Job, Problem> {
-    Job::parse(&json).map_err(|why| JsonObjects::bad_input(line, why))
+/// Passes on the failures of earlier tools that come before the next job.
+fn next_job(tool: &Tool, records: &mut JsonObjects) -> Option<Result<Job, Problem>> {
+    loop {
+        let (line, json) = match records.next()? {
+            Ok(record) => record,
+            Err(problem) => return Some(Err(problem)),
+        };
+        match failure_in(&json) {
+            Some(error) => tool.tell_next_tool(error),
+            None => {
+                return Some(Job::parse(&json).map_err(|why| JsonObjects::bad_input(line, why)));
+            }
+        }
+    }
+}
+
+fn failure_in(json: &str) -> Option<JobError> {
+    serde_json::from_str::<ToolFailure>(json).ok().map(|failure| failure.error)
 }
 
 impl<'a> Jobs<'a> {

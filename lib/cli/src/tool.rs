@@ -1,14 +1,21 @@
 //! A running tool: its station, its two outputs, and the worst that has happened so far.
 
+use std::fs;
 use std::io::{self, ErrorKind, IsTerminal, Read, Write};
+use std::os::unix::fs::FileTypeExt;
 use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use anyhow::{Result, bail};
+use grid_model::report::{JobError, ToolFailure};
 use grid_model::{Code, Job, Problem, Severity, text};
 use grid_station::{Invocation, STEP_VARIABLE, Station};
 use grid_sys::Lock;
 use serde::Serialize;
+
+/// The tools whose stdout is a protocol or a screen.
+const NO_RECORDS: [&str; 3] = ["grid-console", "grid-hook", "grid-sessions"];
 
 pub struct Tool {
     pub(crate) name: String,
@@ -19,6 +26,7 @@ pub struct Tool {
     /// Shows, from the first job on, that this tool's pipeline is alive.
     pub(crate) presence: OnceLock<Lock>,
     after_output: OnceLock<AfterOutput>,
+    prints_records: AtomicBool,
 }
 
 /// Work that a tool does after each job that it prints, and as it ends. It gives lines to say.
@@ -37,6 +45,7 @@ impl std::fmt::Display for ClosedPipe {
 impl Tool {
     pub(crate) fn new(name: String, usage: clap::Command, invocation: Invocation) -> Self {
         Self {
+            prints_records: AtomicBool::new(!NO_RECORDS.contains(&name.as_str())),
             name,
             usage,
             invocation,
@@ -153,6 +162,22 @@ impl Tool {
         Ok(())
     }
 
+    /// Says that stdout is a protocol or plain text, in which a record of failure has no place.
+    pub fn prints_no_records(&self) {
+        self.prints_records.store(false, Ordering::Relaxed);
+    }
+
+    /// Counts the failure of a whole tool, and tells whichever tool reads this one's output. A shell
+    /// looks only at a pipeline's last status, and an empty stream would pass for no work to do.
+    pub(crate) fn tell_next_tool(&self, error: JobError) {
+        self.count(error.severity());
+        let is_piped = fs::metadata("/dev/stdout")
+            .is_ok_and(|stdout| stdout.file_type().is_fifo() || stdout.file_type().is_socket());
+        if is_piped && self.prints_records.load(Ordering::Relaxed) {
+            let _ = self.print(&ToolFailure::new(error));
+        }
+    }
+
     fn run_after_output(&self) {
         if let Some(work) = self.after_output.get() {
             for line in work() {
@@ -165,7 +190,9 @@ impl Tool {
         if let Err(error) = result
             && !error.is::<ClosedPipe>()
         {
-            self.complain("", &Problem::of(&error));
+            let problem = Problem::of(&error);
+            self.complain("", &problem);
+            self.tell_next_tool(JobError::new(&self.name, problem));
         }
         self.run_after_output();
         if let Some(warning) = grid_trajectory::take_dropped() {

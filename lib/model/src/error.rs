@@ -143,11 +143,16 @@ codes! {
     OffBranch "off_branch" Refusal Person,
     NestedRepository "nested_repository" Refusal Person,
     CopyCommitted "copy_committed" Refusal Person,
+    Withheld "withheld" Refusal Agent,
+    ProtectedPath "protected_path" Refusal Person,
+    ForeignWork "foreign_work" Refusal Person,
+    VerifyMissing "verify_missing" Refusal Person,
     RemoteDiverged "remote_diverged" Refusal Agent,
     BranchRewritten "branch_rewritten" Refusal Person,
     PullRequestEnded "pull_request_ended" Refusal Person,
     BeadWithdrawn "bead_withdrawn" Refusal Person,
     GateBlocked "gate_blocked" Refusal Person,
+    TooLargeToSave "too_large_to_save" Refusal Person,
     ProbeFailed "probe_failed" Refusal Surroundings,
 }
 

@@ -6,6 +6,7 @@ mod bead;
 pub mod bead_fields;
 mod budget;
 mod error;
+pub mod forge_text;
 mod id;
 mod job;
 pub mod pr;
@@ -20,6 +21,7 @@ mod template_names;
 pub mod text;
 pub mod time;
 mod versioned;
+mod withheld;
 
 pub use bead::{Bead, Dependency};
 pub use budget::Allowance;

@@ -16,6 +16,7 @@ pub use crate::session::{
     Liveness, Mode, Nullable, Parent, Session, SessionBeadState, SessionState,
 };
 use crate::versioned::Versioned;
+pub use crate::withheld::{Preview, Withheld, WithheldKind};
 
 /// A value that lives under one key of the job record.
 pub trait Part: Serialize + DeserializeOwned {
@@ -235,6 +236,9 @@ pub struct Land {
     /// Files that verify or a commit hook changed. They are not committed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub left_out: Vec<String>,
+    /// What is held back, and why.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub withheld: Vec<Withheld>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -320,6 +324,20 @@ impl JobError {
     /// own, is a failure.
     pub fn severity(&self) -> Severity {
         Code::from_name(&self.code).map_or(Severity::Failure, Code::severity)
+    }
+}
+
+/// What a tool prints into a pipe when it fails as a whole. Unlike a job, it has no bead.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ToolFailure {
+    v: u64,
+    pub error: JobError,
+}
+
+impl ToolFailure {
+    pub fn new(error: JobError) -> Self {
+        Self { v: 1, error }
     }
 }
 

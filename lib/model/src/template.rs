@@ -37,11 +37,26 @@ pub fn check(source: &str) -> Result<(), String> {
 ///
 /// Values are inserted once, and are never read as templates themselves.
 pub fn render(setting: &str, source: &str, job: &Job) -> Result<String, Problem> {
+    render_with(setting, source, job, |text| text.into())
+}
+
+/// Like [`render`], with `clean` applied to each value that a person or an agent wrote freely.
+pub fn render_with(
+    setting: &str,
+    source: &str,
+    job: &Job,
+    clean: impl Fn(&str) -> String,
+) -> Result<String, Problem> {
     let failed = |why| Code::TemplateFailed.error(format!("the template {setting} failed: {why}"));
     let mut context = context_of(job).map_err(failed)?;
     let source = &source.replace("\r\n", "\n");
     for field in BEAD_TEXTS {
-        context["bead"][field] = context["bead"][field].as_str().unwrap_or("").into();
+        context["bead"][field] = clean(context["bead"][field].as_str().unwrap_or("")).into();
+    }
+    for pointer in ["/exit/summary", "/exit/reason", "/exit/output_head", "/round/evidence"] {
+        if let Some(Value::String(text)) = context.pointer_mut(pointer) {
+            *text = clean(text);
+        }
     }
     if context["bead"]["labels"].is_null() {
         context["bead"]["labels"] = json!([]);

@@ -10,7 +10,7 @@ use grid_git::Overview;
 use grid_lifecycle::{NextCommand, Planned, RoundReport, Standing};
 use grid_mailbox::OperationReport;
 use grid_model::Bead;
-use grid_model::report::{Exit, JobError, Land, Pr, Reap, Session};
+use grid_model::report::{Exit, JobError, Land, Pr, Preview, Reap, Session};
 use grid_status::{Execution, Publication, Spend};
 use grid_steps::OpenGate;
 use schemars::JsonSchema;
@@ -27,6 +27,8 @@ pub(crate) struct Job {
     session: Session,
     exit: Exit,
     land: Land,
+    preview: Preview,
+    changed_outside: Vec<String>,
     pr: Pr,
     reap: Reap,
     round: RoundReport,

@@ -34,6 +34,7 @@ kinds! {
     Decided "attempt.decided",
     RoundRetired "attempt.round.retired",
     Note "attempt.note",
+    ChangedOutside "attempt.outside.changed",
     ApprovalAsked "attempt.approval.asked",
     WorktreeProvisioned "worktree.provisioned",
     WorktreeReaped "worktree.reaped",

@@ -1,9 +1,17 @@
 //! Which substation owns a bead.
 
+use std::path::Path;
+
 use super::tables::{Settings, Substation};
 use crate::bead::Bead;
 
 impl Settings {
+    /// The first substation whose root is the checkout that these settings are in.
+    pub fn substation_of_own_checkout(&self) -> Option<&Substation> {
+        let is_own = |root: &Path| root == Path::new(".");
+        self.substation.iter().find(|table| table.root.as_deref().is_none_or(is_own))
+    }
+
     /// The substation that owns a bead: by the longest name that its id starts with, else by its
     /// `metadata.rig`. Strict ownership needs the two to agree.
     pub fn owner(&self, bead: &Bead) -> Option<&Substation> {

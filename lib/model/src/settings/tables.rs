@@ -72,7 +72,7 @@ table!(Git { timeout: NonZeroPeriod = NonZeroPeriod::seconds(600) });
 
 table!(Worktree {
     #[serde(deserialize_with = "checks::path")]
-    dir: PathBuf = ".grid/worktrees".into(),
+    dir: Option<PathBuf> = None,
     fetch_age: Period = Period::seconds(10),
     setup: Option<String> = None,
     teardown: Option<String> = None,
@@ -139,6 +139,7 @@ table!(Slurm {
 table!(Land {
     verify: Option<String> = None,
     verify_timeout: NonZeroPeriod = NonZeroPeriod::seconds(1800),
+    protect: Option<Vec<String>> = None,
     forge: Option<ForgeKind> = None,
     repository: Option<String> = None,
     forge_url: Option<String> = None,
