@@ -111,7 +111,9 @@ impl Refusal {
 impl CommandForge {
     pub(crate) fn new(station: &Station, urls: &[String]) -> Result<Self> {
         let settings = &station.settings.land;
-        let Some((program, args)) = settings.forge_command.split_first() else {
+        let words = settings.forge_command.iter().map(|word| station.own_argument(word));
+        let words = words.collect::<Result<Vec<_>>>()?;
+        let Some((program, args)) = words.split_first() else {
             bail!(
                 Code::BadSettings
                     .error("the forge is command, but land.forge_command is empty")

@@ -10,7 +10,8 @@ use grid_sys::{Env, Run, program};
 
 use crate::load::{LAST_GOOD_BYTES, LAST_GOOD_VARIABLE};
 use crate::pipeline::STEP_VARIABLE;
-use crate::place::Place;
+use crate::place::{Place, resolved};
+use crate::python_path;
 use crate::station::Station;
 
 /// An agent's name in bd is this, and then its bead's id.
@@ -49,6 +50,8 @@ impl Station {
     pub fn worktree_env(&self, place: &Place) -> Env {
         let mut env = self.env.basics();
         env.pass(&self.env, self.settings.agent.pass_env.iter().map(String::as_str));
+        remove_root_folders(&mut env, place);
+        python_path::prefer_worktree(&mut env, place);
         env.set("GRID_BEAD_ID", place.bead.as_str());
         env.set("GRID_HOME", &self.home);
         env.set("GRID_ROOT", &place.substation.repository.root);
@@ -66,6 +69,14 @@ impl Station {
         env
     }
 
+    /// The environment of set-up, tear-down, verify and the repository's hooks.
+    pub fn command_env(&self, place: &Place) -> Env {
+        let mut env = self.worktree_env(place);
+        self.apply_env_settings(&mut env);
+        env.set("GRID_NESTED", "1");
+        env
+    }
+
     /// Applies `agent.drop_env` and then `agent.env`, in which an empty value removes a variable.
     pub fn apply_env_settings(&self, env: &mut Env) {
         env.remove(self.settings.agent.drop_env.iter().map(String::as_str));
@@ -76,5 +87,19 @@ impl Station {
                 env.set(name, value);
             }
         }
+    }
+}
+
+/// With the root checkout's virtualenv or packages on a search path, tests in a worktree would run
+/// the root's code. A single file, such as a certificate, does no harm.
+fn remove_root_folders(env: &mut Env, place: &Place) {
+    let root = &place.substation.repository.root;
+    let is_home_in_root =
+        env.get("HOME").is_some_and(|home| resolved(home.as_ref()).starts_with(root));
+    if !is_home_in_root {
+        env.remove_paths(|path| {
+            let is_in_root = path.starts_with(root) || resolved(path).starts_with(root);
+            is_in_root && !path.is_file()
+        });
     }
 }

@@ -1,11 +1,10 @@
 //! Reading `grid.toml`.
 
-use std::path::Path;
-
 use anyhow::{Result, bail};
 use grid_model::settings::{FILE_NAME, Settings};
 use grid_model::{Code, Problem};
-use grid_sys::store;
+
+use crate::own_files::RootCheckout;
 
 /// Hands a step the text of its caller's settings, in case the file has been broken since.
 /// Settings may hold credentials, so no copy goes on the disk.
@@ -21,19 +20,19 @@ pub(crate) struct LoadedSettings {
 
 impl LoadedSettings {
     /// Reads the file in `root`. A missing file gives the defaults.
-    pub(crate) fn load(root: &Path, overrides: &[String]) -> Result<Self> {
-        let path = root.join(FILE_NAME);
-        let source = read_or_empty(&path)?;
+    pub(crate) fn load(root: &RootCheckout, overrides: &[String]) -> Result<Self> {
+        let path = root.repository.root.join(FILE_NAME);
+        let source = root.read(FILE_NAME.as_ref()).map_err(unreadable)?.unwrap_or_default();
         let settings = Settings::parse(&path.display().to_string(), &source, overrides)?;
         Ok(Self { source, settings })
     }
 
     /// Reads the file of a station whose beads are being dispatched. There, a file that owns no
     /// prefix is half written or gone, and nobody has chosen the defaults that it would give.
-    pub(crate) fn reload(root: &Path, overrides: &[String]) -> Result<Self> {
+    pub(crate) fn reload(root: &RootCheckout, overrides: &[String]) -> Result<Self> {
         let file = Self::load(root, overrides)?;
         if file.settings.substation.is_empty() {
-            let path = root.join(FILE_NAME);
+            let path = root.repository.root.join(FILE_NAME);
             bail!(
                 Code::BadSettings.error(format!("{} is gone, or owns no prefix", path.display()))
             );
@@ -42,7 +41,11 @@ impl LoadedSettings {
     }
 
     /// Like [`reload`](Self::reload), but uses the text `last_good` if that fails.
-    pub(crate) fn reload_or(root: &Path, overrides: &[String], last_good: String) -> Result<Self> {
+    pub(crate) fn reload_or(
+        root: &RootCheckout,
+        overrides: &[String],
+        last_good: String,
+    ) -> Result<Self> {
         if let Ok(file) = Self::reload(root, overrides) {
             return Ok(file);
         }
@@ -51,10 +54,7 @@ impl LoadedSettings {
     }
 }
 
-fn read_or_empty(path: &Path) -> Result<String, Problem> {
-    let unreadable = |error| Code::BadSettings.error(format!("{error:#}"));
-    if !store::exists(path).map_err(unreadable)? {
-        return Ok(String::new());
-    }
-    store::read_text(path).map_err(unreadable)
+fn unreadable(error: anyhow::Error) -> Problem {
+    let problem = Problem::of(&error);
+    if problem.code == Code::Io { Problem { code: Code::BadSettings, ..problem } } else { problem }
 }

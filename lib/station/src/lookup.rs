@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use grid_model::{Bead, Code, settings};
+use grid_model::{Bead, Code};
 use grid_sys::store;
 
-use crate::place::{Place, Substation, resolved};
+use crate::place::{Place, Substation};
 use crate::repository::Repository;
 use crate::station::Station;
 
@@ -21,7 +21,8 @@ impl Station {
             Some(root) => self.substation_repository(name, root)?,
             None => self.repository.clone(),
         };
-        let worktrees = resolved(&repository.root.join(&self.settings.worktree.dir));
+        let mut other_folders = self.worktrees_folders(&repository);
+        let worktrees = other_folders.remove(0);
         if repository.root.starts_with(&worktrees) {
             bail!(
                 Code::BadSettings
@@ -30,10 +31,10 @@ impl Station {
             );
         }
         // An id that nobody owns is worked on from the base that is set for the station's checkout.
-        let table = configured.or_else(|| self.substation_of_own_checkout());
+        let table = configured.or_else(|| self.settings.substation_of_own_checkout());
         let base = table.and_then(|table| table.base.as_deref()).map(String::from);
         let remote = table.and_then(|table| table.remote.as_deref()).map(String::from);
-        Ok(Substation { name: name.into(), repository, base, remote, worktrees })
+        Ok(Substation { name: name.into(), repository, base, remote, worktrees, other_folders })
     }
 
     fn substation_repository(&self, name: &str, root: &Path) -> Result<Repository> {
@@ -47,13 +48,6 @@ impl Station {
             )));
         }
         Ok(repository)
-    }
-
-    fn substation_of_own_checkout(&self) -> Option<&settings::Substation> {
-        self.settings
-            .substation
-            .iter()
-            .find(|table| table.root.as_ref().is_none_or(|root| root == Path::new(".")))
     }
 
     /// The names of the configured substations or, if there are none, one for the clone itself.
@@ -82,7 +76,7 @@ impl Station {
         // `rig`, and the settings may have changed since the worktree was made.
         for substation in self.substations_on_disk()? {
             let place = substation.place(id.clone());
-            if place.path.exists() {
+            if place.path.exists() || place.is_registered() {
                 return Ok(place);
             }
         }
@@ -102,13 +96,18 @@ impl Station {
         Ok(places)
     }
 
-    /// The configured substations, and any others that have a folder of worktrees.
+    /// The configured substations, and any others that have worktrees, each once for every folder of
+    /// worktrees.
     fn substations_on_disk(&self) -> Result<Vec<Substation>> {
-        let mut names = store::names(&self.substation(NO_PREFIX)?.worktrees)?;
+        let mut names = Vec::new();
+        for substation in self.substation(NO_PREFIX)?.in_each_folder() {
+            names.extend(store::names(&substation.worktrees)?);
+        }
         names.extend(self.settings.substation.iter().map(|table| table.name.to_string()));
         names.sort();
         names.dedup();
         // A root that has gone missing must not stop work on the others.
-        Ok(names.iter().filter_map(|name| self.substation(name).ok()).collect())
+        let substations = names.iter().filter_map(|name| self.substation(name).ok());
+        Ok(substations.flat_map(|substation| substation.in_each_folder()).collect())
     }
 }

@@ -21,9 +21,20 @@ pub struct Substation {
     pub remote: Option<String>,
     /// The worktrees folder, with links resolved. It holds a folder for each substation.
     pub worktrees: PathBuf,
+    /// The folders that get no new worktrees, but may have some from before.
+    pub(crate) other_folders: Vec<PathBuf>,
 }
 
 impl Substation {
+    /// This substation, and then the same with each folder that may have worktrees from before.
+    pub fn in_each_folder(&self) -> Vec<Self> {
+        let mut all = vec![self.clone()];
+        for folder in &self.other_folders {
+            all.push(Self { worktrees: folder.clone(), other_folders: Vec::new(), ..self.clone() });
+        }
+        all
+    }
+
     /// A short name for the repository, since several may keep their worktrees in one folder.
     pub fn repository_key(&self) -> String {
         let Repository { root, common } = &self.repository;
@@ -35,6 +46,12 @@ impl Substation {
         };
         let digest = text::digest(path.as_os_str().as_encoded_bytes()).unwrap_or_default();
         text::head(&digest, 8).into()
+    }
+
+    /// The bead's place in whichever folder has its worktree, or else where that would be made.
+    pub fn existing_or_new_place(&self, bead: &BeadId) -> Place {
+        let mut places = self.in_each_folder().into_iter().map(|one| one.place(bead.clone()));
+        places.find(|place| place.path.exists()).unwrap_or_else(|| self.place(bead.clone()))
     }
 
     pub fn place(&self, bead: BeadId) -> Place {
@@ -82,6 +99,14 @@ impl Place {
     /// The folder that holds the substation's worktrees.
     pub fn parent(&self) -> &Path {
         self.path.parent().unwrap_or(&self.path)
+    }
+
+    /// Whether git lists a worktree at this path, whose folder may have been deleted.
+    pub(crate) fn is_registered(&self) -> bool {
+        let link =
+            self.substation.repository.common.join(format!("worktrees/{}/gitdir", self.bead));
+        let dot_git = Repository::link_in(&link, "").ok().flatten();
+        dot_git.is_some_and(|dot_git| resolved(&dot_git) == self.path.join(".git"))
     }
 
     /// The lock that a tool holds while it makes, starts, lands or removes this worktree.

@@ -6,8 +6,9 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use grid_model::{Code, Problem, text};
 use grid_sys::process::{self, Mark, TOKEN_VARIABLE};
-use grid_sys::{Output, Run, guard, random_hex, store};
+use grid_sys::{Output, Run, guard, store};
 
+use crate::own_files::own_shell_command;
 use crate::place::Place;
 use crate::station::Station;
 
@@ -24,27 +25,25 @@ pub struct Script<'a> {
     pub timeout: Duration,
     /// The code of the error if the command fails.
     pub failure: Code,
-    /// Where the command's output is kept. The file's time is when the last of its processes was gone.
+    /// Where the command's output is kept.
     pub log: &'a Path,
 }
 
 impl Script<'_> {
     /// Runs the command in a worktree, without credentials.
-    pub fn run(&self, station: &Station, place: &Place) -> Result<()> {
+    ///
+    /// The guard finds the command's processes as their parent. If the guard is killed, they are found
+    /// by `mark`.
+    pub fn run(&self, station: &Station, place: &Place, mark: &Mark) -> Result<()> {
         store::make_dir(self.log.parent().unwrap_or(self.log))?;
-        let mut env = station.worktree_env(place);
-        station.apply_env_settings(&mut env);
-        // The guard finds the command's processes as their parent. If the guard is killed, they are
-        // found by this mark.
-        let mark = Mark::local(random_hex()?, None);
+        let mut env = station.command_env(place);
         env.set(TOKEN_VARIABLE, &mark.token);
         let ran = Run::new(&station.exe, &place.path, env, self.timeout)
             .grid_tool()
-            .env("GRID_NESTED", "1")
             .named(self.setting)
             .arg(guard::ROLE)
             .arg(self.log)
-            .arg(self.command)
+            .arg(own_shell_command(self.command, |word| station.own_argument_in_worktree(word))?)
             .output();
         let mut message = match ran {
             Ok(output) if output.status.success() => return Ok(()),

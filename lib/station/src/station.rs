@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::host;
 use crate::load::{LAST_GOOD_VARIABLE, LoadedSettings};
+use crate::own_files::RootCheckout;
 use crate::repository::Repository;
 
 /// The file in the home that holds the station's id.
@@ -81,7 +82,7 @@ impl Station {
 
     /// Loads the settings of a station that [`find`](Self::find) returned.
     pub fn with_settings(mut self) -> Result<Self> {
-        let root = &self.repository.root;
+        let root = &RootCheckout { repository: &self.repository, env: &self.env };
         let LoadedSettings { source, settings } = match self.env.get(LAST_GOOD_VARIABLE) {
             Some(text) => {
                 LoadedSettings::reload_or(root, &self.overrides, text.to_string_lossy().into())?
@@ -94,8 +95,8 @@ impl Station {
 
     /// The station with its settings as they are now, if they have changed.
     pub fn reloaded(&self) -> Result<Option<Self>> {
-        let LoadedSettings { source, settings } =
-            LoadedSettings::reload(&self.repository.root, &self.overrides)?;
+        let root = RootCheckout { repository: &self.repository, env: &self.env };
+        let LoadedSettings { source, settings } = LoadedSettings::reload(&root, &self.overrides)?;
         if source == self.source {
             return Ok(None);
         }
@@ -105,10 +106,11 @@ impl Station {
     /// A station in no repository, whose settings and state are both in `home`.
     pub fn without_repository(home: PathBuf, invocation: Invocation) -> Result<Self> {
         let Invocation { overrides, env, exe, .. } = invocation;
-        let LoadedSettings { source, mut settings } = LoadedSettings::load(&home, &overrides)?;
+        let repository = Repository { root: home.clone(), common: home.clone() };
+        let root = RootCheckout { repository: &repository, env: &env };
+        let LoadedSettings { source, mut settings } = LoadedSettings::load(&root, &overrides)?;
         // A child task needs a repository.
         settings.task.depth = 0;
-        let repository = Repository { root: home.clone(), common: home.clone() };
         Ok(Self { repository, home, settings, env, exe, overrides, source })
     }
 
