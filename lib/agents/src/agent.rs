@@ -7,6 +7,7 @@ use grid_model::report::Usage;
 use grid_sys::Env;
 
 use crate::choice::Choice;
+use crate::credentials::{Credentials, ProviderSetup};
 use crate::hooks::Hooks;
 use crate::output::OutputReader;
 use crate::protocol::Protocol;
@@ -19,6 +20,9 @@ pub trait Agent: Sync {
 
     /// The agent's own environment variables, which are passed on by exact name.
     fn variables(&self) -> &'static [&'static str];
+
+    /// The keys and endpoints of model providers that the agent needs.
+    fn credentials(&self, setup: &ProviderSetup) -> Credentials;
 
     /// Advice for a user whose machine lacks the program.
     fn install_hint(&self) -> &'static str;

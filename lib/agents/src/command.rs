@@ -9,6 +9,7 @@ use grid_model::text;
 use grid_sys::Env;
 
 use crate::agent::{Agent, Launch};
+use crate::credentials::{Credentials, ProviderSetup};
 use crate::output::{OutputReader, RunReport};
 
 const SUMMARY_LINES: usize = 20;
@@ -23,6 +24,10 @@ impl Agent for Command {
 
     fn variables(&self) -> &'static [&'static str] {
         &[]
+    }
+
+    fn credentials(&self, _: &ProviderSetup) -> Credentials {
+        Credentials::OfEveryProvider
     }
 
     fn install_hint(&self) -> &'static str {

@@ -8,6 +8,7 @@ mod choice;
 mod claude;
 mod codex;
 mod command;
+mod credentials;
 mod environment;
 mod failure;
 pub mod hooks;
@@ -25,6 +26,7 @@ use grid_model::settings::AgentKind;
 
 pub use agent::{Agent, Launch};
 pub use choice::Choice;
+pub use credentials::{Credentials, ProviderSetup};
 pub use failure::{Failure, failure_at_start};
 pub use output::{OutputReader, RunReport};
 pub use prompt::{prompt, prompt_template};

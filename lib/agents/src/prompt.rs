@@ -3,7 +3,6 @@
 use anyhow::{Result, bail};
 use grid_model::{Code, Job, template};
 use grid_station::Station;
-use grid_sys::store;
 use serde_json::Value;
 
 const DEFAULT_TEMPLATE: &str = include_str!("prompt.md");
@@ -38,10 +37,12 @@ pub fn prompt_template(station: &Station) -> Result<String> {
 /// The template comes from the root checkout, since an agent could edit its worktree's copy.
 fn read_template(station: &Station) -> Result<String> {
     let Some(file) = &station.settings.agent.prompt else { return Ok(DEFAULT_TEMPLATE.into()) };
-    let template = store::read_text(&station.repository.root.join(file)).map_err(|error| {
-        Code::TemplateFailed
-            .error(format!("{error:#}"))
-            .hint("agent.prompt names a file, from the root checkout")
-    })?;
-    Ok(template)
+    let failed = |why: String| {
+        Code::TemplateFailed.error(why).hint("agent.prompt names a file, from the root checkout")
+    };
+    match station.read_own_file(&station.repository, file) {
+        Ok(Some(template)) => Ok(template),
+        Ok(None) => Err(failed(format!("there is no file {}", file.display())).into()),
+        Err(error) => Err(failed(format!("{error:#}")).into()),
+    }
 }

@@ -1,8 +1,7 @@
 //! Keeping credentials out of the log. An agent that prints its environment prints its key.
 
+use grid_sys::secrets::MASK;
 use memchr::memmem;
-
-const MASK: &[u8] = b"[redacted]";
 
 pub(crate) struct Redactor {
     secrets: Vec<String>,
@@ -29,7 +28,7 @@ impl Redactor {
         for secret in &self.secrets {
             let found: Vec<_> = memmem::find_iter(&text, secret).collect();
             for at in found.into_iter().rev() {
-                text.splice(at..at + secret.len(), MASK.iter().copied());
+                text.splice(at..at + secret.len(), MASK.bytes());
             }
         }
         let overlap = |secret: &String| {

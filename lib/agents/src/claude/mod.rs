@@ -11,12 +11,20 @@ use grid_model::report::Usage;
 use grid_sys::Env;
 
 use crate::agent::{Agent, Launch};
-use crate::environment::{first_set, key_overrides_login};
+use crate::credentials::{Credentials, ProviderSetup, settings_text};
+use crate::environment::{config_dir, first_set, key_overrides_login};
 use crate::hooks::Hooks;
 use crate::output::{OutputReader, round_cost};
 use crate::protocol::Protocol;
 use crate::show;
 use crate::transcript::TranscriptFormat;
+
+/// The variables that send Claude Code to a cloud's account, each with that provider.
+const CLOUDS: [(&str, &str); 3] = [
+    ("CLAUDE_CODE_USE_BEDROCK", "bedrock"),
+    ("CLAUDE_CODE_USE_VERTEX", "vertex"),
+    ("CLAUDE_CODE_USE_FOUNDRY", "azure"),
+];
 
 pub(crate) struct Claude;
 
@@ -81,6 +89,26 @@ impl Agent for Claude {
         ]
     }
 
+    fn credentials(&self, setup: &ProviderSetup) -> Credentials {
+        let own = config_dir(setup.env, "CLAUDE_CONFIG_DIR", ".claude");
+        let project = setup.root.join(".claude");
+        let settings = [
+            settings_text(own.as_ref(), "settings.json"),
+            settings_text(Some(&project), "settings.json"),
+            settings_text(Some(&project), "settings.local.json"),
+            settings_text(Some(&"/etc/claude-code".into()), "managed-settings.json"),
+            setup.choice.args.join(" "),
+        ];
+        let mut providers = vec!["anthropic".into()];
+        for (switch, provider) in CLOUDS {
+            if setup.env.get(switch).is_some() || settings.iter().any(|text| text.contains(switch))
+            {
+                providers.push(provider.into());
+            }
+        }
+        Credentials::Of { providers, settings: String::new() }
+    }
+
     fn install_hint(&self) -> &'static str {
         "install Claude Code, or choose another agent in grid.toml"
     }
@@ -110,8 +138,7 @@ impl Agent for Claude {
     }
 
     fn billing(&self, env: &Env) -> Option<String> {
-        let clouds =
-            ["CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"];
+        let clouds = CLOUDS.map(|(switch, _)| switch);
         Some(if let Some(cloud) = first_set(env, &clouds) {
             format!("the cloud account that {cloud} selects")
         } else if let Some(key) = first_set(env, &["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY"]) {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use grid_model::report::{FailureClass, Usage};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::failure::{self, Failure};
@@ -54,6 +55,9 @@ fn show_retry(event: &Value) -> String {
 struct SystemEvent {
     subtype: String,
     session_id: String,
+    /// The background tasks that are still running.
+    #[serde(default)]
+    tasks: Vec<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -162,6 +166,8 @@ pub(super) struct ClaudeReader {
     session: Option<String>,
     has_begun: bool,
     is_finished: bool,
+    /// Claude Code waits for these after its result, and takes another turn when one ends.
+    has_background_tasks: bool,
     is_capped: bool,
     failure: Option<Failure>,
     summary: Option<String>,
@@ -207,7 +213,7 @@ impl OutputReader for ClaudeReader {
     }
 
     fn is_finished(&self) -> bool {
-        self.is_finished
+        self.is_finished && (!self.has_background_tasks || self.failure.is_some())
     }
 
     fn report(&self) -> RunReport {
@@ -241,6 +247,8 @@ impl ClaudeReader {
         if event.subtype == "init" {
             self.session = output::safe_conversation_id(&event.session_id);
             self.clear_result();
+        } else if event.subtype == "background_tasks_changed" {
+            self.has_background_tasks = !event.tasks.is_empty();
         }
     }
 

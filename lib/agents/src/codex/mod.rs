@@ -13,7 +13,8 @@ use grid_sys::Env;
 use serde_json::json;
 
 use crate::agent::{Agent, Launch};
-use crate::environment::{first_set, key_overrides_login};
+use crate::credentials::{Credentials, ProviderSetup, settings_text};
+use crate::environment::{config_dir, first_set, key_overrides_login};
 use crate::hooks::Hooks;
 use crate::output::OutputReader;
 use crate::protocol::Protocol;
@@ -71,6 +72,18 @@ impl Agent for Codex {
             "CODEX_ACCESS_TOKEN",
             "CODEX_CA_CERTIFICATE",
         ]
+    }
+
+    // Any other provider has its variables named in Codex's settings.
+    fn credentials(&self, setup: &ProviderSetup) -> Credentials {
+        let folder = config_dir(setup.env, "CODEX_HOME", ".codex");
+        let settings =
+            settings_text(folder.as_ref(), "config.toml") + " " + &setup.choice.args.join(" ");
+        let mut providers = vec!["openai".into()];
+        if settings.contains("amazon-bedrock") {
+            providers.push("bedrock".into());
+        }
+        Credentials::Of { providers, settings }
     }
 
     fn install_hint(&self) -> &'static str {

@@ -66,9 +66,5 @@ pub(crate) fn permission_decision(denial: Option<&str>) -> Value {
 }
 
 fn shell_quote(program: &str) -> String {
-    if program == PROGRAM {
-        program.into()
-    } else {
-        format!("'{}'", program.replace('\'', r"'\''"))
-    }
+    if program == PROGRAM { program.into() } else { grid_sys::shell::quoted(program) }
 }

@@ -11,6 +11,8 @@ use grid_model::report::Usage;
 use grid_sys::Env;
 
 use crate::agent::{Agent, Launch};
+use crate::credentials::{Credentials, ProviderSetup, settings_text};
+use crate::environment::config_dir;
 use crate::hooks::Hooks;
 use crate::output::OutputReader;
 use crate::protocol::Protocol;
@@ -43,8 +45,6 @@ impl Agent for Pi {
         argv
     }
 
-    // Pi can also use GH_TOKEN, HF_TOKEN and CLOUDFLARE_API_KEY, but those give access to more than a
-    // model.
     fn variables(&self) -> &'static [&'static str] {
         &[
             "PI_CODING_AGENT_DIR",
@@ -54,15 +54,17 @@ impl Agent for Pi {
             "PI_TELEMETRY",
             "PI_SKIP_VERSION_CHECK",
             "PI_CACHE_RETENTION",
-            "AI_GATEWAY_API_KEY",
-            "KIMI_API_KEY",
-            "MINIMAX_API_KEY",
-            "MINIMAX_CN_API_KEY",
-            "MOONSHOT_API_KEY",
-            "OPENCODE_API_KEY",
-            "XIAOMI_API_KEY",
-            "ZAI_API_KEY",
         ]
+    }
+
+    fn credentials(&self, setup: &ProviderSetup) -> Credentials {
+        let folder = config_dir(setup.env, "PI_CODING_AGENT_DIR", ".pi/agent");
+        let Some(provider) = provider_of(setup, folder.as_ref()) else {
+            return Credentials::OfEveryProvider;
+        };
+        let settings =
+            ["models.json", "auth.json"].map(|name| settings_text(folder.as_ref(), name));
+        Credentials::Of { providers: vec![provider], settings: settings.join(" ") }
     }
 
     fn install_hint(&self) -> &'static str {
@@ -107,4 +109,22 @@ impl Agent for Pi {
         }
         Some(format!("{login}, or without one that provider's key among {}", keys.join(", ")))
     }
+}
+
+/// The provider that Pi is told to use. Without one, Pi chooses by the keys that it finds.
+fn provider_of(setup: &ProviderSetup, folder: Option<&PathBuf>) -> Option<String> {
+    let choice = setup.choice;
+    let words = [&choice.command[..], &choice.args].concat();
+    let option = |name: &str| words.windows(2).rfind(|pair| pair[0] == name).map(|pair| &pair[1]);
+    if let Some(provider) = option("--provider") {
+        return Some(provider.clone());
+    }
+    if let Some(model) = option("--model").or(choice.model.as_ref()) {
+        return model.split_once('/').map(|(provider, _)| provider.into());
+    }
+    [Some(&setup.root.join(".pi")), folder].into_iter().find_map(|folder| {
+        let settings: serde_json::Value =
+            serde_json::from_str(&settings_text(folder, "settings.json")).ok()?;
+        Some(settings["defaultProvider"].as_str()?.into())
+    })
 }

@@ -1,12 +1,13 @@
 //! The events that Pi prints with `--mode json` and `--mode rpc`.
 
-use grid_model::report::Usage;
+use grid_model::report::{FailureClass, Usage};
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::failure::{self, Failure};
 use crate::json::{self, items, string};
 use crate::output::{self, OutputReader, RunReport};
-use crate::{failure, show};
+use crate::show;
 
 pub(super) fn show_event(event: &Value) -> Vec<String> {
     let message = &event["message"];
@@ -149,6 +150,11 @@ impl PiReader {
             report.failure = Some(failure::classify(None, error));
             report.summary = None;
             report.has_begun |= !message.content.is_empty();
+        } else if message.stop_reason == "length" {
+            let reason = "its answer was cut off at the limit on tokens".into();
+            report.failure = Some(Failure { class: FailureClass::Crash, reason });
+            report.summary = None;
+            report.has_begun = true;
         } else {
             let texts: Vec<_> =
                 message.content.into_iter().filter_map(|block| block.text).collect();

@@ -160,6 +160,13 @@ impl Attempt {
     }
 
     /// The folder that the agent works in.
+    /// Whether the bead's worktree is gone, and with it whatever the agent had not committed. A guest
+    /// and a resident work in folders that are not grid's.
+    pub(crate) fn has_lost_its_worktree(&self) -> bool {
+        let is_in_own_worktree = self.plan.guest.is_none() && self.plan.starter.is_none();
+        is_in_own_worktree && !self.worktree().join(".git").exists()
+    }
+
     pub fn worktree(&self) -> &Path {
         &self.plan.worktree
     }

@@ -2,17 +2,20 @@
 
 use std::path::{Path, PathBuf};
 
-use grid_agents::Choice;
-use grid_model::settings::AgentKind;
+use grid_agents::{Choice, ProviderSetup};
 use grid_model::{Code, Problem};
 use grid_station::{Place, Station};
 use grid_sys::Env;
 
 /// An agent's environment, without the variables that name its attempt and those of the settings.
-pub fn agent_env(station: &Station, place: &Place, kind: AgentKind) -> Env {
+pub fn agent_env(station: &Station, place: &Place, choice: &Choice) -> Env {
+    let agent = grid_agents::agent(choice.kind);
     let mut env = station.worktree_env(place);
-    env.pass(&station.env, grid_agents::agent(kind).variables().iter().copied());
-    env.pass_model_credentials(&station.env);
+    env.pass(&station.env, agent.variables().iter().copied());
+    let mut configured = env.clone();
+    station.apply_env_settings(&mut configured);
+    let setup = ProviderSetup { choice, env: &configured, root: &place.substation.repository.root };
+    agent.credentials(&setup).pass(&station.env, &mut env);
     env
 }
 
@@ -26,8 +29,28 @@ pub fn check_agent(station: &Station, place: &Place, choice: &Choice) -> Result<
     if is_in_worktree {
         return Ok(program.into());
     }
-    let mut env = agent_env(station, place, choice.kind);
-    station.apply_env_settings(&mut env);
-    env.which(program, &place.path)
+    on_agents_path(station, place, program)
+        .or_else(|| station.env.which(program, &place.path))
         .ok_or_else(|| missing(format!("the agent's program, {program}, was not found")))
+}
+
+/// Checks the choice. An agent that is installed in the root checkout gets its full path, since that
+/// checkout's folders are not on its own `PATH`.
+pub(super) fn locate_agent(
+    station: &Station,
+    place: &Place,
+    mut choice: Choice,
+) -> anyhow::Result<Choice> {
+    let program = check_agent(station, place, &choice)?;
+    if on_agents_path(station, place, &choice.command[0]).is_none() {
+        choice.command[0] = program.to_string_lossy().into();
+    }
+    for word in choice.command.iter_mut().chain(&mut choice.args) {
+        *word = station.own_argument_in_worktree(word)?;
+    }
+    Ok(choice)
+}
+
+fn on_agents_path(station: &Station, place: &Place, program: &str) -> Option<PathBuf> {
+    station.command_env(place).which(program, &place.path)
 }

@@ -266,6 +266,6 @@ impl Runner {
     /// Returns the head of the child's branch.
     fn commit(&self, message: &str) -> Result<String> {
         let repo = Repo::open(&self.station, &self.place.substation)?;
-        Ok(repo.landing(&self.place)?.commit(|| Ok(message.into()))?.head)
+        Ok(repo.landing(&self.place, false)?.commit(message)?.head)
     }
 }

@@ -155,7 +155,7 @@ fn cluster(spec: &AttemptSpec) -> Result<Option<Cluster>> {
 
 /// The whole environment of the agent.
 fn attempt_env(spec: &AttemptSpec, plan: &Plan, prompt: &Path) -> Result<Env> {
-    let mut env = agent_env(spec.station, spec.place, plan.agent);
+    let mut env = agent_env(spec.station, spec.place, spec.choice);
     env.set("GRID_SESSION_ID", plan.session.as_str());
     env.set("GRID_ATTEMPT_ID", plan.attempt.to_string());
     env.set("GRID_RUNTIME_EPOCH", plan.epoch.to_string());

@@ -9,7 +9,7 @@ use grid_model::settings::ProviderKind;
 use grid_model::{Bead, BeadId, Job, derived_name};
 use grid_station::Station;
 
-use super::agent_env::check_agent;
+use super::agent_env::locate_agent;
 use super::spawn::spawn;
 use super::spec::{AttemptSpec, NoteSession, Origin, ResidentRequest, StartRequest};
 use super::start::new_session_id;
@@ -41,7 +41,7 @@ pub fn start_resident(
     if let Some(model) = request.model {
         choice.model = Some(model.into());
     }
-    check_agent(station, &place, &choice)?;
+    let choice = locate_agent(station, &place, choice)?;
 
     let _step = place.begin_step(station)?;
     place.ensure_vacant()?;

@@ -31,6 +31,8 @@ pub struct StartRequest<'a> {
     pub spent: Usage,
     /// Whether the bead's branch is on the remote, where others may have added to it.
     pub catches_up: bool,
+    /// What the last landing left in the worktree, if the round is to take nothing beyond that along.
+    pub landed: Option<grid_git::LandedWork<'a>>,
     /// What to give the agent instead of the bead's prompt. With an empty text, a live agent only waits.
     pub prompt: Option<&'a str>,
     /// The agent's own conversation to go on with, unless the session has one.

@@ -7,7 +7,7 @@ use grid_model::settings::ProviderKind;
 use grid_model::{BeadId, Code, Job, Problem, text};
 use grid_station::{Place, Station};
 
-use super::agent_env::check_agent;
+use super::agent_env::{agent_env, locate_agent};
 use super::spawn::spawn;
 use super::spec::{AttemptSpec, NoteSession, Origin, StartRequest};
 use crate::attempt::Attempt;
@@ -39,12 +39,12 @@ pub(super) fn start_for(
 ) -> Result<Attempt> {
     let bead = job.bead()?;
     let place = &station.place(&bead)?;
-    let choice = &if request.command.is_empty() {
+    let choice = if request.command.is_empty() {
         Choice::of(&station.settings.agent, &bead)?
     } else {
         Choice::command(request.command)
     };
-    check_agent(station, place, choice)?;
+    let choice = &locate_agent(station, place, choice)?;
 
     let step = place.begin_step(station)?;
     let session = &choose_session(station, job, place, request.after)?;
@@ -64,8 +64,11 @@ pub(super) fn start_for(
     place.set_worktree(job, grid_git::add(station, place, &step)?)?;
     grid_git::clear_stale_locks(place)?;
     if request.catches_up {
-        grid_git::Repo::open(station, &place.substation)?.catch_up(place, &step)?;
+        grid_git::Repo::open(station, &place.substation)?.catch_up(place, request.landed, &step)?;
     }
+    let mut env = agent_env(station, place, choice);
+    station.apply_env_settings(&mut env);
+    grid_git::note_passed_secrets(place, &env)?;
     forget_results(job);
 
     let mode = mode_of(request);

@@ -58,6 +58,11 @@ pub fn supervise(staging: &Path, env: &Env) -> Result<()> {
             Err(error) => exit.reason = Some(Problem::of(&error).message),
         }
     }
+    if exit.outcome == ExitOutcome::Succeeded && supervisor.attempt.has_lost_its_worktree() {
+        exit.outcome = ExitOutcome::Failed;
+        exit.class = Some(FailureClass::Crash);
+        exit.reason = Some("its worktree was deleted while it ran".into());
+    }
     supervisor.finish(exit)
 }
 

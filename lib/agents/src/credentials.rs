@@ -1,0 +1,155 @@
+//! The keys and endpoints of model providers. An agent gets those of its own provider alone.
+
+use std::path::{Path, PathBuf};
+
+use grid_sys::{Env, store};
+
+use crate::choice::Choice;
+
+const AWS: &str = "AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY AWS_SESSION_TOKEN \
+    AWS_BEARER_TOKEN_BEDROCK AWS_PROFILE AWS_CONFIG_FILE AWS_SHARED_CREDENTIALS_FILE AWS_ROLE_ARN \
+    AWS_WEB_IDENTITY_TOKEN_FILE AWS_REGION AWS_DEFAULT_REGION AWS_ENDPOINT_URL \
+    AWS_ENDPOINT_URL_BEDROCK_RUNTIME AWS_CA_BUNDLE";
+
+/// A word in a provider's name, and that provider's variables. The first row that fits counts.
+///
+/// Pi can also use GH_TOKEN, HF_TOKEN and CLOUDFLARE_API_KEY, but those give access to more than a
+/// model.
+const PROVIDERS: [(&str, &str); 23] = [
+    ("anthropic", "ANTHROPIC_*"),
+    ("bedrock", AWS),
+    ("azure", "AZURE_*"),
+    ("vertex", "GOOGLE_* VERTEX_*"),
+    ("google", "GEMINI_* GOOGLE_*"),
+    ("openai", "OPENAI_*"),
+    ("cerebras", "CEREBRAS_*"),
+    ("cohere", "COHERE_*"),
+    ("deepseek", "DEEPSEEK_*"),
+    ("fireworks", "FIREWORKS_*"),
+    ("groq", "GROQ_*"),
+    ("mistral", "MISTRAL_*"),
+    ("ollama", "OLLAMA_*"),
+    ("openrouter", "OPENROUTER_*"),
+    ("together", "TOGETHER_*"),
+    ("xai", "XAI_*"),
+    ("ai-gateway", "AI_GATEWAY_API_KEY"),
+    ("kimi", "KIMI_API_KEY"),
+    ("minimax", "MINIMAX_API_KEY MINIMAX_CN_API_KEY"),
+    ("moonshot", "MOONSHOT_API_KEY"),
+    ("opencode", "OPENCODE_API_KEY"),
+    ("xiaomi", "XIAOMI_API_KEY"),
+    ("zai", "ZAI_API_KEY"),
+];
+
+/// What an agent's provider can be told from.
+pub struct ProviderSetup<'a> {
+    pub choice: &'a Choice,
+    /// The agent's environment, without any credential of a provider.
+    pub env: &'a Env,
+    pub root: &'a Path,
+}
+
+/// The credentials that an agent needs.
+pub enum Credentials {
+    /// Its provider cannot be known.
+    OfEveryProvider,
+    Of {
+        providers: Vec<String>,
+        /// The agent's own settings. A provider's variable that they name is needed too.
+        settings: String,
+    },
+}
+
+impl Credentials {
+    pub fn pass(&self, from: &Env, to: &mut Env) {
+        let mut all = Env::default();
+        all.pass(from, PROVIDERS.iter().flat_map(|(_, variables)| variables.split_whitespace()));
+        let Self::Of { providers, settings } = self else { return to.pass(&all, ["*"]) };
+        to.pass(
+            &all,
+            providers.iter().filter_map(|name| variables_of(name)).flat_map(str::split_whitespace),
+        );
+        let words = settings.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+        to.pass(&all, words.filter(|word| !word.is_empty()));
+    }
+}
+
+fn variables_of(provider: &str) -> Option<&'static str> {
+    let provider = provider.to_lowercase();
+    PROVIDERS.iter().find(|(word, _)| provider.contains(word)).map(|(_, variables)| *variables)
+}
+
+/// The text of one of an agent's own files. One that cannot be read selects nothing.
+pub(crate) fn settings_text(folder: Option<&PathBuf>, name: &str) -> String {
+    folder.and_then(|folder| store::read_text(&folder.join(name)).ok()).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use grid_model::settings::AgentKind;
+
+    use super::*;
+
+    const KEYS: [&str; 5] = [
+        "ANTHROPIC_API_KEY",
+        "AWS_ACCESS_KEY_ID",
+        "GEMINI_API_KEY",
+        "GROQ_API_KEY",
+        "OPENAI_API_KEY",
+    ];
+
+    /// The first words of the keys that the agent gets, with these arguments and this file in its home.
+    fn passed(kind: AgentKind, args: &str, file: &str, content: &str) -> String {
+        let home = tempfile::tempdir().unwrap();
+        store::write_private(&home.path().join(file), content.as_bytes()).unwrap();
+        let args = args.split_whitespace().map(String::from).collect();
+        let choice = Choice { kind, args, ..Choice::command(&[]) };
+        let env = Env::from_iter([("HOME", home.path())]);
+        let mut passed = Env::default();
+        let setup = ProviderSetup { choice: &choice, env: &env, root: "/nowhere".as_ref() };
+        crate::agent(kind)
+            .credentials(&setup)
+            .pass(&KEYS.iter().map(|key| (key, "x")).collect(), &mut passed);
+        let names =
+            passed.iter().map(|(name, _)| name.to_str().unwrap().split('_').next().unwrap());
+        names.collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn an_agent_gets_the_keys_of_its_own_provider() {
+        use AgentKind::{Claude, Codex, Command, Pi};
+        let all = "ANTHROPIC AWS GEMINI GROQ OPENAI";
+        for (kind, args, file, content, expected) in [
+            (Claude, "", "x", "", "ANTHROPIC"),
+            (
+                Claude,
+                "",
+                ".claude/settings.json",
+                r#"{"env":{"CLAUDE_CODE_USE_BEDROCK":"1"}}"#,
+                "ANTHROPIC AWS",
+            ),
+            (Codex, "", "x", "", "OPENAI"),
+            (
+                Codex,
+                "",
+                ".codex/config.toml",
+                "[model_providers.g]\nenv_key = 'GROQ_API_KEY'",
+                "GROQ OPENAI",
+            ),
+            (Pi, "--model google/gemini", "x", "", "GEMINI"),
+            (Pi, "--provider amazon-bedrock", "x", "", "AWS"),
+            (Pi, "", ".pi/agent/settings.json", r#"{"defaultProvider":"groq"}"#, "GROQ"),
+            (
+                Pi,
+                "--provider mine",
+                ".pi/agent/models.json",
+                r#"{"apiKey":"$OPENAI_API_KEY"}"#,
+                "OPENAI",
+            ),
+            (Pi, "--model sonnet", ".pi/agent/settings.json", r#"{"defaultProvider":"groq"}"#, all),
+            (Command, "", "x", "", all),
+        ] {
+            assert_eq!(passed(kind, args, file, content), expected, "{kind:?} {args} {content}");
+        }
+    }
+}
