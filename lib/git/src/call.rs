@@ -1,6 +1,7 @@
 //! The one function that runs git.
 
 use std::ffi::OsStr;
+use std::io::PipeReader;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -25,6 +26,8 @@ pub(crate) struct Git {
     run: Run,
     locks: GitLocks,
     changed_file_retries: usize,
+    /// The names of the hooks that git's configuration defines, as it can from git 2.54 on.
+    configured_hooks: Vec<String>,
 }
 
 impl Git {
@@ -35,7 +38,11 @@ impl Git {
             .env("GIT_CEILING_DIRECTORIES", top.parent().unwrap_or(top))
             // grid matches some of git's messages, so they must not be translated.
             .env("LANGUAGE", "en");
-        Self { run, locks, changed_file_retries: 0 }
+        Self { run, locks, changed_file_retries: 0, configured_hooks: Vec::new() }
+    }
+
+    pub(crate) fn knowing_hooks(self, names: &[&str]) -> Self {
+        Self { configured_hooks: names.iter().map(|name| name.to_string()).collect(), ..self }
     }
 
     /// Overrides one `name=value` of git's configuration, for this command only.
@@ -44,7 +51,10 @@ impl Git {
     }
 
     /// Turns hooks off. Under the repository's lock, a hook that calls grid would wait for ever.
-    pub(crate) fn without_hooks(self) -> Self {
+    pub(crate) fn without_hooks(mut self) -> Self {
+        for name in std::mem::take(&mut self.configured_hooks) {
+            self = self.with_config(&format!("hook.{name}.enabled=false"));
+        }
         self.with_config("core.hooksPath=/dev/null")
     }
 
@@ -115,6 +125,14 @@ impl Git {
             bail!(output.failure(Code::Busy));
         }
         bail!(output.failure(code))
+    }
+
+    /// Runs a command whose output may be larger than memory. `read` gets stdout as it comes.
+    pub(crate) fn streamed<T: Send>(
+        self,
+        read: impl FnOnce(PipeReader) -> Result<T> + Send,
+    ) -> Result<T> {
+        self.run.streamed(Code::GitFailed, read)
     }
 
     /// Runs a command whose output does not matter.

@@ -62,6 +62,11 @@ impl Config {
         found
     }
 
+    /// The folder of hooks, if each checkout has its own.
+    pub(crate) fn hooks_folder_in_checkout(&self) -> Option<&str> {
+        self.get("core.hookspath").filter(|path| !path.is_empty() && !path.starts_with(['/', '~']))
+    }
+
     /// The length of an object's id, in bytes.
     pub(crate) fn hash_bytes(&self) -> usize {
         if self.get("extensions.objectformat") == Some("sha256") { 32 } else { 20 }

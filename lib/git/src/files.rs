@@ -2,13 +2,15 @@
 
 use std::fmt;
 use std::fs::{self, File, Metadata, Permissions};
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use grid_model::text;
 use grid_sys::store;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 /// The fingerprint, or the stamp, of a path where there is nothing.
@@ -28,9 +30,38 @@ impl FileTime {
         Self { seconds: metadata.ctime(), nanoseconds: metadata.ctime_nsec() }
     }
 
-    /// When the file was last written.
-    pub(crate) fn modified(metadata: &Metadata) -> Self {
-        Self { seconds: metadata.mtime(), nanoseconds: metadata.mtime_nsec() }
+    /// When the file was made, on a filesystem that keeps that.
+    pub(crate) fn born(metadata: &Metadata) -> Option<Self> {
+        Some(Timestamp::try_from(metadata.created().ok()?).ok()?.into())
+    }
+
+    /// When the file at `path` last changed, if there is one.
+    pub(crate) fn of(path: &Path) -> Option<Self> {
+        Some(Self::changed(&path.symlink_metadata().ok()?))
+    }
+
+    /// A time that no change so far is after, and that every later change is after. The clock of a
+    /// filesystem moves in steps of milliseconds, so this waits for its next step in `folder`.
+    pub(crate) fn dividing_line(folder: &Path) -> io::Result<Self> {
+        let mut file = tempfile::tempfile_in(folder)?;
+        let mut touch = || {
+            file.write_all(b".")?;
+            io::Result::Ok(Self::changed(&file.metadata()?))
+        };
+        let line = touch()?;
+        for _ in 0..40 {
+            if touch()? > line {
+                break;
+            }
+            std::thread::sleep(Duration::from_micros(500));
+        }
+        Ok(line)
+    }
+}
+
+impl From<Timestamp> for FileTime {
+    fn from(time: Timestamp) -> Self {
+        Self { seconds: time.as_second(), nanoseconds: time.subsec_nanosecond().into() }
     }
 }
 
@@ -191,6 +222,12 @@ fn file_fingerprint(path: &Path, metadata: &Metadata) -> io::Result<Option<Strin
     } else {
         Ok(None)
     }
+}
+
+/// When a file last changed. A deleted file has no time of its own, but its deletion changed the
+/// folder above it.
+pub(crate) fn last_change(path: &Path) -> Option<FileTime> {
+    path.ancestors().find_map(FileTime::of)
 }
 
 /// Whether writing to `relative` stays in `top`: no folder on the way is a link or a file.

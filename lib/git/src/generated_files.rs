@@ -1,23 +1,22 @@
 //! Telling somebody's work from the files that grid's own steps wrote in a worktree.
 //!
-//! A changed file is one of three things:
+//! A changed file is one of four things:
 //!
 //! - A set-up file is as provisioning left it. It can be made again, so it is never saved.
-//! - A generated file is as verify, tear-down or a commit hook left it. It is not committed, but it
-//!   is saved before it is deleted.
-//! - Anything else that git does not ignore is work.
+//! - A generated file is as verify, tear-down or a hook left it. It is not committed, but it is saved
+//!   before it is deleted.
+//! - A local file is one that git ignores, or should: an env file, or one in a dependency folder.
+//! - Anything else is work.
 
 use std::collections::BTreeSet;
-use std::fs;
-use std::path::Path;
+use std::path::PathBuf;
 
 use anyhow::Result;
-use grid_station::Script;
 use grid_sys::store;
 
 use crate::files::{self, FileTime};
-use crate::marker::PendingCommand;
-use crate::status::{Entry, EntryKind, Status, names_of};
+use crate::local_files::is_env_file;
+use crate::status::{Entry, EntryKind, Status};
 use crate::tree::Tree;
 
 /// The entries of a status, by where each came from. Set-up files are in no list.
@@ -29,25 +28,47 @@ pub(crate) struct Classified<'a> {
     pub(crate) generated: Vec<&'a Entry>,
     /// Ignored files block nothing, but each may be the only copy.
     pub(crate) ignored: Vec<&'a Entry>,
+    /// The same holds for env files that nobody has thought to ignore.
+    pub(crate) env_files: Vec<&'a Entry>,
+    /// The dependency folders that nobody has thought to ignore. Their files are in no list.
+    pub(crate) dependency_folders: BTreeSet<PathBuf>,
 }
 
 impl<'a> Classified<'a> {
+    /// The entries that git does not ignore, and that no command of the user's wrote.
+    pub(crate) fn unsaved(&self) -> Vec<&'a Entry> {
+        [&self.work[..], &self.env_files].concat()
+    }
+
     pub(crate) fn all(&self) -> Vec<&'a Entry> {
-        self.work.iter().chain(&self.generated).chain(&self.ignored).copied().collect()
+        [&self.work[..], &self.env_files, &self.generated, &self.ignored].concat()
     }
 }
 
 impl Tree<'_> {
     pub(crate) fn classify<'s>(&self, status: &'s Status) -> Result<Classified<'s>> {
-        let mut classified = Classified::default();
+        let mut classified = Classified {
+            dependency_folders: self.dependency_folders(status)?,
+            ..Default::default()
+        };
+        let command_ended_at = self.marker.pending_command.as_ref().and_then(|it| it.ended_at());
         for entry in &status.entries {
-            if self.is_setup_file(entry)? || self.is_as_checked_out(entry)? {
+            let is_untracked = entry.kind == EntryKind::Untracked;
+            let folders = &classified.dependency_folders;
+            if (is_untracked && entry.path.ancestors().any(|folder| folders.contains(folder)))
+                || self.is_setup_file(entry)?
+                || self.is_as_checked_out(entry)?
+            {
                 continue;
             }
             if entry.kind == EntryKind::Ignored {
                 classified.ignored.push(entry);
-            } else if self.is_recorded_as_generated(entry) || self.is_from_pending_command(entry) {
+            } else if self.is_recorded_as_generated(entry)
+                || self.is_from_pending_command(entry, command_ended_at)
+            {
                 classified.generated.push(entry);
+            } else if is_untracked && is_env_file(&entry.path) {
+                classified.env_files.push(entry);
             } else {
                 classified.work.push(entry);
             }
@@ -98,58 +119,14 @@ impl Tree<'_> {
         }
     }
 
-    /// Whether the file changed while the marker's pending command ran.
-    fn is_from_pending_command(&self, entry: &Entry) -> bool {
+    /// Whether the file changed while the marker's pending command ran. A command whose end is not
+    /// known may have run until now.
+    fn is_from_pending_command(&self, entry: &Entry, ended_at: Option<FileTime>) -> bool {
         let Some(command) = &self.marker.pending_command else { return false };
-        if entry.is_staged()
-            || entry.kind == EntryKind::Nested
-            || command.before.contains(&entry.name())
-        {
-            return false;
-        }
-        // A deleted file has no time of its own, but its deletion changed the folder above it.
-        let path = self.path_of(entry);
-        let Some(nearest) = path.ancestors().find_map(|path| path.symlink_metadata().ok()) else {
-            return false;
-        };
-        let Ok(log) = fs::metadata(&command.log) else { return false };
-        FileTime::changed(&nearest) <= FileTime::modified(&log)
-    }
-
-    /// The names of the files that are work now. Records the pending command's files first.
-    pub(crate) fn current_work(&mut self) -> Result<BTreeSet<String>> {
-        self.record_generated_files()?;
-        let status = self.status()?;
-        Ok(names_of(&self.classify(&status)?.work))
-    }
-
-    /// Stores that a command is about to run. A file that is not in `before`, and changes no later
-    /// than `log` does, will count as generated.
-    pub(crate) fn begin_command(&mut self, log: &Path, before: BTreeSet<String>) -> Result<()> {
-        store::remove(log)?;
-        self.marker.pending_command = Some(PendingCommand { log: log.into(), before });
-        self.save_marker()
-    }
-
-    /// Runs a user's command, and records the files that it writes so that they never pass for
-    /// work.
-    pub(crate) fn run_script(&mut self, script: &Script) -> Result<()> {
-        let before = self.current_work()?;
-        self.begin_command(script.log, before)?;
-        let outcome = script.run(self.repo.station, &self.place);
-        self.record_generated_files()?;
-        outcome
-    }
-
-    /// Records the files that the pending command wrote, if there is such a command.
-    pub(crate) fn record_generated_files(&mut self) -> Result<()> {
-        if self.marker.pending_command.is_none() {
-            return Ok(());
-        }
-        let status = self.status()?;
-        let generated: Vec<String> = names_of(&self.classify(&status)?.generated);
-        self.marker.pending_command = None;
-        self.mark_as_generated(&status, &generated)
+        !entry.is_staged()
+            && entry.kind != EntryKind::Nested
+            && !command.before.contains(&entry.name())
+            && ended_at.is_none_or(|end| files::last_change(&self.path_of(entry)) <= Some(end))
     }
 
     /// Records these files, as they are now, as generated.

@@ -7,23 +7,31 @@
 //! three stages of a worktree's life, and the other modules are what those stages share.
 
 mod call;
+mod commands;
 mod config;
 mod diff;
 mod files;
 mod fork;
 mod generated_files;
+mod hooks;
+mod ignored_files;
 mod index;
 mod kept_commits;
 mod land;
+mod local_files;
 mod marker;
 mod merged;
+mod objects;
+mod outside_changes;
 mod parallel;
 mod provision;
 mod reap;
+mod reflog;
 mod registration;
 mod repo;
 mod review;
 mod round;
+mod secrets;
 mod shared_history;
 mod stale_locks;
 mod status;
@@ -31,9 +39,10 @@ mod tree;
 mod upstream;
 
 pub use fork::ForkPoint;
-pub use land::{Committed, Landing, RemoteBranch, Verification};
+pub use land::{Cleared, Committed, Judgement, Landing, RemoteBranch, Rules, Verification};
 pub use marker::noted_worktree;
 pub use merged::MergedHeads;
+pub use outside_changes::changed_outside;
 pub use provision::{Freshness, RegisteredRoot, RootReport, add};
 pub use reap::{
     GateName, Overview, Reaped, Reaping, SWEEP_ROLE, SalvageEntry, WorktreeContents, batch_size,
@@ -41,5 +50,7 @@ pub use reap::{
 };
 pub use repo::Repo;
 pub use review::{ProposedBranch, RemoteSnapshot};
+pub use round::LandedWork;
+pub use secrets::note_passed_secrets;
 pub use stale_locks::clear_stale_locks;
 pub use upstream::Base;

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use grid_model::Versioned;
-use grid_model::report::Worktree;
+use grid_model::report::{WithheldKind, Worktree};
 use grid_station::{Place, Repository};
+use grid_sys::secrets::Fingerprint;
 use grid_sys::store;
 use serde::{Deserialize, Serialize};
 
@@ -43,6 +44,21 @@ pub(crate) struct Marker {
     pub(crate) verified: Option<String>,
     /// The remote branch's commit that the worktree held when its latest round began.
     pub(crate) built_on: Option<String>,
+    /// When set-up, verify and hooks ran. An ignored file that last changed then is theirs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) command_times: Vec<TimeSpan>,
+    /// The secrets in the environments that agents have had here.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) passed_secrets: BTreeSet<Fingerprint>,
+    /// The entries that the shared stash has had as work here began.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) stashes: BTreeSet<String>,
+    /// What a landing has refused, by its kind and its path.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) reported: BTreeSet<(WithheldKind, String)>,
+    /// What a person has let through, by its kind, its path and the id of its content.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) allowed: BTreeSet<(WithheldKind, String, String)>,
 }
 
 impl Versioned for Marker {
@@ -64,14 +80,33 @@ impl Versioned for CheckoutRecord {
     const VERSION: u64 = 1;
 }
 
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct TimeSpan {
+    pub(crate) after: FileTime,
+    pub(crate) until: FileTime,
+}
+
 /// A user's command that has been started, and whose files are not in the marker yet. It is stored
 /// because the tool may be killed while the command runs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct PendingCommand {
-    /// The command's log. Its time is when the command's last process ended.
+    /// The command's log, beside which its guard marks the end.
     pub(crate) log: PathBuf,
     /// The files that differed before the command began.
     pub(crate) before: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) start: Option<CommandStart>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct CommandStart {
+    pub(crate) at: FileTime,
+    /// The id of the machine's boot.
+    pub(crate) boot: String,
+    /// What the command's processes have in their environment.
+    pub(crate) token: String,
+    /// The commit that was checked out, if the command has no business staging or committing.
+    pub(crate) head: Option<String>,
 }
 
 impl Marker {
@@ -93,11 +128,14 @@ impl Marker {
     }
 }
 
+pub(crate) fn marker_path(place: &Place) -> Option<PathBuf> {
+    Some(Repository::git_dir_of(&place.path).ok()??.join(MARKER_FILE))
+}
+
 /// The bead's worktree as its marker describes it, if provisioning has finished. This reads one
 /// file, and checks nothing.
 pub fn noted_worktree(place: &Place) -> Option<Worktree> {
-    let git_dir = Repository::git_dir_of(&place.path).ok()??;
-    let marker: Marker = store::read_cache(&git_dir.join(MARKER_FILE))?;
+    let marker: Marker = store::read_cache(&marker_path(place)?)?;
     if marker.ready { Some(marker.record(place)) } else { None }
 }
 

@@ -81,9 +81,14 @@ impl<'a> Repo<'a> {
         self.git_at(self.root())
     }
 
-    /// A git command that runs in the checkout `top`.
+    /// A git command that runs in the checkout `top`. It runs no hook that an agent could have written.
     pub(crate) fn git_at(&self, top: &Path) -> Git {
-        Git::at(self.station, top, GitLocks::of(self.repository()))
+        let configured = self.config.subsections("hook", "command");
+        let git =
+            Git::at(self.station, top, GitLocks::of(self.repository())).knowing_hooks(&configured);
+        let hooks_may_be_the_agents =
+            self.config.hooks_folder_in_checkout().is_some() || !configured.is_empty();
+        if top != self.root() && hooks_may_be_the_agents { git.without_hooks() } else { git }
     }
 
     /// A git command that runs no hook, and has its objects and refs on the disk when it ends.

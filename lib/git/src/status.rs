@@ -82,7 +82,7 @@ pub(crate) struct Status {
     /// The branch that is checked out. A detached `HEAD` has none.
     pub(crate) branch: Option<String>,
     pub(crate) entries: Vec<Entry>,
-    /// Ignored folders are taken for caches, and their files are not among the entries.
+    /// The files in these are not among the entries.
     pub(crate) ignored_folders: Vec<PathBuf>,
     pub(crate) index_flags: IndexFlags,
     /// The submodules at any depth.
@@ -138,6 +138,11 @@ impl Repo<'_> {
         Ok(status)
     }
 
+    /// The status of a checkout in which nobody tries to hide anything, without its submodules.
+    pub(crate) fn quick_status(&self, top: &Path) -> Result<Status> {
+        run_status(self.git_at(top))
+    }
+
     /// Adds to a checkout's status what the submodule at `path` holds.
     fn add_submodule(&self, status: &mut Status, top: &Path, path: &Path) -> Result<()> {
         let folder = top.join(path);
@@ -154,6 +159,8 @@ impl Repo<'_> {
                     has_work = true;
                 }
             }
+            let ignored_folders = inner.ignored_folders.iter();
+            status.ignored_folders.extend(ignored_folders.map(|folder| path.join(folder)));
             let git_dir = git_dir.canonicalize()?;
             status.submodules.push(Submodule { path: path.into(), git_dir });
             for submodule in inner.submodules {

@@ -1,0 +1,174 @@
+//! Running the repository's hooks in a worktree, with verify's environment.
+//!
+//! git needs credentials to sign and to push, and hands its environment to each hook. A hook often
+//! runs tests, which the agent has written. So git is given hooks of grid's own, each of which
+//! changes the environment and then becomes the real hook.
+
+use std::ffi::OsStr;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use grid_sys::process::{Mark, TOKEN_VARIABLE};
+use grid_sys::{Env, store};
+
+use crate::call::Git;
+use crate::commands::Commits;
+use crate::files;
+use crate::stale_locks::GitLocks;
+use crate::tree::Tree;
+
+/// The hooks that a checkout, a commit, a merge or a push can run.
+const HOOKS: &str = "post-checkout pre-commit prepare-commit-msg commit-msg post-commit \
+    pre-merge-commit post-merge pre-push reference-transaction post-index-change";
+
+const STAND_IN: &str = r#"#!/bin/sh
+set -- "$GRID_HOOKS/${0##*/}" "$@"
+[ -x "$1" ] || exit 0
+eval "$GRID_HOOK_ENV"
+exec "$@"
+"#;
+
+impl Tree<'_> {
+    /// Runs a git command that is to run the repository's hooks. What they write counts as generated.
+    pub(crate) fn with_hooks<T>(
+        &mut self,
+        commits: Commits,
+        run: impl FnOnce(Git) -> Result<T>,
+    ) -> Result<T> {
+        if !self.has_hooks()? {
+            return run(self.git());
+        }
+        let log = self.repo.station.log_path(&self.place.bead, "hooks");
+        let outcome = self.run_command(&log, commits, |tree, mark| run(tree.git_with_hooks(mark)?));
+        outcome.map_err(|error| self.without_secrets(&error))
+    }
+
+    /// Whether git could find any hook to run here.
+    pub(crate) fn has_hooks(&self) -> Result<bool> {
+        let folder = self.hooks_folder()?;
+        Ok(self.repo.config.has_any_under("hook.")
+            || HOOKS.split_whitespace().any(|name| folder.join(name).exists()))
+    }
+
+    /// A git command whose hooks get verify's environment, and this mark.
+    pub(crate) fn git_with_hooks(&self, mark: &Mark) -> Result<Git> {
+        let station = self.repo.station;
+        let mut wanted = station.command_env(&self.place);
+        wanted.set(TOKEN_VARIABLE, &mark.token);
+        // An upload needs credentials, so the push does that itself.
+        wanted.set("GIT_LFS_SKIP_PUSH", "1");
+        let mut git = with_change_of_env(self.own_git(), &station.env.for_tools(), &wanted)
+            .env("GRID_HOOKS", self.hooks_folder()?)
+            .with_config(&format!("core.hooksPath={}", self.stand_ins()?.display()));
+        for name in self.repo.config.subsections("hook", "command") {
+            let key = format!("hook.{name}.command");
+            let command = self.repo.config.get(&key).unwrap_or_default();
+            git = git.with_config(&format!("{key}=eval \"$GRID_HOOK_ENV\"; {command}"));
+        }
+        Ok(git)
+    }
+
+    /// A git command with the user's own settings for hooks.
+    fn own_git(&self) -> Git {
+        Git::at(self.repo.station, &self.place.path, GitLocks::of(self.repo.repository()))
+    }
+
+    fn hooks_folder(&self) -> Result<PathBuf> {
+        let config = &self.repo.config;
+        if config.get("core.hookspath").is_none() && !config.is_on("extensions.worktreeconfig") {
+            return Ok(self.repo.common_dir().join("hooks"));
+        }
+        Ok(self.place.path.join(self.own_git().subcommand("rev-parse --git-path hooks").text()?))
+    }
+
+    /// The folder of grid's own hooks, which is made on first use.
+    fn stand_ins(&self) -> Result<PathBuf> {
+        let folder = self.repo.state_dir().join("hooks");
+        let script = folder.join("stand-in");
+        let is_whole = || {
+            fs::read(&script).is_ok_and(|text| text == STAND_IN.as_bytes())
+                && HOOKS.split_whitespace().all(|name| folder.join(name).exists())
+        };
+        if !is_whole() {
+            let _lock = self.repo.lock()?;
+            if !is_whole() {
+                files::delete(&folder)?;
+                store::write_bytes(&script, STAND_IN.as_bytes())?;
+                fs::set_permissions(&script, Permissions::from_mode(0o700))?;
+                for name in HOOKS.split_whitespace() {
+                    symlink("stand-in", folder.join(name))?;
+                }
+            }
+        }
+        Ok(folder)
+    }
+
+    /// The files of the root checkout's hooks, if those are in a folder that git does not track and
+    /// that the worktree lacks, as husky's are. git would skip such hooks without a word.
+    pub(crate) fn missing_hook_files(&self) -> Result<Vec<PathBuf>> {
+        let Some(folder) = self.repo.config.hooks_folder_in_checkout() else {
+            return Ok(Vec::new());
+        };
+        if self.place.path.join(folder).exists() || !self.repo.root().join(folder).is_dir() {
+            return Ok(Vec::new());
+        }
+        let untracked =
+            self.repo.git().arg("--literal-pathspecs").subcommand("ls-files -z --others --");
+        untracked.arg(folder).path_list()
+    }
+
+    pub(crate) fn copy_hook_files(&self, files: &[PathBuf]) -> Result<()> {
+        for file in files.iter().filter(|file| files::has_plain_parents(&self.place.path, file)) {
+            files::copy(&self.repo.root().join(file), &self.place.path.join(file))?;
+        }
+        Ok(())
+    }
+
+    /// Brings back the hooks that set-up would have copied, as after an agent's `git clean`.
+    pub(crate) fn restore_hooks(&mut self) -> Result<()> {
+        let files = self.missing_hook_files()?;
+        if files.is_empty() {
+            return Ok(());
+        }
+        for file in &files {
+            if let Some(fingerprint) = files::fingerprint(&self.repo.root().join(file))? {
+                self.marker.setup_files.insert(file.to_string_lossy().into(), fingerprint);
+            }
+        }
+        self.save_marker()?;
+        self.copy_hook_files(&files)
+    }
+}
+
+/// Sets `GRID_HOOK_ENV` to the shell commands that turn the environment `given` into `wanted`. The
+/// commands hold only names, and the values travel in variables of their own.
+fn with_change_of_env(mut git: Git, given: &Env, wanted: &Env) -> Git {
+    let mut exports = String::new();
+    let mut unset = "GRID_HOOKS GRID_HOOK_ENV GIT_CONFIG_PARAMETERS GIT_CONFIG_COUNT".to_owned();
+    for name in given.iter().filter_map(|(name, _)| shell_name(name)) {
+        if wanted.get(name).is_none() && name != "PWD" {
+            unset += &format!(" {name}");
+        }
+    }
+    for (name, value) in wanted.iter() {
+        if let Some(name) = shell_name(name)
+            && given.get(name) != Some(value)
+        {
+            git = git.env(&format!("GRID_WANTED_{name}"), value);
+            exports += &format!("export {name}=\"$GRID_WANTED_{name}\"; ");
+            unset += &format!(" GRID_WANTED_{name}");
+        }
+    }
+    // bash has a few variables that cannot be unset.
+    git.env("GRID_HOOK_ENV", format!("{exports}command unset {unset} 2>/dev/null || :"))
+}
+
+/// The name of a variable, if a shell can name it.
+fn shell_name(name: &OsStr) -> Option<&str> {
+    let name = name.to_str()?;
+    let is_valid = name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    if is_valid { Some(name) } else { None }
+}
