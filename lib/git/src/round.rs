@@ -3,27 +3,54 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use grid_model::{Code, text};
 use grid_station::Place;
 use grid_sys::Lock;
 
+use crate::call::Git;
+use crate::commands::Commits;
 use crate::repo::Repo;
 use crate::shared_history::branch_rewritten;
-use crate::status::Status;
+use crate::status::{Status, names_of};
 use crate::tree::Tree;
+use crate::upstream::Base;
+
+/// What a landing has left in a worktree since the agent last ran. All beyond it is a person's.
+#[derive(Clone, Copy)]
+pub struct LandedWork<'a> {
+    pub head: &'a str,
+    /// Whether a person has said to go on with the worktree as it is.
+    pub is_retried: bool,
+}
 
 impl<'a> Repo<'a> {
     /// Fetches, and brings into a worktree what others have done to its branch, where git can do
     /// that by itself. A conflict is left to the agent, and landing overwrites nothing. `_step` is
     /// the place's step lock.
-    pub fn catch_up(&'a self, place: &Place, _step: &Lock) -> Result<()> {
+    pub fn catch_up(
+        &'a self,
+        place: &Place,
+        landed: Option<LandedWork>,
+        _step: &Lock,
+    ) -> Result<()> {
         let mut tree = self.ready_tree(place)?;
         let base = self.fetch_base(&tree.marker.base, Duration::ZERO)?;
         let tracking_ref = base.tracking_ref_of(&place.branch);
         let status = tree.status()?;
-        let Some(theirs) = self.commit_of(&tracking_ref)? else { return Ok(()) };
         let Some(ours) = &status.head else { return Ok(()) };
-
-        if let Some(dropped) = self.forced_off(place, &base, ours, &theirs)? {
+        let theirs = self.commit_of(&tracking_ref)?;
+        let forced_off = match &theirs {
+            Some(theirs) => self.forced_off(place, &base, ours, theirs)?,
+            None => None,
+        };
+        if let Some(landed) = landed
+            && forced_off.is_none()
+        {
+            tree.ensure_no_files_of_a_person(&status)?;
+            tree.ensure_no_commits_of_a_person(ours, landed, &base)?;
+        }
+        let Some(theirs) = theirs else { return Ok(()) };
+        if let Some(dropped) = forced_off {
             let can_follow = tree.is_idle_on_own_branch(&status)
                 && self.is_ancestor(ours, &dropped)?
                 && tree.classify(&status)?.work.is_empty();
@@ -44,6 +71,62 @@ impl<'a> Repo<'a> {
 }
 
 impl Tree<'_> {
+    fn ensure_no_files_of_a_person(&self, status: &Status) -> Result<()> {
+        let mut names: Vec<String> = names_of(&self.classify(status)?.work);
+        names.retain(|name| !self.marker.copies.contains(name));
+        if names.is_empty() {
+            return Ok(());
+        }
+        let names = text::some_of(&names);
+        let message =
+            format!("somebody has changed {names} in the worktree, and a round would push that");
+        let hint = format!(
+            "move it out of {}, or commit it there if it belongs to the bead",
+            self.place.path.display()
+        );
+        bail!(Code::ForeignWork.error(message).hint(hint))
+    }
+
+    /// A person who commits in the worktree and then says to try again means that commit to go out.
+    /// One who commits on the branch elsewhere has said no such thing.
+    fn ensure_no_commits_of_a_person(
+        &self,
+        head: &str,
+        landed: LandedWork,
+        base: &Base,
+    ) -> Result<()> {
+        let judged = match &self.marker.checkout {
+            Some(checkout) if landed.is_retried => &checkout.commit,
+            _ => head,
+        };
+        if head == landed.head || judged == landed.head {
+            return Ok(());
+        }
+        let Place { bead, branch, path, .. } = &self.place;
+        let known = [landed.head.into(), base.tracking_ref(), base.tracking_ref_of(branch)];
+        let list = self.repo.git().subcommand("rev-list --no-merges --ignore-missing");
+        let commits: Vec<String> = list.args([judged, "--not"]).args(known).arg("--").lines()?;
+        let mut in_head = Vec::new();
+        for commit in commits {
+            if self.repo.is_ancestor(&commit, head)? {
+                in_head.push(text::head(&commit, 12).to_owned());
+            }
+        }
+        if in_head.is_empty() {
+            return Ok(());
+        }
+        let commits = text::some_of(&in_head);
+        let message =
+            format!("{branch} has {commits}, which somebody has committed and not pushed");
+        let hint = format!(
+            "`grid-land {bead}` publishes that. To keep it for yourself, run \
+             `git branch mine-{bead} && git reset --keep {}` in {}",
+            text::head(landed.head, 12),
+            path.display()
+        );
+        bail!(Code::ForeignWork.error(message).hint(hint))
+    }
+
     fn is_idle_on_own_branch(&self, status: &Status) -> bool {
         status.branch.as_ref() == Some(&self.place.branch)
             && self.ensure_no_unfinished_operation(Some(status)).is_ok()
@@ -51,19 +134,24 @@ impl Tree<'_> {
 
     /// Moves the branch to `commit`, and says whether git agreed to.
     fn try_reset(&self, commit: &str) -> Result<bool> {
+        self.reset_command(commit).succeeds()
+    }
+
+    /// The command that moves the branch to `commit`, and keeps the changes that are not committed.
+    pub(crate) fn reset_command(&self, commit: &str) -> Git {
         self.git()
             // The reaper salvages the commits that are left behind, if the reflog names them.
             .with_config("core.logAllRefUpdates=true")
             .subcommand("reset -q --keep")
             .args([commit, "--"])
-            .succeeds()
     }
 
     /// Merges a ref into the branch, and says whether git agreed to.
-    fn try_merge(&self, name: &str) -> Result<bool> {
-        self.git()
-            .subcommand("merge -q --ff --no-edit --no-autostash --no-squash --commit")
-            .arg(name)
-            .succeeds()
+    fn try_merge(&mut self, name: &str) -> Result<bool> {
+        self.with_hooks(Commits::Stay, |git| {
+            let merge =
+                git.subcommand("merge -q --ff --no-edit --no-autostash --no-squash --commit");
+            merge.arg(name).succeeds()
+        })
     }
 }

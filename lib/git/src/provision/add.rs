@@ -1,5 +1,6 @@
 //! Making a bead's worktree, or adopting and finishing the one that is there.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Result, bail};
@@ -10,7 +11,7 @@ use grid_sys::Lock;
 
 use super::checkout::ProvisionOptions;
 use crate::repo::{Repo, branch_ref};
-use crate::status::{Entry, EntryKind};
+use crate::status::{Entry, EntryKind, names_of};
 use crate::tree::{AtPath, Tree};
 
 /// Makes the bead's worktree, or adopts the one that is there. `_step` is the place's step lock.
@@ -20,8 +21,10 @@ pub fn add(station: &Station, place: &Place, _step: &Lock) -> Result<Worktree> {
     if let Some(repo) = Repo::open_without_config(station, &place.substation)
         && place.path.exists()
         && ensure_no_stale_ancestor(place.parent()).is_ok()
-        && let Ok(tree) = repo.ready_tree(place)
+        && let Ok(mut tree) = repo.ready_tree(place)
+        && tree.marker.pending_command.is_none()
     {
+        tree.note_stashes()?;
         return Ok(tree.record());
     }
     let options = ProvisionOptions {
@@ -29,7 +32,9 @@ pub fn add(station: &Station, place: &Place, _step: &Lock) -> Result<Worktree> {
         submodule_repositories: None,
     };
     let repo = Repo::open(station, &place.substation)?;
-    Ok(repo.provision(place, options)?.record())
+    let mut tree = repo.provision(place, options)?;
+    tree.note_stashes()?;
+    Ok(tree.record())
 }
 
 impl<'a> Repo<'a> {
@@ -42,6 +47,8 @@ impl<'a> Repo<'a> {
         ensure_no_stale_ancestor(place.parent())?;
         match self.find(place)? {
             AtPath::Tree(mut tree) => {
+                // What is written from now on is somebody's work.
+                tree.settle_command()?;
                 if !tree.marker.ready {
                     self.finish_provisioning(&mut tree, options)?;
                 }
@@ -73,8 +80,9 @@ impl<'a> Repo<'a> {
             tree.marker.base = base.branch;
         }
         // Ignored files count too, since only what provisioning writes may be deleted unsaved.
-        let mut before = tree.current_work()?;
-        before.extend(tree.status()?.entries_of(EntryKind::Ignored).map(Entry::name));
+        let status = tree.status()?;
+        let mut before: BTreeSet<String> = names_of(&tree.classify(&status)?.unsaved());
+        before.extend(status.entries_of(EntryKind::Ignored).map(Entry::name));
         tree.run_setup(before)
     }
 }

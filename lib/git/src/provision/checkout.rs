@@ -122,7 +122,7 @@ impl<'a> Repo<'a> {
             ..Marker::new(place)?
         };
         let mut tree = Tree { repo: self, place: place.clone(), git_dir, marker };
-        tree.marker.ready = !tree.needs_setup();
+        tree.marker.ready = !tree.needs_setup()?;
         tree.save_marker()?;
         registration::unlock(&tree.git_dir)?;
         if !tree.marker.ready {

@@ -1,6 +1,7 @@
 //! Copying the ignored files that `.worktreeinclude` names from the root checkout to a worktree.
 
 use std::fs;
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -8,17 +9,21 @@ use grid_sys::store;
 
 use crate::call::{nul_fields, path_of};
 use crate::files;
+use crate::local_files::is_cache;
 use crate::repo::Repo;
 use crate::tree::Tree;
 
+/// A larger file of a package is not searched for the root checkout's path.
+const MOST_SCRIPT_BYTES: u64 = 64 << 10;
+
 impl Tree<'_> {
-    /// The file of patterns, if there is one. It is read from the root checkout, like the settings.
-    pub(super) fn include_file(&self) -> Option<PathBuf> {
-        files::if_exists(self.repo.root().join(".worktreeinclude"))
+    /// The text of `.worktreeinclude`, if there is one. It is a person's own, like the settings.
+    pub(super) fn include_patterns(&self) -> Result<Option<String>> {
+        self.repo.station.read_own_file(self.repo.repository(), ".worktreeinclude".as_ref())
     }
 
     pub(super) fn copy_included_files(&mut self) -> Result<()> {
-        let Some(patterns) = self.include_file() else { return Ok(()) };
+        let Some(patterns) = self.include_patterns()? else { return Ok(()) };
         let top = self.place.path.clone();
         let mut missing = Vec::new();
         for path in self.repo.included_files(&patterns)? {
@@ -39,8 +44,43 @@ impl Tree<'_> {
         let partial = top.join(".grid-copy");
         for path in missing {
             store::remove(&partial)?;
-            files::copy(&self.repo.root().join(&path), &partial)?;
+            self.copy_from_root(&path, &partial)?;
             store::rename(&partial, &top.join(path))?;
+        }
+        Ok(())
+    }
+
+    /// Makes a copy through which nothing outside the worktree can be changed or run by mistake.
+    fn copy_from_root(&self, path: &Path, copy: &Path) -> Result<()> {
+        let root = self.repo.root();
+        let original = root.join(path);
+        let real = grid_station::resolved(&original);
+        let metadata = store::found(fs::metadata(&original), &original)?;
+        if original.is_symlink() {
+            if let Ok(inside) = real.strip_prefix(root)
+                && (real.is_dir()
+                    || self.marker.copies.contains(&*inside.to_string_lossy())
+                    || self.place.path.join(inside).exists())
+            {
+                return Ok(symlink(self.place.path.join(inside), copy)?);
+            }
+            // A folder may be of any size, and a program often finds its own files by its real path.
+            if !metadata.as_ref().is_some_and(|it| it.is_file() && it.mode() & 0o111 == 0) {
+                return Ok(symlink(real, copy)?);
+            }
+        }
+        files::copy(&real, copy)?;
+        // The scripts and search paths of installed packages have the checkout's path in them.
+        if metadata.is_some_and(|it| it.len() <= MOST_SCRIPT_BYTES)
+            && original.ancestors().take_while(|folder| *folder != root).any(is_cache)
+            && let Ok(text) = fs::read_to_string(copy)
+        {
+            let moved = with_path_replaced(&text, root, &self.place.path);
+            if moved != text {
+                let permissions = fs::metadata(copy)?.permissions();
+                store::write_private(copy, moved.as_bytes())?;
+                fs::set_permissions(copy, permissions)?;
+            }
         }
         Ok(())
     }
@@ -55,19 +95,20 @@ impl Tree<'_> {
 }
 
 impl Repo<'_> {
-    /// The root checkout's files that match the file of `patterns` and that git ignores.
-    fn included_files(&self, patterns: &Path) -> Result<Vec<PathBuf>> {
-        // git would not read a file that an editor saved as UTF-16.
-        let decoded = tempfile::NamedTempFile::new()?;
-        fs::write(&decoded, store::read_text(patterns)?)?;
+    /// The root checkout's files that match `patterns` and that git ignores.
+    fn included_files(&self, patterns: &str) -> Result<Vec<PathBuf>> {
+        let pattern_file = tempfile::NamedTempFile::new()?;
+        fs::write(&pattern_file, patterns)?;
         let mut matching = self
             .git()
             .subcommand("ls-files -z --others --ignored --exclude-from")
-            .arg(decoded.path())
+            .arg(pattern_file.path())
             .path_list()?;
+        let folders = self.substation.in_each_folder();
         matching.retain(|path| {
             let is_folder = path.as_os_str().as_encoded_bytes().ends_with(b"/");
-            let is_in_a_worktree = self.root().join(path).starts_with(&self.substation.worktrees);
+            let path = self.root().join(path);
+            let is_in_a_worktree = folders.iter().any(|it| path.starts_with(&it.worktrees));
             !is_folder && !is_in_a_worktree
         });
         // The `./` keeps a name that starts with a colon from being read as pathspec magic.
@@ -79,4 +120,17 @@ impl Repo<'_> {
         let paths = nul_fields(&ignored.stdout);
         Ok(paths.map(|path| path_of(path.strip_prefix(b"./").unwrap_or(path))).collect())
     }
+}
+
+/// Replaces a folder's path wherever that is not merely the start of a longer name.
+fn with_path_replaced(text: &str, from: &Path, to: &Path) -> String {
+    let from = from.to_string_lossy();
+    let mut parts = text.split(&*from);
+    let mut replaced = parts.next().unwrap_or("").to_owned();
+    for after in parts {
+        let name_goes_on = after.starts_with(|c: char| c.is_alphanumeric() || "._-".contains(c));
+        replaced += &if name_goes_on { from.clone() } else { to.to_string_lossy() };
+        replaced += after;
+    }
+    replaced
 }

@@ -12,4 +12,6 @@ mod spare;
 
 pub use add::add;
 pub(crate) use checkout::ProvisionOptions;
+pub(crate) use root::escaped_pattern;
 pub use root::{Freshness, RegisteredRoot, RootReport};
+pub(crate) use spare::pool_of;

@@ -36,7 +36,7 @@ impl Repo<'_> {
     pub(crate) fn prepare_root(&self) -> Result<()> {
         self.repository().point_to(&self.station.repository)?;
         let Ok(folder) = self.substation.worktrees.strip_prefix(self.root()) else { return Ok(()) };
-        let pattern = ignore_pattern(folder);
+        let pattern = format!("/{}/", escaped_pattern(&folder.to_string_lossy()));
         let exclude = self.common_dir().join("info/exclude");
         if text_to_append(&exclude, &pattern)?.is_none() {
             return Ok(());
@@ -50,16 +50,16 @@ impl Repo<'_> {
     }
 }
 
-/// The gitignore pattern that matches exactly this folder of the root checkout.
-fn ignore_pattern(folder: &Path) -> String {
+/// A path with a backslash before each character that a gitignore pattern would act on.
+pub(crate) fn escaped_pattern(path: &str) -> String {
     let mut escaped = String::new();
-    for character in folder.to_string_lossy().chars() {
+    for character in path.chars() {
         if matches!(character, '\\' | '*' | '?' | '[') {
             escaped.push('\\');
         }
         escaped.push(character);
     }
-    format!("/{escaped}/")
+    escaped
 }
 
 /// What must be appended to a file so that it has `line`, unless it has that line already.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail};
 use grid_model::Code;
 use grid_station::Script;
-use grid_sys::store;
+use grid_sys::process::Mark;
 
 use crate::files;
 use crate::tree::Tree;
@@ -15,11 +15,11 @@ use crate::tree::Tree;
 const REAP_REFUSED_STATUS: i32 = 3;
 
 impl Tree<'_> {
-    pub(super) fn needs_setup(&self) -> bool {
-        self.has_submodules()
-            || self.include_file().is_some()
+    pub(super) fn needs_setup(&self) -> Result<bool> {
+        Ok(self.has_submodules()
             || self.may_have_post_checkout_hook()
             || self.repo.station.settings.worktree.setup.is_some()
+            || self.include_patterns()?.is_some())
     }
 
     /// Finishes provisioning. A file that differs afterwards is a set-up file, and so nobody's
@@ -27,12 +27,13 @@ impl Tree<'_> {
     pub(super) fn run_setup(&mut self, before: BTreeSet<String>) -> Result<()> {
         let station = self.repo.station;
         let log = station.log_path(&self.place.bead, "setup");
-        self.begin_command(&log, before.clone())?;
+        let mark = self.begin_command(&log, before.clone(), None)?;
         if self.has_submodules() {
             self.check_out_submodules()?;
         }
         self.copy_included_files()?;
-        self.run_post_checkout_hook()?;
+        self.copy_hook_files(&self.missing_hook_files()?)?;
+        self.run_post_checkout_hook(&mark)?;
         if let Some(command) = &station.settings.worktree.setup {
             let script = Script {
                 setting: "worktree.setup",
@@ -41,14 +42,13 @@ impl Tree<'_> {
                 failure: Code::SetupFailed,
                 log: &log,
             };
-            script.run(station, &self.place)?;
-        } else {
-            // The log's time marks the end of the pending command, even when there is no output.
-            store::write_private(&log, b"")?;
+            script
+                .run(station, &self.place, &mark)
+                .map_err(|error| self.without_secrets(&error))?;
         }
         self.record_setup_files(&before)?;
         self.marker.ready = true;
-        self.marker.pending_command = None;
+        self.forget_command()?;
         self.save_marker()
     }
 
@@ -72,7 +72,7 @@ impl Tree<'_> {
             || self.repo.common_dir().join("hooks/post-checkout").exists()
     }
 
-    fn run_post_checkout_hook(&self) -> Result<()> {
+    fn run_post_checkout_hook(&self, mark: &Mark) -> Result<()> {
         // git itself has run the hook in a worktree that somebody made by hand.
         let Some(checkout) = &self.marker.checkout else { return Ok(()) };
         if !self.may_have_post_checkout_hook() {
@@ -81,7 +81,7 @@ impl Tree<'_> {
         // The arguments are those of `git worktree add`, by which hooks know a new checkout.
         let null_commit = "0".repeat(checkout.commit.len());
         let output = self
-            .git()
+            .git_with_hooks(mark)?
             .subcommand("hook run --ignore-missing post-checkout --")
             .args([&null_commit, &checkout.commit, "1"])
             .output();

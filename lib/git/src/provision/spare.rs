@@ -11,7 +11,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 use grid_model::{Versioned, text};
-use grid_station::Place;
+use grid_station::{Place, Substation};
 use grid_sys::{Lock, random_hex, store};
 use serde::{Deserialize, Serialize};
 
@@ -70,10 +70,14 @@ impl TakenSpare {
     }
 }
 
+/// The folder of spares. The substations of one repository share it.
+pub(crate) fn pool_of(substation: &Substation) -> PathBuf {
+    substation.worktrees.join(".spares").join(substation.repository_key())
+}
+
 impl Repo<'_> {
-    /// The folder of spares. The substations of one repository share it.
     fn pool(&self) -> PathBuf {
-        self.substation.worktrees.join(".spares").join(self.substation.repository_key())
+        pool_of(&self.substation)
     }
 
     /// Where a spare lies while it is being made. Only the holder of the pool's lock uses this.
