@@ -1,11 +1,17 @@
 //! Committing what an agent left.
 
+use std::collections::HashSet;
 use std::fs;
 
 use anyhow::{Result, bail};
+use grid_model::report::WithheldKind;
 use grid_model::{Code, Problem, text};
 
 use super::landing::Landing;
+use crate::call::Git;
+use crate::commands::Commits;
+use crate::generated_files::Classified;
+use crate::index::ScratchIndex;
 use crate::repo::branch_ref;
 use crate::status::{self, Entry, EntryKind, Status, names_of};
 
@@ -18,34 +24,73 @@ pub struct Committed {
 }
 
 impl Landing<'_> {
-    /// Commits all work on the bead's branch. `message` is called only if a commit is needed.
-    pub fn commit(&mut self, message: impl FnOnce() -> Result<String>) -> Result<Committed> {
-        self.tree.record_generated_files()?;
-        let status = self.tree.status()?;
-        self.tree.ensure_no_unfinished_operation(Some(&status))?;
-        let changed = self.tree.classify(&status)?.work;
-        let (copies, work): (Vec<&Entry>, Vec<&Entry>) =
-            changed.into_iter().partition(|entry| self.tree.marker.copies.contains(&entry.name()));
+    /// Commits all work on the bead's branch.
+    pub fn commit(&mut self, message: &str) -> Result<Committed> {
+        let status = std::mem::take(&mut self.status);
+        let committed = self.commit_work(&status, message);
+        self.status = status;
+        committed
+    }
 
-        self.ensure_no_nested_repository(&status, &work)?;
-        self.ensure_no_submodule_rewind(&status, &work)?;
+    fn commit_work(&mut self, status: &Status, message: &str) -> Result<Committed> {
+        self.tree.ensure_no_unfinished_operation(Some(status))?;
+        let classified = self.tree.classify(status)?;
+        self.name_local_files(&classified);
+        let is_copy = |entry: &&Entry| self.tree.marker.copies.contains(&entry.name());
+        let (copies, work): (Vec<&Entry>, Vec<&Entry>) =
+            classified.work.into_iter().partition(is_copy);
+        self.ensure_no_nested_repository(status, &work)?;
+        self.ensure_no_submodule_rewind(status, &work)?;
         self.ensure_no_conflict_markers(&work)?;
-        let head = self.return_to_branch(&status)?;
-        self.unstage(&copies)?;
+        let head = self.return_to_branch(status)?;
+
+        let mut git = self.tree.strict_git();
+        let scratch;
+        if self.is_dry_run {
+            scratch = ScratchIndex::copy_of(git.without_hooks(), &self.tree.git_dir)?;
+            git = scratch.git();
+        }
+        unstage(&git, &copies)?;
         if work.is_empty() {
             return Ok(Committed { head, is_new: false });
         }
-        self.stage(&status, work)?;
-        if self.index_matches_head()? {
+        stage(&git, status, work)?;
+        if index_matches_head(&git)? {
             return Ok(Committed { head, is_new: false });
+        }
+        if self.is_dry_run {
+            let tree = git.subcommand("write-tree").text()?;
+            return Ok(Committed {
+                head: self.make_commit(&tree, &[head], message, None)?,
+                is_new: true,
+            });
         }
         // Without an identity, this gives a clearer error than `git commit` would.
         self.tree.repo.identity()?;
-        self.run_git_commit(message()?)?;
-
+        self.run_git_commit(message)?;
         let after = self.tree.status()?;
         self.record_files_of_hooks(&after)?;
         Ok(Committed { head: after.head.unwrap_or_default(), is_new: true })
+    }
+
+    fn name_local_files(&mut self, classified: &Classified) {
+        for entry in &classified.env_files {
+            if !self.tree.marker.copies.contains(&entry.name()) {
+                self.withhold(
+                    WithheldKind::LocalFile,
+                    entry.name(),
+                    "is an env file, and is not committed",
+                );
+            }
+        }
+        for folder in &classified.dependency_folders {
+            let name = folder.to_string_lossy().into();
+            self.withhold(
+                WithheldKind::LocalFile,
+                name,
+                "is a dependency folder, and is not committed",
+            );
+        }
     }
 
     fn ensure_no_nested_repository(&self, status: &Status, work: &[&Entry]) -> Result<()> {
@@ -157,6 +202,9 @@ impl Landing<'_> {
             }
             old_value = tip.sha;
         }
+        if self.is_dry_run {
+            return Ok(head);
+        }
         let branch = branch_ref(&tree.place.branch);
         tree.git().subcommand("update-ref").args([&branch, &head, &old_value]).run()?;
         tree.git().subcommand("symbolic-ref HEAD").arg(branch).run()?;
@@ -173,45 +221,14 @@ impl Landing<'_> {
         ))
     }
 
-    fn unstage(&self, entries: &[&Entry]) -> Result<()> {
-        if !entries.iter().any(|entry| entry.is_staged()) {
-            return Ok(());
-        }
-        self.tree
-            .strict_git()
-            .arg("--literal-pathspecs")
-            .subcommand("reset -q --pathspec-from-file=- --pathspec-file-nul")
-            .stdin_paths(entries.iter().map(|entry| &entry.path))
-            .run()
-    }
-
-    fn stage(&self, status: &Status, mut work: Vec<&Entry>) -> Result<()> {
-        let git = self.tree.strict_git();
-        status.index_flags.unhide_files(&git)?;
-        // A file that was taken out of the index and is now ignored must stay out.
-        let is_ignored = |entry: &Entry| {
-            status.entries_of(EntryKind::Ignored).any(|ignored| ignored.path == entry.path)
-        };
-        work.retain(|entry| !(entry.is_staged() && is_ignored(entry)));
-        status::stage(&git, &work)
-    }
-
-    fn index_matches_head(&self) -> Result<bool> {
-        self.tree
-            .strict_git()
-            .subcommand("diff-index --cached --quiet --ignore-submodules=none HEAD")
-            .says_yes()
-    }
-
-    fn run_git_commit(&self, message: String) -> Result<()> {
-        let committed = self
-            .tree
-            .git()
-            .with_config("maintenance.auto=false")
-            // The default clean-up can be set to drop lines that start with `#`.
-            .subcommand("commit -q --cleanup=whitespace --file=-")
-            .stdin(message)
-            .or_fail(Code::CommitFailed);
+    fn run_git_commit(&mut self, message: &str) -> Result<()> {
+        let committed = self.tree.with_hooks(Commits::Stay, |git| {
+            git.with_config("maintenance.auto=false")
+                // The default clean-up can be set to drop lines that start with `#`.
+                .subcommand("commit -q --cleanup=whitespace --file=-")
+                .stdin(message)
+                .or_fail(Code::CommitFailed)
+        });
         self.tree.repo.ensure_still_not_bare("a commit hook")?;
         if let Err(error) = committed {
             bail!(self.commit_failure(&error));
@@ -220,7 +237,7 @@ impl Landing<'_> {
     }
 
     /// Adds the likely cure to an error of `git commit`.
-    fn commit_failure(&self, error: &anyhow::Error) -> Problem {
+    pub(super) fn commit_failure(&self, error: &anyhow::Error) -> Problem {
         let problem = Problem::of(error);
         // These pass by themselves, and say nothing about the commit.
         if matches!(problem.code, Code::Killed | Code::Busy) {
@@ -248,6 +265,30 @@ impl Landing<'_> {
         }
         self.tree.mark_as_generated(after_commit, &names)
     }
+}
+
+fn unstage(git: &Git, entries: &[&Entry]) -> Result<()> {
+    if !entries.iter().any(|entry| entry.is_staged()) {
+        return Ok(());
+    }
+    git.clone()
+        .arg("--literal-pathspecs")
+        .subcommand("reset -q --pathspec-from-file=- --pathspec-file-nul")
+        .stdin_paths(entries.iter().map(|entry| &entry.path))
+        .run()
+}
+
+fn stage(git: &Git, status: &Status, mut work: Vec<&Entry>) -> Result<()> {
+    status.index_flags.unhide_files(git)?;
+    // A file that was taken out of the index and is now ignored must stay out.
+    let ignored: HashSet<_> =
+        status.entries_of(EntryKind::Ignored).map(|entry| &entry.path).collect();
+    work.retain(|entry| !(entry.is_staged() && ignored.contains(&entry.path)));
+    status::stage(git, &work)
+}
+
+fn index_matches_head(git: &Git) -> Result<bool> {
+    git.clone().subcommand("diff-index --cached --quiet --ignore-submodules=none HEAD").says_yes()
 }
 
 fn has_conflict_markers(content: &[u8]) -> bool {

@@ -3,8 +3,11 @@
 use anyhow::{Result, bail};
 use grid_model::{Code, text};
 
+use super::guard::Cleared;
 use super::landing::Landing;
 use super::remote_branch::RemoteBranch;
+use crate::commands::Commits;
+use crate::repo::{branch_ref, tree_revision};
 use crate::shared_history::branch_rewritten;
 
 impl Landing<'_> {
@@ -12,7 +15,7 @@ impl Landing<'_> {
     ///
     /// The remote branch is merged with none of its content, so that the push needs no force. This
     /// is not done if it would undo someone else's change. Returns the new head, if there is one.
-    pub fn rejoin(&self, remote: &RemoteBranch) -> Result<Option<String>> {
+    pub fn rejoin(&mut self, remote: &RemoteBranch) -> Result<Option<String>> {
         let tree = &self.tree;
         let Some(tip) = &remote.tip else { return Ok(None) };
         let agent_started_from_tip = tree.marker.built_on.as_ref() == Some(tip);
@@ -22,11 +25,11 @@ impl Landing<'_> {
         if !tree.repo.keeps_others_work(&tree.place, &remote.base, &remote.head, tip)? {
             return Ok(None);
         }
-        tree.git()
-            .subcommand("merge -q --no-ff --no-squash --commit --no-autostash --strategy=ours")
-            .args(["-m", "Keep the commits that were rewritten", tip])
-            .or_fail(Code::CommitFailed)?;
-        Ok(Some(tree.head()?))
+        let parents = [remote.head.clone(), tip.clone()];
+        let message = "Keep the commits that were rewritten\n";
+        let joined = self.make_commit(&tree_revision(&remote.head), &parents, message, None)?;
+        self.move_branch(&joined)?;
+        Ok(Some(joined))
     }
 
     /// Fails if a push would have to overwrite commits, or would bring back commits that someone
@@ -50,23 +53,48 @@ impl Landing<'_> {
         bail!(Code::RemoteDiverged.error(message).hint(hint))
     }
 
-    /// Pushes the head to the bead's branch and nothing else, whatever git's configuration says.
-    pub fn push(&self, remote: &RemoteBranch) -> Result<()> {
+    /// Pushes what the guard has cleared to the bead's branch, and nothing else, whatever git's
+    /// configuration says.
+    pub fn push(&mut self, Cleared(remote): &Cleared) -> Result<()> {
         let repo = self.tree.repo;
-        let place = &self.tree.place;
+        let place = self.tree.place.clone();
         let name = &remote.base.remote;
-        let mut git = repo
-            .with_absolute_remote(self.tree.git())?
-            .with_config(&format!("remote.{name}.mirror=false"))
-            .subcommand("push -q --no-follow-tags");
-        let has_submodules = place.path.join(".gitmodules").exists();
-        if has_submodules && repo.config.get("push.recursesubmodules").is_none() {
-            git = git.arg("--recurse-submodules=check");
-        }
-        let refspec = format!("{}:refs/heads/{}", remote.head, place.branch);
-        let pushed = git.args([name, &refspec]).or_fail(Code::PushFailed);
+        self.upload_large_files(remote)?;
+        let pushed = self.tree.with_hooks(Commits::AreUndone, |git| {
+            let mut git = repo
+                .with_absolute_remote(git)?
+                .with_config(&format!("remote.{name}.mirror=false"))
+                .subcommand("push -q --no-follow-tags");
+            // Pushing a submodule on demand would publish what no guard has seen.
+            let recursion = repo.config.get("push.recursesubmodules");
+            let is_turned_off = recursion.is_some() && !repo.config.is_on("push.recursesubmodules");
+            if place.path.join(".gitmodules").exists() && !is_turned_off {
+                git = git.arg("--recurse-submodules=check");
+            }
+            let refspec = format!("{}:{}", remote.head, branch_ref(&place.branch));
+            git.args([name, &refspec]).or_fail(Code::PushFailed)
+        });
         repo.ensure_still_not_bare("the pre-push hook")?;
         pushed?;
-        repo.record_push(place, remote.tip.as_deref(), &remote.head)
+        repo.record_push(&place, remote.tip.as_deref(), &remote.head)
+    }
+
+    /// Does the work of git-lfs's own hook, which has no credentials here.
+    fn upload_large_files(&self, remote: &RemoteBranch) -> Result<()> {
+        let repo = self.tree.repo;
+        if !repo.config.has_any_under("filter.lfs.")
+            || !repo.common_dir().join("lfs/objects").exists()
+        {
+            return Ok(());
+        }
+        let RemoteBranch { head, tip, base, .. } = remote;
+        let none = "0".repeat(head.len());
+        let branch = branch_ref(&self.tree.place.branch);
+        repo.with_absolute_remote(self.tree.git())?
+            .subcommand("lfs pre-push")
+            .arg(&base.remote)
+            .stdin(format!("{head} {head} {branch} {}\n", tip.as_ref().unwrap_or(&none)))
+            .or_fail(Code::PushFailed)?;
+        Ok(())
     }
 }

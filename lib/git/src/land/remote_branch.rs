@@ -1,10 +1,8 @@
 //! Comparing the commit that is being landed with the remote's base and the remote's branch.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use grid_model::{Code, text};
 
 use super::landing::Landing;
 use crate::upstream::Base;
@@ -19,6 +17,7 @@ pub struct RemoteBranch {
     /// Whether the head has no change left, while the remote branch still proposes one.
     pub takes_back: bool,
     pub(super) head: String,
+    pub(super) base_tip: String,
     /// The remote branch's commit, if the remote has the branch.
     pub(super) tip: Option<String>,
     /// Whether the head and the remote branch each have commits that the other lacks.
@@ -26,15 +25,16 @@ pub struct RemoteBranch {
 }
 
 impl RemoteBranch {
-    /// Whether the remote has the branch at all.
-    pub fn is_published(&self) -> bool {
-        self.tip.is_some()
+    /// The commits up to which all is public already.
+    pub(super) fn published(&self) -> Vec<&str> {
+        let mut commits = vec![self.base_tip.as_str()];
+        commits.extend(self.tip.as_deref());
+        commits
     }
 }
 
 impl Landing<'_> {
-    /// Fetches, and compares `head` with the remote. Fails if landing `head` would publish a file
-    /// that was copied from the root checkout.
+    /// Fetches, and compares `head` with the remote.
     pub fn remote_branch(&self, head: &str) -> Result<RemoteBranch> {
         let repo = self.tree.repo;
         let place = &self.tree.place;
@@ -50,6 +50,7 @@ impl Landing<'_> {
             is_pushed: false,
             takes_back: false,
             head: head.into(),
+            base_tip: base_tip.clone(),
             tip: tips.remove(&tracking_ref).map(|tip| tip.sha),
             has_diverged: false,
         };
@@ -63,39 +64,6 @@ impl Landing<'_> {
                 remote.has_diverged = true;
             }
         }
-        if remote.has_change || remote.takes_back {
-            self.ensure_no_copy_committed(head, &base_tip)?;
-        }
         Ok(remote)
-    }
-
-    fn ensure_no_copy_committed(&self, head: &str, base_tip: &str) -> Result<()> {
-        let copies = &self.tree.marker.copies;
-        if copies.is_empty() {
-            return Ok(());
-        }
-        // Every commit is read, since a file that a later commit deletes would still be published.
-        let commits =
-            self.tree.git().subcommand("rev-list").args([head, &format!("^{base_tip}")]).text()?;
-        let touched = self
-            .tree
-            .git()
-            .subcommand("diff-tree --stdin --root -r -c -z --name-only --no-commit-id")
-            .arg("--diff-filter=d")
-            .stdin(commits + "\n")
-            .path_list()?;
-        let touched: BTreeSet<String> =
-            touched.iter().map(|path| path.to_string_lossy().into_owned()).collect();
-        let committed: Vec<String> = touched.intersection(copies).cloned().collect();
-        if committed.is_empty() {
-            return Ok(());
-        }
-        let names = text::some_of(&committed);
-        let worktree = self.tree.place.path.display();
-        bail!(
-            Code::CopyCommitted
-                .error(format!("{names} came from .worktreeinclude, and a commit holds it"))
-                .hint(format!("take it out of the history in {worktree}, then land again"))
-        )
     }
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use grid_model::{Code, text};
 use grid_station::Script;
+use grid_sys::store;
 
 use super::landing::Landing;
 
@@ -36,9 +37,11 @@ impl Landing<'_> {
         if self.tree.marker.verified.as_ref() == Some(&digest) {
             return Ok(Verification::AlreadyPassed);
         }
+        let log = self.tree.repo.station.log_path(&self.tree.place.bead, "verify");
         // Files that an earlier run left behind must not decide this run.
         self.tree.clear_generated_files()?;
-        let log = self.tree.repo.station.log_path(&self.tree.place.bead, "verify");
+        store::remove(&log)?;
+        self.tree.ensure_no_link_to_root_code(&self.status)?;
         self.tree.run_script(&Script {
             setting: "land.verify",
             command,
