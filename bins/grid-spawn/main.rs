@@ -3,7 +3,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use grid_cli::{Handling, Jobs, Tool};
-use grid_model::{BeadId, Job, Problem};
+use grid_model::{BeadId, Job, Problem, text};
 use grid_records::{attempt_of, job_for, set_attempt};
 use grid_runtime::{Attempt, Halt, Liveness, StartRequest, UnrecordedAgent};
 use grid_station::Station;
@@ -26,6 +26,9 @@ fn main() -> ExitCode {
 }
 
 fn run(args: Args, tool: &Tool) -> Result<()> {
+    if matches!(args, Args::Logs { .. } | Args::Peek { json: false, .. } | Args::Attach { .. }) {
+        tool.prints_no_records();
+    }
     let station = &tool.station()?;
     tool.after_output(station, grid_steps::notify::deliver_own);
     let jobs = |ids| tool.jobs(station, ids).map(|jobs| jobs.looked_up_by(job_for));
@@ -35,7 +38,7 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
         Args::Wait { selection, adopt } => {
             select(tool, station, selection, Vec::new())?.each(ALL_AT_ONCE, |job| {
                 let attempt = attempt_of(station, job)?;
-                grid_steps::wait(station, job, &attempt, adopt)
+                wait(tool, station, job, &attempt, adopt)
             })
         }
         Args::Stop(selection) => stop(tool, station, selection),
@@ -98,10 +101,28 @@ fn launch(tool: &Tool, station: &Station, start: Start, waits: bool) -> Result<(
     jobs.each(Handling::side_by_side(width).doing(WAITING), |job| {
         let attempt = grid_steps::start(station, job, request, &preflight)?;
         if waits {
-            grid_steps::wait(station, job, &attempt, false)?;
+            wait(tool, station, job, &attempt, false)?;
         }
         Ok(())
     })
+}
+
+fn wait(
+    tool: &Tool,
+    station: &Station,
+    job: &mut Job,
+    attempt: &Attempt,
+    adopts: bool,
+) -> Result<()> {
+    let waited = grid_steps::wait(station, job, attempt, adopts);
+    if let Some(changed) = job.key::<Vec<String>>("changed_outside") {
+        let names = text::some_of(&changed);
+        let bead = attempt.bead();
+        tool.say(&format!(
+            "{bead}: while its agent ran, this changed outside its worktree: {names}"
+        ));
+    }
+    waited
 }
 
 fn stop(tool: &Tool, station: &Station, selection: Selection) -> Result<()> {

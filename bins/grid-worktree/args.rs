@@ -7,7 +7,7 @@ use grid_cli::{Listing, Targets};
 
 /// Provide a git worktree for each bead
 ///
-/// A bead's worktree is .grid/worktrees/SUBSTATION/BEAD in the root checkout, on the branch
+/// A bead's worktree is NAME.grid/SUBSTATION/BEAD beside the root checkout NAME, on the branch
 /// grid/BEAD. It needs no settings: in any clone, an id's prefix names its substation.
 ///
 /// Input: For `add`, jobs on stdin or ids as arguments. `restore` takes the ids of salvages or

@@ -128,6 +128,9 @@ fn check_prefixes(station: &Station) -> Result<String> {
                 .hint("run `grid init --prefix NAME`")
         );
     }
+    if station.has_other_settings_checked_out() {
+        return Ok(format!("{}, by the base's grid.toml and not this branch's", names.join(", ")));
+    }
     Ok(names.join(", "))
 }
 
@@ -147,7 +150,7 @@ fn check_agent(station: &Station) -> Result<String> {
     }
     ensure_account_works(station, choice.kind)?;
 
-    let mut env = grid_runtime::agent_env(station, &place, choice.kind);
+    let mut env = grid_runtime::agent_env(station, &place, &choice);
     station.apply_env_settings(&mut env);
     let billing = match grid_agents::agent(choice.kind).billing(&env) {
         Some(billing) => format!("; it would use {billing}, which is not tried here"),

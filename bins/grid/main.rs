@@ -22,6 +22,10 @@ fn main() -> ExitCode {
 }
 
 fn run(args: Args, tool: &Tool) -> Result<()> {
+    // `grid ready` stands in a pipeline as `grid-ready` does.
+    if !matches!(args, Args::Tool(_)) {
+        tool.prints_no_records();
+    }
     match args {
         Args::Init(options) => init::run(tool, options),
         Args::Doctor(listing) => doctor::run(tool, listing),

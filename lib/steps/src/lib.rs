@@ -29,7 +29,7 @@ pub use beads::edits::{close, create, delete, update};
 pub use beads::gates::{GateDecision, OpenGate, open_gates};
 pub use beads::session::{decide_at_gate, update_session};
 pub use jobs::{add_missing_text, job_with_text};
-pub use land::land;
+pub use land::{LandOptions, land};
 pub use merges::release_merged_commits;
 pub use outcome::{grant_tries, store_failure};
 pub use pace::Pace;

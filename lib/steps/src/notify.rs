@@ -99,10 +99,12 @@ fn empty_outbox(station: &Station, failures: &mut Vec<String>) -> Result<()> {
 
 fn run_command(station: &Station, event: &Path) -> Result<()> {
     let settings = &station.settings.notify;
+    let command = settings.command.as_deref().unwrap_or("");
+    let command = grid_station::own_shell_command(command, |word| station.own_argument(word))?;
     station
         .tool("/bin/sh", &station.repository.root, settings.timeout.0)
         .named("notify.command")
-        .args(["-c", settings.command.as_deref().unwrap_or("")])
+        .args(["-c", &grid_sys::shell::failing_with_any_line(&command)?])
         .stdin(std::fs::read(event)?)
         .checked(Code::StepFailed)?;
     Ok(())

@@ -2,6 +2,8 @@
 
 use anyhow::{Result, bail};
 use grid_agents::Choice;
+use grid_git::LandedWork;
+use grid_ledger::Ledger;
 use grid_lifecycle::{
     AttemptStamp, BeadEvent, BeadRecord, Claim, PauseCause, Spending, Step, estimated_usd, spending,
 };
@@ -10,10 +12,15 @@ use grid_model::{BeadId, Code, Job};
 use grid_records::pauses;
 use grid_runtime::{Attempt, StartRequest};
 use grid_station::Station;
+use grid_trajectory::{Entry, Kind, Trajectory};
+use jiff::Timestamp;
+use serde_json::json;
 
 use crate::notify;
 use crate::outcome::run_step;
 use crate::preflight::Preflight;
+
+const MOST_OUTSIDE_CHANGES: usize = 100;
 
 pub fn start(
     station: &Station,
@@ -22,9 +29,40 @@ pub fn start(
     preflight: &Preflight,
 ) -> Result<Attempt> {
     run_step(station, Step::Start, job, |job, record| {
+        ensure_has_work(station, job, record, request)?;
         check_before_paying(station, job, record, preflight)?;
         start_attempt(station, job, record, request)
     })
+}
+
+/// Refuses to pay for a misspelt id, or for a bead that is not to be worked on. A claim has been
+/// through such checks, and a person who gives a command or talks to the agent needs none.
+fn ensure_has_work(
+    station: &Station,
+    job: &Job,
+    record: &BeadRecord,
+    request: StartRequest,
+) -> Result<()> {
+    let is_by_hand = !request.command.is_empty() || request.is_interactive || request.is_long_lived;
+    if record.claim.is_some() || is_by_hand {
+        return Ok(());
+    }
+    let ledger = Ledger::of(station);
+    if !ledger.exists() {
+        return Ok(());
+    }
+    let given = job.bead()?;
+    if given.text("title").is_empty() && given.text("description").is_empty() {
+        ledger.require(&record.id)?;
+    }
+    if station.settings.owner(&given).is_some()
+        && let Some(bead) = ledger.get(&record.id)?
+        && let Some(why) = ledger.why_not_to_be_worked_on(&bead)?
+    {
+        let hint = "open it in the ledger first, or give a command after `--`";
+        bail!(Code::NotReady.error(format!("{} {why}", record.id)).hint(hint));
+    }
+    Ok(())
 }
 
 /// A dispatcher has checked before it claimed, and a job with no claim may not be meant to land.
@@ -43,11 +81,11 @@ fn check_before_paying(
     Ok(())
 }
 
-fn start_attempt(
+fn start_attempt<'a>(
     station: &Station,
     job: &mut Job,
-    record: &BeadRecord,
-    mut request: StartRequest,
+    record: &'a BeadRecord,
+    mut request: StartRequest<'a>,
 ) -> Result<Attempt> {
     let session = job.get::<Session>()?.map(|given| given.id).or(record.session.clone());
     let mut claim = None;
@@ -64,11 +102,17 @@ fn start_attempt(
         ensure_allowed(station, job, claim.as_ref(), spent)?;
     }
     request.spent = spent.charged();
-    for outdated in ["standing", "next", "round"] {
+    for outdated in ["standing", "next", "round", "preview", "changed_outside"] {
         job.remove_key(outdated);
     }
     if let Some(Claim { decisions, .. }) = &claim {
         request.catches_up = decisions.proposed_head.is_some() || decisions.round.is_some();
+        if let Some(head) = record.land.as_ref().and_then(|land| land.head.as_deref())
+            && request.command.is_empty()
+        {
+            let is_retried = decisions.budget_reset_at_epoch == decisions.epoch;
+            request.landed = Some(LandedWork { head, is_retried });
+        }
         if let Some(round) = &decisions.round {
             job.set_key("round", &round.report(decisions.rounds));
         }
@@ -136,9 +180,27 @@ pub fn wait(station: &Station, job: &mut Job, attempt: &Attempt, adopts: bool) -
         grid_records::update(station, attempt.bead(), &[BeadEvent::AttemptAwaited(stamp)])?;
         Ok(exit)
     })?;
+    note_outside_changes(station, job, attempt, &exit);
     match grid_runtime::problem_of(&exit, attempt.bead()) {
         Some(problem) => Err(problem.into()),
         None => Ok(()),
+    }
+}
+
+/// Adds `changed_outside`, if anything that worktrees share has changed while the agent ran. That may
+/// be a person's own doing, so it holds nothing up.
+fn note_outside_changes(station: &Station, job: &mut Job, attempt: &Attempt, exit: &Exit) {
+    let look = || {
+        let time = attempt.began().at..=exit.ended_at.unwrap_or_else(Timestamp::now);
+        grid_git::changed_outside(station, &station.place(&job.bead()?)?, time)
+    };
+    let mut changed = look().unwrap_or_default();
+    changed.truncate(MOST_OUTSIDE_CHANGES);
+    if !changed.is_empty() {
+        let payload = json!({ "paths": changed });
+        let entry = Entry::new(Kind::ChangedOutside, attempt.id(), &attempt.about(), payload);
+        Trajectory::of(station).append_best_effort([entry]);
+        job.set_key("changed_outside", &changed);
     }
 }
 

@@ -30,7 +30,11 @@ pub fn add_worktree(station: &Station, job: &mut Job) -> Result<()> {
         Trajectory::of(station).append_best_effort([provisioned(&About::job(job), &worktree)]);
         place.set_worktree(job, worktree)?;
         // Later steps may be given the id alone, and no ledger need know it.
-        grid_records::update(station, &place.bead, &[BeadEvent::BeadGiven(bead)])?;
+        let mut events = vec![BeadEvent::BeadGiven(bead)];
+        if station.settings.land.verify.is_some() {
+            events.push(BeadEvent::VerifySeen);
+        }
+        grid_records::update(station, &place.bead, &events)?;
         Ok(())
     })
 }
@@ -70,9 +74,12 @@ pub(crate) fn by_substation<T>(
     places: &[Place],
     act: impl for<'r> Fn(&'r Repo<'r>, &[Place]) -> Vec<T>,
 ) -> Vec<Result<T, Problem>> {
-    let mut groups: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
+    let mut groups: BTreeMap<_, Vec<usize>> = BTreeMap::new();
     for (index, place) in places.iter().enumerate() {
-        groups.entry(&place.substation.name).or_default().push(index);
+        groups
+            .entry((&place.substation.name, &place.substation.worktrees))
+            .or_default()
+            .push(index);
     }
     let mut results = BTreeMap::new();
     for indexes in groups.into_values() {

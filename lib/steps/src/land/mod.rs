@@ -1,41 +1,57 @@
-//! From a worktree to a pull request: commit, verify, push and propose.
+//! From a worktree to a pull request: commit, guard, verify, push and propose.
 //!
 //! Each part adopts what an earlier run has done, so a landing can be killed anywhere.
 
 mod propose;
+mod readiness;
 mod texts;
 
 use std::time::Instant;
 
-use anyhow::Result;
-use grid_git::{Landing, RemoteBranch, Repo, Verification};
-use grid_lifecycle::{BeadEvent, BeadRecord, Step};
-use grid_model::report::{Exit, Land, LandOutcome, Pr, PrState};
+use anyhow::{Result, bail};
+use grid_git::{Cleared, Judgement, Landing, RemoteBranch, Repo, Rules, Verification};
+use grid_lifecycle::{Answered, BeadEvent, BeadRecord, Step};
+use grid_model::report::{Exit, Land, LandOutcome, Pr, PrState, Preview, WithheldKind};
 use grid_model::{Code, Job, Problem};
 use grid_station::Station;
 use grid_trajectory::{About, Effect, Entry, Kind, Trajectory};
 use serde_json::json;
 
 use self::propose::{Proposals, Proposer};
-use self::texts::PullRequestText;
+use self::texts::Texts;
 use crate::beads::withdrawal::ensure_not_withdrawn;
 use crate::outcome::run_step;
 use crate::wakeup::wake_dispatcher;
 use crate::{merges, notify};
 
+/// How often a landing looks at the remote. Each rewrite and each run of verify takes one more look.
+const MOST_PASSES: usize = 10;
+
+#[derive(Clone, Copy)]
+pub struct LandOptions<'a> {
+    /// Whether to add `preview` to the job, and to commit, verify, push and store nothing.
+    pub dry_run: bool,
+    /// What a person lets through.
+    pub allow: &'a [WithheldKind],
+}
+
 /// Lands a job, or as much of it as is still to do, and adds `land` and `pr`.
-pub fn land(station: &Station, job: &mut Job) -> Result<()> {
+pub fn land(station: &Station, job: &mut Job, options: LandOptions) -> Result<()> {
+    job.remove_key("preview");
+    if options.dry_run {
+        return land_and_store(station, job, options);
+    }
     job.set(&Land::default());
-    let landed = run_step(station, Step::Land, job, |job, _| land_and_store(station, job));
+    let landed = run_step(station, Step::Land, job, |job, _| land_and_store(station, job, options));
     wake_dispatcher(station);
     landed
 }
 
-fn land_and_store(station: &Station, job: &mut Job) -> Result<()> {
+fn land_and_store(station: &Station, job: &mut Job, options: LandOptions) -> Result<()> {
     let place = station.place(&job.bead()?)?;
     place.ensure_named_by(job)?;
     let repo = Repo::open(station, &place.substation)?;
-    let git = repo.landing(&place)?;
+    let git = repo.landing(&place, options.dry_run)?;
     // No attempt can start from here on, so this is the one whose work is landed.
     let record = grid_records::read(station, &place.bead)?;
     place.set_worktree(job, git.worktree())?;
@@ -44,15 +60,30 @@ fn land_and_store(station: &Station, job: &mut Job) -> Result<()> {
     {
         grid_records::set_attempt(job, &attempt)?;
     }
+    readiness::ensure_finished(station, &record, &git, options)?;
+    readiness::ensure_verify_is_kept(station, &record, options)?;
+    // A broken template is found before anything is pushed.
+    let texts = Texts::render(station, job, &git)?;
+    let left_ignored = &left_ignored(&record);
 
-    let about = About::job(job);
-    let pr = record.pr.clone();
-    let mut run = LandingRun { station, repo: &repo, git, about, land: Land::default(), pr };
-    let landed = run.take_steps(job, &record);
+    let mut run = LandingRun {
+        station,
+        repo: &repo,
+        git,
+        texts: &texts,
+        rules: Rules { allow: options.allow, message: &texts.commit_message, left_ignored },
+        about: About::job(job),
+        land: Land::default(),
+        pr: record.pr.clone(),
+    };
+    if options.dry_run {
+        return run.preview(job);
+    }
+    let landed = run.take_steps(&record);
     run.land.left_out = run.git.left_out().unwrap_or_default();
+    run.land.withheld = run.git.withheld();
     job.set(&run.land);
     job.set_or_remove(run.pr.as_ref());
-
     if let Some(pr @ Pr { number: Some(number), state: PrState::Open, .. }) = &run.pr
         && record.pr.as_ref().is_none_or(|known| known.number != pr.number)
     {
@@ -64,71 +95,116 @@ fn land_and_store(station: &Station, job: &mut Job) -> Result<()> {
     stored.map(drop)
 }
 
+fn left_ignored(record: &BeadRecord) -> Vec<String> {
+    let mut names = Vec::new();
+    for answered in record.claim.iter().flat_map(|claim| &claim.decisions.answered) {
+        if let Answered::Withheld { kind: WithheldKind::IgnoredSource, name } = answered {
+            names.push(name.clone());
+        }
+    }
+    names
+}
+
 /// One landing, with what it has come to so far.
 struct LandingRun<'a> {
     station: &'a Station,
     repo: &'a Repo<'a>,
     git: Landing<'a>,
+    texts: &'a Texts,
+    rules: Rules<'a>,
     about: About,
     land: Land,
     pr: Option<Pr>,
 }
 
 impl LandingRun<'_> {
-    fn take_steps(&mut self, job: &Job, record: &BeadRecord) -> Result<()> {
-        // A broken template is found before anything is pushed.
-        let text = PullRequestText::render(self.station, job)?;
-        let mut remote = self.commit(job)?;
-        let head = self.land.head.clone().unwrap_or_default();
+    fn take_steps(&mut self, record: &BeadRecord) -> Result<()> {
+        let committed = self.git.commit(self.rules.message)?;
+        self.land.committed = committed.is_new;
+        let mut head = committed.head;
+        self.land.head = Some(head.clone());
         let proposer = Proposer::new(self.station, self.repo, record, &self.about)?;
-        let mut proposals = proposer.look(&head)?;
-        let current = proposals.current(&head);
-        proposer.acknowledge(current.is_some());
-        // What was known of an earlier commit is not true of this one.
-        self.pr = current.map(|found| found.pr.clone()).or(proposals.ended.clone());
-
-        // A pull request that has been merged or turned down at this very commit is not made again.
-        if current.is_some() && proposals.open().is_none() {
-            self.land.outcome = LandOutcome::Landed;
-            return Ok(());
-        }
-        if !remote.has_change && !remote.takes_back {
-            self.land.outcome = LandOutcome::NoChange;
-            return Ok(());
-        }
-        self.ensure_pushable(&proposals, &remote)?;
-        // Verifying takes long enough for people to act on a branch that they can see.
-        if self.verify(&head)? == Verification::Passed && remote.is_published() {
-            proposals = proposer.look(&head)?;
-            remote = self.git.remote_branch(&head)?;
-            self.land.pushed = remote.is_pushed;
+        for _ in 0..MOST_PASSES {
+            let remote = self.compare_with_remote(&mut head)?;
+            self.acknowledge_push(&remote);
+            let proposals = proposer.look(&head)?;
+            let current = proposals.current(&head);
+            proposer.acknowledge(current.is_some());
+            // What was known of an earlier commit is not true of this one.
+            self.pr = current.map(|found| found.pr.clone()).or(proposals.ended.clone());
+            // A pull request that has been merged or turned down at this very commit is not made again.
+            if current.is_some() && proposals.open().is_none() {
+                self.land.outcome = LandOutcome::Landed;
+                return Ok(());
+            }
+            if !remote.has_change && !remote.takes_back {
+                self.land.outcome = LandOutcome::NoChange;
+                return Ok(());
+            }
             self.ensure_pushable(&proposals, &remote)?;
+            match self.git.guard(&remote, self.rules)? {
+                Judgement::Rewritten(rewritten) => head = rewritten,
+                // Verifying takes long enough for people to act on the branch, or on the base.
+                Judgement::Cleared(_) if self.verify(&head)? == Verification::Passed => {}
+                Judgement::Cleared(cleared) => {
+                    ensure_not_withdrawn(self.station, &record.id)?;
+                    merges::prepare_for_push(self.station, self.repo, record, &head)?;
+                    self.push(&head, &cleared)?;
+                    return self.propose(&proposer, &proposals, &remote);
+                }
+            }
         }
-        ensure_not_withdrawn(self.station, &record.id)?;
-        merges::prepare_for_push(self.station, self.repo, record, &head)?;
-        self.push(&head, &remote)?;
-        if (remote.has_change || proposals.open().is_some())
-            && let Some(pr) = proposer.propose(&proposals, &text, &remote.base.branch)?
-        {
-            self.pr = Some(pr);
-        }
-        self.land.outcome =
-            if remote.has_change { LandOutcome::Landed } else { LandOutcome::NoChange };
-        Ok(())
+        bail!(Code::StepFailed.error("the remote keeps changing under the landing"))
     }
 
-    /// Commits what is left, joins that to the remote's branch if the agent has rewritten history,
-    /// and says how the remote's branch stands to the result.
-    fn commit(&mut self, job: &Job) -> Result<RemoteBranch> {
-        let committed = self.git.commit(|| texts::commit_message(self.station, job))?;
-        self.land.head = Some(committed.head.clone());
-        self.land.committed = committed.is_new;
-        let mut remote = self.git.remote_branch(&committed.head)?;
+    /// Takes the same way up to the guard, with commits that nothing refers to.
+    fn preview(&mut self, job: &mut Job) -> Result<()> {
+        let mut head = self.git.commit(self.rules.message)?.head;
+        let mut preview = Preview::default();
+        let mut judged = Ok(());
+        for _ in 0..MOST_PASSES {
+            let remote = self.compare_with_remote(&mut head)?;
+            if !remote.has_change && !remote.takes_back {
+                preview = Preview::default();
+                break;
+            }
+            preview = self.git.preview(&remote)?;
+            match self
+                .git
+                .ensure_pushable(&remote)
+                .and_then(|()| self.git.guard(&remote, self.rules))
+            {
+                Ok(Judgement::Rewritten(rewritten)) => head = rewritten,
+                Ok(Judgement::Cleared(_)) => break,
+                Err(error) => {
+                    judged = Err(error);
+                    break;
+                }
+            }
+        }
+        preview.title.clone_from(&self.texts.title);
+        preview.body.clone_from(&self.texts.body);
+        preview.left_out = self.git.left_out()?;
+        preview.withheld = self.git.withheld();
+        job.set_key("preview", &preview);
+        judged
+    }
+
+    /// Fetches, and joins the head to the remote's branch if the agent has rewritten history.
+    fn compare_with_remote(&mut self, head: &mut String) -> Result<RemoteBranch> {
+        self.land.head = Some(head.clone());
+        let mut remote = self.git.remote_branch(head)?;
         if let Some(rejoined) = self.git.rejoin(&remote)? {
-            self.land.head = Some(rejoined.clone());
-            remote = self.git.remote_branch(&rejoined)?;
+            *head = rejoined;
+            self.land.head = Some(head.clone());
+            remote = self.git.remote_branch(head)?;
         }
         self.land.pushed = remote.is_pushed;
+        Ok(remote)
+    }
+
+    /// Settles what a killed landing left open in the trajectory.
+    fn acknowledge_push(&self, remote: &RemoteBranch) {
         let basis = "the remote was asked for the branch";
         Trajectory::of(self.station).acknowledge(
             "push",
@@ -136,7 +212,22 @@ impl LandingRun<'_> {
             remote.is_pushed.into(),
             basis,
         );
-        Ok(remote)
+    }
+
+    fn propose(
+        &mut self,
+        proposer: &Proposer,
+        proposals: &Proposals,
+        remote: &RemoteBranch,
+    ) -> Result<()> {
+        if (remote.has_change || proposals.open().is_some())
+            && let Some(pr) = proposer.propose(proposals, self.texts, &remote.base.branch)?
+        {
+            self.pr = Some(pr);
+        }
+        self.land.outcome =
+            if remote.has_change { LandOutcome::Landed } else { LandOutcome::NoChange };
+        Ok(())
     }
 
     fn ensure_pushable(&mut self, proposals: &Proposals, remote: &RemoteBranch) -> Result<()> {
@@ -169,11 +260,11 @@ impl LandingRun<'_> {
         verification
     }
 
-    fn push(&mut self, head: &str, remote: &RemoteBranch) -> Result<()> {
+    fn push(&mut self, head: &str, cleared: &Cleared) -> Result<()> {
         if !self.land.pushed {
             let effect = Effect::new("push", &self.about);
             let detail = json!({ "branch": self.git.worktree().branch, "head": head });
-            let push = || self.git.push(remote);
+            let push = || self.git.push(cleared);
             Trajectory::of(self.station).effect(&effect, detail, push, |()| json!({}))?;
             self.land.pushed = true;
         }

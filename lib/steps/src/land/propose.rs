@@ -9,7 +9,7 @@ use grid_station::Station;
 use grid_trajectory::{About, Effect, Trajectory};
 use serde_json::json;
 
-use super::texts::PullRequestText;
+use super::texts::Texts;
 
 const EFFECT: &str = "pull_request";
 
@@ -119,7 +119,7 @@ impl<'a> Proposer<'a> {
     pub(super) fn propose(
         &self,
         proposals: &Proposals,
-        text: &PullRequestText,
+        text: &Texts,
         base: &str,
     ) -> Result<Option<Pr>> {
         let Some(forge) = self.forge.as_deref() else { return Ok(None) };
