@@ -1,7 +1,7 @@
 //! The built-in ledger: whole beads as JSON in SQLite, so that no field is ever lost.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use grid_model::{Bead, BeadId, Code, text};
@@ -33,7 +33,11 @@ pub(crate) struct Builtin {
 
 impl Builtin {
     pub(crate) fn new(home: &Path) -> Self {
-        Self { database: Database::new(home.join("ledger.sqlite"), &SCHEMA) }
+        Self { database: Database::new(Self::path_in(home), &SCHEMA) }
+    }
+
+    pub(crate) fn path_in(home: &Path) -> PathBuf {
+        home.join("ledger.sqlite")
     }
 }
 

@@ -32,6 +32,17 @@ impl Ledger<'_> {
         }
     }
 
+    /// Why no agent may work on a bead even without a claim, as the rest of a sentence about it.
+    pub fn why_not_to_be_worked_on(&self, bead: &Bead) -> Result<Option<String>> {
+        Ok(match bead.text("status") {
+            status @ ("closed" | "blocked") => Some(format!("is {status}")),
+            "open" if bead.prerequisites().next().is_some() && self.is_blocked(bead)? => {
+                Some("waits for another bead".into())
+            }
+            _ => None,
+        })
+    }
+
     fn ensure_claimable(&self, bead: &Bead, station: Option<&str>) -> Result<(), Problem> {
         let id = bead.text("id");
         if !bead.is_closed()

@@ -53,6 +53,11 @@ impl<'a> Ledger<'a> {
         self
     }
 
+    /// Whether the station keeps beads at all. The git and process tools work without.
+    pub fn exists(&self) -> bool {
+        self.station.bd_workspace().is_some() || Builtin::path_in(&self.station.home).exists()
+    }
+
     /// Says what the store is, after checking that grid can work with it.
     pub fn check(&self) -> Result<String> {
         self.store.check()

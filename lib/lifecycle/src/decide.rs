@@ -11,6 +11,7 @@ use crate::failure::Failure;
 use crate::findings::Finding;
 use crate::record::{BeadRecord, Claim};
 use crate::review::{begin_round, follow_pull_request, propose};
+use crate::round::RoundCause;
 use crate::situation::Situation;
 use crate::spending::spending;
 use crate::state::{BeadState, Decisions, HoldCause};
@@ -132,18 +133,28 @@ fn after_failed_landing(
         // What became of the pull request decides.
         return;
     }
+    if failure.code() == Some(Code::NoWorktree) && land.head.is_none() {
+        // The branch has only the part of the work that the agent had committed.
+        let reason = "its worktree was deleted before its work had landed".into();
+        decisions.state = BeadState::Restart { at: failure.at, reason };
+        return;
+    }
     if failure.error.owner() != Owner::Agent {
         decisions.state = held_for(failure);
         return;
     }
     let head = land.head.as_deref().unwrap_or("");
     let message = &failure.error.message;
-    let finding = if failure.code() == Some(Code::RemoteDiverged) {
-        Finding::diverged(head, &situation.record.id.branch())
-    } else {
-        Finding::verify(head, message, &situation.facts.verify_log_tail)
+    let finding = match failure.code() {
+        Some(Code::RemoteDiverged) => Finding::diverged(head, &situation.record.id.branch()),
+        Some(Code::Withheld) => Finding::withheld(&land.withheld, message),
+        _ => Finding::verify(head, message, &situation.facts.verify_log_tail),
     };
-    if finding.is_answered_by(&decisions.answered) {
+    let is_answered = finding.is_answered_by(&decisions.answered);
+    if is_answered && finding.cause == RoundCause::Withheld {
+        // The agent has left it so on purpose. It may be a false alarm, which a person can tell.
+        decisions.state = held_for(failure);
+    } else if is_answered {
         let reason = format!("the agent changed nothing, and still {message}");
         decisions.state = BeadState::held(HoldCause::NoChange, reason);
     } else {

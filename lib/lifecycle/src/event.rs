@@ -93,6 +93,10 @@ pub enum BeadEvent {
     MergedByHand,
     /// git proved that the change up to this landed commit is in the base.
     MergeProven(String),
+    /// A step ran with `land.verify` set.
+    VerifySeen,
+    /// A person said to push without it.
+    VerifyWaived,
 }
 
 /// The record as it is after the event.
@@ -134,7 +138,7 @@ pub fn apply(mut record: BeadRecord, event: BeadEvent) -> BeadRecord {
         }
         BeadEvent::Retried { session, decisions } => {
             if record.store_decisions(&session, decisions) {
-                record.failures.clear();
+                record.forgive_failures();
             }
         }
         BeadEvent::GateChanged { session, gate } => {
@@ -147,6 +151,8 @@ pub fn apply(mut record: BeadRecord, event: BeadEvent) -> BeadRecord {
                 claim.published = Some(view);
             }
         }
+        BeadEvent::VerifySeen => record.needs_verify = true,
+        BeadEvent::VerifyWaived => record.needs_verify = false,
         BeadEvent::MergedByHand => record.is_merged_by_hand = true,
         BeadEvent::MergeProven(head) => record.proven_head = Some(head),
     }
@@ -209,8 +215,12 @@ impl BeadRecord {
         if bead.has_only_id() {
             return;
         }
+        // A job that is older than a person's edit would pass for a script's undoing of it.
+        let updated_at = |bead: &Bead| bead.text("updated_at").parse::<Timestamp>().ok();
+        let is_outdated = updated_at(&bead).is_some_and(|at| Some(at) < updated_at(&self.bead));
         match &mut self.claim {
-            Some(claim) => claim.edits.note(&self.bead, &bead),
+            Some(claim) if !is_outdated => claim.edits.note(&self.bead, &bead),
+            Some(_) => {}
             None => self.bead = bead,
         }
     }
@@ -235,13 +245,19 @@ impl BeadRecord {
         self.pr = open.map(|pr| Pr { report: None, ..pr });
 
         let Some(claim) = self.claim_mut(session) else { return };
-        if epoch != claim.decisions.epoch {
-            claim.awaited_epoch = claim.awaited_epoch.min(epoch);
-            claim.decisions.epoch = epoch;
+        if epoch == claim.decisions.epoch {
+            return;
+        }
+        let is_withdrawn = epoch < claim.decisions.epoch;
+        let state_before = claim.state_before_attempt.replace(claim.state().clone());
+        claim.awaited_epoch = claim.awaited_epoch.min(epoch);
+        claim.decisions.epoch = epoch;
+        if is_withdrawn {
+            claim.state_before_attempt = None;
+            claim.decisions.state = state_before.filter(BeadState::is_restart).unwrap_or_default();
+        } else if !(is_by_hand && *claim.state() == BeadState::InReview) {
             // A command that someone runs on work in review leaves it in review.
-            if !(is_by_hand && *claim.state() == BeadState::InReview) {
-                claim.decisions.state = BeadState::UnderWay;
-            }
+            claim.decisions.state = BeadState::UnderWay;
         }
     }
 
@@ -306,6 +322,10 @@ impl BeadRecord {
         let is_followed = match step {
             Step::Claim => true,
             Step::Land => self.session.is_some(),
+            // What a person tries on work in review must not stand in the way of a later round.
+            Step::AddWorktree | Step::Start => {
+                self.claim.as_ref().is_some_and(|claim| *claim.state() != BeadState::InReview)
+            }
             _ => self.claim.is_some(),
         };
         // A forge that stays down is polled all night, and that must write nothing.
@@ -316,6 +336,14 @@ impl BeadRecord {
                 Failure::after(self.failures.get(&step), error, self.session.clone(), at, rules);
             self.failures.insert(step, failure);
         }
+    }
+
+    /// A person who retries a bead that waits for its verify has said to go on without.
+    fn forgive_failures(&mut self) {
+        if self.failure(Step::Land).and_then(Failure::code) == Some(Code::VerifyMissing) {
+            self.needs_verify = false;
+        }
+        self.failures.clear();
     }
 
     fn grant_tries(&mut self) {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use grid_model::pr::{Check, CheckState, Comment, Mergeable, Report, Thread, Verdict};
+use grid_model::report::Withheld;
 use grid_model::text;
 
 use crate::round::{Answered, Round, RoundCause};
@@ -54,6 +55,22 @@ impl Finding {
         Self::new(RoundCause::Verify, head, message.into(), &evidence)
     }
 
+    pub(crate) fn withheld(withheld: &[Withheld], message: &str) -> Self {
+        let lines: Vec<String> = withheld.iter().map(Withheld::to_string).collect();
+        let evidence = format!(
+            "### The work cannot be published as it is\n\n\
+             Take each secret out of its file, and never repeat one. Remove from git what does not \
+             belong there. If the change needs a file that is ignored, make an exception of it in \
+             .gitignore with `!`. Earlier commits need no rewriting, since that is done for you. If \
+             a finding is a false alarm, leave it and say why.\n\n{}",
+            quoted(&lines.join("\n"))
+        );
+        let subject =
+            |one: &Withheld| Answered::Withheld { kind: one.kind, name: one.name.clone() };
+        let subjects = withheld.iter().map(subject).collect();
+        Self { subjects, ..Self::new(RoundCause::Withheld, "", message.into(), &evidence) }
+    }
+
     pub(crate) fn diverged(head: &str, branch: &str) -> Self {
         let evidence = format!(
             "### Someone has pushed to {branch}\n\n\
@@ -92,7 +109,7 @@ pub(crate) fn refresh(round: &mut Round, report: &Report, reviewers: &[String]) 
             }
             // The evidence stays, since all that is unresolved includes what earlier rounds answered.
             (RoundCause::Review, found) => found.is_some(),
-            (RoundCause::Diverged | RoundCause::Verify | RoundCause::Person, _) => true,
+            _ => true,
         }
     });
 }

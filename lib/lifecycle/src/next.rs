@@ -160,7 +160,9 @@ fn after_first_attempt(claim: &Claim, attempt: &AttemptFacts, situation: Situati
 
     let step_to_retry = if *claim.state() == BeadState::UnderWay {
         Some(Action::Land)
-    } else if record.is_landing_done() && record.failure(Step::Reap).is_some_and(Failure::may_pass)
+    } else if record.is_landing_done()
+        && !claim.state().is_restart()
+        && record.failure(Step::Reap).is_some_and(Failure::may_pass)
     {
         Some(Action::Reap)
     } else {

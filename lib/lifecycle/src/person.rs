@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use crate::facts::Facts;
 use crate::findings::evidence_of_note;
+use crate::record::BeadRecord;
 use crate::round::RoundCause;
 use crate::state::{BeadState, Decisions, HoldCause};
 
@@ -12,6 +13,7 @@ const NOTE_FOR_REJECTION: &str = "The change was turned down. Do it better.";
 /// Gives the bead its crashes, its rounds and its budget anew, and its agent the person's note.
 pub fn retry_by_hand(
     decisions: &Decisions,
+    record: &BeadRecord,
     facts: &Facts,
     note: &str,
     now: Timestamp,
@@ -42,7 +44,8 @@ pub fn retry_by_hand(
     // Where only the landing failed, the agent need not be paid again.
     let is_round_due = after.round.as_ref().is_some_and(|round| round.after_epoch == after.epoch);
     let has_agent_succeeded = facts.latest().is_some_and(|attempt| attempt.has_succeeded());
-    after.state = if cause == Some(HoldCause::Failed) && has_agent_succeeded && !is_round_due {
+    let has_landing_failed = has_agent_succeeded && !record.is_landing_done();
+    after.state = if cause == Some(HoldCause::Failed) && has_landing_failed && !is_round_due {
         BeadState::UnderWay
     } else {
         BeadState::Restart { at: now, reason: "a person said to try again".into() }

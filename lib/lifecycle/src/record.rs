@@ -30,6 +30,9 @@ pub struct BeadRecord {
     pub is_merged_by_hand: bool,
     /// The landed commit that git has proven to be in the base. git may have pruned it since.
     pub proven_head: Option<String>,
+    /// Whether `land.verify` was set at some step. If it has vanished since, nothing is pushed.
+    #[serde(default)]
+    pub needs_verify: bool,
     pub claim: Option<Claim>,
     /// How the last claim ended, until there is another.
     pub claim_end: Option<ClaimEnd>,
@@ -55,6 +58,9 @@ pub struct Claim {
     /// from a branch that never had a change.
     pub offered_head: Option<String>,
     pub decisions: Decisions,
+    /// The state that the latest attempt cut short. It comes back if that start is withdrawn.
+    #[serde(default)]
+    pub state_before_attempt: Option<BeadState>,
     pub gate: Option<Gate>,
     /// What the session bead was last told.
     pub published: Option<SessionView>,
@@ -117,6 +123,7 @@ impl Claim {
             awaited_epoch: 0,
             offered_head: None,
             decisions: Decisions::default(),
+            state_before_attempt: None,
             gate: None,
             published: None,
         }
@@ -158,6 +165,7 @@ impl BeadRecord {
             failures: BTreeMap::new(),
             is_merged_by_hand: false,
             proven_head: None,
+            needs_verify: false,
             claim: None,
             claim_end: None,
         }

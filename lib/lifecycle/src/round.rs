@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use grid_model::report::word;
+use grid_model::report::{WithheldKind, word};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +22,8 @@ pub enum RoundCause {
     Diverged,
     /// `land.verify` failed.
     Verify,
+    /// The work holds something that must not be published.
+    Withheld,
     /// A check on the pull request failed.
     Check,
     /// A reviewer asked for changes.
@@ -47,6 +49,8 @@ pub struct Round {
 pub enum Answered {
     /// A cause, on one commit.
     Cause { cause: RoundCause, head: String },
+    /// What was held back, and for which kind of reason.
+    Withheld { kind: WithheldKind, name: String },
     /// The review or comment with this id.
     Comment(String),
     /// A commit at which any round began.

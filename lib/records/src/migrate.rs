@@ -13,7 +13,7 @@ use grid_lifecycle::{
     RetryRules, Round, RoundCause, Step, apply,
 };
 use grid_model::report::{JobError, Land, Pr, Session};
-use grid_model::{Bead, BeadId, Code, Versioned};
+use grid_model::{Bead, BeadId, Code, Problem, Versioned};
 use grid_runtime::Attempt;
 use grid_station::Station;
 use grid_sys::{Lock, store};
@@ -107,7 +107,13 @@ fn run(station: &Station) -> Result<()> {
         }
     }
     for bead in &beads {
-        file::write(station, &migrated(station, bead)?)?;
+        match migrated(station, bead) {
+            Ok(record) => file::write(station, &record)?,
+            Err(error) if Problem::of(&error).code == Code::StoreDamaged => {
+                keep_damaged(station, bead)?;
+            }
+            Err(error) => return Err(error),
+        }
     }
     for folder in [&station.records_dir(), &station.active_dir(), &station.home] {
         sync_folder(folder)?;
@@ -119,6 +125,23 @@ fn run(station: &Station) -> Result<()> {
         sync_folder(&station.home)?;
     }
     Ok(())
+}
+
+/// Puts a bead's old files, one after another, in the place of its record. That bead then fails by
+/// name as it did before, and the others go on.
+fn keep_damaged(station: &Station, bead: &BeadId) -> Result<()> {
+    let record = station.record_path(bead);
+    // A migration that was killed may have removed some of the old files since.
+    if store::exists(&record)? {
+        return Ok(());
+    }
+    let mut content = Vec::new();
+    for folder in OLD_FOLDERS {
+        let path = station.home.join(folder).join(format!("{bead}.json"));
+        content.extend(store::found(fs::read(&path), &path)?.unwrap_or_default());
+    }
+    store::write_bytes(&station.active_dir().join(bead.as_str()), b"")?;
+    store::write_bytes(&record, &content)
 }
 
 /// An old dispatcher would lose sight of its claims. A new one migrates before it takes the lock.

@@ -74,7 +74,11 @@ pub fn active(station: &Station) -> Result<Vec<ActiveRecord>> {
 
 /// Lets a bead's id stand for the job's bead, and for the session that is about to start an attempt.
 pub fn note_session(station: &Station, job: &Job, session: &BeadId) -> Result<()> {
-    let events = [BeadEvent::BeadGiven(job.bead()?), BeadEvent::SessionChosen(session.clone())];
+    let mut events =
+        vec![BeadEvent::BeadGiven(job.bead()?), BeadEvent::SessionChosen(session.clone())];
+    if station.settings.land.verify.is_some() {
+        events.push(BeadEvent::VerifySeen);
+    }
     update(station, &job.id()?, &events)?;
     Ok(())
 }

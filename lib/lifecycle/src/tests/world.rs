@@ -197,7 +197,7 @@ impl World {
     fn retry(&mut self) {
         let decided = self.decide();
         if decided.state.takes_a_persons_decision() && self.facts.session_closed.is_none() {
-            let decisions = retry_by_hand(&decided, &self.facts, "", self.now);
+            let decisions = retry_by_hand(&decided, &self.record, &self.facts, "", self.now);
             self.set_stopped(false);
             self.store(BeadEvent::Retried { session: session(), decisions });
         }

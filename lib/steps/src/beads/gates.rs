@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use grid_ledger::Ledger;
-use grid_lifecycle::{BeadState, Claim};
-use grid_model::report::word;
-use grid_model::{Bead, BeadId, Job};
+use grid_lifecycle::{BeadRecord, BeadState, Claim, Failure, Step};
+use grid_model::report::{WithheldKind, word};
+use grid_model::{Bead, BeadId, Code, Job};
 use grid_station::Station;
 use grid_trajectory::{About, Entry, Kind, Trajectory};
 use schemars::JsonSchema;
@@ -63,13 +63,26 @@ struct Choice {
     command: String,
 }
 
-fn choices(bead: &BeadId, claim: Option<&Claim>) -> Vec<Choice> {
+fn choices(record: &BeadRecord) -> Vec<Choice> {
+    let bead = &record.id;
     let choice = |aim, command| Choice { aim, command };
     let mut choices = vec![
         choice("To try again", format!("grid-beadw gate {bead} --retry --note 'what to do'")),
         choice("To give up", format!("grid-beadw gate {bead} --give-up")),
     ];
-    if claim.is_some_and(|claim| claim.decisions.proposed_head.is_some()) {
+    let code = record.failure(Step::Land).and_then(Failure::code);
+    if let Some(land) = &record.land
+        && matches!(code, Some(Code::Withheld | Code::ProtectedPath | Code::ForeignWork))
+    {
+        let kinds = land.withheld.iter().map(|one| one.kind).filter(|kind| kind.can_be_allowed());
+        let kinds = WithheldKind::list(kinds);
+        if !kinds.is_empty() {
+            let command =
+                format!("grid-land {bead} --allow {kinds} | grid-reap | grid-beadw session");
+            choices.push(choice("To publish it as it is", command));
+        }
+    }
+    if record.claim.as_ref().is_some_and(|claim| claim.decisions.proposed_head.is_some()) {
         let command = format!("grid-beadw close {bead} --merged");
         choices.push(choice("If its change is in the base", command));
     }
@@ -89,7 +102,7 @@ pub(super) fn open_gate(
 ) -> Result<()> {
     let BeadState::Held { cause, reason, .. } = claim.state() else { return Ok(()) };
     let about = locked.about(&claim.session);
-    let choices = choices(locked.id(), Some(claim));
+    let choices = choices(&grid_records::read(locked.station, locked.id())?);
     let lines: Vec<_> = choices.iter().map(|it| format!("{}: {}", it.aim, it.command)).collect();
     write_ledger(locked.station, "gate", &about, "", || {
         locked.ledger.open_gate(gate, session_bead, &word(cause), reason, &lines.join("\n"))
@@ -172,7 +185,7 @@ pub fn open_gates(station: &Station) -> Result<Vec<(Job, OpenGate)>> {
             cause: gate.meta("cause").into(),
             reason: gate.meta("reason").into(),
             opened_at: gate.text("created_at").into(),
-            choices: commands(choices(&bead, observed.record.claim.as_ref())),
+            choices: commands(choices(&observed.record)),
         };
         jobs.push((observed.job()?, open));
     }

@@ -3,11 +3,11 @@
 
 use anyhow::Result;
 use grid_lifecycle::{
-    AttemptFacts, BeadEvent, BeadState, Claim, Gate, SessionView, recent_crashes, session_view,
+    BeadEvent, BeadState, Claim, Gate, SessionView, recent_crashes, session_view,
 };
-use grid_model::report::{SessionBeadState, word};
+use grid_model::report::word;
 use grid_model::settings::Recovery;
-use grid_model::{Bead, BeadId, Job, text};
+use grid_model::{Bead, BeadId, Job};
 use grid_records::Observed;
 
 use super::gates::{GateClosing, close_gates, open_gate};
@@ -33,6 +33,10 @@ impl Publication<'_> {
     /// Writes the ledger, and then the record. Whoever is killed in between decides the same again.
     pub(super) fn publish(mut self, locked: &LockedRecord, job: &Job) -> Result<()> {
         let session = &self.after.session;
+        // A person's retry cannot be decided again once the ledger no longer shows it.
+        if matches!(self.gate_closing, GateClosing::Decided(_)) {
+            grid_records::update(locked.station, locked.id(), &std::mem::take(&mut self.events))?;
+        }
         let gate = self.follow_gate(locked)?;
         let Observed { record, facts, .. } = self.observed;
         let Some(view) = session_view(record, self.after, facts) else { return Ok(()) };
@@ -97,12 +101,6 @@ impl Publication<'_> {
             BeadState::Restart { reason, .. } => state_reason = reason,
             BeadState::UnderWay | BeadState::InReview | BeadState::Merged => {}
         }
-        let mut output_head = "";
-        if view.state == SessionBeadState::Quarantined
-            && let Some(exit) = facts.latest().and_then(AttemptFacts::exit)
-        {
-            output_head = exit.output_head.as_deref().unwrap_or("");
-        }
         let unless_zero = |count: u32| if count > 0 { count.to_string() } else { String::new() };
         vec![
             ("state", word(view.state)),
@@ -112,7 +110,6 @@ impl Publication<'_> {
             ("crash_reason", crashes.first().map_or("", |crash| crash.failure_reason()).into()),
             ("quarantine_cycle", unless_zero(decisions.quarantines)),
             ("quarantined_until", quarantined_until),
-            ("output_head", text::inert(output_head)),
             ("rounds", unless_zero(decisions.rounds)),
             ("gate", gate.map(ToString::to_string).unwrap_or_default()),
         ]

@@ -3,8 +3,8 @@
 use anyhow::{Result, bail};
 use grid_ledger::{CloseCause, Ledger};
 use grid_lifecycle::{
-    Action, BeadEvent, BeadRecord, BeadState, Claim, Claimant, Decisions, Stage, Standing, Step,
-    apply, current_error, decide, quarantine_by_hand, retry_by_hand,
+    Action, BeadEvent, BeadRecord, BeadState, Claim, Claimant, Decisions, HoldCause, Stage,
+    Standing, Step, apply, current_error, decide, quarantine_by_hand, retry_by_hand,
 };
 use grid_model::report::{JobError, Pr, Session, SessionBeadState};
 use grid_model::{Bead, BeadId, Code, Job};
@@ -203,6 +203,10 @@ fn update_after_attempt(
         return Ok(());
     }
 
+    if *after.state() == BeadState::InReview && *before.state() != BeadState::InReview {
+        // Whoever stopped the agent has landed its work since, and its rounds are to run.
+        latest.lift_halt()?;
+    }
     let gate_closing = if observed.facts.session_closed.is_some() {
         GateClosing::SessionTerminal
     } else if let Some(PersonsEdit::Retry(note)) = edit {
@@ -248,12 +252,12 @@ impl<'a> PersonsEdit<'a> {
             return None;
         }
         let published = claim.published.as_ref().map(|view| view.state);
+        let is_own_quarantine = published == Some(SessionBeadState::Quarantined)
+            || claim.state().hold_cause() == Some(HoldCause::Quarantine);
         match (retry, session_bead?.meta("state")) {
             (Some(note), _) => Some(Self::Retry(note)),
             (None, "spawning") if claim.state().hold_cause().is_some() => Some(Self::Retry("")),
-            (None, "quarantined") if published != Some(SessionBeadState::Quarantined) => {
-                Some(Self::Quarantine)
-            }
+            (None, "quarantined") if !is_own_quarantine => Some(Self::Quarantine),
             (None, _) => None,
         }
     }
@@ -276,7 +280,7 @@ fn decision_events(
     let mut decisions = decide_now(observed);
     match edit {
         Some(PersonsEdit::Retry(note)) => {
-            let retried = retry_by_hand(&decisions, &observed.facts, note, now);
+            let retried = retry_by_hand(&decisions, &observed.record, &observed.facts, note, now);
             let event = BeadEvent::Retried { session: session.clone(), decisions: retried };
             observed.record = apply(observed.record.clone(), event.clone());
             events.push(event);
@@ -317,7 +321,12 @@ fn add_next(station: &Station, job: &mut Job) -> Result<()> {
 
 /// Takes a person's decision. The job may stand for a gate, a session or a work bead.
 pub fn decide_at_gate(station: &Station, job: &mut Job, decision: GateDecision) -> Result<()> {
-    let observed = bead_that_waits(station, job)?;
+    let mut observed = bead_that_waits(station, job)?;
+    if matches!(decision, GateDecision::Retry(_)) && observed.is_worktree_busy()? {
+        // A start that is under way has made its prompt, and would lose the note.
+        drop(observed.place.begin_step(station)?);
+        observed = bead_that_waits(station, job)?;
+    }
     *job = observed.job()?;
     let note = match decision {
         GateDecision::GiveUp(note) => return give_up(station, job, note),

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use grid_ledger::{CloseCause, Intervention, Ledger};
 use grid_lifecycle::{BeadRecord, BeadState, Claim, EndCause};
+use grid_model::report::PrState;
 use grid_model::{Bead, BeadId, Code, Job};
 use grid_station::Station;
 
@@ -55,7 +56,14 @@ pub(super) fn end_if_withdrawn(
     let Some(found) = intervention(&locked.ledger, claim, work.as_ref())? else { return Ok(false) };
     let reason = found.describe();
     match found {
-        Intervention::Closed { .. } => job.set(&locked.close(&reason, CloseCause::Other)?),
+        Intervention::Closed { .. } => {
+            // The close of a merged bead may have been killed before it reached the record.
+            let is_merged = grid_records::read(locked.station, locked.id())?
+                .pr
+                .is_some_and(|pr| pr.state == PrState::Merged);
+            let cause = if is_merged { CloseCause::Merged } else { CloseCause::Other };
+            job.set(&locked.close(&reason, cause)?);
+        }
         Intervention::SetAside { .. } => {
             locked.close_gate(GateClosing::SessionTerminal)?;
             job.set(&locked.give_back(&claim.session, EndCause::Lost, &reason)?);
