@@ -17,6 +17,7 @@ mod schemas;
 
 mod ledger;
 
+mod publishing;
 mod recovery;
 mod review;
 mod sessions;
