@@ -3,6 +3,7 @@
 
 mod console;
 mod dispatch;
+mod landing;
 mod measure;
 mod recovery;
 mod supervision;
@@ -18,6 +19,7 @@ const PARTS: &[(&str, fn())] = &[
     ("reap", worktrees::reap),
     ("growth", worktrees::growth),
     ("contention", worktrees::contention),
+    ("guard", landing::guard),
     ("run", supervision::run),
     ("supervisor", supervision::supervisor),
     ("sessions", supervision::sessions),

@@ -6,9 +6,9 @@ use std::time::Duration;
 use crate::measure::{amount, medians, peak, ratio, time};
 use crate::support::{Background, Station, eventually};
 
-const GATES: &str = r#"test -z "$(git -C $w status --porcelain)"
-    test -z "$(git -C $w rev-list HEAD --not --remotes)"
-    test -z "$(git -C $w stash list)""#;
+const GATES: &str = r#"test -z "$(git -C "$w" status --porcelain)"
+    test -z "$(git -C "$w" rev-list HEAD --not --remotes)"
+    test -z "$(git -C "$w" stash list)""#;
 
 /// A packed clone of so many files, of 1 to 12 kB, 20 to a folder.
 pub(crate) fn repository(files: usize) -> Station {
@@ -98,9 +98,9 @@ pub(crate) fn add() {
 fn populate(station: &Station, prefix: &str, count: usize) {
     station.ok(&format!(
         "grid-worktree add $(seq -f {prefix}-%g {count})
-        for w in .grid/worktrees/{prefix}/*; do echo $w >>$w/f; git -C $w commit -qm work f; done
+        for w in '../my répo.grid'/{prefix}/*; do echo $w >>\"$w\"/f; git -C \"$w\" commit -qm work f; done
         git push -q origin 'refs/heads/grid/*:refs/heads/grid/*'; sleep 1.1
-        for w in .grid/worktrees/{prefix}/*; do git -C $w update-index -q --refresh --force-write-index; done"
+        for w in '../my répo.grid'/{prefix}/*; do git -C \"$w\" update-index -q --refresh --force-write-index; done"
     ));
     settle(station);
 }
@@ -108,7 +108,7 @@ fn populate(station: &Station, prefix: &str, count: usize) {
 pub(crate) fn gates() {
     let station = repository(1400);
     populate(&station, "app", 50);
-    let script = format!("for w in .grid/worktrees/app/*; do {GATES}; done");
+    let script = format!("for w in '../my répo.grid'/app/*; do {GATES}; done");
     let [ours, shell] = medians(9, |_| {
         [
             time(&station, &["grid-reap", "--all", "--dry-run"]),
@@ -137,7 +137,7 @@ pub(crate) fn reap() {
                 "sh",
                 "-ec",
                 &format!(
-                    "for w in .grid/worktrees/a{round}/*; do {GATES}; git worktree remove $w; git branch -qD grid/${{w##*/}}; done"
+                    "for w in '../my répo.grid'/a{round}/*; do {GATES}; git worktree remove \"$w\"; git branch -qD grid/${{w##*/}}; done"
                 ),
             ],
         );
@@ -146,7 +146,7 @@ pub(crate) fn reap() {
         let returned = time(&station, &["grid-reap", "--all"]);
         eventually("the sweeper", || station.processes().is_empty());
         let freed = began.elapsed();
-        assert_eq!(station.ok("find .grid -type f").text(), "");
+        assert_eq!(station.ok("find '../my répo.grid' -type f").text(), "");
         let mut peer = Duration::ZERO;
         if has_peer {
             populate(&station, &format!("c{round}"), 50);
@@ -192,7 +192,7 @@ pub(crate) fn contention() {
     for round in 0..10 {
         let line = |n| {
             format!(
-                "b=app-{round}x{n}; grid-worktree add $b; echo $b >.grid/worktrees/app/$b/new; grid-land $b | grid-reap"
+                "b=app-{round}x{n}; grid-worktree add $b; echo $b >'../my répo.grid'/app/$b/new; grid-land $b | grid-reap"
             )
         };
         let running: Vec<_> = (0..32).map(|n| station.background(&line(n))).collect();

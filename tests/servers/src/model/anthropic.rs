@@ -30,6 +30,10 @@ pub fn answer(request: &Value, step: &Step, serial: usize) -> Response {
         Step::Status(status) => return error(*status),
         Step::Say(text) => (json!({ "type": "text", "text": text }), "end_turn"),
         Step::Shell(command) => call(shell_tool(request), json!({ "command": command })),
+        Step::CutOff(text) => (json!({ "type": "text", "text": text }), "max_tokens"),
+        Step::Background(command) => {
+            call("Bash", json!({ "command": command, "run_in_background": true }))
+        }
         Step::Delegate(prompt) => call(
             "Agent",
             json!({ "description": "Help", "prompt": prompt, "run_in_background": false }),

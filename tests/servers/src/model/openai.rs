@@ -23,6 +23,7 @@ pub fn conversation(request: &Value) -> Vec<Event<'_>> {
 pub fn answer(step: &Step, serial: usize) -> Response {
     let item = match step {
         Step::Status(status) => return error(*status),
+        Step::Background(_) | Step::CutOff(_) => return error(400),
         Step::Say(text) => json!({
             "type": "message",
             "id": format!("msg_{serial:08}"),

@@ -4,11 +4,15 @@ use serde_json::{Value, json};
 
 const MARKER: &str = "MODEL-SCRIPT ";
 
-/// One answer of the model. Only `Shell` and `Delegate` lead on to the next step.
+/// One answer of the model. Only `Shell`, `Background` and `Delegate` lead on to the next step.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
     /// Have the agent run a shell command.
     Shell(String),
+    /// Have Claude Code start a shell command in the background.
+    Background(String),
+    /// Stop at the limit on tokens, after this text.
+    CutOff(String),
     /// Have it give this prompt to a subagent. Pi has none.
     Delegate(String),
     /// End the turn with this text.
@@ -66,6 +70,8 @@ impl Step {
         match self {
             Self::Shell(command) => json!({ "shell": command }),
             Self::Delegate(prompt) => json!({ "delegate": prompt }),
+            Self::Background(command) => json!({ "background": command }),
+            Self::CutOff(text) => json!({ "cut_off": text }),
             Self::Say(text) => json!({ "say": text }),
             Self::Status(status) => json!({ "status": status }),
         }
@@ -76,6 +82,8 @@ impl Step {
         match kind.as_str() {
             "shell" => Some(Self::Shell(value.as_str()?.into())),
             "delegate" => Some(Self::Delegate(value.as_str()?.into())),
+            "background" => Some(Self::Background(value.as_str()?.into())),
+            "cut_off" => Some(Self::CutOff(value.as_str()?.into())),
             "say" => Some(Self::Say(value.as_str()?.into())),
             "status" => Some(Self::Status(value.as_u64()?.try_into().ok()?)),
             _ => None,
