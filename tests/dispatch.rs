@@ -49,7 +49,7 @@ fn the_summary_names_what_landed_and_what_failed() {
         .says("grid-spawn logs app-3");
     assert_eq!(station.sessions("app-3")[0]["metadata"]["exit_code"], "7");
     assert_eq!(
-        station.ok("grid-reap --all; grid-dispatch --drain; ls .grid/worktrees/app/app-3").text(),
+        station.ok("grid-reap --all; grid-dispatch --drain; ls '../my répo.grid'/app/app-3").text(),
         "f\nhalf"
     );
 }
@@ -63,7 +63,7 @@ fn once_makes_one_pass_and_a_dry_run_none() {
         Vec::from_iter(plans.iter().map(|job| &job["plan"]["action"])),
         ["begin", "begin", "wait"]
     );
-    assert_eq!(station.ok("test ! -e .grid; grid-beadw export").stdout, ledger);
+    assert_eq!(station.ok("test ! -e '../my répo.grid'; grid-beadw export").stdout, ledger);
     assert_eq!(station.ok("grid-dispatch --once --jobs 2").jobs().len(), 2);
     assert_eq!(station.ok("grid-ready").ids(), ["app-3"]);
 }

@@ -102,7 +102,7 @@ fn a_failed_job_is_passed_on_untouched_and_counted() {
             assert_eq!(station.feed(step, job.to_string()).exits(status).job(), job);
         }
     }
-    assert_eq!(station.ok("test ! -e .grid; grid-ready").ids(), ["app-1"]);
+    assert_eq!(station.ok("test ! -e '../my répo.grid'; grid-ready").ids(), ["app-1"]);
 }
 
 #[test]

@@ -27,8 +27,8 @@ fn beads_can_be_listed_and_one_that_will_never_start_says_so() {
     let station = Station::new().bead("app-1").bead("app-3");
     station.ok("grid-beadw close app-3");
     let create = "grid-beadw create --id app-2 --title T --description Why --after app-1";
-    let said = station.on_terminal(&format!("{create} --type bgu --label agent:cladue 2>&1"));
-    for words in ["created app-2", "bgu is not in dispatch.types", "its agent will not start"] {
+    let said = station.on_terminal(&format!("{create} --type spike --label agent:cladue 2>&1"));
+    for words in ["created app-2", "spike is not in dispatch.types", "its agent will not start"] {
         assert!(said.contains(words), "{said}");
     }
     assert_eq!(station.ok("grid-beadw list").ids(), ["app-1", "app-2"]);

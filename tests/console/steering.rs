@@ -190,7 +190,7 @@ fn what_waits_is_shown_and_a_session_that_is_finishing_offers_no_message() {
         .escape_to("F finish")
         .press("2")
         .sees("no change");
-    station.ok("cd .grid/worktrees/*/*; echo silently >late");
+    station.ok("cd '../my répo.grid'/*/*; echo silently >late");
     console
         .sees("+silently")
         .press("F")

@@ -55,7 +55,7 @@ fn a_broken_answer_is_no_empty_ledger_and_allows_no_write() {
         "echo '[]'; kill -TERM $$",
     ] {
         let station = with_bd(&format!("'ready '*|'list '*) {answer};;"));
-        assert_eq!(station.sh("grid-ready").exits(1).says("ledger_failed").stdout, "");
+        assert!(station.sh("grid-ready").exits(1).says("ledger_failed").jobs().is_empty());
         station.sh("grid-beadw close app-1").fails(1, "ledger_failed");
         station.sh("grid-beadw create --id app-2 --title T").exits(1);
         assert_eq!([calls(&station, "close"), calls(&station, "create")].concat(), [""; 0]);

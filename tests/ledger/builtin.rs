@@ -58,7 +58,7 @@ fn a_damaged_file_is_no_empty_ledger() {
     for damage in ["truncate -s 5000 $file", "seq 2000 >$file", ": >$file"] {
         station.ok(&format!("file=.git/grid/ledger.sqlite; {damage}"));
         for command in ["grid-ready", "grid-beadw export", "grid-beadw create --title T"] {
-            assert_eq!(station.sh(command).exits(1).says("ledger.sqlite").stdout, "");
+            assert!(station.sh(command).exits(1).says("ledger.sqlite").jobs().is_empty());
         }
     }
 }

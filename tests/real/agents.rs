@@ -127,7 +127,7 @@ fn the_token_cap_stops_it_in_the_middle_of_its_turn(agent: &str) {
         station.sh("grid-dispatch --drain -c budget.bead_tokens=200").fails(1, "agent_failed");
     assert_eq!([&job["exit"]["cap"], &job["standing"]["cause"]], ["bead", "budget"], "{job}");
     let asked = model.requests().len();
-    station.ok("grid-dispatch --drain; test -e .grid/worktrees/app/app-1/kept");
+    station.ok("grid-dispatch --drain; test -e '../my répo.grid'/app/app-1/kept");
     assert_eq!(model.requests().len(), asked);
 }
 

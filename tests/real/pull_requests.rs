@@ -192,6 +192,7 @@ fn hostile_text_stays_text() {
         grid-dispatch --drain --jobs 1"#);
     let mut pulls = github.pulls();
     pulls.sort_by_key(|pull| pull.head.clone());
+    let title = title.replace('@', "@\u{200b}");
     assert_eq!(pulls[0].title, format!("{title} (app-1)"));
     assert_eq!(pulls[0].body, "--body-file=f {{ 7*7 }}\n\nBead: app-1\n");
     assert_eq!(pulls[1].title, r"two lines \u{1b}[2J (app-2)");

@@ -37,7 +37,9 @@ fn a_post_merge_hook_reaps_what_is_safe() {
 
 #[test]
 fn a_ci_step_takes_one_bead_to_a_pull_request_in_a_shallow_clone() {
-    let station = Station::plain().agent("cat >prompt; test $GRID_BEAD_ID = app-1");
+    let station = Station::plain().agent(
+        "test $GRID_BEAD_ID != app-3 || { echo I could not do it; exit; }; cat >prompt; test $GRID_BEAD_ID = app-1",
+    );
     let (station, github) = with_github(station);
     let task = "Say \"$(touch pwned)\"\non two lines";
     let station = station.env("TITLE", "It's a title").env("TASK", task);
@@ -51,6 +53,7 @@ fn a_ci_step_takes_one_bead_to_a_pull_request_in_a_shallow_clone() {
         |bead: &str| station.sh(&format!("cd ~/ci; export BEAD={bead}\n{}", recipe("One bead")));
     assert!(step("app-1").exits(0).text().ends_with("/pull/1"));
     step("app-2").exits(1).says("agent_failed");
+    step("app-3").exits(5).says("I could not do it");
     let [pull] = &github.pulls()[..] else { panic!("there is not one pull request") };
     assert_eq!((&*pull.head, &*pull.title), ("grid/app-1", "It's a title (app-1)"));
     assert!(station.ok(r#"git -C "$REMOTE" show grid/app-1:prompt"#).stdout.contains(task));
@@ -62,12 +65,15 @@ fn jq_chooses_beads_changes_their_prompts_and_reports() {
     station.ok(
         "jq --version; for n in 1 2; do grid-beadw create --id app-$n --title T --priority 1; done",
     );
-    let ran = station.ok(recipe("Choose"));
+    let ran = station.sh(recipe("Choose")).exits(5);
     let mut rows: Vec<_> = ran.stdout.lines().collect();
     rows.sort_unstable();
     assert_eq!(rows, ["app-1\tlanded", "app-2\tagent_failed"], "{ran}");
     assert_eq!(station.stored("app-3")["status"], "open");
     assert!(station.ok(r#"git -C "$REMOTE" show grid/app-1:prompt"#).stdout.contains("as little"));
+    station.sh(&format!("echo 'jobz = 1' >>grid.toml\n{}", recipe("Choose"))).exits(5);
+    station.sh(recipe("A dispatcher")).exits(5);
+    station.ok("sed -i /jobz/d grid.toml");
 }
 
 #[test]

@@ -193,7 +193,7 @@ fn a_child_forks_a_grandchild_that_has_the_files_and_the_context_of_both(agent: 
 fn stopping_a_parent_leaves_no_process_of_its_family(agent: &str) {
     let (station, _model) = family(agent, "touch deep; sleep 1000");
     station.ok("grid-spawn start app-1");
-    eventually("the grandchild", || station.sh("ls .grid/worktrees/app/*/deep").status == 0);
+    eventually("the grandchild", || station.sh("ls '../my répo.grid'/app/*/deep").status == 0);
     station.ok("grid-spawn stop app-1");
     let outcomes: Vec<_> = station
         .ok("grid-spawn list")

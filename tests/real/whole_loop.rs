@@ -99,7 +99,7 @@ fn twenty_beads_on_gitea() {
         ["check", "check", "conflict", "review", "review", "verify", "verify"]
     );
     assert_eq!(station.told("gate.opened", "cause"), ["budget"]);
-    let left = "grid-reap --all --wait; grid-traj verify; ls .grid/worktrees/app; git branch --list 'grid/*'";
+    let left = "grid-reap --all --wait; grid-traj verify; ls '../my répo.grid'/app; git branch --list 'grid/*'";
     assert_eq!(station.ok(left).stdout, "");
 }
 

@@ -55,7 +55,7 @@ fn the_work_of_a_bead_that_a_person_closed_is_kept_and_not_pushed() {
     dispatcher.wait();
     assert_eq!(
         station
-            .ok(r#"git -C "$REMOTE" branch --list 'grid/*'; cat .grid/worktrees/app/app-1/app-1"#)
+            .ok(r#"git -C "$REMOTE" branch --list 'grid/*'; cat '../my répo.grid'/app/app-1/app-1"#)
             .text(),
         "x"
     );
@@ -67,7 +67,7 @@ fn the_work_of_a_bead_that_a_person_closed_is_kept_and_not_pushed() {
 fn landing_by_hand_mends_a_hold() {
     let station = quick("touch x; exit 1").set("recovery.crashes", "1");
     station.sh("grid-dispatch --drain").exits(1);
-    station.ok("grid-land app-1 | grid-beadw session");
+    station.ok("grid-land app-1 --allow unfinished | grid-beadw session");
     assert_eq!(station.standing("app-1")["stage"], "in_review");
     assert_has(&story(&station), json!({ "state": "asleep", "gate": "" }));
 }

@@ -38,7 +38,7 @@ fn a_crash_loop_is_quarantined_across_dispatchers_and_one_command_releases_it() 
     station.sh("grid-dispatch --drain").says("crashed 3 times").fails(1, "agent_failed");
     assert_has(
         &story(&station),
-        json!({ "state": "quarantined", "crash_count": "3", "quarantine_cycle": "1", "output_head": "it broke\n" }),
+        json!({ "state": "quarantined", "crash_count": "3", "quarantine_cycle": "1", "output_head": null }),
     );
     assert!(story(&station)["quarantined_until"].is_string());
     assert_eq!(station.told("attempt.decided", "decision"), ["restart", "restart", "quarantine"]);

@@ -56,7 +56,7 @@ fn an_orphan_is_ended_at_its_deadline() {
 fn a_removal_without_its_record_is_backfilled() {
     let station = Station::plain();
     station.ok(
-        "grid-worktree add app-1 app-2 app-3; rm -r .grid/worktrees/app/app-1; grid-reap app-2",
+        "grid-worktree add app-1 app-2 app-3; rm -r '../my répo.grid'/app/app-1; grid-reap app-2",
     );
     assert_eq!(tick(&station)["changed"]["reaped"], 1);
     station.ok("grid-worktree add app-1; grid-traj tick");

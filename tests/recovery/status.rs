@@ -62,7 +62,7 @@ fn an_interactive_agent_in_tmux_that_shows_nothing_is_unverifiable() {
 #[test]
 fn closed_sessions_show_only_with_all() {
     let station = quick("touch x");
-    station.ok("grid-dispatch --drain; grid-beadw close app-1; grid-spawn run own-1 | grid-land | grid-reap");
+    station.ok("grid-dispatch --drain; grid-beadw close app-1; grid-spawn run own-1 -- touch work | grid-land | grid-reap");
     for _ in ["before a tick", "and after"] {
         assert_eq!(station.ok("grid-status").stdout, "");
         let all = station.ok("grid-status --all; grid-traj tick >&2").jobs();
@@ -118,7 +118,7 @@ fn following_gives_a_snapshot_and_then_changes_that_wrote_no_record() {
 fn a_person_sees_what_runs_what_waits_and_why_and_the_next_command() {
     let station = quick(r"printf 'no \033[2J compiler\n'; exit 1").set("recovery.crashes", "1");
     station.sh("grid-dispatch --drain").exits(1);
-    station.sh("grid-worktree add own-2; touch .grid/worktrees/own/own-2/notes; grid-spawn start own-1 -- sleep 600; grid-reap own-2").exits(3);
+    station.sh("grid-worktree add own-2; touch '../my répo.grid'/own/own-2/notes; grid-spawn start own-1 -- sleep 600; grid-reap own-2").exits(3);
     let screen = station.on_terminal("grid-status");
     let parts = [
         "No dispatcher runs",

@@ -26,7 +26,7 @@ fn a_truncated_or_newer_state_file_is_named_and_never_overwritten() {
 #[test]
 fn a_session_that_cannot_be_read_is_unverifiable_and_hides_no_other() {
     let station = quick(WAITS);
-    station.ok("grid-spawn start app-1; truncate -s 9 .git/grid/sessions/*/1/plan.json; grid-spawn start app-2");
+    station.ok("grid-spawn start app-1; truncate -s 9 .git/grid/sessions/*/1/plan.json; grid-beadw create --id app-2 --title T | grid-spawn start");
     let jobs = station.sh("grid-status").exits(1).says("store_damaged").jobs();
     let evidence: Vec<_> = jobs.iter().map(|job| job["execution"]["evidence"].clone()).collect();
     assert_eq!(evidence, ["live", "unverifiable"]);

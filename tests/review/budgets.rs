@@ -60,7 +60,7 @@ fn the_days_cap_pauses_the_station_and_costs_no_bead_anything() {
         claude(BURNS).set("budget.day_tokens", "300").set("dispatch.jobs", "1").bead("app-2");
     station.sh(DRAIN).says("reach the day's budget").says("(paused)");
     station.sh(DRAIN).exits(3);
-    station.sh("grid-spawn run app-9").fails(3, "paused");
+    station.sh(r#"echo '{"id":"app-9","title":"T"}' | grid-spawn run"#).fails(3, "paused");
     assert_eq!(station.ok("grid-beadw gate; cat ~/ran").text(), "1");
     assert_eq!(station.told("station.paused", "cause"), ["day_budget"]);
     station.ok("touch ~/modest; mv .git/grid/spend/* .git/grid/spend/2000-01-01; grid-dispatch --drain").says("2 landed");

@@ -38,6 +38,13 @@ fn failed_and_salvaged() -> Vec<Value> {
     Station::plain().ok(script).jobs()
 }
 
+fn previewed() -> Vec<Value> {
+    let agent = r#"sh -c 'touch work .env.local "$GRID_ROOT/stray"'"#;
+    Station::plain()
+        .ok(&format!("grid-spawn run app-1 -- {agent} | grid-land --dry-run; grid-land app-1"))
+        .jobs()
+}
+
 fn talked_to() -> Vec<Value> {
     let station = live();
     let mut jobs = station
@@ -56,7 +63,7 @@ fn talked_to() -> Vec<Value> {
 #[test]
 fn it_describes_every_key_that_the_tools_print_and_no_other() {
     let schema = Schema::named("job");
-    let jobs = [reviewed_and_held(), failed_and_salvaged(), talked_to()].concat();
+    let jobs = [reviewed_and_held(), failed_and_salvaged(), previewed(), talked_to()].concat();
     for job in &jobs {
         schema.describes(job);
     }

@@ -72,7 +72,7 @@ fn with_no_station_a_runtime_works_in_its_folder_and_keeps_its_files_in_the_stor
         -32020
     );
     assert_eq!(
-        station.ok("git status --porcelain; ls -d .git/grid* .grid || true").text(),
+        station.ok("git status --porcelain; ls -d .git/grid* ../*.grid || true").text(),
         "?? heard"
     );
     assert_eq!(

@@ -42,7 +42,7 @@ fn the_same_program_by_hand_or_under_another_station_gets_no_signal() {
     let (ours, theirs) = (station(IDLE), station(IDLE));
     theirs.ok("grid-spawn start app-1");
     ours.ok("grid-spawn start app-1");
-    let mut by_hand = ours.background("cd .grid/worktrees/app/app-1; exec sleep 600");
+    let mut by_hand = ours.background("cd '../my répo.grid'/app/app-1; exec sleep 600");
     let (our_agent, their_agent) = (ours.await_line("ready"), theirs.await_line("ready"));
     ours.ok("grid-spawn stop --all");
     assert!(!is_alive(our_agent) && is_alive(their_agent) && by_hand.is_running());
@@ -54,7 +54,7 @@ fn children_that_outlive_the_agent_are_waited_for() {
     let station = station(&format!("({GATE}; echo late >late) &"));
     let job = station.ok("grid-spawn start app-1").job();
     let mut waiting =
-        station.background("grid-spawn wait app-1; cat .grid/worktrees/app/app-1/late");
+        station.background("grid-spawn wait app-1; cat '../my répo.grid'/app/app-1/late");
     eventually("the agent to exit", || !is_alive(&job["session"]["pid"]));
     for step in ["grid-spawn start", "grid-land", "grid-reap"] {
         station.sh(&format!("{step} app-1")).fails(3, "agent_running");

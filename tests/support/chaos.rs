@@ -67,6 +67,20 @@ fn kind_of(station: &Station, pid: u32) -> Option<(&'static str, Option<String>)
     Some((kind, bead))
 }
 
+/// The files in which a bead's pushed tree differs from the base, and that are not as one of its
+/// attempts wrote them. An attempt that is killed as it writes leaves an empty file.
+fn strays(station: &Station, bead: &str, attempts: &[&str]) -> Vec<String> {
+    let diff = format!(r#"git -C "$REMOTE" diff --name-only main grid/{bead}"#);
+    let marks = fs::read_to_string(station.home.join("marks").join(bead)).unwrap_or_default();
+    let is_as_written = |name: &str| {
+        let id = name.strip_prefix("committed-").or(name.strip_prefix("loose-")).unwrap_or("");
+        let content = station.sh(&format!(r#"git -C "$REMOTE" show grid/{bead}:{name}"#));
+        let was_cut_short = content.stdout.is_empty() && !marks.contains(&format!("wrote {name}"));
+        attempts.contains(&id) && (content.text() == id || was_cut_short)
+    };
+    station.sh(&diff).stdout.lines().filter(|name| !is_as_written(name)).map(String::from).collect()
+}
+
 impl Chaos {
     pub(crate) fn prepare(station: Station) -> Station {
         fs::create_dir(station.home.join("marks")).unwrap();
@@ -82,7 +96,8 @@ impl Chaos {
             .agent(AGENT)
             .set("recovery.crashes", "1000")
             .set("budget.open_prs", "1000")
-            .set_text("land.verify", "true")
+            .set_text("land.verify", "echo verified >>f; touch report")
+            .hook("pre-commit", r#"test -n "$GRID_ATTEMPT_ID" || touch hooked"#)
     }
 
     /// `pulls` gives the branch of each pull request, where there is a forge.
@@ -166,6 +181,7 @@ impl Chaos {
             let lost = marked("wrote ")
                 .into_iter()
                 .filter(|file| !files.lines().any(|name| name == *file));
+            let strays = strays(station, &bead, &marked("start "));
             let (starts, excused) = (
                 marked("start ").len(),
                 1 + usize::from(bead.ends_with(['3', '6', '9'])) + struck.get(&bead).unwrap_or(&0),
@@ -179,6 +195,7 @@ impl Chaos {
                     lost.clone().next().is_some(),
                     format!("lost work: {:?}", lost.collect::<Vec<_>>()),
                 ),
+                (!strays.is_empty(), format!("pushed what its agent did not write: {strays:?}")),
                 (!marked("beside ").is_empty(), "had two live agents".into()),
                 (starts > excused, format!("ran {starts} times, and only {excused} are explained")),
                 (opened != 1, format!("has {opened} pull requests")),

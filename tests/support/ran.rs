@@ -38,7 +38,7 @@ impl Ran {
     #[track_caller]
     pub(crate) fn fails(self, status: i32, code: &str) -> Value {
         let ran = self.exits(status);
-        let job = ran.job();
+        let job = if ran.jobs().is_empty() { ran.lines().remove(0) } else { ran.job() };
         assert_eq!(job["error"]["code"], code, "{ran}");
         job
     }
@@ -48,8 +48,17 @@ impl Ran {
         self.stdout.trim_end_matches('\n')
     }
 
+    /// What was printed, without the record of a whole tool's failure.
     #[track_caller]
     pub(crate) fn jobs(&self) -> Vec<Value> {
+        let is_failure = |line: &Value| {
+            line.get("error").is_some() && line.as_object().is_some_and(|keys| keys.len() == 2)
+        };
+        self.lines().into_iter().filter(|line| !is_failure(line)).collect()
+    }
+
+    #[track_caller]
+    fn lines(&self) -> Vec<Value> {
         self.stdout
             .lines()
             .map(|line| {

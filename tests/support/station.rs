@@ -27,7 +27,7 @@ result() { echo '{"type":"result","subtype":"success","result":"Done."'"$1"'}'; 
 unknown() { echo '{"type":"result","subtype":"error_during_execution","is_error":true,"errors":["No conversation"]}'; }
 "#;
 
-/// Scripts run in `root`, and see `$ROOT`, `$REMOTE` (a bare repository) and `$HOME` (scratch).
+/// Scripts run in `root`, and see `$ROOT`, `$TREES` (the worktrees), `$REMOTE` (a bare repository) and `$HOME` (scratch).
 /// `$HOME/bin` comes first on PATH. The one commit holds the files `f` and `.gitignore`.
 ///
 /// Dropping it stops its agents, and fails the test if any process of it lives on.
@@ -64,6 +64,7 @@ impl Station {
             .collect();
         env.extend([
             ("PATH".into(), path),
+            ("TREES".into(), format!("{}.grid", root.display())),
             ("GIT_CONFIG_NOSYSTEM".into(), "1".into()),
             // No test may find the machine's own cluster.
             ("SLURM_CONF".into(), "/dev/null".into()),
@@ -224,7 +225,7 @@ impl Station {
     }
 
     pub(crate) fn worktree(&self, bead: &str) -> PathBuf {
-        self.root.join(".grid/worktrees").join(bead.rsplit_once('-').unwrap().0).join(bead)
+        self.home.join("my répo.grid").join(bead.rsplit_once('-').unwrap().0).join(bead)
     }
 
     /// Waits for a file in `$HOME` to end in a line break, and gives it without that.

@@ -214,8 +214,9 @@ fn children_spend_the_parents_budget() {
 
 #[test]
 fn what_a_child_cannot_be_given_is_named() {
-    let station =
-        station("grid-task observe --follow 2>&1 | grep -c label >~/refused; exec sleep 600");
+    let station = station(
+        "grid-task observe --follow 2>&1 >/dev/null | grep -c label >~/refused; exec sleep 600",
+    );
     station.ok("grid-spawn start app-1");
     station.within("app-1", r#"git submodule -q add "$REMOTE" s; git commit -qm s; echo edit >>s/f; git clone -q "$REMOTE" n"#);
     let forked = station

@@ -54,7 +54,7 @@ fn a_branch_that_outlived_its_worktree_is_adopted() {
     ];
     for ending in endings {
         let station = worked("echo a >>f; git commit -qam a");
-        station.ok(&format!("git worktree remove .grid/worktrees/app/app-1; {ending}"));
+        station.ok(&format!("git worktree remove '../my répo.grid'/app/app-1; {ending}"));
         let job = station.ok("grid-worktree add app-1 -c worktree.fetch_age=0s").job();
         assert_eq!(job["worktree"]["base_sha"], station.ok("git rev-parse main").text());
         assert_eq!(
@@ -67,14 +67,14 @@ fn a_branch_that_outlived_its_worktree_is_adopted() {
 #[test]
 fn a_worktree_made_by_hand_is_adopted_and_other_files_are_not() {
     let station = Station::plain();
-    station.ok("git worktree add -qb grid/app-1 .grid/worktrees/app/app-1; echo x >.grid/worktrees/app/app-1/work");
+    station.ok("git worktree add -qb grid/app-1 '../my répo.grid'/app/app-1; echo x >'../my répo.grid'/app/app-1/work");
     station.sh("grid-land app-1").fails(3, "not_provisioned");
     assert_eq!(
         station.ok("grid-worktree add app-1 | grid-land").job()["land"]["outcome"],
         "landed"
     );
-    station.sh("mkdir .grid/worktrees/app/app-2; touch .grid/worktrees/app/app-2/mine; grid-worktree add app-2").fails(3, "out_of_scope");
-    station.sh("git worktree add -q --no-checkout -b grid/app-4 .grid/worktrees/app/app-4; grid-worktree add app-4").fails(3, "not_provisioned");
+    station.sh("mkdir '../my répo.grid'/app/app-2; touch '../my répo.grid'/app/app-2/mine; grid-worktree add app-2").fails(3, "out_of_scope");
+    station.sh("git worktree add -q --no-checkout -b grid/app-4 '../my répo.grid'/app/app-4; grid-worktree add app-4").fails(3, "not_provisioned");
     station.sh("git switch -qc grid/app-3; grid-worktree add app-3").fails(3, "branch_in_use");
 }
 
@@ -96,8 +96,8 @@ fn ordinary_ids_work_and_dangerous_ones_make_nothing() {
     {
         station.feed("grid-worktree add", json!({"id": id}).to_string()).fails(3, "invalid_id");
     }
-    station.ok("test ! -e .grid; test ! -e .git/grid");
-    station.ok("grid-worktree add app-a3f.1 my-app-12; test -e .grid/worktrees/app/app-a3f.1/f; test -e .grid/worktrees/my-app/my-app-12/f");
+    station.ok("test ! -e '../my répo.grid'; test ! -e .git/grid");
+    station.ok("grid-worktree add app-a3f.1 my-app-12; test -e '../my répo.grid'/app/app-a3f.1/f; test -e '../my répo.grid'/my-app/my-app-12/f");
 }
 
 #[test]
@@ -116,7 +116,7 @@ fn substations_have_their_own_roots_and_bases() {
         web["worktree"]["path"]
             .as_str()
             .unwrap()
-            .starts_with(station.home.join("web/.grid/worktrees/web").to_str().unwrap())
+            .starts_with(station.home.join("web.grid/web").to_str().unwrap())
     );
     assert_eq!(station.ok(r#"git -C ~/web.git branch --list 'grid/*' | cut -c3-10; git -C "$REMOTE" branch --list 'grid/*' | cut -c3-10"#).text(), "grid/web\ngrid/app");
     assert_eq!(

@@ -41,7 +41,7 @@ fn other_hashes_and_ref_stores_work() {
         station.ok(&format!(
             "cd; export {format}; git init -q --bare r.git; git init -q c; cd c; git remote add origin ~/r.git
             echo 1 >f; git add f; git commit -qm first; git push -q origin main; {WHOLE_LINE}; grid-worktree add app-2
-            cd .grid/worktrees/app/app-2; git checkout -q --detach; git commit -q --allow-empty -m stray; git checkout -q -
+            cd ../c.grid/app/app-2; git checkout -q --detach; git commit -q --allow-empty -m stray; git checkout -q -
             git update-index --assume-unchanged f; echo x >>f"
         ));
         station.sh("cd ~/c; grid-reap app-2").fails(3, "gate_blocked");

@@ -8,7 +8,7 @@ fn thirty_two_adds_lands_and_reaps_at_once_all_succeed() {
     let station = Station::plain().set_text("worktree.fetch_age", "0s");
     let line = |n| {
         format!(
-            "grid-worktree add app-{n}; echo {n} >.grid/worktrees/app/app-{n}/new; grid-land app-{n} | grid-reap"
+            "grid-worktree add app-{n}; echo {n} >'../my répo.grid'/app/app-{n}/new; grid-land app-{n} | grid-reap"
         )
     };
     let running: Vec<_> = (0..32).map(|n| station.background(&line(n))).collect();

@@ -18,7 +18,7 @@ fn ignored_files_that_are_named_are_copied_and_not_saved_again() {
         "secret\nm"
     );
     assert!(removed(&station, "")["reap"]["salvage"].is_null());
-    station.ok("grid-worktree add app-1; echo changed >.grid/worktrees/app/app-1/.env");
+    station.ok("grid-worktree add app-1; echo changed >'../my répo.grid'/app/app-1/.env");
     assert!(removed(&station, "")["reap"]["salvage"]["files"].is_string());
     assert_eq!(station.ok("cat .env").text(), "secret");
 }
@@ -45,7 +45,7 @@ fn copies_never_land() {
     station.sh("grid-land app-1").says(".env").fails(3, "copy_committed");
     station.within("app-1", "git checkout HEAD~2 .env; git commit -qm again");
     station
-        .sh("rm -r .grid/worktrees/app/app-1; grid-worktree add app-1 | grid-land")
+        .sh("rm -r '../my répo.grid'/app/app-1; grid-worktree add app-1 | grid-land")
         .fails(3, "copy_committed");
     assert_eq!(station.ok(r#"git -C "$REMOTE" branch --list 'grid/*'"#).text(), "");
 }
@@ -56,7 +56,7 @@ fn set_up_runs_until_it_has_succeeded_and_then_never_again() {
     station.sh("grid-worktree add app-1").says("broken").fails(1, "setup_failed");
     assert_eq!(
         station
-            .ok("git branch --list 'grid/*'; git worktree list | sed 1d; find .grid -type f")
+            .ok("git branch --list 'grid/*'; git worktree list | sed 1d; find '../my répo.grid' -type f")
             .text(),
         ""
     );
@@ -92,7 +92,7 @@ fn a_missing_filter_leaves_nothing_half_made() {
         .fails(1, "checkout_failed");
     assert_eq!(
         station
-            .ok("git branch --list 'grid/*'; git worktree list | sed 1d; find .grid -type f")
+            .ok("git branch --list 'grid/*'; git worktree list | sed 1d; find '../my répo.grid' -type f")
             .text(),
         ""
     );

@@ -13,7 +13,7 @@ fn a_clean_worktree_is_removed_and_then_absent() {
         json!({"outcome": "removed", "gates": {"uncommitted": "clear", "unpushed": "clear", "stashed": "clear"}})
     );
     assert_eq!(station.ok("grid-reap app-1").job()["reap"]["outcome"], "absent");
-    assert_eq!(station.ok("find .grid -type f").text(), "");
+    assert_eq!(station.ok("find '../my répo.grid' -type f").text(), "");
 }
 
 #[test]
@@ -193,7 +193,7 @@ fn the_tear_down_command_runs_first_and_can_stop_a_reap() {
 #[test]
 fn what_is_written_while_the_remote_is_asked_is_not_lost() {
     // The remote answers only once the gates' own look at the files is over.
-    let slow = r#"until test -e ~/looked; do sleep 0.02; done; echo x >.grid/worktrees/app/app-1/late; git-upload-pack"#;
+    let slow = r#"until test -e ~/looked; do sleep 0.02; done; echo x >"$TREES"/app/app-1/late; git-upload-pack"#;
     let station = worked("true");
     let git = station.ok("command -v git").text().to_owned();
     let station = station.script(

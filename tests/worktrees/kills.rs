@@ -65,12 +65,12 @@ fn a_reap_loses_nothing_and_leaves_nothing() {
             assert_eq!(
                 station
                     .ok(
-                        "git branch --list 'grid/*'; git worktree list | sed 1d; find .grid -type f"
+                        "git branch --list 'grid/*'; git worktree list | sed 1d; find '../my répo.grid' -type f"
                     )
                     .text(),
                 ""
             );
-            assert_eq!(station.ok("grid-worktree restore app-1 >/dev/null; cd .grid/worktrees/app/app-1; cat work .env").text(), "x\ns");
+            assert_eq!(station.ok("grid-worktree restore app-1 >/dev/null; cd '../my répo.grid'/app/app-1; cat work .env").text(), "x\ns");
         },
     );
 }
@@ -118,7 +118,7 @@ fn a_lock_that_a_live_git_holds_is_left() {
     let station = worked("echo x >>f");
     let editor = "GIT_EDITOR='echo open >~/editor; sleep 300 #'";
     let commit =
-        station.background(&format!("cd .grid/worktrees/app/app-1; {editor} exec git commit -a"));
+        station.background(&format!("cd '../my répo.grid'/app/app-1; {editor} exec git commit -a"));
     station.await_line("editor");
     station.sh("grid-land app-1").fails(3, "busy");
     station.ok("test -e .git/worktrees/app-1/index.lock");
@@ -130,7 +130,7 @@ fn a_lock_that_a_live_git_holds_is_left() {
 fn a_torn_registration_stops_no_bead() {
     for tear in ["printf %040d 0 >HEAD", ": >commondir", r#"rm -r "$PWD""#] {
         let station = Station::plain().set_text("worktree.fetch_age", "0s");
-        station.ok("git worktree add -q --no-checkout --lock --reason 'grid is making this worktree' -b grid/app-1 .grid/worktrees/app/app-1");
+        station.ok("git worktree add -q --no-checkout --lock --reason 'grid is making this worktree' -b grid/app-1 '../my répo.grid'/app/app-1");
         super::elsewhere(&station, "git commit -q --allow-empty -m next; git push -q");
         station.ok(&format!(
             "(cd .git/worktrees/app-1; {tear}); grid-worktree add app-2 app-1; git fsck"

@@ -25,7 +25,7 @@ fn check_tells_each_freshness_and_changes_nothing() {
         ("git switch -qc side", 0, "off_default_branch"),
         ("git switch -q --detach", 0, "detached"),
         (r#"mv "$REMOTE" ~/gone"#, 1, "remote_unreadable"),
-        ("echo '[' >>.git/config", 1, "unreadable"),
+        ("git switch -q main; echo '[' >>.git/config", 1, "unreadable"),
     ] {
         station.ok(change);
         assert_eq!(check(status).0, freshness);

@@ -7,7 +7,7 @@ const STATE: &str = "git rev-parse HEAD; git symbolic-ref -q HEAD || true; git s
     find . -path ./.git -prune -o -type l -print -o -type f -exec cksum {} + | sort; find . -name .git -prune -o -type f -perm -100 -print";
 
 #[test]
-fn ignored_files_are_saved_and_ignored_folders_are_caches() {
+fn ignored_files_are_saved_and_caches_are_not() {
     let station = worked(
         "echo secret >.env; mkdir -p node_modules/x; echo y >node_modules/x/y; chmod 500 node_modules/x",
     );
@@ -19,7 +19,7 @@ fn ignored_files_are_saved_and_ignored_folders_are_caches() {
             .text(),
         "./.env\nsecret"
     );
-    assert_eq!(station.ok("find .grid -type f").text(), "");
+    assert_eq!(station.ok("find '../my répo.grid' -type f").text(), "");
     station.ok(salvage["restore"].as_str().unwrap());
     assert_eq!(station.within("app-1", "cat .env").text(), "secret");
 }
@@ -102,7 +102,7 @@ fn salvage_expires_by_age_and_size_but_never_on_its_first_day() {
     let station = Station::plain();
     for (bead, days) in [("app-1", 40), ("app-2", 3), ("app-3", 2), ("app-4", 0)] {
         station.ok(&format!(
-            r#"grid-worktree add {bead}; head -c 100000 /dev/zero >.grid/worktrees/app/{bead}/.env; grid-reap {bead} --wait -c reap.salvage_age=1y
+            r#"grid-worktree add {bead}; head -c 100000 /dev/zero >'../my répo.grid'/app/{bead}/.env; grid-reap {bead} --wait -c reap.salvage_age=1y
             sed -i 's/"saved_at":"[^"]*"/"saved_at":"'$(date -u -d '{days} days ago' +%FT%TZ)'"/' .git/grid-repo/salvage/{bead}-*/salvage.json"#
         ));
     }

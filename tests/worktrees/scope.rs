@@ -12,7 +12,7 @@ fn a_job_cannot_aim_a_tool_at_another_folder() {
         let job = serde_json::json!({"bead": {"id": "app-1"}, "worktree": {"path": station.root}});
         station.feed(tool, job.to_string()).fails(3, "out_of_scope");
     }
-    station.ok("test -e f; test -e .grid/worktrees/app/app-1/f");
+    station.ok("test -e f; test -e '../my répo.grid'/app/app-1/f");
 }
 
 #[test]
@@ -20,14 +20,15 @@ fn a_link_or_another_worktree_in_its_place_is_refused() {
     let swaps = [
         r#"git worktree remove $W; ln -s "$ROOT" $W"#,
         "git worktree move $W ~/moved; ln -s ~/moved $W",
-        "mv .grid/worktrees/app ~/moved; ln -s ~/moved .grid/worktrees/app",
+        "mv '../my répo.grid'/app ~/moved; ln -s ~/moved '../my répo.grid'/app",
         "git worktree remove $W; git worktree add -q ~/mine; mv ~/mine $W",
         "git worktree remove $W; git worktree add -q ~/mine; git worktree move ~/mine $W",
-        "git worktree remove $W; grid-worktree add app-2; git worktree move .grid/worktrees/app/app-2 $W",
+        "git worktree remove $W; grid-worktree add app-2; git worktree move '../my répo.grid'/app/app-2 $W",
         r#"git worktree remove $W; git clone -q "$REMOTE" $W"#,
     ];
     for swap in swaps {
-        let station = worked("true").env("W", ".grid/worktrees/app/app-1");
+        let station = worked("true").env("W", "../trees/app/app-1");
+        station.ok(r#"ln -s "$TREES" ../trees"#);
         station.ok(swap);
         refused(&station, ALL, "out_of_scope");
         station.sh("grid-worktree add app-1").fails(3, "out_of_scope");
@@ -70,6 +71,7 @@ fn the_repository_that_git_dir_names_is_untouched() {
 #[test]
 fn a_stale_git_file_above_the_worktrees_stops_an_add() {
     let station = Station::plain();
+    let station = station.set_text("worktree.dir", ".grid/worktrees");
     station.ok("mkdir .grid; echo 'gitdir: ../gone' >.grid/.git");
     station.sh("grid-worktree add app-1").fails(3, "stale_ancestor");
     assert_eq!(station.ok("git branch --list 'grid/*'; ls -A .grid").text(), ".git");
@@ -82,7 +84,7 @@ fn a_hook_can_reap_all_without_a_deadlock() {
     station.within("app-2", "echo x >work");
     station.ok("grid-worktree warm --count 1; grid-worktree add app-3; grid-worktree warm --count 1; git checkout -q --detach || true");
     assert_eq!(station.ok("grid-worktree list").ids(), ["app-1", "app-2"]);
-    assert_eq!(station.ok("ls -d .grid/worktrees/.spares/*/*/tree | wc -l").text(), "1");
+    assert_eq!(station.ok("ls -d '../my répo.grid'/.spares/*/*/tree | wc -l").text(), "1");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use crate::support::Station;
 
 const LOOK: &str = "git status --porcelain --ignored; git ls-files -v -s; git reflog --format=%gs
     find . -name .git -prune -o -printf '%p %m %y %n %l\\n' | sort; find . -name .git -prune -o -type f -exec cksum {} + | sort";
-const SPARES: &str = "find .grid/worktrees/.spares -name spare.json | wc -l";
+const SPARES: &str = "find '../my répo.grid'/.spares -name spare.json | wc -l";
 
 fn warmed() -> Station {
     let station = Station::plain().set_text("worktree.fetch_age", "0s");
@@ -25,7 +25,7 @@ fn assert_like_fresh(station: &Station) {
 fn add_takes_a_spare_that_no_listing_shows() {
     let station = warmed();
     assert_eq!(station.ok("grid-worktree list; grid-reap --all; git worktree list | sed 1d; git status --porcelain").text(), "");
-    let inode = station.ok("stat -c %i .grid/worktrees/.spares/*/*/tree/d/x").stdout;
+    let inode = station.ok("stat -c %i '../my répo.grid'/.spares/*/*/tree/d/x").stdout;
     assert_like_fresh(&station);
     assert_eq!(station.within("app-8", "stat -c %i d/x").stdout, inode);
 }
@@ -34,10 +34,10 @@ fn add_takes_a_spare_that_no_listing_shows() {
 fn a_spare_that_is_behind_tampered_with_or_made_under_other_rules_is_still_right() {
     let changes = [
         "cd ~/other; git rm -qr d; echo new >>f; echo z >z; git add .; git commit -qm next; git push -q",
-        "cd .grid/worktrees/.spares/*/*/tree; echo x >>f; echo s >.env; rm d/y",
+        "cd '../my répo.grid'/.spares/*/*/tree; echo x >>f; echo s >.env; rm d/y",
         "cd ~/other; echo '* text eol=crlf' >.gitattributes; git add .gitattributes; git commit -qm crlf; git push -q",
-        "cd .grid/worktrees/.spares/*/*/tree; chmod 600 f",
-        "cd .grid/worktrees/.spares/*/*/tree; mkdir d/empty",
+        "cd '../my répo.grid'/.spares/*/*/tree; chmod 600 f",
+        "cd '../my répo.grid'/.spares/*/*/tree; mkdir d/empty",
         "git config core.autocrlf true",
         "git clean -ffdxq -e grid.toml",
     ];
@@ -69,7 +69,9 @@ fn the_pool_holds_no_more_than_was_asked_for() {
     assert_eq!(station.ok(SPARES).text(), "1");
     assert_eq!(station.ok("grid-worktree warm --count 2").job()["spares"], 2);
     assert_eq!(
-        station.ok("grid-worktree warm --count 0 >/dev/null; find .grid -type f").text(),
+        station
+            .ok("grid-worktree warm --count 0 >/dev/null; find '../my répo.grid' -type f")
+            .text(),
         ""
     );
 }
