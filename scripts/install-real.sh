@@ -5,11 +5,13 @@ set -eu
 BEADS_VERSION=0.62.0
 GH_VERSION=2.102.0
 GITEA_VERSION=1.25.5
+GIT_VERSION=2.56.0
 GIT_LFS_VERSION=3.7.1
 NODE_VERSION=24
 CLAUDE_VERSION=2.1.358
 CODEX_VERSION=0.177.3
 PI_VERSION=1.10.0
+HUSKY_VERSION=9.1.7
 # The commit of the last release, from which the upgrade is tested.
 GRID_RELEASE=cee4fa8
 
@@ -47,7 +49,7 @@ is_bd_1() {
         grep -q '^bd version 1\.'
 }
 
-# The marker is written last, so an interrupted install starts again.
+# A fourth word names the link. The marker is written last, so an interrupted install starts again.
 from_conda() {
     prefix=$dir/$2-$3
     if [ ! -e "$prefix/.installed" ]; then
@@ -57,7 +59,7 @@ from_conda() {
         micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$2=$3" >&2
         touch "$prefix/.installed"
     fi
-    link "$1" "$prefix/bin/$1"
+    link "${4:-$1}" "$prefix/bin/$1"
 }
 
 # Leaves the folder in $prefix.
@@ -140,12 +142,15 @@ fi
 
 from_conda gh gh "$GH_VERSION"
 from_conda gitea gitea "$GITEA_VERSION"
+# Most tests run the machine's git.
+from_conda git git "$GIT_VERSION" new-git
 from_conda git-lfs git-lfs "$GIT_LFS_VERSION"
 # Pi needs a newer one than many machines have.
 from_conda node nodejs "$NODE_VERSION"
 claude_from_npm
 script_from_npm codex @openai/codex "$CODEX_VERSION"
 script_from_npm pi @earendil-works/pi-coding-agent "$PI_VERSION"
+script_from_npm husky husky "$HUSKY_VERSION"
 grid_from_history
 
 # Links are replaced one by one, so that tests already running never miss a program.

@@ -7,6 +7,7 @@ mod furnishing;
 mod gates;
 mod kills;
 mod landing;
+mod losses;
 mod merged;
 mod nothing_is_lost;
 mod reports;

@@ -2,17 +2,17 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use grid_git::{GateName, Reaped, Reaping, Repo};
 use grid_ledger::Ledger;
 use grid_lifecycle::{BeadEvent, BeadRecord, Step};
 use grid_model::report::{Reap, ReapOutcome};
 use grid_model::{AttemptId, BeadId, Job, Owner, Problem};
 use grid_station::{Place, Station};
-use grid_sys::Lock;
 use grid_sys::process::Identity;
+use grid_sys::{Lock, os};
 use grid_trajectory::{About, Effect, Entry, Trajectory};
 use serde_json::json;
 
@@ -175,7 +175,7 @@ pub fn sweep(station: &Station, jobs: &[&mut Job], waits: bool) -> Result<()> {
     let mut substations = Vec::new();
     for job in jobs {
         if let Ok(place) = station.place(&job.bead()?) {
-            substations.push(place.substation);
+            substations.extend(station.substation(&place.substation.name));
         }
     }
     substations.extend(station.substations().unwrap_or_default());
@@ -203,9 +203,10 @@ pub fn reap_candidates(station: &Station, caller: &Path) -> Result<Vec<ReapCandi
         }
     }
     let caller = grid_station::resolved(caller);
+    let in_use = os::working_folders().context("cannot list the folders that processes work in")?;
     let mut candidates = Vec::new();
     for place in places {
-        let spared = reason_to_spare(station, &place, &caller)?;
+        let spared = reason_to_spare(station, &place, &caller, &in_use)?;
         candidates.push(ReapCandidate { bead: place.bead, spared });
     }
     Ok(candidates)
@@ -215,12 +216,18 @@ fn reason_to_spare(
     station: &Station,
     place: &Place,
     caller: &Path,
+    in_use: &[PathBuf],
 ) -> Result<Option<&'static str>> {
     if caller.starts_with(&place.path) {
         return Ok(Some("this command runs in it"));
     }
     if Lock::is_held(&place.step_lock())? {
         return Ok(Some("another grid tool is working on it"));
+    }
+    // A running agent is the reaper's to refuse.
+    if in_use.iter().any(|folder| folder.starts_with(&place.path)) && place.ensure_vacant().is_ok()
+    {
+        return Ok(Some("a process is at work in it"));
     }
     let record = grid_records::read(station, &place.bead)?;
     let Some(claim) = &record.claim else { return Ok(None) };

@@ -7,11 +7,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use grid_model::{BRANCH_PREFIX, text};
+use jiff::SignedDuration;
 
 use super::history;
 use super::stashes::{Stash, list_stashes};
 use super::submodules::{self, in_submodule};
 use super::verdict::{Finding, Findings, ProbeFailure};
+use crate::files::FileTime;
 use crate::merged::MergedHeads;
 use crate::parallel;
 use crate::repo::{Repo, Tip, branch_ref};
@@ -271,7 +273,7 @@ impl Tree<'_> {
     }
 
     fn probe_stashed(&self, local: &LocalState, shared: &SharedState) -> Finding {
-        let mut names = self.own_stashes(local.status.branch.as_deref(), shared)?;
+        let mut names = self.own_stashes(Some(local), shared)?;
         for git_dir in &local.submodule_git_dirs {
             for stash in list_stashes(self.repo.submodule_git(git_dir))? {
                 names.push(in_submodule(git_dir, &stash.name));
@@ -281,12 +283,22 @@ impl Tree<'_> {
     }
 
     /// Every worktree shares one stash, so only the entries that may have been made here count.
-    fn own_stashes(&self, checked_out: Option<&str>, shared: &SharedState) -> Finding {
+    fn own_stashes(&self, local: Option<&LocalState>, shared: &SharedState) -> Finding {
         let stashes = shared.stashes.as_ref().map_err(ProbeFailure::clone)?;
-        let may_be_own = |stash: &&Stash| match stash.branch.as_deref() {
-            Some(branch) => branch == self.place.branch || Some(branch) == checked_out,
-            None => true,
-        };
-        Ok(stashes.iter().filter(may_be_own).map(|stash| stash.name.clone()).collect())
+        let own = stashes.iter().filter(|stash| self.may_have_made(stash, local));
+        Ok(own.map(|stash| stash.name.clone()).collect())
+    }
+
+    fn may_have_made(&self, stash: &Stash, local: Option<&LocalState>) -> bool {
+        if stash.branch.as_ref() == Some(&self.place.branch) {
+            return true;
+        }
+        if stash.branch.is_some() && local.is_none_or(|it| it.status.branch != stash.branch) {
+            return false;
+        }
+        let Some(origin) = &stash.origin else { return true };
+        let made_by = FileTime::from(origin.at + SignedDuration::from_secs(1));
+        self.marker.checkout.as_ref().is_none_or(|checkout| checkout.written_at < made_by)
+            && local.is_none_or(|it| it.visited_commits.contains(&origin.commit))
     }
 }

@@ -26,5 +26,6 @@ pub use overview::{Overview, WorktreeContents, disk_usage};
 pub use reaper::{Reaped, Reaping, batch_size};
 pub use remains::vanished;
 pub use salvage::{SalvageEntry, salvage};
+pub(crate) use stashes::branch_in;
 pub use trash::{SWEEP_ROLE, sweep_later};
 pub use verdict::GateName;

@@ -111,8 +111,13 @@ impl<'a> Repo<'a> {
         let mut absent = Vec::new();
         for (index, step_lock) in step_locks.into_iter().enumerate() {
             let found = step_lock.and_then(|step_lock| {
-                let found = self.find(&places[index])?;
+                let mut found = self.find(&places[index])?;
                 places[index].ensure_vacant()?;
+                if let AtPath::Tree(tree) = &mut found
+                    && !how.dry_run
+                {
+                    tree.settle_command()?;
+                }
                 held_locks.push(step_lock);
                 Ok(found)
             });
@@ -167,7 +172,11 @@ impl<'a> Repo<'a> {
         let all_worktrees = registration::worktree_paths(self.repository());
         let decide = |tree: &Tree, inspection: &Inspection| -> Result<()> {
             tree.ensure_removable(inspection, all_worktrees.as_ref().map_err(Problem::of)?)?;
-            Ok(inspection.findings.verdict(&tree.place.bead, how.allow)?)
+            inspection.findings.verdict(&tree.place.bead, how.allow)?;
+            match &inspection.status {
+                Some(status) => tree.ensure_small_enough_to_save(status),
+                None => Ok(()),
+            }
         };
         let mut approved = Vec::new();
         for (Candidate { index, tree }, inspection) in candidates.into_iter().zip(inspections) {

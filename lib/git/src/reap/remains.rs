@@ -118,8 +118,12 @@ fn has_files(folder: &Path) -> Result<bool> {
 /// The beads whose worktree git still lists though its folder is gone.
 pub fn vanished(station: &Station, substation: &Substation) -> Result<Vec<Place>> {
     let paths = registration::worktree_paths(&substation.repository)?;
-    let gone = paths.iter().filter(|path| !path.exists());
-    Ok(gone.filter_map(|path| place_at(station, &substation.worktrees, path)).collect())
+    let folders = substation.in_each_folder();
+    let mut places = Vec::new();
+    for path in paths.iter().filter(|path| !path.exists()) {
+        places.extend(folders.iter().find_map(|one| place_at(station, &one.worktrees, path)));
+    }
+    Ok(places)
 }
 
 /// The place whose path this is. Such a path is `WORKTREES/SUBSTATION/BEAD`.

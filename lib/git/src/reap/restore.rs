@@ -17,7 +17,7 @@ use crate::tree::{AtPath, Tree};
 impl<'a> Repo<'a> {
     /// Makes the worktree as it was: commits, index, files. The salvage stays until it expires.
     pub fn restore(&'a self, salvage: &SalvageEntry) -> Result<Worktree> {
-        let place = self.substation.place(salvage.bead.clone());
+        let place = self.substation.existing_or_new_place(&salvage.bead);
         let _step_lock = place.begin_step(self.station)?;
         place.ensure_vacant()?;
         let Some(files_commit) = self.commit_of(&salvage.reference())? else {

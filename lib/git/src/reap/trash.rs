@@ -7,6 +7,7 @@ use grid_station::{Station, Substation};
 use grid_sys::{Lock, store};
 
 use super::salvage::expired;
+use crate::provision::pool_of;
 use crate::repo::Repo;
 use crate::{files, parallel};
 
@@ -17,11 +18,22 @@ pub(super) fn trash_folder(substation: &Substation) -> PathBuf {
     substation.worktrees.join(".trash").join(substation.repository_key())
 }
 
+/// All that is in the trash, and the spares in the folders that no longer get new worktrees.
+fn discarded(substation: &Substation) -> Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    for one in substation.in_each_folder() {
+        let trash = trash_folder(&one);
+        found.extend(store::names(&trash)?.iter().map(|name| trash.join(name)));
+        if one.worktrees != substation.worktrees {
+            found.extend(files::if_exists(pool_of(&one)));
+        }
+    }
+    Ok(found)
+}
+
 /// Starts a process that does [`Repo::sweep`] and ends, if there is anything to sweep.
 pub fn sweep_later(station: &Station, substation: &Substation) -> Result<()> {
-    if store::names(&trash_folder(substation))?.is_empty()
-        && expired(station, &substation.repository)?.is_empty()
-    {
+    if discarded(substation)?.is_empty() && expired(station, &substation.repository)?.is_empty() {
         return Ok(());
     }
     let mut sweeper = station
@@ -37,8 +49,7 @@ impl Repo<'_> {
     /// Empties the trash, keeping what the pool of spares lacks, and deletes expired salvage.
     pub fn sweep(&self) -> Result<()> {
         let _lock = Lock::take(&self.state_dir().join("locks/trash"))?;
-        let trash = trash_folder(&self.substation);
-        let folders: Vec<_> = store::names(&trash)?.iter().map(|name| trash.join(name)).collect();
+        let folders = discarded(&self.substation)?;
         for folder in &folders {
             // A worktree that cannot become a spare is deleted like the rest.
             let _ = self.recycle(folder);

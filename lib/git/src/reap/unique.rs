@@ -1,11 +1,14 @@
 //! Finding what exists only in a worktree, and handing it to the salvage.
 
+use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::fs;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use bytesize::ByteSize;
 use grid_model::report::Salvage;
+use grid_model::{Code, text};
 
 use super::gates::Inspection;
 use super::salvage::{SalvageContents, UncommittedChanges};
@@ -15,6 +18,34 @@ use crate::status::{self, Entry, EntryKind, Status, names_of};
 use crate::tree::Tree;
 
 impl Tree<'_> {
+    /// Refuses if the ignored files that would be saved are more than all salvage may be.
+    pub(super) fn ensure_small_enough_to_save(&self, status: &Status) -> Result<()> {
+        let mut ignored = self.written_in_ignored_folders(status, |_| false)?;
+        for entry in self.classify(status)?.ignored {
+            ignored.push(entry.path.clone());
+        }
+        let mut sizes = Vec::new();
+        for path in ignored {
+            sizes.push((files::size(&self.place.path.join(&path)), path));
+        }
+        let total = ByteSize(sizes.iter().map(|(size, _)| size).sum());
+        if total <= self.repo.station.settings.reap.salvage_size {
+            return Ok(());
+        }
+        sizes.sort_by_key(|(size, _)| Reverse(*size));
+        let names: Vec<String> = sizes.iter().map(|(_, path)| path.display().to_string()).collect();
+        let message = format!(
+            "{} has {total} of ignored files that are no known cache, too much to save ({})",
+            self.place.bead,
+            text::some_of(&names)
+        );
+        let hint = format!(
+            "move or delete them in {}, or raise reap.salvage_size",
+            self.place.path.display()
+        );
+        bail!(Code::TooLargeToSave.error(message).hint(hint))
+    }
+
     /// Saves all that removing the worktree would lose, if there is any.
     pub(super) fn save_unique(
         &self,
@@ -30,6 +61,7 @@ impl Tree<'_> {
             generated_files: names_of(&classified.generated),
             ..SalvageContents::default()
         };
+        contents.files.extend(self.written_in_ignored_folders(status, |_| false)?);
         let has_nested_work = entries.iter().any(|entry| entry.kind == EntryKind::Nested);
         if has_nested_work || inspection.unique.is_in_submodules {
             contents.files.extend(status.submodules.iter().map(|submodule| submodule.path.clone()));

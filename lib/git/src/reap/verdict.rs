@@ -114,7 +114,9 @@ fn override_hint(bead: &BeadId, gates: &[GateName]) -> String {
     let names: Vec<_> = gates.iter().map(|gate| gate.as_str()).collect();
     let command = format!("grid-reap {bead} --allow {}", names.join(","));
     if gates == [GateName::Stashed] {
-        format!("`git stash pop` and land it, or run `{command}`, which leaves the stash")
+        format!(
+            "if it is the bead's, pop it by that name and land it; `{command}` leaves the stash"
+        )
     } else {
         format!("land it, or run `{command}`, which saves it first")
     }

@@ -146,6 +146,11 @@ pub fn activities() -> io::Result<Vec<Activity>> {
     Ok(pids()?.filter_map(activity).collect())
 }
 
+/// The working directory of each process that this user may look at.
+pub fn working_folders() -> io::Result<Vec<PathBuf>> {
+    Ok(pids()?.filter_map(|pid| fs::read_link(format!("/proc/{pid}/cwd")).ok()).collect())
+}
+
 fn activity(pid: u32) -> Option<Activity> {
     let dir = fs::read_link(format!("/proc/{pid}/cwd")).ok()?;
     let command_line = fs::read(format!("/proc/{pid}/cmdline")).ok()?;

@@ -19,7 +19,7 @@ pub use isolate::{Lifetime, isolate, report_discarded_input};
 pub use notifier::{Notice, Notifier};
 pub(crate) use rows::ProcessRow;
 pub use rows::{Activity, State};
-pub use system::{Watch, activities, files_open_in};
+pub use system::{Watch, activities, files_open_in, working_folders};
 pub(crate) use system::{
     adopt_orphans, boot_id, descendants, has_variable, on_parent_exit, process_row, process_table,
     scratch_file, send_signal,

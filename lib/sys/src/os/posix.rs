@@ -149,6 +149,13 @@ fn parse_activity(words: &[String]) -> Option<Activity> {
     Some(Activity { pid: pid.parse().ok()?, argv: argv.into(), dir: None })
 }
 
+pub fn working_folders() -> io::Result<Vec<PathBuf>> {
+    // In the C locale lsof would escape each byte of a name that is not ASCII.
+    let lsof = duct::cmd!("lsof", "-w", "-d", "cwd", "-F", "n").env("LC_ALL", "C.UTF-8");
+    let listing = lsof.stdin_null().unchecked().read()?;
+    Ok(listing.lines().filter_map(|line| line.strip_prefix('n')).map(PathBuf::from).collect())
+}
+
 /// Finds none, since `ps` does not report open files.
 pub fn files_open_in(_program: &str) -> Vec<PathBuf> {
     Vec::new()

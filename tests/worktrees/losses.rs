@@ -1,0 +1,77 @@
+//! What ordinary use of a worktree, or of the root checkout, must not lose or hold up.
+
+use super::{message, refused, removed, worked};
+use crate::support::{Station, eventually};
+
+const IGNORE_OUT: &str = r#"echo out/ >>"$(git rev-parse --git-path info/exclude)"; mkdir -p out"#;
+
+#[test]
+fn what_somebody_wrote_in_an_ignored_folder_comes_back() {
+    let station = worked(&format!(
+        "{IGNORE_OUT}; echo 1,2 >out/results.csv; git init -q out/clone
+        mkdir out/tagged out/.cache; touch out/tagged/CACHEDIR.TAG out/tagged/x out/.cache/x"
+    ));
+    removed(&station, "");
+    station.ok("grid-worktree restore app-1");
+    let restored = "ls -A out; cat out/results.csv; git -C out/clone rev-parse --git-dir";
+    assert_eq!(station.within("app-1", restored).text(), "clone\nresults.csv\n1,2\n.git");
+    // What was restored is still the only copy.
+    assert!(removed(&station, "")["reap"]["salvage"]["files"].is_string());
+}
+
+#[test]
+fn only_what_set_up_and_verify_made_themselves_goes_unsaved() {
+    let station = Station::plain();
+    station.ok(&format!(
+        "{IGNORE_OUT}; grid-worktree add app-1 -c 'worktree.setup=mkdir out; touch out/made out/edited'"
+    ));
+    station.within("app-1", "echo x >>f; echo mine >out/edited; echo mine >out/log");
+    station.ok("grid-land app-1 -c 'land.verify=touch out/built; echo more >>out/log'");
+    let saved = removed(&station, "")["reap"]["salvage"]["files"].clone();
+    assert_eq!(station.ok(&format!("ls {saved}/out")).text(), "edited\nlog");
+}
+
+#[test]
+fn what_is_too_large_to_save_keeps_its_worktree() {
+    let station =
+        worked(&format!("{IGNORE_OUT}; echo x >out/a; head -c 300000 /dev/urandom >out/weights"));
+    let job = refused(&station, "-c reap.salvage_size=100KB", "too_large_to_save");
+    assert!(message(&job).contains("(out/weights"), "{job}");
+    station.within("app-1", "rm out/weights");
+    removed(&station, "-c reap.salvage_size=100KB");
+}
+
+#[test]
+fn reaping_all_spares_a_worktree_in_which_someone_is_at_work() {
+    let station = worked("mkdir d; cd d; sleep 300 >/dev/null 2>&1 & echo $! >~/pid");
+    station.ok("grid-reap --all").says("a process is at work in it");
+    assert!(station.worktree("app-1").exists());
+    station.ok("kill $(cat ~/pid)");
+    eventually("the reap", || {
+        station.ok("grid-reap --all --wait");
+        !station.worktree("app-1").exists()
+    });
+}
+
+#[test]
+fn a_copy_of_a_link_is_a_file_of_its_own() {
+    let station = Station::plain();
+    station.ok("echo mine >~/env; ln -s ~/env .env; echo .env >.worktreeinclude");
+    station.ok("grid-worktree add app-1");
+    assert_eq!(station.within("app-1", "cat .env; echo theirs >.env").text(), "mine");
+    assert_eq!(station.ok("cat ~/env .env").text(), "mine\nmine");
+}
+
+#[test]
+fn a_stash_on_no_branch_blocks_only_the_worktree_that_may_have_made_it() {
+    let station = Station::plain();
+    let stash = "git checkout -q --detach; echo x >>f; git stash -q; git checkout -q -";
+    station.ok(&format!("export GIT_COMMITTER_DATE=2020-01-01T00:00:00Z; {stash}"));
+    station.ok("grid-worktree add app-1; git commit -q --allow-empty -m later");
+    station.ok(stash);
+    removed(&station, "");
+
+    station.ok("grid-worktree add app-1");
+    station.within("app-1", stash);
+    assert!(message(&refused(&station, "", "gate_blocked")).contains("(stash@{0})"));
+}
