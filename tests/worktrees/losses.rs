@@ -75,3 +75,16 @@ fn a_stash_on_no_branch_blocks_only_the_worktree_that_may_have_made_it() {
     station.within("app-1", stash);
     assert!(message(&refused(&station, "", "gate_blocked")).contains("(stash@{0})"));
 }
+
+#[test]
+fn what_a_filter_strips_from_a_landed_file_comes_back() {
+    let station = worked(
+        "git config filter.strip.clean 'grep -v output'; echo 'notebook filter=strip' >.gitattributes
+        printf 'code\\noutput\\n' >notebook",
+    );
+    station.ok("grid-land app-1");
+    assert_eq!(station.ok(r#"git -C "$REMOTE" show grid/app-1:notebook"#).text(), "code");
+    removed(&station, "");
+    station.ok("grid-worktree restore app-1");
+    assert_eq!(station.within("app-1", "cat notebook").text(), "code\noutput");
+}

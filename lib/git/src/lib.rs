@@ -18,6 +18,7 @@ mod ignored_files;
 mod index;
 mod kept_commits;
 mod land;
+mod lfs;
 mod local_files;
 mod marker;
 mod merged;

@@ -82,9 +82,7 @@ impl Landing<'_> {
     /// Does the work of git-lfs's own hook, which has no credentials here.
     fn upload_large_files(&self, remote: &RemoteBranch) -> Result<()> {
         let repo = self.tree.repo;
-        if !repo.config.has_any_under("filter.lfs.")
-            || !repo.common_dir().join("lfs/objects").exists()
-        {
+        if !repo.config.has_any_under("filter.lfs.") || !repo.lfs_store().exists() {
             return Ok(());
         }
         let RemoteBranch { head, tip, base, .. } = remote;

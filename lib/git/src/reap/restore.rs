@@ -35,6 +35,7 @@ impl<'a> Repo<'a> {
         }
 
         let folder = self.salvage_dir(&salvage.id);
+        self.restore_large_files(&folder.join("lfs"))?;
         let submodules = files::if_exists(folder.join("modules"));
         let options = ProvisionOptions {
             fetch_age: Duration::MAX,
@@ -50,6 +51,17 @@ impl<'a> Repo<'a> {
         tree.copy_back(&folder.join("files"))?;
         tree.mark_as_generated(&tree.status()?, &salvage.generated_files)?;
         Ok(tree.record())
+    }
+
+    /// Puts back into the store of LFS what has been pruned from it.
+    fn restore_large_files(&self, saved_store: &Path) -> Result<()> {
+        files::walk(saved_store, |saved, metadata| {
+            let target = self.lfs_store().join(saved.strip_prefix(saved_store)?);
+            if metadata.is_file() && !store::exists(&target)? {
+                files::link_or_copy(saved, &target)?;
+            }
+            Ok(Descend::Enter)
+        })
     }
 }
 

@@ -2,7 +2,8 @@
 //!
 //! A salvage is a ref and a folder. The ref names a commit of the working files, whose parents are
 //! the old `HEAD`, a commit of the index, and any other commits that would be orphaned. The folder
-//! holds a description, and what git cannot: ignored files and other repositories.
+//! holds a description, and what git cannot: ignored files, other repositories and the large
+//! files of LFS.
 
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
@@ -139,6 +140,10 @@ impl Repo<'_> {
         if let Some(repositories) = contents.submodule_repositories {
             copies.push((repositories, folder.join("modules")));
         }
+        // `git lfs prune` keeps nothing for a salvage's ref.
+        for path in self.large_files_of(&contents.commits)? {
+            copies.push((self.lfs_store().join(&path), folder.join("lfs").join(&path)));
+        }
         let bytes_in_git = contents.changes.map_or(0, |changes| changes.bytes);
         let bytes_copied: u64 = copies.iter().map(|(from, _)| files::size(from)).sum();
         let entry = SalvageEntry {
@@ -206,6 +211,7 @@ impl Repo<'_> {
         // The description goes last, so that a deletion that is cut short is done again.
         files::delete(&folder.join("files"))?;
         files::delete(&folder.join("modules"))?;
+        files::delete(&folder.join("lfs"))?;
         files::delete(&folder)
     }
 }

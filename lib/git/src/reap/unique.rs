@@ -1,7 +1,7 @@
 //! Finding what exists only in a worktree, and handing it to the salvage.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::PathBuf;
 
@@ -12,7 +12,7 @@ use grid_model::{Code, text};
 
 use super::gates::Inspection;
 use super::salvage::{SalvageContents, UncommittedChanges};
-use crate::files;
+use crate::files::{self, FileTime};
 use crate::index::ScratchIndex;
 use crate::status::{self, Entry, EntryKind, Status, names_of};
 use crate::tree::Tree;
@@ -62,6 +62,7 @@ impl Tree<'_> {
             ..SalvageContents::default()
         };
         contents.files.extend(self.written_in_ignored_folders(status, |_| false)?);
+        contents.files.extend(self.written_through_filters()?);
         let has_nested_work = entries.iter().any(|entry| entry.kind == EntryKind::Nested);
         if has_nested_work || inspection.unique.is_in_submodules {
             contents.files.extend(status.submodules.iter().map(|submodule| submodule.path.clone()));
@@ -102,9 +103,9 @@ impl Tree<'_> {
         }
         if !for_git.is_empty() {
             // A filter may drop bytes, or put them in a store that is pruned, as LFS does.
-            let filtered = self.paths_with_filter(&for_git)?;
-            for_git.retain(|entry| !filtered.contains(&entry.path));
-            contents.files.extend(filtered);
+            let filtered = self.filters_of(for_git.iter().map(|entry| &entry.path))?;
+            for_git.retain(|entry| !filtered.contains_key(&entry.path));
+            contents.files.extend(filtered.into_keys());
             contents.changes = Some(self.write_trees(status, &for_git)?);
         }
         // A path below another one is copied with that one.
@@ -126,20 +127,37 @@ impl Tree<'_> {
         Ok(UncommittedChanges { index_tree, files_tree, bytes })
     }
 
-    /// The files among the entries that have a `filter` attribute.
-    fn paths_with_filter(&self, entries: &[&Entry]) -> Result<HashSet<PathBuf>> {
-        let files = entries.iter().filter(|entry| self.path_of(entry).is_file());
-        let fields = self
-            .git()
-            .subcommand("check-attr -z --stdin filter")
-            .stdin_paths(files.map(|entry| &entry.path))
-            .path_list()?;
-        let mut filtered = HashSet::new();
+    /// The tracked files that were written since the checkout, and from which a filter may strip
+    /// something, such as a notebook's outputs. git sees no change in what is stripped.
+    fn written_through_filters(&self) -> Result<Vec<PathBuf>> {
+        let may_strip = |filter: &str| filter != "lfs";
+        let mut configured = self.repo.config.subsections("filter", "clean");
+        configured.extend(self.repo.config.subsections("filter", "process"));
+        if !configured.into_iter().any(may_strip) {
+            return Ok(Vec::new());
+        }
+        let checked_out_at = self.marker.checkout.as_ref().map(|checkout| checkout.written_at);
+        let mut written = self.git().subcommand("ls-files -z").path_list()?;
+        written.retain(|path| FileTime::of(&self.place.path.join(path)) > checked_out_at);
+        let mut filtered = self.filters_of(written.iter())?;
+        filtered.retain(|_, filter| may_strip(filter));
+        Ok(filtered.into_keys().collect())
+    }
+
+    /// The `filter` attribute of each of these files that has one.
+    fn filters_of<'p>(
+        &self,
+        paths: impl Iterator<Item = &'p PathBuf>,
+    ) -> Result<HashMap<PathBuf, String>> {
+        let files = paths.filter(|path| self.place.path.join(path).is_file());
+        let fields =
+            self.git().subcommand("check-attr -z --stdin filter").stdin_paths(files).path_list()?;
+        let mut filtered = HashMap::new();
         for answer in fields.chunks_exact(3) {
             if let [path, _attribute, value] = answer
                 && !matches!(value.to_str(), Some("unspecified" | "unset"))
             {
-                filtered.insert(path.clone());
+                filtered.insert(path.clone(), value.to_string_lossy().into());
             }
         }
         Ok(filtered)

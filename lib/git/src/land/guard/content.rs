@@ -2,16 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsString;
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Result, bail};
 use grid_model::Code;
 use grid_model::report::WithheldKind;
-use grid_sys::secrets::Found;
+use grid_sys::secrets::{Found, Secrets};
+use grid_sys::store;
 
 use super::Finding;
 use super::paths::IgnoreRules;
 use crate::land::{Landing, RemoteBranch};
+use crate::lfs;
 use crate::objects::{Commit, path_in};
 
 /// GitHub refuses any larger file.
@@ -50,7 +54,8 @@ impl Landing<'_> {
         let mut findings = Vec::new();
         let mut secrets: BTreeMap<Found, Vec<Version>> = BTreeMap::new();
         let mut versions_read = 0;
-        let search = &self.secrets;
+        let secret_search = &self.secrets;
+        let lfs_store = self.tree.repo.lfs_store();
         self.tree.repo.read_objects(&names, |index, object| {
             let Some(&version) = versions.get(index) else {
                 return ignore_rules.take(index - versions.len(), object.content);
@@ -62,7 +67,7 @@ impl Landing<'_> {
                 return Ok(());
             }
             let mut is_unchecked = false;
-            search.search(object.content, |found| {
+            search_file(secret_search, &lfs_store, object.content, |found| {
                 if secrets.len() >= MOST_SECRETS && !secrets.contains_key(&found) {
                     is_unchecked = true;
                     return;
@@ -108,13 +113,14 @@ impl Landing<'_> {
             same_files.extend(remote.published().iter().map(|commit| path_in(commit, path)));
         }
         let mut published = HashSet::new();
-        let search = &self.secrets;
+        let secret_search = &self.secrets;
+        let lfs_store = self.tree.repo.lfs_store();
         repo.read_objects(&Vec::from_iter(same_files), |_, object| {
-            Ok(search.search(object.content, |found| {
+            search_file(secret_search, &lfs_store, object.content, |found| {
                 if secrets.contains_key(&found) {
                     published.insert(found.value);
                 }
-            })?)
+            })
         })?;
         secrets.retain(|found, _| !published.contains(&found.value));
         if secrets.is_empty() {
@@ -137,6 +143,25 @@ impl Landing<'_> {
         }
         Ok(())
     }
+}
+
+/// Searches a file, and the content that it points to if it is in LFS. What the store lacks cannot
+/// be uploaded either.
+fn search_file(
+    secrets: &Secrets,
+    lfs_store: &Path,
+    content: &mut dyn Read,
+    mut each: impl FnMut(Found),
+) -> Result<()> {
+    let mut start = Vec::new();
+    content.take(lfs::MOST_POINTER_BYTES).read_to_end(&mut start)?;
+    if let Some(path) = lfs::pointed_to(&start) {
+        let path = lfs_store.join(path);
+        if let Some(large_file) = store::found(File::open(&path), &path)? {
+            secrets.search(large_file, &mut each)?;
+        }
+    }
+    Ok(secrets.search(start.as_slice().chain(content), each)?)
 }
 
 fn finding(kind: WithheldKind, (blob, path): Version, reason: String) -> Finding {
