@@ -8,8 +8,25 @@ use std::process::{Command, Stdio};
 const PRELUDE: &str =
     r#"set -e; grid_check() { case $- in *e*) [ "$1" = 0 ] || exit "$1" ;; esac; return "$1"; }; "#;
 
-/// Makes a command of several lines fail as soon as one of its lines does.
+/// Makes a command fail when any of its lines does, or any program in a pipe.
 pub fn failing_with_any_line(script: &str) -> io::Result<String> {
+    let checked = with_lines_checked(script)?;
+    let has_pipe = script.replace("||", "").contains('|');
+    if has_pipe { with_pipes_checked(&checked) } else { Ok(checked) }
+}
+
+/// A pipe otherwise has the status of its last program, so `make test | tee log` would always pass.
+fn with_pipes_checked(script: &str) -> io::Result<String> {
+    let mut probe = Command::new("/bin/sh");
+    probe.args(["-c", "set -o pipefail"]).stdin(Stdio::null()).stderr(Stdio::null());
+    if probe.status()?.success() {
+        return Ok(format!("set -o pipefail; {script}"));
+    }
+    // An older dash lacks the option. With `xpg_echo`, bash's `echo` reads backslashes as dash's does.
+    Ok(format!("exec /bin/bash --posix -O xpg_echo -o pipefail -c {} sh", quoted(script)))
+}
+
+fn with_lines_checked(script: &str) -> io::Result<String> {
     if !script.trim().contains('\n') {
         return Ok(script.into());
     }
@@ -64,6 +81,14 @@ mod tests {
         ] {
             assert_eq!(run(&format!("{first}\necho after")), (false, String::new()), "{first}");
         }
+    }
+
+    #[test]
+    fn a_pipe_fails_when_any_of_its_programs_does() {
+        assert_eq!(run("false | cat"), (false, String::new()));
+        assert_eq!(run("false | cat\necho after"), (false, String::new()));
+        assert_eq!(run("printf '%s\\n' \"it's\" | cat"), (true, "it's\n".into()));
+        assert_eq!(run("set +o pipefail; yes | head -n 1"), (true, "y\n".into()));
     }
 
     #[test]
