@@ -16,7 +16,7 @@ fn calls(station: &Station) -> Vec<String> {
 }
 
 #[test]
-fn agents_go_on_and_their_work_is_pushed_while_bd_hangs_and_calls_do_not_pile_up() {
+fn agents_go_on_while_bd_hangs_and_calls_do_not_pile_up() {
     let station =
         quick(WAITS).set_text("dispatch.interval", "10ms").set_text("recovery.heal_grace", "10ms");
     station.ok("grid-beadw claim app-1 | grid-spawn start");
@@ -26,7 +26,7 @@ fn agents_go_on_and_their_work_is_pushed_while_bd_hangs_and_calls_do_not_pile_up
     assert!(is_alive(&agent));
     assert_eq!(station.ok("grid-status").job()["execution"]["evidence"], "live");
     station.ok("touch ~/go");
-    eventually("the push", || station.sh(r#"git -C "$REMOTE" rev-parse grid/app-1"#).status == 0);
+    eventually("the commit", || station.sh("git cat-file -e grid/app-1:app-1").status == 0);
     assert_eq!(calls(&station).len(), 1);
     dispatcher.signal(Signal::SIGKILL);
 }
@@ -40,6 +40,9 @@ fn a_bd_that_fails_or_prints_half_an_array_is_not_an_empty_ledger() {
         station.sh("grid-traj tick").exits(1).says("ledger_failed");
         assert!(is_alive(&agent));
         station.sh("touch ~/go; grid-dispatch --drain").exits(1);
+        // A person may have closed the bead meanwhile.
+        station.sh("grid-land app-1").fails(1, "ledger_failed");
+        assert_eq!(station.ok(r#"git -C "$REMOTE" branch --list 'grid/*'"#).text(), "");
         station.ok("rm -r .beads; grid-dispatch --drain").says("1 landed");
         assert_eq!(station.await_line("app-1"), agent);
     }

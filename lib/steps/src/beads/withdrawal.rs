@@ -1,10 +1,6 @@
 //! A person withdraws a claimed bead: they close, block, reassign or delete it in the ledger. Its
 //! claim ends, a tick stops its agent, and its work is not pushed.
 
-use std::sync::mpsc;
-use std::thread;
-use std::time::Duration;
-
 use anyhow::{Result, bail};
 use grid_ledger::{CloseCause, Intervention, Ledger};
 use grid_lifecycle::{BeadRecord, BeadState, Claim, EndCause};
@@ -14,9 +10,6 @@ use grid_station::Station;
 
 use super::gates::GateClosing;
 use super::locked::LockedRecord;
-
-/// A landing waits this long for the ledger, and then goes by the bead's record.
-const LEDGER_PATIENCE: Duration = Duration::from_secs(20);
 
 /// What a person has done that ends this claim, if anything. `work` is absent if it was deleted.
 pub(crate) fn intervention(
@@ -85,22 +78,15 @@ pub(crate) fn withdrawal_reason(record: &BeadRecord) -> Option<&str> {
     if is_withdrawn { Some(&end.reason) } else { None }
 }
 
-/// Refuses to publish the work on a bead that a person has withdrawn. A ledger that is down holds up
-/// no landing, unless the withdrawal is known already.
+/// Refuses to publish the work on a bead that a person has withdrawn. A push cannot be taken back, so
+/// it also waits for a ledger that is down.
 pub(crate) fn ensure_not_withdrawn(station: &Station, bead: &BeadId) -> Result<()> {
     let record = grid_records::read(station, bead)?;
-    let known = withdrawal_reason(&record).map(String::from);
-    if record.claim.is_none() && known.is_none() {
+    if record.claim.is_none() && withdrawal_reason(&record).is_none() {
         return Ok(());
     }
-    let (sender, answer) = mpsc::channel();
-    let station = station.clone();
-    thread::spawn(move || sender.send(ask_ledger(&station, &record)));
-    let reason = match answer.recv_timeout(LEDGER_PATIENCE) {
-        Ok(Ok(found)) => found.map(|found| found.describe()),
-        _ => known,
-    };
-    if let Some(reason) = reason {
+    if let Some(found) = ask_ledger(station, &record)? {
+        let reason = found.describe();
         let hint = format!("its worktree is kept; to land it, open {bead} again first");
         bail!(Code::BeadWithdrawn.error(format!("nothing is pushed, since {reason}")).hint(hint));
     }
