@@ -146,6 +146,17 @@ fn local_files_that_were_committed_are_refused() {
 }
 
 #[test]
+fn a_tracked_file_may_be_moved_though_it_looks_like_a_local_one() {
+    let station = Station::plain();
+    on_base(&station, "mkdir -p old/node_modules; echo a >old/node_modules/a.js; git add -f old");
+    work(&station, "git mv old new; echo b >new/node_modules/b.js; git add -f new");
+    station.sh("grid-land app-1").says("is a dependency folder").fails(3, "withheld");
+    station.within("app-1", "git rm -q new/node_modules/b.js; git commit -q --amend --no-edit");
+    station.ok("grid-land app-1");
+    assert_eq!(pushed_files(&station), "new/node_modules/a.js");
+}
+
+#[test]
 fn a_file_that_is_too_large_starts_a_round() {
     let station = attempts(&["head -c 120000000 /dev/zero >big; echo x >work", "rm big"]);
     station.ok(DRAIN);

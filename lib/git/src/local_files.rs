@@ -23,8 +23,8 @@ const CACHE_FOLDERS: &str = ".cache .ccache .angular .nyc_output .sass-cache .eg
 const CACHE_MARKS: [&str; 3] = ["pyvenv.cfg", "CMakeCache.txt", "CACHEDIR.TAG"];
 
 /// Below a folder with one of these in its name, any file may be a test's input or a sample.
-const SAMPLE_FOLDERS: [&str; 6] =
-    ["fixture", "testdata", "test-data", "test_data", "example", "template"];
+const SAMPLE_FOLDERS: [&str; 7] =
+    ["fixture", "__tests__", "testdata", "test-data", "test_data", "example", "template"];
 
 /// An env file with one of these after a dot is meant to be shared.
 const SHARED_ENV_FILES: &str = "example examples sample template tpl dist default defaults schema \
@@ -103,8 +103,14 @@ mod tests {
         for name in [".env", "web/.env.local", ".env.production", ".env.test.local", ".env.bak"] {
             assert!(is_env_file(name.as_ref()), "{name}");
         }
-        for name in [".env.example", ".env.local.sample", ".envrc", "env.rs", "tests/fixtures/.env"]
-        {
+        for name in [
+            ".env.example",
+            ".env.local.sample",
+            ".envrc",
+            "env.rs",
+            "tests/fixtures/.env",
+            "src/__tests__/env/.env",
+        ] {
             assert!(!is_env_file(name.as_ref()), "{name}");
         }
     }

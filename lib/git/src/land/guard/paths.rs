@@ -1,6 +1,6 @@
 //! Files that are held back for their path: local files, copies, and those in `land.protect`.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -94,7 +94,7 @@ fn new_files(commits: &[Commit]) -> Vec<&Path> {
 
 impl Landing<'_> {
     /// The env files, the dependency folders and the ignored files that the commits add. One that is
-    /// tracked already is meant to be.
+    /// tracked already, there or where it was moved from, is meant to be.
     pub(super) fn local_files(
         &self,
         commits: &[Commit],
@@ -103,7 +103,10 @@ impl Landing<'_> {
     ) -> Result<Vec<Finding>> {
         let marker = &self.tree.marker;
         let mut files = new_files(commits);
-        files.retain(|file| !marker.copies.contains(&*file.to_string_lossy()));
+        let moved = self.moved_files(commits, remote)?;
+        files.retain(|file| {
+            !moved.contains(file) && !marker.copies.contains(&*file.to_string_lossy())
+        });
         let mut reasons: BTreeMap<PathBuf, &str> = BTreeMap::new();
         for file in &files {
             let was_asked_for = (WithheldKind::IgnoredSource, file.to_string_lossy().into());
@@ -137,6 +140,31 @@ impl Landing<'_> {
             }
         }
         Ok(findings)
+    }
+
+    /// The new files that have the name and the content of a file of the base which the commits delete.
+    fn moved_files<'c>(
+        &self,
+        commits: &'c [Commit],
+        remote: &RemoteBranch,
+    ) -> Result<HashSet<&'c Path>> {
+        let changes = || commits.iter().flat_map(|commit| &commit.changes);
+        let new_names: HashSet<_> = new_files(commits).into_iter().map(Path::file_name).collect();
+        let deleted: Vec<&Path> = changes()
+            .filter(|change| change.blob.is_none() && new_names.contains(&change.path.file_name()))
+            .map(|change| change.path.as_path())
+            .collect();
+        let in_base = |path: &Path| path_in(&remote.base_tip, path);
+        let ids = self.tree.repo.object_ids(deleted.iter().map(|path| in_base(path)))?;
+        let originals: HashSet<_> =
+            deleted.iter().map(|path| (path.file_name(), ids.get(&in_base(path)))).collect();
+        let mut moved = HashSet::new();
+        for change in changes().filter(|change| change.is_new && change.blob.is_some()) {
+            if originals.contains(&(change.path.file_name(), change.blob.as_ref())) {
+                moved.insert(change.path.as_path());
+            }
+        }
+        Ok(moved)
     }
 
     pub(super) fn copies(&self, commits: &[Commit]) -> Vec<Finding> {
