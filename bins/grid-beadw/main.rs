@@ -58,6 +58,7 @@ fn act(args: Args, tool: &Tool, station: &Station) -> Result<()> {
             beads(targets)?.each(FAILED_TOO, |job| grid_steps::release(station, job, how))
         }
         Args::Update(update) => each_bead(&update.targets, &|job| {
+            show::labels_with_commas(tool, &update.change().add_labels);
             grid_steps::update(
                 station,
                 job,
@@ -92,7 +93,9 @@ fn act(args: Args, tool: &Tool, station: &Station) -> Result<()> {
 }
 
 fn create_bead(tool: &Tool, station: &Station, create: &Create) -> Result<()> {
-    let bead = grid_steps::create(station, &new_id(station, create)?, create.draft())?;
+    let draft = create.draft();
+    show::labels_with_commas(tool, &draft.labels);
+    let bead = grid_steps::create(station, &new_id(station, create)?, draft)?;
     tool.emit(&Job::new(&bead))?;
     show::created(tool, station, &bead);
     Ok(())

@@ -82,3 +82,10 @@ pub(crate) fn gates(
     }
     Ok(())
 }
+
+/// bd takes `--label one,two` for two labels, so a person may expect that here too.
+pub(crate) fn labels_with_commas(tool: &Tool, labels: &[String]) {
+    for label in labels.iter().filter(|label| label.contains(',')) {
+        tool.say(&format!("{label:?} is one label; for several, repeat the option"));
+    }
+}

@@ -220,6 +220,10 @@ impl Store for Builtin {
         })
     }
 
+    fn takes_later_comments(&self) -> bool {
+        true
+    }
+
     fn keeps_dangling_edges(&self) -> bool {
         true
     }

@@ -54,6 +54,9 @@ pub(crate) trait Store: Send + Sync {
     /// Whether a dependency on a bead that the store lacks is kept, and so holds its bead back.
     fn keeps_dangling_edges(&self) -> bool;
 
+    /// Whether a change can add comments to a bead that exists.
+    fn takes_later_comments(&self) -> bool;
+
     /// The statuses that the user has added to bd's own.
     fn custom_statuses(&self) -> Result<Vec<String>>;
 

@@ -113,3 +113,13 @@ fn a_plan_that_is_imported_again_and_again_beside_a_dispatcher_runs_once() {
         assert_eq!(station.sessions(id).len(), 1);
     }
 }
+
+#[test]
+fn a_new_comment_is_kept_or_else_named() {
+    let (station, _storage) = fresh_ledger();
+    station.ok("grid-beadw create --id app-1 --title T");
+    let comments = json!([{ "author": "ann", "text": "Mind the index" }]);
+    let ran = import(&station, json!({ "id": "app-1", "comments": comments }));
+    let is_kept = station.ok("grid-beadw export").stdout.contains("Mind the index");
+    assert_ne!(is_kept, ran.stderr.contains("its comments stay"), "{}", ran.stderr);
+}

@@ -92,4 +92,16 @@ fn flags_take_the_same_forms() {
     let expected = json!({ "issue_type": "bug", "priority": 1, "status": "in_progress" });
     assert_has(&station.stored("app-1"), expected);
     station.sh("grid-beadw create --title T --type featrue").exits(2).says(r#"mean "feature""#);
+    station.ok("grid-beadw create --title T --label human,urgent").says("is one label");
+    station.ok("grid-beadw update app-1 --add-label human,urgent").says("is one label");
+}
+
+#[test]
+fn a_typed_field_that_grid_does_not_act_on_is_named_once() {
+    let (station, _storage) = fresh_ledger();
+    let beads = lines([json!({ "body": "Text" }), json!({ "body": "Text", "needs": ["app-1"] })]);
+    let ran = station.feed("grid-beadw import", beads).exits(0);
+    let ran = ran.says(r#"line 2: grid does not act on the field "needs""#);
+    assert_eq!(ran.stderr.matches(r#""body""#).count(), 1);
+    assert!(!station.ok("grid-beadw export | grid-beadw import").stderr.contains("does not act"));
 }

@@ -156,6 +156,10 @@ impl Store for Bd<'_> {
         Ok(())
     }
 
+    fn takes_later_comments(&self) -> bool {
+        false
+    }
+
     fn keeps_dangling_edges(&self) -> bool {
         false
     }

@@ -76,6 +76,7 @@ impl Ledger<'_> {
                 Err(error) => line.refuse(Problem::of(&error)),
             }
         }
+        remark_on_unknown_fields(lines);
         Ok(())
     }
 
@@ -182,7 +183,10 @@ impl Ledger<'_> {
         let id = line.id()?;
         let ledger = Self::holding(self.station, &[&id])?;
         let stored = ledger.require(&id)?;
-        let Merge { mut change, close_reason, remarks } = Merge::of(line, &stored);
+        let Merge { mut change, close_reason, mut remarks } = Merge::of(line, &stored);
+        if change.other.contains_key("comments") && !self.store.takes_later_comments() {
+            remarks.push("its comments stay as they are; see `bd comments add`".into());
+        }
         ledger.ensure_owned(&change.apply(&stored))?;
         ledger.sign_if_agents(&stored, &mut change);
         ledger.modify(&id, |_| Ok(change))?;
@@ -190,6 +194,20 @@ impl Ledger<'_> {
             ledger.close_alone(&id, &reason)?;
         }
         Ok(remarks)
+    }
+}
+
+/// Names each unknown field of the typed lines once. Whoever writes `"needs"` or `"body"` may expect
+/// grid to act on it.
+fn remark_on_unknown_fields(lines: &mut [ImportedLine]) {
+    let mut named = HashSet::new();
+    for line in lines.iter_mut().filter(|line| !is_copy(&line.bead)) {
+        let ImportOutcome::Taken(remarks) = &mut line.outcome else { continue };
+        for name in line.bead.fields().keys() {
+            if bead_fields::is_unknown_name(name) && named.insert(name.clone()) {
+                remarks.push(format!("grid does not act on the field {name:?}, in any line"));
+            }
+        }
     }
 }
 

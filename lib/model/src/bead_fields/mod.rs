@@ -11,6 +11,7 @@ mod values;
 use serde_json::{Map, Value};
 
 pub use self::edges::{HOLDING_EDGE_TYPES, is_known_edge_type};
+pub use self::names::is_unknown_name;
 pub use self::values::{STATUSES, TYPES, issue_type, priority, status};
 use crate::text;
 

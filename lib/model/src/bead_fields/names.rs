@@ -41,10 +41,7 @@ const PASSED_ON: [&str; 7] =
 /// Gives each field its name in bd. Beside the field itself another name is an unknown field,
 /// except that no prerequisite is ever left out.
 pub(super) fn normalize(fields: &mut Map<String, Value>) -> Result<(), String> {
-    let is_known = |name: &str| known_names().chain(PASSED_ON).any(|known| known == name);
-    // An underscore at the start marks a program's own field, such as bd's `_type`.
-    let is_other = |name: &&String| !is_known(name) && !name.starts_with('_');
-    let others: Vec<String> = fields.keys().filter(is_other).cloned().collect();
+    let others: Vec<String> = fields.keys().filter(|name| is_unknown_name(name)).cloned().collect();
     let mut result = Ok(());
     for written in others {
         let is_free = |name: &str| fields.get(name).is_none_or(Value::is_null);
@@ -61,6 +58,12 @@ pub(super) fn normalize(fields: &mut Map<String, Value>) -> Result<(), String> {
         }
     }
     result
+}
+
+/// Whether grid has no use for a field of this name. An underscore at the start marks a program's own
+/// field, such as bd's `_type`.
+pub fn is_unknown_name(name: &str) -> bool {
+    !name.starts_with('_') && known_names().chain(PASSED_ON).all(|known| known != name)
 }
 
 fn meant_by(written: &str) -> Option<&'static str> {

@@ -53,8 +53,18 @@ pub(super) fn names<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D
     Ok(names.iter().map(|name| name.trim().into()).collect())
 }
 
+/// Reads types of bead. Any word can be a type of the user's own, but hardly the plural of one of bd's.
 pub(super) fn bead_types<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
-    Ok(names(from)?.iter().map(|name| bead_fields::issue_type(name).into()).collect())
+    let mut types = Vec::new();
+    for name in names(from)? {
+        let name = bead_fields::issue_type(&name);
+        let singular = name.strip_suffix('s').map(bead_fields::issue_type);
+        if let Some(meant) = singular.filter(|singular| bead_fields::TYPES.contains(singular)) {
+            return Err(D::Error::custom(format!("{name:?} is no type; did you mean {meant:?}?")));
+        }
+        types.push(name.into());
+    }
+    Ok(types)
 }
 
 pub(super) fn variable_patterns<'de, D: Deserializer<'de>>(

@@ -199,6 +199,7 @@ mod tests {
             ("dispatch.skip_labels", "['human, manual']", "each in its own quotes"),
             ("review.reviewers", "['ann,bo']", "each in its own quotes"),
             ("dispatch.types", "['task,bug']", "each in its own quotes"),
+            ("dispatch.types", "['Bugs']", r#"did you mean "bug""#),
             ("land.body", "'{{ sumary }}'", "did you mean `summary`"),
         ] {
             let message = parse(&format!("\n{key} = {value}"), &[]).unwrap_err();
