@@ -25,7 +25,8 @@ pub(crate) fn guard() {
         let remote = git.remote_branch(&head).unwrap();
         let began = Instant::now();
         KnownSecrets::default().build().unwrap();
-        let judgement = git.guard(&remote, Rules { allow: &[], message: "Work\n" }).unwrap();
+        let judgement =
+            git.guard(&remote, Rules { allow: &[], message: "Work\n", left_ignored: &[] }).unwrap();
         let guard = began.elapsed();
         assert!(matches!(judgement, Judgement::Cleared(_)));
         [guard, time(&station, &["grid-land", &landed])]
