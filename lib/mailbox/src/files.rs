@@ -95,7 +95,12 @@ impl Mailbox {
         let dir = self.dir.join(folder);
         let mut all = Vec::new();
         for name in store::names(&dir)? {
-            if let Some(value) = store::read(&dir.join(name))? {
+            let path = dir.join(name);
+            // What is void once its owner has gone is not synced, so a power cut can leave it empty.
+            if path.metadata().is_ok_and(|file| file.len() == 0) {
+                continue;
+            }
+            if let Some(value) = store::read(&path)? {
                 all.push(value);
             }
         }
@@ -154,5 +159,21 @@ impl Mailbox {
     /// When the journal last grew.
     pub fn last_event_at(&self) -> Option<Timestamp> {
         self.segments().last_written_at()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_a_power_cut_left_empty_hides_nothing() {
+        let session = tempfile::tempdir().unwrap();
+        let mailbox = Mailbox::of(session.path());
+        for folder in [OPERATIONS, APPROVALS] {
+            store::write_private(&mailbox.dir.join(folder).join("torn.json"), b"").unwrap();
+        }
+        assert!(mailbox.all_open().unwrap().is_empty());
+        assert!(mailbox.approvals().unwrap().is_empty());
     }
 }

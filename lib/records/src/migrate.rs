@@ -4,8 +4,8 @@
 //! part of a record. So the migration can be killed anywhere, and run again.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use grid_lifecycle::{
@@ -116,13 +116,13 @@ fn run(station: &Station) -> Result<()> {
         }
     }
     for folder in [&station.records_dir(), &station.active_dir(), &station.home] {
-        sync_folder(folder)?;
+        store::sync(folder)?;
     }
     for folder in OLD_CACHES.into_iter().chain(OLD_FOLDERS) {
         let folder = station.home.join(folder);
         store::found(fs::remove_dir_all(&folder), &folder)?;
         // An old file that came back after a power cut would undo what has happened since.
-        sync_folder(&station.home)?;
+        store::sync(&station.home)?;
     }
     Ok(())
 }
@@ -155,11 +155,6 @@ fn ensure_no_old_dispatcher(station: &Station) -> Result<()> {
                 .hint("end that with Ctrl-C and start it again; its agents go on meanwhile")
         );
     }
-    Ok(())
-}
-
-fn sync_folder(folder: &Path) -> Result<()> {
-    store::found(File::open(folder).and_then(|open| open.sync_all()), folder)?;
     Ok(())
 }
 

@@ -1,6 +1,6 @@
 //! A SQLite file in WAL mode that many short processes share.
 
-use std::fs::{File, Metadata};
+use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
@@ -137,8 +137,9 @@ impl Database {
                 "PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF;
                  BEGIN; {sql} PRAGMA user_version = {version}; COMMIT; PRAGMA journal_mode = WAL;"
             ))?;
-            File::open(&draft)?.sync_data()?;
+            store::sync(&draft)?;
             store::rename(&draft, &self.path)?;
+            store::sync(&self.path.with_file_name(""))?;
         }
         Ok(self.path.metadata()?)
     }

@@ -27,7 +27,9 @@ pub fn write(root: &Path, source: &str) -> Result<()> {
         if let Ok(old) = fs::metadata(&path) {
             fs::set_permissions(&draft, old.permissions())?;
         }
-        fs::rename(&draft, &path)
+        store::sync(&draft)?;
+        fs::rename(&draft, &path)?;
+        store::sync(&path.with_file_name(""))
     };
     replace().with_context(|| format!("cannot write {}", path.display()))
 }

@@ -5,6 +5,7 @@ pub mod custody;
 mod env;
 pub mod guard;
 mod lock;
+mod mount;
 pub mod os;
 pub mod process;
 pub mod program;
@@ -17,5 +18,6 @@ mod url_login;
 
 pub use env::Env;
 pub use lock::Lock;
+pub use mount::MountId;
 pub use random::random_hex;
 pub use run::{Output, Run};

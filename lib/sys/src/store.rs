@@ -1,9 +1,12 @@
 //! Small state files. Each appears whole, by rename, and carries the version of its format.
+//!
+//! Waiting for the disk is done here too, for these files and for any others.
 
-use std::fs::{self, DirBuilder};
+use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::DirBuilderExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::thread;
 
 use anyhow::{Context, Result, bail};
 use grid_model::{Code, Problem, Versioned};
@@ -11,7 +14,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
+use crate::os;
+
 const MAX_TEXT_BYTES: u64 = 1 << 20;
+/// How many files are synced at once. A filesystem serves all that wait with one write of its journal.
+const SYNC_THREADS: usize = 16;
 
 /// A value as it is written: its own fields, after `"v"`.
 #[derive(Serialize)]
@@ -79,7 +86,7 @@ pub fn read<T: DeserializeOwned + Versioned>(path: &Path) -> Result<Option<T>> {
 /// Reads a file that a person wrote, such as the settings or a template.
 pub fn read_text(path: &Path) -> Result<String> {
     let mut text = String::new();
-    fs::File::open(path)
+    File::open(path)
         .and_then(|file| {
             grid_model::text::decoded(file).take(MAX_TEXT_BYTES + 1).read_to_string(&mut text)
         })
@@ -104,15 +111,15 @@ pub fn too_new(path: &Path, version: u64) -> Problem {
         .hint("upgrade grid; nothing was changed")
 }
 
-/// Replaces a state file. After a power cut it holds the old value or the new one.
+/// Replaces a state file. After a power cut it holds the old value or the new one, and the new one
+/// if this has returned.
 pub fn write(path: &Path, value: &(impl Serialize + Versioned)) -> Result<()> {
     write_bytes(path, &encode(value)?)
 }
 
 /// Like [`write`], for a file that brings its own format.
 pub fn write_bytes(path: &Path, bytes: &[u8]) -> Result<()> {
-    write_and_rename(path, bytes, |file| {
-        file.as_file().sync_data()?;
+    write_and_sync(path, bytes, |file| {
         file.persist(path)?;
         Ok(())
     })
@@ -120,13 +127,10 @@ pub fn write_bytes(path: &Path, bytes: &[u8]) -> Result<()> {
 
 /// Writes a state file unless it exists, and says whether it did.
 pub fn create(path: &Path, value: &(impl Serialize + Versioned)) -> Result<bool> {
-    write_and_rename(path, &encode(value)?, |file| {
-        file.as_file().sync_data()?;
-        match file.persist_noclobber(path) {
-            Ok(_) => Ok(true),
-            Err(failed) if failed.error.kind() == ErrorKind::AlreadyExists => Ok(false),
-            Err(failed) => Err(failed.error),
-        }
+    write_and_sync(path, &encode(value)?, |file| match file.persist_noclobber(path) {
+        Ok(_) => Ok(true),
+        Err(failed) if failed.error.kind() == ErrorKind::AlreadyExists => Ok(false),
+        Err(failed) => Err(failed.error),
     })
 }
 
@@ -159,6 +163,69 @@ pub fn rename(from: &Path, to: &Path) -> Result<()> {
     fs::create_dir_all(to.parent().unwrap_or(to))
         .and_then(|()| fs::rename(from, to))
         .with_context(|| format!("cannot move {} to {}", from.display(), to.display()))
+}
+
+/// Waits until a file's content, or a folder's list of names, is on the disk. A path where there is
+/// nothing is no error.
+pub fn sync(path: &Path) -> Result<()> {
+    sync_with(path, File::sync_all)
+}
+
+/// Like [`sync`], for many files and folders at once. Links, pipes and the like hold no content,
+/// and are left out.
+pub fn sync_all(paths: impl IntoIterator<Item = PathBuf>) -> Result<()> {
+    let has_content =
+        |path: &PathBuf| path.symlink_metadata().is_ok_and(|it| it.is_file() || it.is_dir());
+    let paths: Vec<PathBuf> = paths.into_iter().filter(has_content).collect();
+    let Some(last) = paths.last() else { return Ok(()) };
+    let sync_share = |share: &[PathBuf]| {
+        for path in share {
+            sync_with(path, |file| Ok(rustix::fs::fsync(file)?))?;
+        }
+        anyhow::Ok(())
+    };
+    thread::scope(|scope| {
+        let mut shares = paths.chunks(paths.len().div_ceil(SYNC_THREADS));
+        let own_share = shares.next().unwrap_or_default();
+        let mut threads = Vec::new();
+        for share in shares {
+            threads.push(thread::Builder::new().spawn_scoped(scope, move || sync_share(share))?);
+        }
+        sync_share(own_share)?;
+        for thread in threads {
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+        }
+        anyhow::Ok(())
+    })?;
+    if os::FSYNC_LEAVES_DRIVE_CACHE { sync(last) } else { Ok(()) }
+}
+
+fn sync_with(path: &Path, flush: impl FnOnce(&File) -> io::Result<()>) -> Result<()> {
+    let Err(error) = File::open(path).and_then(|file| flush(&file)) else { return Ok(()) };
+    match error.kind() {
+        ErrorKind::NotFound | ErrorKind::NotADirectory => Ok(()),
+        // Some filesystems cannot sync a folder, and what cannot be opened cannot be synced.
+        ErrorKind::InvalidInput | ErrorKind::Unsupported | ErrorKind::PermissionDenied => Ok(()),
+        _ => Err(error).with_context(|| format!("cannot write {} to the disk", path.display())),
+    }
+}
+
+/// Like [`write_and_rename`], and waits until the content and the name are on the disk, with the
+/// name of each folder that had to be made.
+fn write_and_sync<T>(
+    path: &Path,
+    bytes: &[u8],
+    rename: impl FnOnce(NamedTempFile) -> io::Result<T>,
+) -> Result<T> {
+    let missing_folders = path.ancestors().skip(1).take_while(|folder| !folder.exists()).count();
+    let renamed = write_and_rename(path, bytes, |file| {
+        file.as_file().sync_data()?;
+        rename(file)
+    })?;
+    for folder in path.ancestors().skip(1).take(missing_folders + 1) {
+        sync(folder)?;
+    }
+    Ok(renamed)
 }
 
 fn encode<T: Serialize + Versioned>(value: &T) -> Result<Vec<u8>> {

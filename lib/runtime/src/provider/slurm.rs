@@ -97,7 +97,7 @@ fn reserve(attempt: &Attempt, staging: &Path, env: &Env) -> Result<Submission> {
     // The job outlives a power cut on this host, and so must all that says that it may exist.
     held.sync()?;
     for path in [&attempt.dir.join(TOKEN), &attempt.dir, attempt.session_dir()] {
-        fs::File::open(path)?.sync_all()?;
+        store::sync(path)?;
     }
     Ok(submission)
 }

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -14,7 +15,8 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::prctl;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-// nix has no pidfds.
+// nix has no statx and no pidfds.
+use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
 use rustix::process::{PidfdFlags, pidfd_open, pidfd_send_signal};
 
 use super::rows::{Activity, FolderChange, ProcessRow, State};
@@ -51,6 +53,16 @@ pub(crate) fn boot_id() -> io::Result<String> {
     }
     let id = fs::read_to_string("/proc/sys/kernel/random/boot_id")?;
     Ok(BOOT_ID.get_or_init(|| id.trim().into()).clone())
+}
+
+/// The number of the mount that holds `path`. From Linux 6.8 on, no two mounts of one boot share it.
+pub(crate) fn mount_number(path: &Path) -> io::Result<u64> {
+    const STATX_MNT_ID_UNIQUE: StatxFlags = StatxFlags::from_bits_retain(0x4000);
+    match statx(CWD, path, AtFlags::empty(), StatxFlags::MNT_ID | STATX_MNT_ID_UNIQUE) {
+        Ok(status) => Ok(status.stx_mnt_id),
+        // Old kernels lack the call, and some containers forbid it.
+        Err(_) => Ok(fs::metadata(path)?.dev()),
+    }
 }
 
 /// The row of the live process that has this pid.

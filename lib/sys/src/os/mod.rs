@@ -21,12 +21,16 @@ pub(crate) use rows::ProcessRow;
 pub use rows::{Activity, State};
 pub use system::{Watch, activities, files_open_in, working_folders};
 pub(crate) use system::{
-    adopt_orphans, boot_id, descendants, has_variable, on_parent_exit, process_row, process_table,
-    scratch_file, send_signal,
+    adopt_orphans, boot_id, descendants, has_variable, mount_number, on_parent_exit, process_row,
+    process_table, scratch_file, send_signal,
 };
 
 /// The flag with which opening a pipe does not wait for a writer.
 pub const NO_WAIT: i32 = nix::fcntl::OFlag::O_NONBLOCK.bits();
+
+/// Whether `fsync` leaves the data in the drive's own cache. `File::sync_all` never does, but it is
+/// slow there, and one call empties the cache for all files.
+pub(crate) const FSYNC_LEAVES_DRIVE_CACHE: bool = cfg!(target_vendor = "apple");
 
 /// The bytes that this user can still write at a path, which need not exist yet.
 pub fn free_bytes(path: &Path) -> Option<u64> {

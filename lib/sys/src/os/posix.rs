@@ -8,6 +8,7 @@ use std::collections::HashSet;
 use std::fs::File;
 use std::io;
 use std::os::fd::BorrowedFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -57,6 +58,11 @@ pub(crate) fn adopt_orphans() -> io::Result<bool> {
 /// Start times are calendar times here, so they differ between boots without an id.
 pub(crate) fn boot_id() -> io::Result<String> {
     Ok(String::new())
+}
+
+/// Mounts have no numbers here, so the device's stands in.
+pub(crate) fn mount_number(path: &Path) -> io::Result<u64> {
+    Ok(path.metadata()?.dev())
 }
 
 /// The words of each line that `ps` prints, except the line about `ps` itself.
