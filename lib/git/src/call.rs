@@ -4,11 +4,12 @@ use std::ffi::OsStr;
 use std::io::PipeReader;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use grid_model::Code;
 use grid_station::Station;
-use grid_sys::{Output, Run};
+use grid_sys::{Env, Output, Run};
 
 use crate::stale_locks::{GitLocks, lock_named_in};
 
@@ -19,6 +20,26 @@ const CHANGED_FILE_RETRIES: usize = 30;
 /// What git says when that has happened.
 const CHANGED_FILE_MESSAGES: [&str; 3] =
     ["No such file or directory", "short read while indexing", "unstable object source data"];
+
+/// The settings with which git has each object, ref and index on the disk before it names the file.
+/// Without them, a power cut leaves empty files on which every later command fails.
+pub(crate) const SYNC_CONFIG: [&str; 2] = ["core.fsync=added", "core.fsyncMethod=batch"];
+
+/// Gives [`SYNC_CONFIG`] to each git that runs in this environment, as `git -c` does for its children.
+///
+/// `GIT_CONFIG_KEY_0` would not do: an agent may hide it from its commands, as it does with all that
+/// is named like a key, and git fails when only `GIT_CONFIG_COUNT` is left.
+pub fn ask_git_to_sync(env: &mut Env) {
+    const VARIABLE: &str = "GIT_CONFIG_PARAMETERS";
+    let mut settings = env.get(VARIABLE).unwrap_or_default().to_owned();
+    for assignment in SYNC_CONFIG {
+        if !settings.is_empty() {
+            settings.push(" ");
+        }
+        settings.push(format!("'{assignment}'"));
+    }
+    env.set(VARIABLE, settings);
+}
 
 /// A git command that is being put together. Options for git itself come before `subcommand`.
 #[derive(Clone)]
@@ -33,8 +54,14 @@ pub(crate) struct Git {
 impl Git {
     /// A command that runs in `top`, and never finds a repository above that folder.
     pub(crate) fn at(station: &Station, top: &Path, locks: GitLocks) -> Self {
-        let run = station
-            .tool("git", top, station.settings.git.timeout.0)
+        Self::with_env(&station.env, top, station.settings.git.timeout.0, locks)
+    }
+
+    /// Like [`at`](Self::at), for a process that has no station.
+    pub(crate) fn with_env(env: &Env, top: &Path, timeout: Duration, locks: GitLocks) -> Self {
+        let mut env = env.for_tools();
+        ask_git_to_sync(&mut env);
+        let run = Run::new("git", top, env, timeout)
             .env("GIT_CEILING_DIRECTORIES", top.parent().unwrap_or(top))
             // grid matches some of git's messages, so they must not be translated.
             .env("LANGUAGE", "en");

@@ -115,6 +115,7 @@ impl Tree<'_> {
             status = self.status()?;
         }
         let generated: Vec<String> = names_of(&self.classify(&status)?.generated);
+        self.sync_files_of_command()?;
         self.forget_command()?;
         self.mark_as_generated(&status, &generated)
     }

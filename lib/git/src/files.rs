@@ -25,6 +25,14 @@ pub(crate) struct FileTime {
 }
 
 impl FileTime {
+    pub(crate) const EARLIEST: Self = Self { seconds: i64::MIN, nanoseconds: 0 };
+
+    /// A time that is before every change from `time` on. The clock of a filesystem lags behind the
+    /// system's by up to one tick of the kernel.
+    pub(crate) fn just_before(time: Timestamp) -> Self {
+        time.checked_sub(Duration::from_millis(11)).unwrap_or(time).into()
+    }
+
     /// When the file, or anything about it, last changed. No program can set this time back.
     pub(crate) fn changed(metadata: &Metadata) -> Self {
         Self { seconds: metadata.ctime(), nanoseconds: metadata.ctime_nsec() }
@@ -155,10 +163,14 @@ pub(crate) fn size(top: &Path) -> u64 {
     let mut bytes = 0;
     let _ = walk(top, |_, metadata| {
         bytes += metadata.blocks() * 512;
-        let owner_can_list = metadata.mode() & 0o500 == 0o500;
-        Ok(if owner_can_list { Descend::Enter } else { Descend::Skip })
+        Ok(if can_list(metadata) { Descend::Enter } else { Descend::Skip })
     });
     bytes
+}
+
+/// Whether a folder's owner may list it.
+pub(crate) fn can_list(metadata: &Metadata) -> bool {
+    metadata.mode() & 0o500 == 0o500
 }
 
 /// Deletes a tree, read-only folders included. Whatever is mounted in the tree is left alone.

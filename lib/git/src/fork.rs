@@ -22,6 +22,10 @@ impl Repo<'_> {
     /// checkout's index, files and branch are not touched.
     pub fn fork(&self, dir: &Path, child: &Place) -> Result<ForkPoint> {
         self.prepare_root()?;
+        self.durably(|| self.make_branch_from(dir, child))
+    }
+
+    fn make_branch_from(&self, dir: &Path, child: &Place) -> Result<ForkPoint> {
         let top = dir
             .ancestors()
             .find(|folder| folder.join(".git").exists())

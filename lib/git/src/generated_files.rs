@@ -14,6 +14,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use grid_sys::store;
 
+use crate::commands::Commits;
 use crate::files::{self, FileTime};
 use crate::local_files::is_env_file;
 use crate::status::{Entry, EntryKind, Status};
@@ -151,20 +152,33 @@ impl Tree<'_> {
         let generated = self.classify(&status)?.generated;
         if !generated.is_empty() {
             self.save_generated_files(&status, &generated)?;
-            let mut tracked = Vec::new();
-            for entry in generated {
-                if entry.kind == EntryKind::Untracked {
-                    store::remove(&self.path_of(entry))?;
-                } else {
-                    tracked.push(&entry.path);
-                }
-            }
-            self.strict_git()
-                .subcommand("checkout-index -f -u -z --stdin")
-                .stdin_paths(tracked)
-                .run()?;
+            self.put_back(&generated)?;
         }
         self.marker.generated_files.clear();
         self.save_marker()
+    }
+
+    /// Makes the entries' files what the index has for them, or deletes them if it has nothing.
+    pub(crate) fn put_back(&mut self, entries: &[&Entry]) -> Result<()> {
+        let mut tracked = Vec::new();
+        for entry in entries {
+            if entry.kind == EntryKind::Untracked {
+                store::remove(&self.path_of(entry))?;
+            } else {
+                tracked.push(&entry.path);
+            }
+        }
+        if tracked.is_empty() {
+            return Ok(());
+        }
+        let checkout = self.strict_git().subcommand("checkout-index -f -u -z --stdin");
+        self.rewrite_files(|| checkout.stdin_paths(tracked).run())
+    }
+
+    /// Does `write`, which has git write files here. A file that a kill or a power cut leaves half
+    /// written counts as generated, and so does not pass for work.
+    pub(crate) fn rewrite_files<T>(&mut self, write: impl FnOnce() -> Result<T>) -> Result<T> {
+        let log = self.repo.station.log_path(&self.place.bead, "hooks");
+        self.run_command(&log, Commits::Stay, |tree, _| tree.repo.durably(write))
     }
 }

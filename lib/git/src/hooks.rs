@@ -123,7 +123,8 @@ impl Tree<'_> {
         for file in files.iter().filter(|file| files::has_plain_parents(&self.place.path, file)) {
             files::copy(&self.repo.root().join(file), &self.place.path.join(file))?;
         }
-        Ok(())
+        // A hook that came back empty after a power cut would let everything pass.
+        self.sync_paths(files)
     }
 
     /// Brings back the hooks that set-up would have copied, as after an agent's `git clean`.

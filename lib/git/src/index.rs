@@ -122,7 +122,9 @@ impl ScratchIndex {
         let index = git_dir.join("index");
         let copy = folder.path().join("index");
         copy_index(&index, &copy)?;
-        Ok(Self { git: git.env("GIT_INDEX_FILE", copy), _folder: folder })
+        // Objects are still synced, but this index need not outlive a power cut.
+        let git = git.with_config("core.fsync=committed").env("GIT_INDEX_FILE", copy);
+        Ok(Self { git, _folder: folder })
     }
 
     /// A git command that uses the copy. It must be run before this value is dropped.
@@ -134,7 +136,11 @@ impl ScratchIndex {
 /// Moves an index, if there is one. The worktrees folder and git's own folder may be on two
 /// filesystems.
 pub(crate) fn move_index(from: &Path, to: &Path) -> Result<()> {
-    fs::rename(from, to).or_else(|_| copy_index(from, to))
+    if fs::rename(from, to).is_ok() {
+        return Ok(());
+    }
+    copy_index(from, to)?;
+    store::sync(to)
 }
 
 fn copy_index(from: &Path, to: &Path) -> Result<()> {

@@ -50,6 +50,7 @@ impl Repo<'_> {
         if commands.is_empty() {
             return Ok(());
         }
-        self.durable_git().subcommand("update-ref --stdin").stdin(commands).run()
+        let update = self.git().without_hooks().subcommand("update-ref --stdin").stdin(commands);
+        self.durably(|| update.run())
     }
 }

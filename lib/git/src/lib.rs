@@ -25,6 +25,7 @@ mod merged;
 mod objects;
 mod outside_changes;
 mod parallel;
+mod power;
 mod provision;
 mod reap;
 mod reflog;
@@ -39,11 +40,13 @@ mod status;
 mod tree;
 mod upstream;
 
+pub use call::ask_git_to_sync;
 pub use fork::ForkPoint;
 pub use land::{Cleared, Committed, Judgement, Landing, RemoteBranch, Rules, Verification};
 pub use marker::noted_worktree;
 pub use merged::MergedHeads;
 pub use outside_changes::changed_outside;
+pub use power::sync_worktree;
 pub use provision::{Freshness, RegisteredRoot, RootReport, add};
 pub use reap::{
     GateName, Overview, Reaped, Reaping, SWEEP_ROLE, SalvageEntry, WorktreeContents, batch_size,

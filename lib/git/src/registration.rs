@@ -68,7 +68,9 @@ pub(crate) fn lock_reason(git_dir: &Path) -> Result<Option<String>> {
 }
 
 pub(crate) fn unlock(git_dir: &Path) -> Result<()> {
-    store::remove(&git_dir.join("locked"))
+    store::remove(&git_dir.join("locked"))?;
+    // A lock that came back after a power cut would make the worktree look half made.
+    store::sync(git_dir)
 }
 
 /// Whether grid began the worktree's first checkout, and has not finished it.
@@ -111,5 +113,5 @@ pub(crate) fn delete_incomplete(repository: &Repository) -> Result<usize> {
 
 /// Whether a file is missing, is empty, or holds the id of zeros that git writes as a placeholder.
 fn is_unwritten(file: &Path) -> bool {
-    fs::read_to_string(file).unwrap_or_default().trim().bytes().all(|byte| byte == b'0')
+    fs::read_to_string(file).unwrap_or_default().trim().bytes().all(|byte| matches!(byte, b'0' | 0))
 }

@@ -8,9 +8,12 @@ use anyhow::{Result, bail};
 use grid_model::Code;
 use grid_station::{Repository, Station, Substation};
 use grid_sys::{Lock, Output};
+use jiff::Timestamp;
 
 use crate::call::Git;
 use crate::config::Config;
+use crate::files::FileTime;
+use crate::power::sync_folders_of;
 use crate::registration;
 use crate::stale_locks::GitLocks;
 
@@ -91,9 +94,12 @@ impl<'a> Repo<'a> {
         if top != self.root() && hooks_may_be_the_agents { git.without_hooks() } else { git }
     }
 
-    /// A git command that runs no hook, and has its objects and refs on the disk when it ends.
-    pub(crate) fn durable_git(&self) -> Git {
-        self.git().without_hooks().with_config("core.fsync=committed")
+    /// Does `write`, and has the names of the objects and refs that it made on the disk.
+    pub(crate) fn durably<T>(&self, write: impl FnOnce() -> Result<T>) -> Result<T> {
+        let began = FileTime::just_before(Timestamp::now());
+        let written = write()?;
+        sync_folders_of(self.common_dir(), began)?;
+        Ok(written)
     }
 
     /// Takes the repository's lock. Fetches, and changes to the list of worktrees, need it because
@@ -157,12 +163,12 @@ impl<'a> Repo<'a> {
         &self,
         refs: impl IntoIterator<Item = String>,
     ) -> Result<HashMap<String, Tip>> {
-        let output = self
+        let list = self
             .git()
             .subcommand("for-each-ref")
             .arg("--format=%(refname) %(objectname) %(worktreepath)%00")
-            .args(refs)
-            .or_fail(Code::GitFailed)?;
+            .args(refs);
+        let output = list.or_fail(Code::GitFailed)?;
         // git skips a broken ref with a warning, which would make the ref look absent.
         if output.stderr.contains("broken ref") {
             bail!(output.failure(Code::GitFailed));
@@ -217,7 +223,8 @@ impl<'a> Repo<'a> {
         message: &str,
     ) -> Result<String> {
         let mut git = self
-            .durable_git()
+            .git()
+            .without_hooks()
             .env("GIT_AUTHOR_NAME", "grid")
             .env("GIT_AUTHOR_EMAIL", "grid")
             .env("GIT_COMMITTER_NAME", "grid")

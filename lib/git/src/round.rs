@@ -133,8 +133,9 @@ impl Tree<'_> {
     }
 
     /// Moves the branch to `commit`, and says whether git agreed to.
-    fn try_reset(&self, commit: &str) -> Result<bool> {
-        self.reset_command(commit).succeeds()
+    fn try_reset(&mut self, commit: &str) -> Result<bool> {
+        let reset = self.reset_command(commit);
+        self.rewrite_files(|| reset.succeeds())
     }
 
     /// The command that moves the branch to `commit`, and keeps the changes that are not committed.
@@ -148,10 +149,15 @@ impl Tree<'_> {
 
     /// Merges a ref into the branch, and says whether git agreed to.
     fn try_merge(&mut self, name: &str) -> Result<bool> {
-        self.with_hooks(Commits::Stay, |git| {
-            let merge =
-                git.subcommand("merge -q --ff --no-edit --no-autostash --no-squash --commit");
-            merge.arg(name).succeeds()
-        })
+        let merge = |git: Git| {
+            let options = "merge -q --ff --no-edit --no-autostash --no-squash --commit";
+            git.subcommand(options).arg(name).succeeds()
+        };
+        if self.has_hooks()? {
+            let repo = self.repo;
+            return repo.durably(|| self.with_hooks(Commits::Stay, merge));
+        }
+        let git = self.git();
+        self.rewrite_files(|| merge(git))
     }
 }

@@ -12,7 +12,7 @@ use grid_sys::store;
 use crate::call::Git;
 use crate::marker::{MARKER_FILE, Marker};
 use crate::registration::{self, is_being_made};
-use crate::repo::{Repo, current_branch};
+use crate::repo::{Repo, branch_ref, current_branch};
 use crate::stale_locks::GitLocks;
 use crate::status::{Entry, EntryKind, Status};
 
@@ -170,6 +170,13 @@ impl Tree<'_> {
     /// The commit that is checked out.
     pub(crate) fn head(&self) -> Result<String> {
         self.git().subcommand("rev-parse HEAD").text()
+    }
+
+    /// Makes `HEAD` name a branch, and changes no file.
+    pub(crate) fn attach_head(&self, branch: &str) -> Result<()> {
+        self.git().subcommand("symbolic-ref HEAD").arg(branch_ref(branch)).run()?;
+        // git syncs no symbolic ref, whatever `core.fsync` says.
+        store::sync_all([self.git_dir.join("HEAD"), self.git_dir.clone()])
     }
 
     /// Where an entry of the worktree's status is on the disk.

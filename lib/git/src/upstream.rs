@@ -258,13 +258,27 @@ impl Repo<'_> {
             .fetch_command()
             .args(["--prune", &base.remote])
             .args([refspec(&base.branch), refspec(&format!("{BRANCH_PREFIX}*"))]);
-        match self.run_locked(fetch, &lock).and_then(ensure_remote_answered) {
+        match self.durably(|| self.run_locked(fetch, &lock)).and_then(ensure_remote_answered) {
             Ok(_) => self.cache_request(Request::Fetch, &base.branch, began_at),
             Err(error) if error.to_string().contains("couldn't find remote ref") => {
                 bail!(self.missing_base(base)?)
             }
             Err(error) => Err(error),
         }
+    }
+
+    /// The git directory that a push goes to, if that is plainly a folder on this machine.
+    pub(crate) fn local_push_target(&self) -> Result<Option<PathBuf>> {
+        let prefix = format!("remote.{}.", self.remote()?);
+        let is_redirecting =
+            |(key, _): &(&str, &str)| matches!(*key, "url" | "pushurl" | "receivepack");
+        let has_only_one_url = self.config.under(&prefix).filter(is_redirecting).count() == 1;
+        if !has_only_one_url || self.config.has_any_under("url.") {
+            return Ok(None);
+        }
+        let url = self.url()?;
+        let folder = self.root().join(url.strip_prefix("file://").unwrap_or(url));
+        Ok([folder.join(".git"), folder].into_iter().find(|it| it.join("objects").is_dir()))
     }
 
     fn was_fetched_since(&self, base: &Base, since: SystemTime) -> Result<bool> {

@@ -27,7 +27,8 @@ impl Landing<'_> {
     /// Commits all work on the bead's branch.
     pub fn commit(&mut self, message: &str) -> Result<Committed> {
         let status = std::mem::take(&mut self.status);
-        let committed = self.commit_work(&status, message);
+        let repo = self.tree.repo;
+        let committed = repo.durably(|| self.commit_work(&status, message));
         self.status = status;
         committed
     }
@@ -207,7 +208,7 @@ impl Landing<'_> {
         }
         let branch = branch_ref(&tree.place.branch);
         tree.git().subcommand("update-ref").args([&branch, &head, &old_value]).run()?;
-        tree.git().subcommand("symbolic-ref HEAD").arg(branch).run()?;
+        tree.attach_head(&tree.place.branch)?;
         Ok(head)
     }
 

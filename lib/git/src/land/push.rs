@@ -2,11 +2,15 @@
 
 use anyhow::{Result, bail};
 use grid_model::{Code, text};
+use jiff::Timestamp;
 
 use super::guard::Cleared;
 use super::landing::Landing;
 use super::remote_branch::RemoteBranch;
+use crate::call::{Git, SYNC_CONFIG};
 use crate::commands::Commits;
+use crate::files::FileTime;
+use crate::power::sync_folders_of;
 use crate::repo::{branch_ref, tree_revision};
 use crate::shared_history::branch_rewritten;
 
@@ -60,7 +64,12 @@ impl Landing<'_> {
         let place = self.tree.place.clone();
         let name = &remote.base.remote;
         self.upload_large_files(remote)?;
-        let pushed = self.tree.with_hooks(Commits::AreUndone, |git| {
+        let local_target = repo.local_push_target()?;
+        let began = FileTime::just_before(Timestamp::now());
+        let pushed = self.tree.with_hooks(Commits::AreUndone, |mut git| {
+            if local_target.is_some() {
+                git = with_syncing_receiver(git, name);
+            }
             let mut git = repo
                 .with_absolute_remote(git)?
                 .with_config(&format!("remote.{name}.mirror=false"))
@@ -76,6 +85,9 @@ impl Landing<'_> {
         });
         repo.ensure_still_not_bare("the pre-push hook")?;
         pushed?;
+        if let Some(git_dir) = local_target {
+            sync_folders_of(&git_dir, began)?;
+        }
         repo.record_push(&place, remote.tip.as_deref(), &remote.head)
     }
 
@@ -95,4 +107,12 @@ impl Landing<'_> {
             .or_fail(Code::PushFailed)?;
         Ok(())
     }
+}
+
+/// A remote on this machine loses power with it, and the worktree is reaped because that remote has
+/// the work. git passes none of its own settings on to the receiving side.
+fn with_syncing_receiver(git: Git, remote: &str) -> Git {
+    let receiver = format!("git -c {} receive-pack", SYNC_CONFIG.join(" -c "));
+    git.env("GRID_RECEIVER", receiver)
+        .arg(format!("--config-env=remote.{remote}.receivepack=GRID_RECEIVER"))
 }

@@ -6,7 +6,6 @@ use anyhow::{Result, bail};
 use grid_model::Code;
 
 use super::landing::Landing;
-use crate::commands::Commits;
 use crate::objects::Commit;
 use crate::repo::tree_revision;
 
@@ -21,7 +20,7 @@ impl Landing<'_> {
         original: Option<&str>,
     ) -> Result<String> {
         let repo = self.tree.repo;
-        let mut git = repo.durable_git();
+        let mut git = repo.git().without_hooks();
         if let Some(original) = original {
             let format = "--format=%an%n%ae%n%ad";
             let show = repo.plain_git().subcommand("rev-list -1 --no-commit-header --date=raw");
@@ -37,7 +36,7 @@ impl Landing<'_> {
         for parent in parents {
             git = git.args(["-p", parent]);
         }
-        match git.or_fail(Code::CommitFailed) {
+        match repo.durably(|| git.or_fail(Code::CommitFailed)) {
             Ok(output) => Ok(output.text()),
             Err(error) => bail!(self.commit_failure(&error)),
         }
@@ -49,9 +48,8 @@ impl Landing<'_> {
             return Ok(());
         }
         self.tree.clear_generated_files()?;
-        // A file that a kill leaves half written must not pass for work.
-        let log = self.tree.repo.station.log_path(&self.tree.place.bead, "hooks");
-        self.tree.run_command(&log, Commits::Stay, |tree, _| tree.reset_command(commit).run())
+        let reset = self.tree.reset_command(commit);
+        self.tree.rewrite_files(|| reset.run())
     }
 
     /// One commit with this tree, on the public commits that `commits` were built on and on `also_on`.

@@ -2,17 +2,20 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use grid_model::Code;
 use grid_station::{Place, Repository};
+use grid_sys::store;
+use jiff::Timestamp;
 
 use super::spare::TakenSpare;
 use crate::call::Git;
 use crate::files::{self, FileTime};
 use crate::marker::{CheckoutRecord, Marker};
+use crate::power::sync_registration;
 use crate::repo::{Repo, Tip, branch_ref};
 use crate::tree::Tree;
 use crate::upstream::Base;
@@ -105,20 +108,20 @@ impl<'a> Repo<'a> {
         start: &Start,
         options: ProvisionOptions,
     ) -> Result<Tree<'a>> {
-        let (spare, registered) = parallel::both(
+        let began = FileTime::just_before(Timestamp::now());
+        let (spare, git_dir) = parallel::both(
             || self.take_spare(place, &start.commit),
             || self.register_worktree(place, start),
         );
-        registered?;
-        let spare = spare?;
-        let git_dir =
-            Repository::git_dir_of(&place.path)?.context("git made no worktree")?.canonicalize()?;
-        self.fill_worktree(place, &git_dir, &start.commit, spare)?;
+        let git_dir = git_dir?;
+        self.fill_worktree(place, &git_dir, &start.commit, spare?)?;
+        self.sync_names_of_worktree(place, began)?;
 
+        let index = git_dir.join("index");
         let marker = Marker {
             base: start.base.branch.clone(),
             base_sha: start.base_sha.clone(),
-            checkout: Some(self.checkout_record(&start.commit, &git_dir.join("index"))?),
+            checkout: Some(self.checkout_record(&start.commit, &index)?),
             ..Marker::new(place)?
         };
         let mut tree = Tree { repo: self, place: place.clone(), git_dir, marker };
@@ -134,8 +137,9 @@ impl<'a> Repo<'a> {
         Ok(tree)
     }
 
-    /// Makes a worktree with no files. Only this much needs the repository's lock.
-    fn register_worktree(&self, place: &Place, start: &Start) -> Result<()> {
+    /// Makes a worktree with no files, and returns its git directory. Only this much needs the
+    /// repository's lock.
+    fn register_worktree(&self, place: &Place, start: &Start) -> Result<PathBuf> {
         let git = self
             .git()
             .without_hooks()
@@ -151,7 +155,24 @@ impl<'a> Repo<'a> {
         if !output.status.success() {
             bail!(output.failure(Code::CheckoutFailed));
         }
-        Ok(())
+        let git_dir =
+            Repository::git_dir_of(&place.path)?.context("git made no worktree")?.canonicalize()?;
+        sync_registration(&place.path, &git_dir)?;
+        Ok(git_dir)
+    }
+
+    /// Syncs the folders that lead to a new worktree's `.git` file, registration and branch. Its
+    /// other files are too many to sync, and are checked after a power cut instead.
+    fn sync_names_of_worktree(&self, place: &Place, since: FileTime) -> Result<()> {
+        let registrations = registration::folder(self.repository());
+        let branch = self.common_dir().join(branch_ref(&place.branch));
+        let mut folders = BTreeSet::new();
+        // The path is `WORKTREES/SUBSTATION/BEAD`, and each of those may be new.
+        folders.extend(place.path.ancestors().take(4));
+        folders.extend(registrations.ancestors().take(2));
+        folders.extend(branch.ancestors().skip(1).take(2));
+        folders.retain(|folder| FileTime::of(folder) >= Some(since));
+        store::sync_all(folders.into_iter().map(PathBuf::from))
     }
 
     /// Gives an empty worktree the files and the index of `commit`.

@@ -45,6 +45,7 @@ impl Tree<'_> {
         for path in missing {
             store::remove(&partial)?;
             self.copy_from_root(&path, &partial)?;
+            store::sync_all([partial.clone()])?;
             store::rename(&partial, &top.join(path))?;
         }
         Ok(())

@@ -46,7 +46,8 @@ impl Repo<'_> {
         let Some(text) = text_to_append(&exclude, &pattern)? else { return Ok(()) };
         fs::create_dir_all(self.common_dir().join("info"))
             .and_then(|()| append(&exclude, &text))
-            .with_context(|| format!("cannot write {}", exclude.display()))
+            .with_context(|| format!("cannot write {}", exclude.display()))?;
+        store::sync(&exclude)
     }
 }
 

@@ -47,6 +47,9 @@ impl Tree<'_> {
                 .map_err(|error| self.without_secrets(&error))?;
         }
         self.record_setup_files(&before)?;
+        // A set-up file that came back torn would pass for work.
+        self.sync_files_of_command()?;
+        self.sync_paths(self.marker.setup_files.keys())?;
         self.marker.ready = true;
         self.forget_command()?;
         self.save_marker()

@@ -106,6 +106,9 @@ impl Repo<'_> {
         if removals.is_empty() {
             return Ok(());
         }
+        // A folder that came back after a power cut, without its registration, would be nobody's.
+        let parents: HashSet<&Path> = removals.iter().map(|it| it.place.parent()).collect();
+        store::sync_all(parents.into_iter().map(PathBuf::from))?;
         let _lock = self.lock()?;
         // One branch that has moved fails the whole transaction, so then each is tried alone. The
         // branch that has moved holds new work, and stays.
@@ -136,6 +139,7 @@ impl Repo<'_> {
         for section in sections {
             // A section that stays does no harm, so the exit status is ignored.
             self.git().subcommand("config --remove-section").arg(section).output()?;
+            store::sync(&self.common_dir().join("config"))?;
         }
         Ok(())
     }

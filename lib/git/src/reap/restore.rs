@@ -7,9 +7,10 @@ use anyhow::{Result, bail};
 use grid_model::Code;
 use grid_model::report::Worktree;
 use grid_sys::store;
+use jiff::Timestamp;
 
 use super::salvage::SalvageEntry;
-use crate::files::{self, Descend};
+use crate::files::{self, Descend, FileTime};
 use crate::provision::ProvisionOptions;
 use crate::repo::{Repo, branch_ref, current_branch};
 use crate::tree::{AtPath, Tree};
@@ -42,6 +43,7 @@ impl<'a> Repo<'a> {
             submodule_repositories: submodules.as_deref(),
         };
         let mut tree = self.provision(&place, options)?;
+        let began = FileTime::just_before(Timestamp::now());
         tree.add_to_reflog(&salvage.other_commits)?;
         tree.check_out_salvage(salvage, &files_commit)?;
         if let Some(submodules) = submodules {
@@ -49,6 +51,7 @@ impl<'a> Repo<'a> {
             replace(&submodules, &tree.git_dir.join("modules"))?;
         }
         tree.copy_back(&folder.join("files"))?;
+        tree.sync_files(began)?;
         tree.mark_as_generated(&tree.status()?, &salvage.generated_files)?;
         Ok(tree.record())
     }
@@ -83,18 +86,16 @@ impl Tree<'_> {
     /// Puts commits into the reflog of `HEAD`, which is where they were found, by moving `HEAD` to
     /// each of them and back.
     fn add_to_reflog(&self, commits: &[String]) -> Result<()> {
+        if commits.is_empty() {
+            return Ok(());
+        }
         let branch = current_branch(self.git())?;
         let head = self.head()?;
-        if !commits.is_empty() {
-            for commit in commits.iter().chain([&head]) {
-                self.git()
-                    .subcommand("update-ref --no-deref -m restored HEAD")
-                    .arg(commit)
-                    .run()?;
-            }
+        for commit in commits.iter().chain([&head]) {
+            self.git().subcommand("update-ref --no-deref -m restored HEAD").arg(commit).run()?;
         }
         if let Some(branch) = branch {
-            self.git().subcommand("symbolic-ref HEAD").arg(branch_ref(&branch)).run()?;
+            self.attach_head(&branch)?;
         }
         Ok(())
     }
@@ -119,6 +120,7 @@ impl Tree<'_> {
     /// Copies back the files that were saved outside git. A plain folder is merged with the one in
     /// the worktree, and anything else replaces what is there.
     fn copy_back(&self, saved_files: &Path) -> Result<()> {
+        let mut copied = Vec::new();
         files::walk(saved_files, |saved, metadata| {
             let relative = saved.strip_prefix(saved_files)?;
             let target = self.place.path.join(relative);
@@ -129,8 +131,10 @@ impl Tree<'_> {
                 bail!("a link or a file is in the way of {}", relative.display());
             }
             replace(saved, &target)?;
+            copied.push(relative.to_owned());
             Ok(Descend::Skip)
-        })
+        })?;
+        self.sync_paths(copied)
     }
 }
 

@@ -16,7 +16,8 @@ use grid_sys::{random_hex, store};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::files;
+use crate::files::{self, FileTime};
+use crate::power::{sync_folders_of, sync_tree};
 use crate::repo::{Repo, tree_revision};
 
 const DESCRIPTION_FILE: &str = "salvage.json";
@@ -125,6 +126,7 @@ impl Repo<'_> {
         self.state_dir().join("salvage").join(id)
     }
 
+    /// Saves the contents, and returns once they are on the disk.
     pub(super) fn save_salvage(&self, place: &Place, contents: SalvageContents) -> Result<Salvage> {
         let saved_at = Timestamp::now();
         let time = saved_at.strftime("%Y%m%dT%H%M%S");
@@ -163,10 +165,12 @@ impl Repo<'_> {
         for (from, to) in &copies {
             files::link_or_copy(from, to)?;
         }
-        self.durable_git()
-            .subcommand("update-ref")
-            .args([entry.reference(), commits.files])
-            .run()?;
+        if !copies.is_empty() {
+            sync_tree(&folder)?;
+        }
+        let update = self.git().without_hooks().subcommand("update-ref");
+        update.args([entry.reference(), commits.files]).run()?;
+        sync_folders_of(self.common_dir(), FileTime::just_before(saved_at))?;
         Ok(Salvage {
             reference: entry.reference(),
             files: if contents.files.is_empty() { None } else { Some(saved_files) },

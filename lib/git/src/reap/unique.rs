@@ -93,6 +93,8 @@ impl Tree<'_> {
         mut contents: SalvageContents,
     ) -> Result<Salvage> {
         contents.head = status.head.clone();
+        // A person's own git syncs no object, and git does not write one that exists.
+        self.sync_objects_of_others()?;
         let mut for_git = Vec::new();
         for &entry in entries {
             if matches!(entry.kind, EntryKind::Ignored | EntryKind::Nested) {
@@ -106,7 +108,7 @@ impl Tree<'_> {
             let filtered = self.filters_of(for_git.iter().map(|entry| &entry.path))?;
             for_git.retain(|entry| !filtered.contains_key(&entry.path));
             contents.files.extend(filtered.into_keys());
-            contents.changes = Some(self.write_trees(status, &for_git)?);
+            contents.changes = Some(self.repo.durably(|| self.write_trees(status, &for_git))?);
         }
         // A path below another one is copied with that one.
         contents.files.sort();

@@ -12,6 +12,7 @@ pub fn agent_env(station: &Station, place: &Place, choice: &Choice) -> Env {
     let agent = grid_agents::agent(choice.kind);
     let mut env = station.worktree_env(place);
     env.pass(&station.env, agent.variables().iter().copied());
+    grid_git::ask_git_to_sync(&mut env);
     let mut configured = env.clone();
     station.apply_env_settings(&mut configured);
     let setup = ProviderSetup { choice, env: &configured, root: &place.substation.repository.root };

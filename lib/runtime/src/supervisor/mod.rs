@@ -47,6 +47,8 @@ pub fn supervise(staging: &Path, env: &Env) -> Result<()> {
     }
     // The folders that other starts left can no longer get their number.
     let _ = roster::remove_unnumbered(supervisor.attempt.session_dir());
+    // After a power cut, the attempt must be found under its number.
+    let _ = store::sync(supervisor.attempt.session_dir());
     let is_resumed = run.is_resumed;
     let RunEnd { mut exit, has_begun } = supervisor.watch(run);
     let could_not_resume = is_resumed && !has_begun && exit.class == Some(FailureClass::Crash);
@@ -62,6 +64,14 @@ pub fn supervise(staging: &Path, env: &Env) -> Result<()> {
         exit.outcome = ExitOutcome::Failed;
         exit.class = Some(FailureClass::Crash);
         exit.reason = Some("its worktree was deleted while it ran".into());
+    }
+    // An exit vouches for the agent's files, so they are on the disk first.
+    if let Err(error) = grid_git::sync_worktree(&supervisor.attempt.plan.worktree, &supervisor.env)
+        && exit.outcome == ExitOutcome::Succeeded
+    {
+        exit.outcome = ExitOutcome::Failed;
+        exit.class = Some(FailureClass::Crash);
+        exit.reason = Some(format!("its work could not be saved: {error:#}"));
     }
     supervisor.finish(exit)
 }
