@@ -15,6 +15,7 @@ mod salvage;
 mod scope;
 mod spares;
 mod submodules;
+mod torn;
 
 use serde_json::Value;
 

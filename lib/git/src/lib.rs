@@ -46,7 +46,7 @@ pub use land::{Cleared, Committed, Judgement, Landing, RemoteBranch, Rules, Veri
 pub use marker::noted_worktree;
 pub use merged::MergedHeads;
 pub use outside_changes::changed_outside;
-pub use power::sync_worktree;
+pub use power::{discard_torn_files, sync_worktree};
 pub use provision::{Freshness, RegisteredRoot, RootReport, add};
 pub use reap::{
     GateName, Overview, Reaped, Reaping, SWEEP_ROLE, SalvageEntry, WorktreeContents, batch_size,

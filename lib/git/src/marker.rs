@@ -1,14 +1,14 @@
 //! What grid knows of a worktree. It is kept in the worktree's git directory, and goes with that.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use grid_model::Versioned;
 use grid_model::report::{WithheldKind, Worktree};
 use grid_station::{Place, Repository};
 use grid_sys::secrets::Fingerprint;
-use grid_sys::store;
+use grid_sys::{MountId, store};
 use serde::{Deserialize, Serialize};
 
 use crate::files::FileTime;
@@ -23,6 +23,9 @@ pub(crate) struct Marker {
     pub(crate) id: String,
     /// Whether provisioning has finished.
     pub(crate) ready: bool,
+    /// Whether a power cut may have torn what set-up installed, and no `add` has seen to that.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) repeats_setup: bool,
     /// The branch that the worktree forked from.
     pub(crate) base: String,
     /// The commit at which it forked.
@@ -74,6 +77,17 @@ pub(crate) struct CheckoutRecord {
     pub(crate) settings_digest: String,
     /// A file that has changed since this moment is no longer as git wrote it.
     pub(crate) written_at: FileTime,
+    /// The mount in which the files were written or last checked. They are not synced, so in any
+    /// other mount they may be torn.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) mount: Option<MountId>,
+}
+
+impl CheckoutRecord {
+    /// Whether the files, which lie in `folder`, are known to have met no power cut.
+    pub(crate) fn is_of_mount_at(&self, folder: &Path) -> Result<bool> {
+        Ok(self.mount == Some(MountId::of(folder)?))
+    }
 }
 
 impl Versioned for CheckoutRecord {

@@ -16,7 +16,8 @@ pub(crate) struct ReflogEntry {
 }
 
 impl Repo<'_> {
-    /// The reflog of a ref in `git_dir`, in no particular order. It is empty if there is none.
+    /// The reflog of a ref in `git_dir`, oldest first unless it is in a reftable. It is empty if
+    /// there is none.
     pub(crate) fn reflog(&self, git_dir: &Path, name: &str) -> Result<Vec<ReflogEntry>> {
         let entry =
             |commit: &str, cause: &str| ReflogEntry { commit: commit.into(), cause: cause.into() };

@@ -14,7 +14,6 @@ use crate::call::Git;
 use crate::config::Config;
 use crate::files::FileTime;
 use crate::power::sync_folders_of;
-use crate::registration;
 use crate::stale_locks::GitLocks;
 
 /// A substation's repository, with git's configuration as it was when the repository was opened.
@@ -38,6 +37,8 @@ impl<'a> Repo<'a> {
         let config = Config::read(Git::at(station, &repository.root, GitLocks::of(repository)))?;
         let repo = Self { station, substation: substation.clone(), config };
         repo.ensure_not_bare(&repo.config, "")?;
+        // A tool that may only read must still work. A step that meets the damage tries again.
+        let _ = repo.mend_once();
         Ok(repo)
     }
 
@@ -113,11 +114,11 @@ impl<'a> Repo<'a> {
         Ok(lock)
     }
 
-    /// Runs a command under the repository's lock. If the command fails and a killed `add` has left
-    /// incomplete registrations, those are deleted and the command is run again.
-    pub(crate) fn run_locked(&self, git: Git, _lock: &Lock) -> Result<Output> {
+    /// Runs a command under the repository's lock. If the command fails and a kill or a power cut
+    /// has left something torn, that is mended and the command is run again.
+    pub(crate) fn run_locked(&self, git: Git, lock: &Lock) -> Result<Output> {
         let output = git.clone().output()?;
-        if !output.status.success() && registration::delete_incomplete(self.repository())? > 0 {
+        if !output.status.success() && self.mend(lock)? {
             return git.output();
         }
         Ok(output)
@@ -168,7 +169,10 @@ impl<'a> Repo<'a> {
             .subcommand("for-each-ref")
             .arg("--format=%(refname) %(objectname) %(worktreepath)%00")
             .args(refs);
-        let output = list.or_fail(Code::GitFailed)?;
+        let mut output = list.clone().or_fail(Code::GitFailed)?;
+        if output.stderr.contains("broken ref") && self.mend(&self.lock()?)? {
+            output = list.or_fail(Code::GitFailed)?;
+        }
         // git skips a broken ref with a warning, which would make the ref look absent.
         if output.stderr.contains("broken ref") {
             bail!(output.failure(Code::GitFailed));

@@ -75,7 +75,7 @@ impl GitLocks {
         Ok(self.wait_until_stale(lock)?.is_none() && store::exists(lock)?)
     }
 
-    fn remove_if_stale(&self, lock: &Path) -> Result<()> {
+    pub(crate) fn remove_if_stale(&self, lock: &Path) -> Result<()> {
         if let Some(stale) = self.wait_until_stale(lock)?
             && FileVersion::of(lock) == Some(stale)
         {

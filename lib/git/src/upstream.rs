@@ -267,6 +267,11 @@ impl Repo<'_> {
         }
     }
 
+    /// Makes the next fetch a real one.
+    pub(crate) fn forget_fetch(&self) -> Result<()> {
+        store::remove(&self.cache_path(Request::Fetch))
+    }
+
     /// The git directory that a push goes to, if that is plainly a folder on this machine.
     pub(crate) fn local_push_target(&self) -> Result<Option<PathBuf>> {
         let prefix = format!("remote.{}.", self.remote()?);

@@ -32,6 +32,7 @@ impl<'a> Repo<'a> {
         let mut tree = self.ready_tree(place)?;
         place.ensure_vacant()?;
         if !is_dry_run {
+            tree.mend()?;
             tree.settle_command()?;
             tree.restore_hooks()?;
         }

@@ -23,6 +23,8 @@ pub fn add(station: &Station, place: &Place, _step: &Lock) -> Result<Worktree> {
         && ensure_no_stale_ancestor(place.parent()).is_ok()
         && let Ok(mut tree) = repo.ready_tree(place)
         && tree.marker.pending_command.is_none()
+        && !tree.marker.repeats_setup
+        && !tree.needs_mending()?
     {
         tree.note_stashes()?;
         return Ok(tree.record());
@@ -47,8 +49,13 @@ impl<'a> Repo<'a> {
         ensure_no_stale_ancestor(place.parent())?;
         match self.find(place)? {
             AtPath::Tree(mut tree) => {
+                tree.mend()?;
                 // What is written from now on is somebody's work.
                 tree.settle_command()?;
+                if tree.marker.repeats_setup {
+                    tree.reopen_setup()?;
+                    tree.save_marker()?;
+                }
                 if !tree.marker.ready {
                     self.finish_provisioning(&mut tree, options)?;
                 }

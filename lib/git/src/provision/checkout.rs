@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use grid_model::Code;
 use grid_station::{Place, Repository};
-use grid_sys::store;
+use grid_sys::{MountId, store};
 use jiff::Timestamp;
 
 use super::spare::TakenSpare;
@@ -121,7 +121,7 @@ impl<'a> Repo<'a> {
         let marker = Marker {
             base: start.base.branch.clone(),
             base_sha: start.base_sha.clone(),
-            checkout: Some(self.checkout_record(&start.commit, &index)?),
+            checkout: Some(self.checkout_record(&start.commit, &place.path, &index)?),
             ..Marker::new(place)?
         };
         let mut tree = Tree { repo: self, place: place.clone(), git_dir, marker };
@@ -210,13 +210,19 @@ impl<'a> Repo<'a> {
         bail!(problem)
     }
 
-    /// Describes a checkout of `commit` that has just been written.
-    pub(super) fn checkout_record(&self, commit: &str, index: &Path) -> Result<CheckoutRecord> {
+    /// Describes a checkout of `commit` that has just been written to `top`.
+    pub(super) fn checkout_record(
+        &self,
+        commit: &str,
+        top: &Path,
+        index: &Path,
+    ) -> Result<CheckoutRecord> {
         Ok(CheckoutRecord {
             commit: commit.into(),
             settings_digest: self.checkout_settings_digest()?,
             // git writes the index after the files.
             written_at: FileTime::changed(&fs::metadata(index)?),
+            mount: Some(MountId::of(top)?),
         })
     }
 }

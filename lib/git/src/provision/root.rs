@@ -34,6 +34,7 @@ impl Repo<'_> {
     /// Lets tools that start in a worktree find the station, and keeps the worktrees folder out of
     /// the root checkout's status.
     pub(crate) fn prepare_root(&self) -> Result<()> {
+        self.mend_once()?;
         self.repository().point_to(&self.station.repository)?;
         let Ok(folder) = self.substation.worktrees.strip_prefix(self.root()) else { return Ok(()) };
         let pattern = format!("/{}/", escaped_pattern(&folder.to_string_lossy()));

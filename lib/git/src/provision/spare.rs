@@ -148,12 +148,20 @@ impl Repo<'_> {
         let folder = self.spare_taken_for(place);
         for name in store::names(&self.pool())? {
             let spare = self.pool().join(name);
+            if record_of(&spare).is_none() && fs::rename(&spare, &folder).is_ok() {
+                // A power cut has torn its record, so it would never fit.
+                files::delete(&folder)?;
+                continue;
+            }
             // The rename fails if another tool has taken the spare first.
             if !self.spare_fits(&spare, commit)? || fs::rename(&spare, &folder).is_err() {
                 continue;
             }
             let record: CheckoutRecord = store::read(&folder.join(RECORD_FILE))?
                 .context("a spare has lost its description")?;
+            if !record.is_of_mount_at(&folder)? {
+                distrust_files(&folder)?;
+            }
             if !is_untouched(&folder, record.written_at) {
                 delete_changed_files(&folder.join("tree"), record.written_at)?;
                 return Ok(Some(TakenSpare { folder, is_exact: false }));
@@ -208,6 +216,7 @@ impl Repo<'_> {
     fn spare_is_current(&self, spare: &Path, commit: &str) -> bool {
         let Some(record) = record_of(spare) else { return false };
         record.commit == commit
+            && record.is_of_mount_at(spare).unwrap_or(false)
             && self.checkout_settings_digest().is_ok_and(|now| now == record.settings_digest)
     }
 
@@ -219,13 +228,19 @@ impl Repo<'_> {
         if !self.spare_fits(&spare, commit)? {
             files::delete(&spare)?;
         }
+        if let Some(record) = record_of(&spare)
+            && !record.is_of_mount_at(&spare)?
+        {
+            distrust_files(&spare)?;
+        }
         fs::create_dir_all(spare.join("tree"))?;
         self.write_files(self.spare_git(&spare), commit)?;
         self.spare_git(&spare).subcommand("clean -ffdxq").run()?;
         // Until the index is from a later second than a file, git reads that file at every status.
         sleep_past_second_of(&index)?;
         self.spare_git(&spare).subcommand("update-index -q --refresh --force-write-index").run()?;
-        store::write_cache(&spare.join(RECORD_FILE), &self.checkout_record(commit, &index)?)?;
+        let record = self.checkout_record(commit, &spare, &index)?;
+        store::write_cache(&spare.join(RECORD_FILE), &record)?;
         store::rename(&spare, &self.pool().join(random_hex()?))
     }
 
@@ -280,6 +295,12 @@ impl Tree<'_> {
 
 fn record_of(spare: &Path) -> Option<CheckoutRecord> {
     store::read_cache(&spare.join(RECORD_FILE))
+}
+
+/// Has git write all of a spare's files again, which it does for each that no index vouches for.
+/// A spare is not synced, so after a power cut any of them may be torn.
+fn distrust_files(spare: &Path) -> Result<()> {
+    store::remove(&spare.join("index"))
 }
 
 /// Sleeps until the second in which `file` was written is over.

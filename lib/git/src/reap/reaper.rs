@@ -116,6 +116,7 @@ impl<'a> Repo<'a> {
                 if let AtPath::Tree(tree) = &mut found
                     && !how.dry_run
                 {
+                    tree.mend()?;
                     tree.settle_command()?;
                 }
                 held_locks.push(step_lock);

@@ -24,7 +24,8 @@ impl<'a> Repo<'a> {
         let Some(files_commit) = self.commit_of(&salvage.reference())? else {
             bail!(Code::NoSalvage.error(format!("the ref {} is gone", salvage.reference())));
         };
-        if let AtPath::Tree(tree) = self.find(&place)? {
+        if let AtPath::Tree(mut tree) = self.find(&place)? {
+            tree.mend()?;
             tree.ensure_nothing_to_overwrite(salvage)?;
         }
         // A branch that has been made again since is never moved.
