@@ -8,9 +8,9 @@ use grid_model::report::{Mode, Parent, Usage};
 use grid_model::settings::{AgentKind, Approvals, ProviderKind, Task};
 use grid_model::{AttemptId, BeadId, Versioned, text};
 use grid_station::Pipeline;
-use grid_sys::Lock;
 use grid_sys::clock::Moment;
 use grid_sys::process::Identity;
+use grid_sys::{Lock, MountId};
 use serde::{Deserialize, Serialize};
 
 use crate::slurm::Cluster;
@@ -31,6 +31,9 @@ pub(crate) struct Plan {
     pub(crate) agent: AgentKind,
     pub(crate) mode: Mode,
     pub(crate) worktree: PathBuf,
+    /// The mount that the worktree was in as the attempt began.
+    #[serde(default)]
+    pub(crate) mount: Option<MountId>,
     /// The lock that keeps a second agent out of the worktree.
     pub(crate) agent_lock: PathBuf,
     /// The station's folder of job slots.

@@ -10,6 +10,7 @@ mod context;
 mod guest;
 pub(crate) mod hook;
 mod planner;
+mod power_cut;
 mod resident;
 mod spawn;
 mod spec;

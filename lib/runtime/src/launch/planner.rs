@@ -96,6 +96,7 @@ fn common_plan(spec: &AttemptSpec, job: &Job, epoch: u32, dir: &Path) -> Result<
         agent: choice.kind,
         mode,
         worktree: place.path.clone(),
+        mount: grid_sys::MountId::of(&place.path).ok(),
         agent_lock: place.agent_lock(),
         slots: Slots::of(station).dir,
         argv: Vec::new(),

@@ -70,10 +70,15 @@ fn write_folder(
         let plan_written = scope.spawn(|| store::write(&staging.join(PLAN), &attempt.plan));
         scope.spawn(|| Trajectory::of(station).append_best_effort(entries));
         (spec.note_session)(station, job, spec.session)?;
-        let prompt = match spec.request.prompt {
+        let mut prompt = match spec.request.prompt {
             Some(text) => text.into(),
             None => grid_agents::prompt(station, job)?,
         };
+        if let Some(notice) = spec.request.notice
+            && !prompt.is_empty()
+        {
+            prompt = format!("{}\n\n{notice}\n", prompt.trim_end());
+        }
         plan_written.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
         fs::write(staging.join(PROMPT), prompt).context("cannot write the prompt")
     })

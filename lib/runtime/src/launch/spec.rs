@@ -35,6 +35,8 @@ pub struct StartRequest<'a> {
     pub landed: Option<grid_git::LandedWork<'a>>,
     /// What to give the agent instead of the bead's prompt. With an empty text, a live agent only waits.
     pub prompt: Option<&'a str>,
+    /// A paragraph to add at the end of the prompt.
+    pub notice: Option<&'a str>,
     /// The agent's own conversation to go on with, unless the session has one.
     pub conversation: Option<&'a str>,
 }

@@ -8,6 +8,7 @@ use grid_model::{BeadId, Code, Job, Problem, text};
 use grid_station::{Place, Station};
 
 use super::agent_env::{agent_env, locate_agent};
+use super::power_cut;
 use super::spawn::spawn;
 use super::spec::{AttemptSpec, NoteSession, Origin, StartRequest};
 use crate::attempt::Attempt;
@@ -63,6 +64,8 @@ pub(super) fn start_for(
     }
     place.set_worktree(job, grid_git::add(station, place, &step)?)?;
     grid_git::clear_stale_locks(place)?;
+    let notice = power_cut::recover(station, place, session, &step)?;
+    let request = StartRequest { notice: notice.as_deref(), ..request };
     if request.catches_up {
         grid_git::Repo::open(station, &place.substation)?.catch_up(place, request.landed, &step)?;
     }
