@@ -128,6 +128,16 @@ for program in sbatch slurmctld slurmd munged; do
     fi
 done
 
+# The tests of power cuts make and mount a disk, and their control turns syncing off.
+for pair in mkfs.ext4:e2fsprogs mount:mount nsenter:util-linux eatmydata:eatmydata; do
+    if ! PATH=$PATH:/usr/sbin command -v "${pair%:*}" >/dev/null; then
+        need apt-get "${pair#*:}"
+        echo "install-real: installing Debian's ${pair#*:}" >&2
+        apt-get update -qq
+        DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${pair#*:}" >&2
+    fi
+done
+
 bd=$(on_machine bd)
 if [ -n "$bd" ] && is_bd_1 "$bd"; then
     link bd "$bd"

@@ -37,6 +37,7 @@ mod lfs;
 mod main_job;
 mod new_git;
 mod on_slurm;
+mod power;
 mod publishing;
 mod pull_requests;
 mod recipes;
