@@ -93,6 +93,7 @@ codes! {
     AgentCancelled "agent_cancelled" Failure Agent,
     AgentLost "agent_lost" Failure Agent,
     SupervisorFailed "supervisor_failed" Failure Surroundings,
+    SandboxUnavailable "sandbox_unavailable" Failure Person,
     SlurmFailed "slurm_failed" Failure Person,
     SlurmUnavailable "slurm_unavailable" Failure Surroundings,
     NoSession "no_session" Failure Nobody,

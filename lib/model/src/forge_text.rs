@@ -40,15 +40,23 @@ pub fn defused(text: &str) -> String {
     shown
 }
 
-/// Like [`defused`], for a value that a template may put after a keyword, as in `fix: TITLE`.
-pub fn defused_value(value: &str) -> String {
+/// Like [`defused`], for a value that the template may put after a keyword, as in `fix: TITLE`.
+pub fn defused_value(value: &str, template: &str) -> String {
     let mut shown = defused(value);
-    if closes_issue(&format!("fix {}", crate::text::head(value, LOOK_AHEAD_BYTES)))
+    let before_values = template.split("{{").map(|text| text.trim_end_matches([' ', ':']));
+    let mut words =
+        before_values.filter_map(|text| text.rsplit(|c: char| !c.is_alphabetic()).next());
+    if words.any(is_keyword)
+        && closes_issue(&format!("fix {}", crate::text::head(value, LOOK_AHEAD_BYTES)))
         && let Some(at) = shown.find(['#', '!', '-', '/'])
     {
         shown.insert(at + 1, BREAK);
     }
     shown
+}
+
+fn is_keyword(word: &str) -> bool {
+    KEYWORDS.split_whitespace().any(|keyword| keyword.eq_ignore_ascii_case(word))
 }
 
 fn is_skip_marker(text: &str, end: &str) -> bool {
@@ -73,7 +81,7 @@ fn is_trailer(line: &str) -> bool {
 fn closes_issue(text: &str) -> bool {
     let length = text.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(text.len());
     let (word, rest) = text.split_at(length);
-    if !KEYWORDS.split_whitespace().any(|keyword| keyword.eq_ignore_ascii_case(word)) {
+    if !is_keyword(word) {
         return false;
     }
     let rest = rest.to_lowercase();
@@ -108,8 +116,12 @@ mod tests {
 
     #[test]
     fn a_value_does_not_complete_its_templates_keyword() {
-        assert_eq!(defused_value("#12 crashes").replace(BREAK, "|"), "#|12 crashes");
-        assert_eq!(defused_value("See #12"), "See #12");
+        assert_eq!(
+            defused_value("#12 crashes", "fix: {{ x }}").replace(BREAK, "|"),
+            "#|12 crashes"
+        );
+        assert_eq!(defused_value("See #12", "fix: {{ x }}"), "See #12");
+        assert_eq!(defused_value("#12 crashes", "{{ x }}"), "#12 crashes");
     }
 
     #[test]

@@ -61,6 +61,10 @@ pub struct Session {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "String")]
     pub no_hooks: Option<String>,
+    /// Whether the agent runs in grid's sandbox.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "bool")]
+    pub sandboxed: Option<bool>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "SessionState")]
     pub state: Option<SessionState>,
@@ -93,6 +97,7 @@ impl Session {
             host: Nullable::Absent,
             parent: None,
             no_hooks: None,
+            sandboxed: None,
             state: None,
             last_activity: None,
             more: Map::new(),
@@ -123,6 +128,7 @@ impl Session {
             host: self.host.or(older.host),
             parent: self.parent.or(older.parent),
             no_hooks: self.no_hooks.or(older.no_hooks),
+            sandboxed: self.sandboxed.or(older.sandboxed),
             state: self.state.or(older.state),
             last_activity: self.last_activity.or(older.last_activity),
             ..self

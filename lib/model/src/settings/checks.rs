@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use bytesize::ByteSize;
 use serde::de::Error;
+use serde::de::value::StringDeserializer;
 use serde::{Deserialize, Deserializer};
 use toml::Value;
 
@@ -41,6 +42,23 @@ pub(super) fn path<'de, D: Deserializer<'de>, P: From<PathBuf>>(from: D) -> Resu
         return Ok(PathBuf::from(path).into());
     };
     Err(D::Error::custom(format!("{path:?} is no path: {why}")))
+}
+
+/// Reads paths, each of which may start with `~/`.
+pub(super) fn paths_from_home_or_root<'de, D: Deserializer<'de>>(
+    from: D,
+) -> Result<Vec<PathBuf>, D::Error> {
+    let mut paths = Vec::new();
+    for written in Vec::<String>::deserialize(from)? {
+        if written.contains(['*', '?']) {
+            return Err(D::Error::custom(format!("{written:?} is a pattern; name its folder")));
+        }
+        let is_in_home = written == "~" || written.starts_with("~/");
+        let rest = if is_in_home { written.replacen('~', ".", 1) } else { written.clone() };
+        path::<_, PathBuf>(StringDeserializer::<D::Error>::new(rest))?;
+        paths.push(written.into());
+    }
+    Ok(paths)
 }
 
 /// Reads labels or logins. Two in one pair of quotes would never match anything.

@@ -16,6 +16,7 @@ use super::values::{
     Count, Dollars, Jobs, Memory, NonZeroPeriod, Period, Prefix, RefName, Template,
 };
 use super::{checks, schema};
+use crate::HostRule;
 
 /// Declares a table of settings, each with its type and default.
 macro_rules! table {
@@ -39,6 +40,7 @@ table!(Settings {
     git: Git = Git::default(),
     worktree: Worktree = Worktree::default(),
     agent: Agent = Agent::default(),
+    sandbox: Sandbox = Sandbox::default(),
     spawn: Spawn = Spawn::default(),
     slurm: Slurm = Slurm::default(),
     land: Land = Land::default(),
@@ -112,6 +114,16 @@ table!(Program {
     command: Vec<String> = Vec::new(),
     model: Option<String> = None,
     args: Vec<String> = Vec::new(),
+});
+
+table!(Sandbox {
+    enabled: Option<bool> = None,
+    #[serde(deserialize_with = "checks::paths_from_home_or_root")]
+    read: Vec<PathBuf> = Vec::new(),
+    #[serde(deserialize_with = "checks::paths_from_home_or_root")]
+    write: Vec<PathBuf> = Vec::new(),
+    #[schemars(with = "Vec<String>")]
+    allow: Vec<HostRule> = Vec::new(),
 });
 
 table!(Spawn {
