@@ -1,5 +1,6 @@
 //! Where a station's things lie, and loading its settings.
 
+mod bubblewrap;
 mod commands;
 pub mod database;
 pub mod host;
@@ -10,15 +11,20 @@ mod pipeline;
 mod place;
 mod python_path;
 mod repository;
+mod sandbox;
 mod script;
 pub mod settings_file;
 mod station;
 mod worktrees_folder;
 
+pub use bubblewrap::BUBBLEWRAP_OPTIONS;
 pub use commands::AGENT_ACTOR_PREFIX;
 pub use own_files::own_shell_command;
 pub use pipeline::{Pipeline, STEP_VARIABLE};
 pub use place::{Occupancy, Place, Substation, resolved};
 pub use repository::Repository;
+pub use sandbox::{
+    Purpose, SANDBOX_FAILED, SANDBOX_FAILURE_WORDS, SANDBOX_ROLE, SandboxPlan, SandboxedAgent,
+};
 pub use script::Script;
 pub use station::{Invocation, Station};

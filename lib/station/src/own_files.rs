@@ -7,7 +7,7 @@
 use std::fs;
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, bail};
 use grid_model::settings::{FILE_NAME, Settings};
@@ -226,6 +226,11 @@ impl Station {
         names
     }
 
+    /// The folder with the base's version of files that the checked-out branch has changed.
+    pub(crate) fn own_copies(&self) -> PathBuf {
+        self.home.join("cache/own")
+    }
+
     fn file_named_by(&self, word: &str) -> Option<String> {
         let root = &self.repository.root;
         let path = Path::new(word).strip_prefix(root).unwrap_or(word.as_ref());
@@ -244,7 +249,7 @@ impl Station {
         if checkout.read_from_disk(name.as_ref())?.as_ref() == Some(&text) {
             return Ok(word.into());
         }
-        let copy = self.home.join("cache/own").join(text::digest(text.as_bytes())?).join(&name);
+        let copy = self.own_copies().join(text::digest(text.as_bytes())?).join(&name);
         if !copy.exists() {
             store::write_bytes(&copy, text.as_bytes())?;
         }

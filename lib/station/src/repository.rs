@@ -86,15 +86,16 @@ impl Repository {
     /// Where the `.git` in `top` leads, whether or not anything is there.
     pub fn git_dir_of(top: &Path) -> Result<Option<PathBuf>> {
         let dot_git = top.join(".git");
-        if dot_git.is_dir() { Ok(Some(dot_git)) } else { Self::link_in(&dot_git, "gitdir:") }
+        if dot_git.is_dir() { Ok(Some(dot_git)) } else { Self::link_in(&dot_git, "gitdir: ") }
     }
 
     /// Follows one of git's one-line link files: `label`, then a path relative to the file's folder.
+    /// As in git, a further blank is part of the path.
     pub fn link_in(file: &Path, label: &str) -> Result<Option<PathBuf>> {
         let Some(bytes) = store::found(fs::read(file), file)? else { return Ok(None) };
         let line = String::from_utf8_lossy(&bytes);
         let Some(target) = line.strip_prefix(label) else { return Ok(None) };
-        Ok(Some(file.with_file_name(target.trim_start().trim_end_matches(['\r', '\n']))))
+        Ok(Some(file.with_file_name(target.trim_end_matches(['\r', '\n']))))
     }
 
     /// The folder for what grid keeps about the repository itself. Two stations that share the

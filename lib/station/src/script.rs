@@ -10,6 +10,7 @@ use grid_sys::{Output, Run, guard, store};
 
 use crate::own_files::own_shell_command;
 use crate::place::Place;
+use crate::sandbox::{Purpose, SANDBOX_FAILED, SandboxPlan};
 use crate::station::Station;
 
 /// How much of a failed command's output its error quotes.
@@ -38,13 +39,24 @@ impl Script<'_> {
         store::make_dir(self.log.parent().unwrap_or(self.log))?;
         let mut env = station.command_env(place);
         env.set(TOKEN_VARIABLE, &mark.token);
-        let ran = Run::new(&station.exe, &place.path, env, self.timeout)
+        let command =
+            own_shell_command(self.command, |word| station.own_argument_in_worktree(word))?;
+        let mut guard = Run::new(&station.exe, &place.path, env, self.timeout)
             .grid_tool()
             .named(self.setting)
             .arg(guard::ROLE)
             .arg(self.log)
-            .arg(own_shell_command(self.command, |word| station.own_argument_in_worktree(word))?)
-            .output();
+            .arg(&command);
+        let is_contained = station.is_contained(place);
+        if is_contained {
+            guard = guard.args(station.sandbox_words(&sandbox_for(&command, station, place)));
+        }
+        let ran = guard.output();
+        if is_contained
+            && ran.as_ref().is_ok_and(|it| it.status.code() == Some(SANDBOX_FAILED.into()))
+        {
+            station.ensure_sandbox_held(&self.quote_log())?;
+        }
         let mut message = match ran {
             Ok(output) if output.status.success() => return Ok(()),
             Ok(output) => self.describe_failure(&output),
@@ -58,7 +70,13 @@ impl Script<'_> {
         if !quote.is_empty() {
             message = format!("{message}: {quote}");
         }
-        bail!(self.failure.error(message).hint(format!("its output is in {}", self.log.display())))
+        let mut hint = format!("its output is in {}", self.log.display());
+        if is_contained {
+            message = station.with_denials(&place.bead, &message);
+            hint +=
+                &format!("; it ran in a sandbox, which `grid-sandbox {} -- sh` shows", place.bead);
+        }
+        bail!(self.failure.error(message).hint(hint))
     }
 
     fn describe_failure(&self, guard: &Output) -> String {
@@ -82,4 +100,14 @@ impl Script<'_> {
         let gap = if first.len() + last.len() < log.len() { " … " } else { "" };
         text::one_line(&format!("{first}{gap}{last}"))
     }
+}
+
+/// A command that names the root checkout is meant to read it.
+fn sandbox_for(command: &str, station: &Station, place: &Place) -> SandboxPlan {
+    let mut plan = station.sandbox_plan(place, Purpose::Script);
+    if command.contains("GRID_ROOT") || command.contains(&*plan.root.to_string_lossy()) {
+        plan.read.push(plan.root.clone());
+    }
+    plan.read.push(station.own_copies());
+    plan
 }
