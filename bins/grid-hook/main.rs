@@ -15,7 +15,7 @@ use install::Action;
 const MAX_CALL_BYTES: usize = 64 << 20;
 
 fn main() -> ExitCode {
-    grid_cli::main(run)
+    grid_cli::main_for_agents(run)
 }
 
 fn run(args: Args, tool: &Tool) -> Result<()> {
@@ -23,6 +23,7 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
         Args::Claude => answer_call(tool, AgentKind::Claude),
         Args::Codex => answer_call(tool, AgentKind::Codex),
         Args::Pi => answer_call(tool, AgentKind::Pi),
+        _ if tool.is_relayed() => Err(Code::BadUsage.error("that is for a person to do").into()),
         Args::Install(agents) => edit_settings(tool, agents, Action::Install),
         Args::Uninstall(agents) => edit_settings(tool, agents, Action::Uninstall),
     }

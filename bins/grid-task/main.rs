@@ -15,10 +15,19 @@ use args::Args;
 use session::{find_attempt, print_reply};
 
 fn main() -> ExitCode {
-    grid_cli::main(run)
+    grid_cli::main_for_agents(run)
 }
 
 fn run(args: Args, tool: &Tool) -> Result<()> {
+    let is_about_own_children = match &args {
+        Args::Fork { id, .. } | Args::Cancel { id, .. } | Args::Observe { id, .. } => id.is_none(),
+        _ => false,
+    };
+    if tool.is_relayed() && !is_about_own_children {
+        bail!(
+            Code::BadUsage.error("in a sandbox, only fork, cancel and observe work, with no bead")
+        );
+    }
     let station = &Station::open_from_any_host(tool.invocation.clone())?;
     match args {
         Args::Submit { message, wait } => {

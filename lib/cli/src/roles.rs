@@ -41,8 +41,10 @@ impl Role {
 }
 
 fn play_guard(arguments: &[OsString]) -> Result<u8> {
-    let [log, script] = arguments else { bail!("the guard takes a log file and a script") };
-    guard::serve(Path::new(log), script)
+    let [log, script, wrapper @ ..] = arguments else {
+        bail!("the guard takes a log file and a script")
+    };
+    guard::serve(Path::new(log), script, wrapper)
 }
 
 /// Plays the role that the command line selects, if it selects one.

@@ -162,6 +162,22 @@ impl Tool {
         Ok(())
     }
 
+    /// Whether this tool runs outside a sandbox for an agent that is inside.
+    pub fn is_relayed(&self) -> bool {
+        self.invocation.env.get(grid_sys::relay::RELAYED_VARIABLE).is_some()
+    }
+
+    /// An agent in a sandbox chooses neither the station nor its settings.
+    pub(crate) fn ensure_fit_for_relay(&self) -> Result<()> {
+        let Invocation { dir, home, overrides, .. } = &self.invocation;
+        if self.is_relayed()
+            && (home.is_some() || !overrides.is_empty() || *dir != std::env::current_dir()?)
+        {
+            return Err(Code::BadUsage.error("-c, -C and --home do not work in a sandbox").into());
+        }
+        Ok(())
+    }
+
     /// Says that stdout is a protocol or plain text, in which a record of failure has no place.
     pub fn prints_no_records(&self) {
         self.prints_records.store(false, Ordering::Relaxed);

@@ -4,7 +4,7 @@
 //! whole tree when the command exits, when the tool's deadline passes, and when the tool dies.
 
 use std::collections::VecDeque;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::unix::process::ExitStatusExt;
@@ -15,7 +15,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use signal_hook::consts::SIGTERM;
+use signal_hook::consts::{SIGKILL, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use crate::custody::{Change, Custody};
@@ -46,15 +46,16 @@ pub fn end_mark(log: &Path) -> PathBuf {
 }
 
 /// Runs as the guard, and returns the status that a shell would report for the command. The output
-/// goes to the file `log_path`.
-pub fn serve(log_path: &Path, script: &OsStr) -> Result<u8> {
+/// goes to the file `log_path`. `wrapper` has the words that come before the shell's, if any.
+pub fn serve(log_path: &Path, script: &OsStr, wrapper: &[OsString]) -> Result<u8> {
     let mut signals = Signals::new([SIGTERM])?;
     let script = shell::failing_with_any_line(&script.to_string_lossy())?;
     let mut log =
         File::create(log_path).with_context(|| format!("cannot write {}", log_path.display()))?;
     let (reader, writer) = io::pipe()?;
-    let mut command = Command::new("/bin/sh");
-    command.arg("-c").arg(script).stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+    let argv = [wrapper, &["/bin/sh".into(), "-c".into(), script.into()]].concat();
+    let mut command = Command::new(&argv[0]);
+    command.args(&argv[1..]).stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
 
     let (sender, events) = mpsc::channel();
     let parent_sender = sender.clone();
@@ -80,7 +81,11 @@ pub fn serve(log_path: &Path, script: &OsStr) -> Result<u8> {
     let (copy_sender, copy_result) = mpsc::channel();
     thread::spawn(move || copy_sender.send(copy_head_and_tail(reader, &mut log)));
 
-    let status = match events.recv()? {
+    let first_event = events.recv()?;
+    // A kill of the sandbox says nothing about the command, so the guard ends as if it had been killed.
+    let was_wrapper_killed = !wrapper.is_empty()
+        && matches!(&first_event, GuardEvent::Changed(Change::Exited(it)) if it.signal() == Some(SIGKILL));
+    let status = match first_event {
         GuardEvent::Changed(Change::Exited(status)) => shell_status(status),
         GuardEvent::Changed(Change::Emptied) | GuardEvent::Stop => SIGNAL_STATUS_BASE + SIGTERM,
     };
@@ -93,6 +98,9 @@ pub fn serve(log_path: &Path, script: &OsStr) -> Result<u8> {
         copied?;
     }
     store::write_private(&end_mark(log_path), b"")?;
+    if was_wrapper_killed {
+        signal_hook::low_level::raise(SIGKILL)?;
+    }
     Ok(status as u8)
 }
 

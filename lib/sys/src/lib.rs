@@ -10,11 +10,12 @@ pub mod os;
 pub mod process;
 pub mod program;
 mod random;
+pub mod relay;
 mod run;
 pub mod secrets;
 pub mod shell;
 pub mod store;
-mod url_login;
+pub mod url_login;
 
 pub use env::Env;
 pub use lock::Lock;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use crate::env::Env;
 
 /// Every program that is installed.
-pub const TOOLS: [&str; 15] = [
+pub const TOOLS: [&str; 16] = [
     "grid",
     "grid-beadw",
     "grid-console",
@@ -17,6 +17,7 @@ pub const TOOLS: [&str; 15] = [
     "grid-pr",
     "grid-ready",
     "grid-reap",
+    "grid-sandbox",
     "grid-sessions",
     "grid-spawn",
     "grid-status",

@@ -30,13 +30,19 @@ pub struct Run {
     args: Vec<OsString>,
     dir: PathBuf,
     env: Env,
-    stdin: Option<Vec<u8>>,
+    stdin: Option<Input>,
     timeout: Duration,
     /// The time between SIGTERM and SIGKILL, once the deadline has passed.
     grace: Duration,
     /// What errors call the command.
     name: String,
     is_grid_tool: bool,
+}
+
+#[derive(Clone)]
+enum Input {
+    Bytes(Vec<u8>),
+    File(PathBuf),
 }
 
 /// What a command left behind, whether or not it succeeded.
@@ -100,7 +106,11 @@ impl Run {
     }
 
     pub fn stdin(self, bytes: impl Into<Vec<u8>>) -> Self {
-        Self { stdin: Some(bytes.into()), ..self }
+        Self { stdin: Some(Input::Bytes(bytes.into())), ..self }
+    }
+
+    pub fn stdin_file(self, path: &Path) -> Self {
+        Self { stdin: Some(Input::File(path.into())), ..self }
     }
 
     /// Runs the command to its end. Only a failure to start, the deadline and SIGKILL are errors.
@@ -187,7 +197,8 @@ impl Run {
         };
         let command = match &self.stdin {
             None => command.stdin_null(),
-            Some(bytes) => {
+            Some(Input::File(path)) => command.stdin_path(path),
+            Some(Input::Bytes(bytes)) => {
                 let mut stdin = os::scratch_file()?;
                 stdin.write_all(bytes)?;
                 stdin.rewind()?;

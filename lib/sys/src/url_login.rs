@@ -13,7 +13,7 @@ pub(crate) fn password(value: &str) -> Option<&str> {
 }
 
 /// Removes the user and password from each URL in the text. CI clones keep their token there.
-pub(crate) fn remove_logins(text: &str) -> String {
+pub fn remove_logins(text: &str) -> String {
     let mut parts = text.split("://");
     let mut clean = parts.next().unwrap_or("").to_owned();
     for after_scheme in parts {
