@@ -113,6 +113,10 @@ impl Git {
         Self { run: self.run.stdin(bytes), ..self }
     }
 
+    pub(crate) fn stdin_file(self, path: &Path) -> Self {
+        Self { run: self.run.stdin_file(path), ..self }
+    }
+
     /// Passes paths on stdin, each ended by a NUL.
     pub(crate) fn stdin_paths(self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
         let mut input = Vec::new();

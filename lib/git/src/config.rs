@@ -1,5 +1,7 @@
 //! git's configuration, read in one call.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::Result;
 
 use crate::call::Git;
@@ -8,11 +10,12 @@ use crate::call::Git;
 const FALSE_VALUES: [&str; 5] = ["false", "no", "off", "0", ""];
 
 /// Every setting, in git's order: a later one overrides an earlier one with the same key.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Config {
     settings: Vec<Setting>,
 }
 
+#[derive(Clone)]
 struct Setting {
     /// The key as git prints it, with the section and the name in lower case.
     key: String,
@@ -65,6 +68,11 @@ impl Config {
     /// The folder of hooks, if each checkout has its own.
     pub(crate) fn hooks_folder_in_checkout(&self) -> Option<&str> {
         self.get("core.hookspath").filter(|path| !path.is_empty() && !path.starts_with(['/', '~']))
+    }
+
+    /// The folder in which git-lfs keeps the files of a repository.
+    pub(crate) fn lfs_store(&self, common_dir: &Path) -> PathBuf {
+        common_dir.join(self.get("lfs.storage").unwrap_or("lfs")).join("objects")
     }
 
     /// The length of an object's id, in bytes.

@@ -24,7 +24,7 @@ pub(crate) fn pointed_to(file: &[u8]) -> Option<PathBuf> {
 
 impl Repo<'_> {
     pub(crate) fn lfs_store(&self) -> PathBuf {
-        self.common_dir().join(self.config.get("lfs.storage").unwrap_or("lfs")).join("objects")
+        self.config.lfs_store(self.common_dir())
     }
 
     /// The paths within the store of the large files that these commits add or change.

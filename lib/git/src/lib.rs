@@ -26,6 +26,7 @@ mod objects;
 mod outside_changes;
 mod parallel;
 mod power;
+mod private;
 mod provision;
 mod reap;
 mod reflog;
@@ -47,6 +48,7 @@ pub use marker::noted_worktree;
 pub use merged::MergedHeads;
 pub use outside_changes::changed_outside;
 pub use power::{discard_torn_files, sync_worktree};
+pub use private::{Borrowed, OtherBranches, PrivateGit};
 pub use provision::{Freshness, RegisteredRoot, RootReport, add};
 pub use reap::{
     GateName, Overview, Reaped, Reaping, SWEEP_ROLE, SalvageEntry, WorktreeContents, batch_size,

@@ -5,9 +5,11 @@ use std::path::Path;
 
 use anyhow::Result;
 use grid_sys::store;
+use serde::{Deserialize, Serialize};
 
 use crate::repo::Repo;
 
+#[derive(PartialEq, Serialize, Deserialize)]
 pub(crate) struct ReflogEntry {
     /// The commit to which the ref was moved.
     pub(crate) commit: String,
@@ -28,15 +30,20 @@ impl Repo<'_> {
             let rows = rows.lines().filter_map(|row| row.split_once(' '));
             return Ok(rows.map(|(commit, cause)| entry(commit, cause)).collect());
         }
-        // Reading the file saves a run of git. A line is `OLD NEW WHO WHEN\tCAUSE`.
-        let path = git_dir.join("logs").join(name);
-        let bytes = store::found(fs::read(&path), &path)?.unwrap_or_default();
-        let mut entries = Vec::new();
-        for line in String::from_utf8_lossy(&bytes).lines() {
-            if let Some(commit) = line.split(' ').nth(1) {
-                entries.push(entry(commit, line.split_once('\t').map_or("", |(_, cause)| cause)));
-            }
-        }
-        Ok(entries)
+        // Reading the file saves a run of git.
+        read_reflog(&git_dir.join("logs").join(name))
     }
+}
+
+/// Reads a reflog's file, in which a line is `OLD NEW WHO WHEN\tCAUSE`.
+pub(crate) fn read_reflog(path: &Path) -> Result<Vec<ReflogEntry>> {
+    let bytes = store::found(fs::read(path), path)?.unwrap_or_default();
+    let mut entries = Vec::new();
+    for line in String::from_utf8_lossy(&bytes).lines() {
+        if let Some(commit) = line.split(' ').nth(1) {
+            let cause = line.split_once('\t').map_or("", |(_, cause)| cause);
+            entries.push(ReflogEntry { commit: commit.into(), cause: cause.replace('\0', "") });
+        }
+    }
+    Ok(entries)
 }

@@ -27,5 +27,6 @@ pub use reaper::{Reaped, Reaping, batch_size};
 pub use remains::vanished;
 pub use salvage::{SalvageEntry, salvage};
 pub(crate) use stashes::branch_in;
+pub(crate) use submodules::git_dirs_in;
 pub use trash::{SWEEP_ROLE, sweep_later};
 pub use verdict::GateName;

@@ -21,7 +21,7 @@ pub(super) struct UnpushedInSubmodule {
 }
 
 /// The submodules' repositories that git keeps in a worktree's git directory, at any depth.
-pub(super) fn git_dirs_in(git_dir: &Path) -> Result<Vec<PathBuf>> {
+pub(crate) fn git_dirs_in(git_dir: &Path) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     let mut folders = vec![git_dir.join("modules")];
     while let Some(folder) = folders.pop() {
@@ -35,6 +35,7 @@ pub(super) fn git_dirs_in(git_dir: &Path) -> Result<Vec<PathBuf>> {
             }
         }
     }
+    found.sort();
     Ok(found)
 }
 
