@@ -15,6 +15,7 @@ use grid_sys::{guard, random_hex, store};
 
 use crate::files::FileTime;
 use crate::marker::{CommandStart, PendingCommand, TimeSpan};
+use crate::private;
 use crate::status::{Entry, names_of};
 use crate::tree::Tree;
 
@@ -106,10 +107,16 @@ impl Tree<'_> {
     pub(crate) fn settle_command(&mut self) -> Result<()> {
         let Some(command) = self.marker.pending_command.clone() else { return Ok(()) };
         command.end_processes()?;
+        let has_last_written_index = self.has_last_written_index(&command);
+        self.repo.bring_sandbox_home(&self.place, &self.git_dir)?;
+        if self.repo.station.is_contained(&self.place) {
+            let hash_bytes = self.repo.config.hash_bytes();
+            private::disarm_repositories(&self.git(), &self.place.path, &self.git_dir, hash_bytes)?;
+        }
         let mut status = self.status()?;
         if let Some(head) = command.start.as_ref().and_then(|start| start.head.as_ref())
             && (status.head.as_ref() != Some(head) || status.entries.iter().any(Entry::is_staged))
-            && self.has_last_written_index(&command)
+            && has_last_written_index
         {
             self.strict_git().without_hooks().subcommand("reset -q").args([head, "--"]).run()?;
             status = self.status()?;

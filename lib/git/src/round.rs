@@ -34,6 +34,7 @@ impl<'a> Repo<'a> {
         _step: &Lock,
     ) -> Result<()> {
         let mut tree = self.ready_tree(place)?;
+        self.take_over_from_sandbox(place, &tree.git_dir)?;
         let base = self.fetch_base(&tree.marker.base, Duration::ZERO)?;
         let tracking_ref = base.tracking_ref_of(&place.branch);
         let status = tree.status()?;

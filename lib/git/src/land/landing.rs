@@ -8,6 +8,7 @@ use grid_sys::secrets::Secrets;
 use jiff::Timestamp;
 
 use crate::files::{self, FileTime};
+use crate::private;
 use crate::repo::Repo;
 use crate::status::{Status, names_of};
 use crate::tree::Tree;
@@ -34,6 +35,7 @@ impl<'a> Repo<'a> {
         if !is_dry_run {
             tree.mend()?;
             tree.settle_command()?;
+            self.take_over_from_sandbox(place, &tree.git_dir)?;
             tree.restore_hooks()?;
         }
         let status = tree.status()?;
@@ -67,7 +69,8 @@ impl Landing<'_> {
         let since = written_at.max(Some(time.into()));
         let reflogs = ["logs/HEAD", "reftable/tables.list"].map(|name| tree.git_dir.join(name));
         let work = tree.classify(&self.status)?.work;
-        Ok(reflogs.iter().any(|reflog| FileTime::of(reflog) > since)
+        let since_home = since.max(private::came_home_at(&tree.git_dir));
+        Ok(reflogs.iter().any(|reflog| FileTime::of(reflog) > since_home)
             || work.iter().any(|entry| files::last_change(&tree.path_of(entry)) > since))
     }
 

@@ -10,6 +10,7 @@ use grid_station::{Place, Repository, Station};
 use grid_sys::Lock;
 
 use super::checkout::ProvisionOptions;
+use crate::private;
 use crate::repo::{Repo, branch_ref};
 use crate::status::{Entry, EntryKind, names_of};
 use crate::tree::{AtPath, Tree};
@@ -23,6 +24,7 @@ pub fn add(station: &Station, place: &Place, _step: &Lock) -> Result<Worktree> {
         && ensure_no_stale_ancestor(place.parent()).is_ok()
         && let Ok(mut tree) = repo.ready_tree(place)
         && tree.marker.pending_command.is_none()
+        && !private::is_away(&tree.git_dir)
         && !tree.marker.repeats_setup
         && !tree.needs_mending()?
     {
@@ -52,6 +54,7 @@ impl<'a> Repo<'a> {
                 tree.mend()?;
                 // What is written from now on is somebody's work.
                 tree.settle_command()?;
+                self.bring_sandbox_home(place, &tree.git_dir)?;
                 if tree.marker.repeats_setup {
                     tree.reopen_setup()?;
                     tree.save_marker()?;

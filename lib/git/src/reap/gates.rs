@@ -16,6 +16,7 @@ use super::verdict::{Finding, Findings, ProbeFailure};
 use crate::files::FileTime;
 use crate::merged::MergedHeads;
 use crate::parallel;
+use crate::private::Kept;
 use crate::repo::{Repo, Tip, branch_ref};
 use crate::status::{Status, names_of};
 use crate::tree::Tree;
@@ -274,6 +275,9 @@ impl Tree<'_> {
 
     fn probe_stashed(&self, local: &LocalState, shared: &SharedState) -> Finding {
         let mut names = self.own_stashes(Some(local), shared)?;
+        for entry in Kept::read(&self.git_dir)?.stash {
+            names.push(format!("{} in the sandbox", text::head(&entry.commit, 12)));
+        }
         for git_dir in &local.submodule_git_dirs {
             for stash in list_stashes(self.repo.submodule_git(git_dir))? {
                 names.push(in_submodule(git_dir, &stash.name));

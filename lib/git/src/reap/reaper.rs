@@ -118,6 +118,7 @@ impl<'a> Repo<'a> {
                 {
                     tree.mend()?;
                     tree.settle_command()?;
+                    self.take_over_from_sandbox(&tree.place, &tree.git_dir)?;
                 }
                 held_locks.push(step_lock);
                 Ok(found)
@@ -262,7 +263,7 @@ impl Tree<'_> {
         Ok(())
     }
 
-    fn tear_down(&mut self) -> Result<()> {
+    pub(crate) fn tear_down(&mut self) -> Result<()> {
         let station = self.repo.station;
         let Some(command) = &station.settings.worktree.teardown else { return Ok(()) };
         self.run_script(&Script {

@@ -27,7 +27,10 @@ impl Repo<'_> {
             let contents = match registration::lock_reason(git_dir)?.as_deref() {
                 Some(registration::BEING_MADE) => self.unique_in_half_made(place)?,
                 Some(reason) => bail!(registration::worktree_locked(place, reason)),
-                None => self.unique_in_vanished(git_dir, place)?,
+                None => {
+                    self.take_over_from_sandbox(place, git_dir)?;
+                    self.unique_in_vanished(git_dir, place)?
+                }
             };
             if !contents.commits.is_empty()
                 || !contents.files.is_empty()
