@@ -9,7 +9,7 @@ use anyhow::Result;
 use grid_station::Place;
 
 use crate::call::Git;
-use crate::index::ScratchIndex;
+use crate::index::{IndexFlags, ScratchIndex, all_but};
 use crate::repo::{Repo, branch_ref};
 use crate::tree::Tree;
 
@@ -50,7 +50,10 @@ impl Tree<'_> {
         let fork = self.fork_from_base()?;
         let git = self.strict_git().with_config("core.safecrlf=false").retrying_on_changed_files();
         let scratch = ScratchIndex::copy_of(git, &self.git_dir)?;
-        scratch.git().subcommand("add --all --intent-to-add").run()?;
+        let index = self.git_dir.join("index");
+        let inner =
+            IndexFlags::read(scratch.git(), &index, self.repo.config.hash_bytes())?.gitlinks;
+        scratch.git().subcommand("add --all --intent-to-add").args(all_but(inner)).run()?;
         write_diff(scratch.git(), &fork, output)
     }
 
@@ -70,6 +73,7 @@ fn write_diff(git: Git, revision: &str, output: &Path) -> Result<()> {
         .with_config("core.bigFileThreshold=1m")
         .subcommand("diff --no-ext-diff --no-textconv --no-color --stat=76 --patch --output")
         .arg(output)
+        .args(["--ignore-submodules=dirty", "--submodule=short"])
         .args([revision, "--"])
         .run()
 }

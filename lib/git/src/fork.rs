@@ -1,14 +1,14 @@
 //! A branch that begins with another checkout's files as they are now.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use grid_station::{Place, Repository};
 
-use crate::index::ScratchIndex;
+use crate::index::{ScratchIndex, all_but};
 use crate::repo::{Repo, branch_ref};
-use crate::status::{Entry, EntryKind, Status};
+use crate::status::{self, Entry, EntryKind, Status};
 
 /// Where a child's branch begins.
 pub struct ForkPoint {
@@ -30,12 +30,18 @@ impl Repo<'_> {
             .ancestors()
             .find(|folder| folder.join(".git").exists())
             .context("the parent's checkout is gone")?;
-        let git_dir = Repository::git_dir_of(top)?.unwrap_or_default();
+        let git_dir = match self.contained_place(top) {
+            Some(parent) => self.checked_out_tree(&parent)?.git_dir,
+            None => Repository::git_dir_of(top)?.unwrap_or_default(),
+        };
         let status = self.status(top, &git_dir)?;
-        let git =
-            self.strict_git(top).with_config("core.safecrlf=false").retrying_on_changed_files();
+        let git = self
+            .strict_git(top)
+            .env("GIT_DIR", &git_dir)
+            .with_config("core.safecrlf=false")
+            .retrying_on_changed_files();
         let scratch = ScratchIndex::copy_of(git, &git_dir)?;
-        let left_out = stage_all(&scratch, top, &status)?;
+        let left_out = stage_all(&scratch, &status)?;
 
         let branch = branch_ref(&child.branch);
         if let Some(commit) = self.commit_of(&branch)? {
@@ -56,20 +62,17 @@ impl Repo<'_> {
     }
 }
 
-/// Stages every file of the checkout `top`. Returns the inner repositories whose changes could not
+/// Stages every file of a checkout. Returns the inner repositories whose changes could not
 /// be staged, sorted.
-fn stage_all(scratch: &ScratchIndex, top: &Path, status: &Status) -> Result<Vec<String>> {
+fn stage_all(scratch: &ScratchIndex, status: &Status) -> Result<Vec<String>> {
     status.index_flags.unhide_files(&scratch.git())?;
-    let mut left_out: BTreeSet<String> =
+    let left_out: BTreeSet<String> =
         status.entries_of(EntryKind::Nested).map(Entry::name).collect();
-    let exclusions = left_out.iter().map(|path| format!(":(exclude,literal){path}"));
-    scratch.git().subcommand("add --all -- .").args(exclusions).run()?;
-    let unstaged = scratch.git().subcommand("diff -z --name-only --ignore-submodules=none");
-    for path in unstaged.path_list()? {
-        // A folder is a submodule. A file is one that the agent has written again since.
-        if top.join(&path).is_dir() {
-            left_out.insert(path.to_string_lossy().into());
-        }
-    }
+    let gitlinks = &status.index_flags.gitlinks;
+    let inner = left_out.iter().map(Path::new).chain(gitlinks.iter().map(PathBuf::as_path));
+    scratch.git().subcommand("add --all").args(all_but(inner)).run()?;
+    let is_moved =
+        |entry: &&Entry| gitlinks.contains(&entry.path) && !left_out.contains(&entry.name());
+    status::stage(&scratch.git(), &status.entries.iter().filter(is_moved).collect::<Vec<_>>())?;
     Ok(left_out.into_iter().collect())
 }

@@ -2,7 +2,7 @@
 //!
 //! git needs credentials to sign and to push, and hands its environment to each hook. A hook often
 //! runs tests, which the agent has written. So git is given hooks of grid's own, each of which
-//! changes the environment and then becomes the real hook.
+//! changes the environment and then becomes the real hook, in a sandbox if the worktree has one.
 
 use std::ffi::OsStr;
 use std::fs::{self, Permissions};
@@ -10,8 +10,10 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::PathBuf;
 
 use anyhow::Result;
+use grid_model::Problem;
+use grid_station::Purpose;
 use grid_sys::process::{Mark, TOKEN_VARIABLE};
-use grid_sys::{Env, store};
+use grid_sys::{Env, shell, store};
 
 use crate::call::Git;
 use crate::commands::Commits;
@@ -42,6 +44,11 @@ impl Tree<'_> {
         }
         let log = self.repo.station.log_path(&self.place.bead, "hooks");
         let outcome = self.run_command(&log, commits, |tree, mark| run(tree.git_with_hooks(mark)?));
+        if let Err(error) = &outcome
+            && self.repo.station.is_contained(&self.place)
+        {
+            self.repo.station.ensure_sandbox_held(&Problem::of(error).message)?;
+        }
         outcome.map_err(|error| self.without_secrets(&error))
     }
 
@@ -59,20 +66,35 @@ impl Tree<'_> {
         wanted.set(TOKEN_VARIABLE, &mark.token);
         // An upload needs credentials, so the push does that itself.
         wanted.set("GIT_LFS_SKIP_PUSH", "1");
-        let mut git = with_change_of_env(self.own_git(), &station.env.for_tools(), &wanted)
+        let mut git = self.own_git();
+        let mut sandbox = String::new();
+        if station.is_contained(&self.place) {
+            git = self.repo.guarded_in(&self.place, git);
+            let plan = station.sandbox_plan(&self.place, Purpose::Hook);
+            sandbox = station.sandbox_words(&plan).map(|word| shell::quoted(&word)).join(" ");
+        }
+        let mut git = with_change_of_env(git, &station.env.for_tools(), &wanted, &sandbox)
             .env("GRID_HOOKS", self.hooks_folder()?)
             .with_config(&format!("core.hooksPath={}", self.stand_ins()?.display()));
         for name in self.repo.config.subsections("hook", "command") {
             let key = format!("hook.{name}.command");
             let command = self.repo.config.get(&key).unwrap_or_default();
-            git = git.with_config(&format!("{key}=eval \"$GRID_HOOK_ENV\"; {command}"));
+            // git adds `"$@"` to the command, and so does the shell that runs it here.
+            let script = shell::quoted(&format!(r#"{command} "$@""#));
+            git = git.with_config(&format!(
+                r#"{key}=set -- /bin/sh -c {script} sh "$@"; eval "$GRID_HOOK_ENV"; exec "$@" #"#
+            ));
         }
         Ok(git)
     }
 
     /// A git command with the user's own settings for hooks.
     fn own_git(&self) -> Git {
-        Git::at(self.repo.station, &self.place.path, GitLocks::of(self.repo.repository()))
+        self.pinned(Git::at(
+            self.repo.station,
+            &self.place.path,
+            GitLocks::of(self.repo.repository()),
+        ))
     }
 
     fn hooks_folder(&self) -> Result<PathBuf> {
@@ -144,9 +166,15 @@ impl Tree<'_> {
 }
 
 /// Sets `GRID_HOOK_ENV` to the shell commands that turn the environment `given` into `wanted`. The
-/// commands hold only names, and the values travel in variables of their own.
-fn with_change_of_env(mut git: Git, given: &Env, wanted: &Env) -> Git {
+/// commands hold only names, and the values travel in variables of their own. They also put the
+/// words in `sandbox`, if there are any, before the hook's.
+fn with_change_of_env(mut git: Git, given: &Env, wanted: &Env, sandbox: &str) -> Git {
     let mut exports = String::new();
+    if !sandbox.is_empty() {
+        // git runs these two in the midst of its own work, while it holds its locks.
+        exports += "case $1 in */reference-transaction|*/post-index-change) exit 0; esac; ";
+        exports += &format!(r#"set -- {sandbox} "$@"; "#);
+    }
     let mut unset = "GRID_HOOKS GRID_HOOK_ENV GIT_CONFIG_PARAMETERS GIT_CONFIG_COUNT".to_owned();
     for name in given.iter().filter_map(|(name, _)| shell_name(name)) {
         if wanted.get(name).is_none() && name != "PWD" {

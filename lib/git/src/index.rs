@@ -1,5 +1,6 @@
 //! A checkout's index: what `git status` does not show of it, and copies of it.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
@@ -54,6 +55,17 @@ impl IndexFlags {
         clear_flag(git, "--no-assume-unchanged", &self.assume_unchanged)?;
         clear_flag(git, "--no-skip-worktree", &self.skip_worktree)
     }
+}
+
+/// The arguments that name all of a checkout but these repositories in it. `git add` would enter them.
+pub(crate) fn all_but(inner: impl IntoIterator<Item: AsRef<Path>>) -> Vec<OsString> {
+    let mut arguments = vec![OsString::from("--"), OsString::from(".")];
+    for path in inner {
+        let mut exclusion = OsString::from(":(exclude,literal)");
+        exclusion.push(path.as_ref());
+        arguments.push(exclusion);
+    }
+    arguments
 }
 
 fn clear_flag(git: &Git, option: &str, paths: &[PathBuf]) -> Result<()> {

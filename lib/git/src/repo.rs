@@ -90,6 +90,9 @@ impl<'a> Repo<'a> {
         let configured = self.config.subsections("hook", "command");
         let git =
             Git::at(self.station, top, GitLocks::of(self.repository())).knowing_hooks(&configured);
+        if let Some(place) = self.contained_place(top) {
+            return self.guarded_in(&place, git).without_hooks();
+        }
         let hooks_may_be_the_agents =
             self.config.hooks_folder_in_checkout().is_some() || !configured.is_empty();
         if top != self.root() && hooks_may_be_the_agents { git.without_hooks() } else { git }

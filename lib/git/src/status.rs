@@ -10,6 +10,7 @@ use grid_station::Repository;
 
 use crate::call::{Git, nul_fields, path_of};
 use crate::index::{IndexFlags, ScratchIndex};
+use crate::private;
 use crate::repo::Repo;
 
 /// Overrides for the settings with which git would trust a cache, and not look at a file.
@@ -117,7 +118,12 @@ impl Repo<'_> {
 
     /// The status of the checkout `top`, with its submodules. Takes no lock and writes nothing.
     pub(crate) fn status(&self, top: &Path, git_dir: &Path) -> Result<Status> {
-        let git = self.strict_git(top);
+        let mut git = self.strict_git(top);
+        let is_contained = self.contained_place(top).is_some();
+        if is_contained {
+            // A running agent could replace a submodule's `.git` between a look at it and its use.
+            git = git.env("GIT_DIR", git_dir).env("GIT_WORK_TREE", top);
+        }
         let mut index_flags =
             IndexFlags::read(git.clone(), &git_dir.join("index"), self.config.hash_bytes())?;
         if !index_flags.skip_worktree.is_empty() && is_sparse(git.clone())? {
@@ -132,7 +138,13 @@ impl Repo<'_> {
             run_status(git)?
         };
         for gitlink in &index_flags.gitlinks {
-            self.add_submodule(&mut status, top, gitlink)?;
+            let inner = Repository::git_dir_of(&top.join(gitlink))?;
+            match inner {
+                Some(inner) if is_contained && !private::is_genuine(&inner, git_dir) => {
+                    status.entries.push(Entry { path: gitlink.clone(), kind: EntryKind::Nested });
+                }
+                inner => self.add_submodule(&mut status, top, gitlink, inner)?,
+            }
         }
         status.index_flags = index_flags;
         Ok(status)
@@ -144,13 +156,20 @@ impl Repo<'_> {
     }
 
     /// Adds to a checkout's status what the submodule at `path` holds.
-    fn add_submodule(&self, status: &mut Status, top: &Path, path: &Path) -> Result<()> {
+    fn add_submodule(
+        &self,
+        status: &mut Status,
+        top: &Path,
+        path: &Path,
+        git_dir: Option<PathBuf>,
+    ) -> Result<()> {
         let folder = top.join(path);
         if !folder.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
             return Ok(());
         }
         let mut has_work = false;
-        if let Some(git_dir) = Repository::git_dir_of(&folder)? {
+        if let Some(git_dir) = git_dir {
+            let git_dir = git_dir.canonicalize()?;
             let inner = self.status(&folder, &git_dir)?;
             for entry in inner.entries {
                 if entry.kind == EntryKind::Ignored {
@@ -161,7 +180,6 @@ impl Repo<'_> {
             }
             let ignored_folders = inner.ignored_folders.iter();
             status.ignored_folders.extend(ignored_folders.map(|folder| path.join(folder)));
-            let git_dir = git_dir.canonicalize()?;
             status.submodules.push(Submodule { path: path.into(), git_dir });
             for submodule in inner.submodules {
                 status.submodules.push(Submodule { path: path.join(submodule.path), ..submodule });
@@ -177,7 +195,7 @@ impl Repo<'_> {
     }
 }
 
-fn is_sparse(git: Git) -> Result<bool> {
+pub(crate) fn is_sparse(git: Git) -> Result<bool> {
     let value = git.subcommand("config --bool core.sparseCheckout").optional_text()?;
     Ok(value.as_deref() == Some("true"))
 }

@@ -155,12 +155,21 @@ fn add_hint(place: &Place) -> String {
 impl Tree<'_> {
     /// A git command that runs in the worktree.
     pub(crate) fn git(&self) -> Git {
-        self.repo.git_at(&self.place.path)
+        self.pinned(self.repo.git_at(&self.place.path))
+    }
+
+    /// A sandbox may have replaced the `.git` file since it was checked, so git is not left to read it.
+    pub(crate) fn pinned(&self, git: Git) -> Git {
+        if self.repo.station.is_contained(&self.place) {
+            git.env("GIT_DIR", &self.git_dir)
+        } else {
+            git
+        }
     }
 
     /// See [`Repo::strict_git`].
     pub(crate) fn strict_git(&self) -> Git {
-        self.repo.strict_git(&self.place.path)
+        self.pinned(self.repo.strict_git(&self.place.path))
     }
 
     pub(crate) fn status(&self) -> Result<Status> {

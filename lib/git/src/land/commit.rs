@@ -145,6 +145,7 @@ impl Landing<'_> {
             let contains_recorded = tree
                 .repo
                 .git_at(&tree.place.path.join(&submodule.path))
+                .env("GIT_DIR", &submodule.git_dir)
                 .subcommand("merge-base --is-ancestor")
                 .args([&recorded, "HEAD"])
                 .succeeds()?;
@@ -241,7 +242,10 @@ impl Landing<'_> {
     pub(super) fn commit_failure(&self, error: &anyhow::Error) -> Problem {
         let problem = Problem::of(error);
         // These pass by themselves, and say nothing about the commit.
-        if matches!(problem.code, Code::Killed | Code::Busy) {
+        if matches!(
+            problem.code,
+            Code::Killed | Code::Busy | Code::StepFailed | Code::SandboxUnavailable
+        ) {
             return problem;
         }
         if self.tree.repo.config.is_on("commit.gpgsign") {

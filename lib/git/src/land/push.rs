@@ -100,7 +100,8 @@ impl Landing<'_> {
         let RemoteBranch { head, tip, base, .. } = remote;
         let none = "0".repeat(head.len());
         let branch = branch_ref(&self.tree.place.branch);
-        repo.with_absolute_remote(self.tree.git())?
+        // In the worktree, an agent's `.lfsconfig` could send the files anywhere.
+        repo.with_absolute_remote(repo.git())?
             .subcommand("lfs pre-push")
             .arg(&base.remote)
             .stdin(format!("{head} {head} {branch} {}\n", tip.as_ref().unwrap_or(&none)))

@@ -1,6 +1,7 @@
 //! Making anew the commits that are not public yet. The old ones stay in the reflog, and are salvaged.
 
 use std::collections::{HashMap, HashSet};
+use std::io::{BufRead, BufReader};
 
 use anyhow::{Result, bail};
 use grid_model::Code;
@@ -91,19 +92,44 @@ impl Landing<'_> {
         merge.args([&sibling, head]).optional_text()
     }
 
-    /// Gives each commit the message that `reword` makes of its own. `commits` has parents before
-    /// their children. Returns the new head, unless no message has changed.
+    /// The commits that would have been signed, had they not been made in a sandbox.
+    fn lacking_signature(&self, commits: &[Commit]) -> Result<HashSet<String>> {
+        let repo = self.tree.repo;
+        let mut unsigned = HashSet::new();
+        if self.is_dry_run
+            || !repo.config.is_on("commit.gpgsign")
+            || !repo.station.is_contained(&self.tree.place)
+        {
+            return Ok(unsigned);
+        }
+        let ids: Vec<_> = commits.iter().map(|commit| commit.id.clone().into()).collect();
+        repo.read_objects(&ids, |_, object| {
+            let lines = BufReader::new(object.content).split(b'\n').map_while(Result::ok);
+            if !lines.take_while(|line| !line.is_empty()).any(|line| line.starts_with(b"gpgsig")) {
+                unsigned.insert(object.id.to_owned());
+            }
+            Ok(())
+        })?;
+        Ok(unsigned)
+    }
+
+    /// Gives each commit the message that `reword` makes of its own, and the signature that it lacks.
+    /// `commits` has parents before their children. Returns the new head, unless nothing has changed.
     pub(super) fn reworded(
         &self,
         commits: &[Commit],
         reword: impl Fn(&str) -> String,
     ) -> Result<Option<String>> {
+        let unsigned = self.lacking_signature(commits)?;
         let mut replaced: HashMap<&String, String> = HashMap::new();
         for commit in commits {
             let message = reword(&commit.message);
             let parents: Vec<String> =
                 commit.parents.iter().map(|it| replaced.get(it).unwrap_or(it).clone()).collect();
-            if message != commit.message || parents != commit.parents {
+            if message != commit.message
+                || parents != commit.parents
+                || unsigned.contains(&commit.id)
+            {
                 let tree = tree_revision(&commit.id);
                 replaced.insert(
                     &commit.id,

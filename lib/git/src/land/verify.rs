@@ -8,6 +8,7 @@ use grid_station::Script;
 use grid_sys::store;
 
 use super::landing::Landing;
+use crate::tree::Tree;
 
 /// Why a commit may go on to be pushed. A command that fails is an error, with the code
 /// `VerifyFailed`.
@@ -42,15 +43,24 @@ impl Landing<'_> {
         self.tree.clear_generated_files()?;
         store::remove(&log)?;
         self.tree.ensure_no_link_to_root_code(&self.status)?;
-        self.tree.run_script(&Script {
-            setting: "land.verify",
-            command,
-            timeout: settings.verify_timeout.0,
-            failure: Code::VerifyFailed,
-            log: &log,
-        })?;
+        self.tree.run_verify()?;
         self.tree.marker.verified = Some(digest);
         self.tree.save_marker()?;
         Ok(Verification::Passed)
+    }
+}
+
+impl Tree<'_> {
+    /// Runs `land.verify`, if it is set.
+    pub(crate) fn run_verify(&mut self) -> Result<()> {
+        let station = self.repo.station;
+        let Some(command) = &station.settings.land.verify else { return Ok(()) };
+        self.run_script(&Script {
+            setting: "land.verify",
+            command,
+            timeout: station.settings.land.verify_timeout.0,
+            failure: Code::VerifyFailed,
+            log: &station.log_path(&self.place.bead, "verify"),
+        })
     }
 }

@@ -10,8 +10,10 @@ use grid_station::Repository;
 use grid_sys::{Env, store};
 
 use crate::call::{Git, nul_fields, path_of};
+use crate::config::Config;
 use crate::files::{self, Descend, FileTime};
 use crate::marker::{MARKER_FILE, Marker};
+use crate::private;
 use crate::stale_locks::GitLocks;
 use crate::tree::Tree;
 
@@ -74,15 +76,24 @@ pub(crate) fn sync_registration(top: &Path, git_dir: &Path) -> Result<()> {
 
 /// Syncs what an agent has done in the worktree at `top`: its files, and its commits. This does
 /// nothing in a folder that is not one of grid's worktrees.
-pub fn sync_worktree(top: &Path, env: &Env) -> Result<()> {
+///
+/// `known_git_dir` is what the `.git` file led to before a sandbox could replace it.
+pub fn sync_worktree(top: &Path, known_git_dir: Option<&Path>, env: &Env) -> Result<()> {
     let Some(git_dir) = Repository::git_dir_of(top)? else { return Ok(()) };
+    if known_git_dir.is_some_and(|known| known != git_dir) {
+        return sync_tree(top);
+    }
     let Some(marker) = store::read_cache::<Marker>(&git_dir.join(MARKER_FILE)) else {
         return Ok(());
     };
     let repository = Repository::around(top)?;
-    let git = Git::with_env(env, top, GIT_TIMEOUT, GitLocks::of(&repository))
+    let mut git = Git::with_env(env, top, GIT_TIMEOUT, GitLocks::of(&repository))
         .without_hooks()
         .with_config("core.fsmonitor=false");
+    if private::has_had_sandbox(&git_dir) {
+        // A file whose filter does not run only looks changed.
+        git = private::guarded(git.clone(), &Config::read(git)?, &["false".into()]);
+    }
     let since = checked_out_at(&marker);
     let mut changes = Changes::in_files(git.clone(), top, since)?;
     if has_git_been_used(&git_dir, since) {

@@ -9,6 +9,7 @@ mod included_files;
 mod root;
 mod setup;
 mod spare;
+mod trial;
 
 pub use add::add;
 pub(crate) use checkout::ProvisionOptions;

@@ -92,6 +92,7 @@ impl Tree<'_> {
         let output = output?;
         if !matches!(output.status.code(), Some(0 | REAP_REFUSED_STATUS)) {
             let problem = output.failure(Code::CheckoutFailed);
+            self.repo.station.ensure_sandbox_held(&problem.message)?;
             bail!(problem.hint("mend the repository's post-checkout hook"));
         }
         Ok(())

@@ -227,7 +227,8 @@ impl Landing<'_> {
     fn protected_patterns(&self) -> Result<Gitignore> {
         let station = self.tree.repo.station;
         let patterns = station.settings.land.protect.clone().unwrap_or_else(|| {
-            let mut files = vec![FILE_NAME.into(), ".worktreeinclude".into()];
+            let mut files =
+                [FILE_NAME, ".worktreeinclude", ".lfsconfig"].map(String::from).to_vec();
             files.extend(station.files_named_in_settings());
             let escaped = files.iter().map(|file| format!("/{}", escaped_pattern(file)));
             WORKFLOWS.into_iter().map(String::from).chain(escaped).collect()
