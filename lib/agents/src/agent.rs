@@ -9,6 +9,7 @@ use grid_sys::Env;
 use crate::choice::Choice;
 use crate::credentials::{Credentials, ProviderSetup};
 use crate::hooks::Hooks;
+use crate::needs::{Needs, NeedsSetup};
 use crate::output::OutputReader;
 use crate::protocol::Protocol;
 use crate::transcript::TranscriptFormat;
@@ -23,6 +24,11 @@ pub trait Agent: Sync {
 
     /// The keys and endpoints of model providers that the agent needs.
     fn credentials(&self, setup: &ProviderSetup) -> Credentials;
+
+    /// What it needs inside a sandbox, beside its providers' hosts.
+    fn needs(&self, _setup: &NeedsSetup) -> Needs {
+        Needs::default()
+    }
 
     /// Advice for a user whose machine lacks the program.
     fn install_hint(&self) -> &'static str;

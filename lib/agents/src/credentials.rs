@@ -41,6 +41,57 @@ const PROVIDERS: [(&str, &str); 23] = [
     ("zai", "ZAI_API_KEY"),
 ];
 
+/// A word in a provider's name, and the hosts at which that provider usually has its models.
+const HOSTS: [(&str, &str); 26] = [
+    ("anthropic", "api.anthropic.com"),
+    ("bedrock", "bedrock*.amazonaws.com sts*.amazonaws.com portal.sso.*.amazonaws.com"),
+    ("azure", "*.azure.com login.microsoftonline.com"),
+    ("vertex", "*aiplatform.googleapis.com oauth2.googleapis.com sts.googleapis.com"),
+    ("google", "generativelanguage.googleapis.com *cloudcode-pa.googleapis.com"),
+    ("codex", "chatgpt.com"),
+    ("chatgpt", "chatgpt.com"),
+    ("openai", "api.openai.com"),
+    ("copilot", "*.githubcopilot.com"),
+    ("cerebras", "api.cerebras.ai"),
+    ("cohere", "api.cohere.com api.cohere.ai"),
+    ("deepseek", "api.deepseek.com"),
+    ("fireworks", "api.fireworks.ai"),
+    ("groq", "api.groq.com"),
+    ("mistral", "api.mistral.ai"),
+    ("ollama", "ollama.com localhost:11434"),
+    ("openrouter", "openrouter.ai"),
+    ("together", "api.together.ai api.together.xyz"),
+    ("xai", "api.x.ai"),
+    ("ai-gateway", "ai-gateway.vercel.sh"),
+    ("kimi", "api.kimi.com"),
+    ("minimax", "api.minimax.io api.minimaxi.com"),
+    ("moonshot", "api.moonshot.ai api.moonshot.cn"),
+    ("opencode", "opencode.ai"),
+    ("xiaomi", "*.xiaomimimo.com"),
+    ("zai", "api.z.ai"),
+];
+
+/// The providers whose credentials are files in the home folder, each with those files.
+const FILES: [(&str, &str); 2] =
+    [("bedrock", ".aws"), ("vertex", ".config/gcloud/application_default_credentials.json")];
+
+/// The variables that name a file with credentials or a certificate, which an agent must read.
+pub const FILE_VARIABLES: [&str; 8] = [
+    "AWS_CONFIG_FILE",
+    "AWS_SHARED_CREDENTIALS_FILE",
+    "AWS_WEB_IDENTITY_TOKEN_FILE",
+    "AWS_CA_BUNDLE",
+    "GOOGLE_APPLICATION_CREDENTIALS",
+    "CLAUDE_CODE_CLIENT_CERT",
+    "CLAUDE_CODE_CLIENT_KEY",
+    "CODEX_CA_CERTIFICATE",
+];
+
+pub fn is_providers_variable(name: &str) -> bool {
+    let mut patterns = PROVIDERS.iter().flat_map(|(_, variables)| variables.split_whitespace());
+    patterns.any(|pattern| name.starts_with(pattern.trim_end_matches('*')))
+}
+
 /// What an agent's provider can be told from.
 pub struct ProviderSetup<'a> {
     pub choice: &'a Choice,
@@ -61,6 +112,32 @@ pub enum Credentials {
 }
 
 impl Credentials {
+    /// The usual hosts of the providers, in the form of `sandbox.allow`. A provider that cannot be
+    /// known gets no port of this machine.
+    pub fn hosts(&self) -> Vec<&'static str> {
+        let mut hosts = Vec::new();
+        for (word, listed) in HOSTS {
+            match self {
+                Self::OfEveryProvider => {
+                    hosts.extend(listed.split(' ').filter(|host| !host.starts_with("localhost")));
+                }
+                Self::Of { .. } if self.is_of(word) => hosts.extend(listed.split(' ')),
+                Self::Of { .. } => {}
+            }
+        }
+        hosts
+    }
+
+    /// The files of the providers that are known to be in use, as paths from the home folder.
+    pub fn files(&self) -> Vec<&'static str> {
+        FILES.iter().filter(|(word, _)| self.is_of(word)).map(|(_, file)| *file).collect()
+    }
+
+    fn is_of(&self, word: &str) -> bool {
+        let Self::Of { providers, .. } = self else { return false };
+        providers.iter().any(|provider| provider.to_lowercase().contains(word))
+    }
+
     pub fn pass(&self, from: &Env, to: &mut Env) {
         let mut all = Env::default();
         all.pass(from, PROVIDERS.iter().flat_map(|(_, variables)| variables.split_whitespace()));

@@ -12,11 +12,12 @@ pub(crate) fn config_dir(env: &Env, variable: &str, default: &str) -> Option<Pat
     }
 }
 
-/// Finds a file whose name ends in `suffix`, exactly `depth` folders below `dir`.
+/// Finds a file whose name ends in `suffix`, exactly `depth` folders below `dir`. A link could be an
+/// agent's, and lead out of its sandbox.
 pub(crate) fn find_file(dir: &Path, depth: usize, suffix: &str) -> Option<PathBuf> {
     let mut paths = dir.read_dir().ok()?.flatten().map(|entry| entry.path());
     if depth == 0 {
-        paths.find(|path| path.to_string_lossy().ends_with(suffix))
+        paths.find(|path| path.to_string_lossy().ends_with(suffix) && !path.is_symlink())
     } else {
         paths.find_map(|path| find_file(&path, depth - 1, suffix))
     }

@@ -7,6 +7,9 @@ use serde_json::Value;
 
 const DEFAULT_TEMPLATE: &str = include_str!("prompt.md");
 
+/// What an agent is told of its limits, whatever the template says.
+pub const SANDBOX_PROMPT: &str = include_str!("sandbox_prompt.md");
+
 /// Renders the prompt for a job, from the repository's template or the default one.
 pub fn prompt(station: &Station, job: &Job) -> Result<String> {
     let mut prompt = template::render("agent.prompt", &prompt_template(station)?, job)?;

@@ -2,6 +2,7 @@
 
 mod hooks;
 mod live;
+mod needs;
 mod output;
 mod transcript;
 
@@ -14,6 +15,7 @@ use crate::agent::{Agent, Launch};
 use crate::credentials::{Credentials, ProviderSetup, settings_text};
 use crate::environment::{config_dir, first_set, key_overrides_login};
 use crate::hooks::Hooks;
+use crate::needs::{Needs, NeedsSetup};
 use crate::output::{OutputReader, round_cost};
 use crate::protocol::Protocol;
 use crate::show;
@@ -90,15 +92,7 @@ impl Agent for Claude {
     }
 
     fn credentials(&self, setup: &ProviderSetup) -> Credentials {
-        let own = config_dir(setup.env, "CLAUDE_CONFIG_DIR", ".claude");
-        let project = setup.root.join(".claude");
-        let settings = [
-            settings_text(own.as_ref(), "settings.json"),
-            settings_text(Some(&project), "settings.json"),
-            settings_text(Some(&project), "settings.local.json"),
-            settings_text(Some(&"/etc/claude-code".into()), "managed-settings.json"),
-            setup.choice.args.join(" "),
-        ];
+        let settings = settings(setup);
         let mut providers = vec!["anthropic".into()];
         for (switch, provider) in CLOUDS {
             if setup.env.get(switch).is_some() || settings.iter().any(|text| text.contains(switch))
@@ -107,6 +101,10 @@ impl Agent for Claude {
             }
         }
         Credentials::Of { providers, settings: String::new() }
+    }
+
+    fn needs(&self, setup: &NeedsSetup) -> Needs {
+        needs::needs(setup)
     }
 
     fn install_hint(&self) -> &'static str {
@@ -149,4 +147,17 @@ impl Agent for Claude {
             "Claude Code's own login".into()
         })
     }
+}
+
+/// The text of each place in which Claude Code has settings.
+fn settings(setup: &ProviderSetup) -> [String; 5] {
+    let own = config_dir(setup.env, "CLAUDE_CONFIG_DIR", ".claude");
+    let project = setup.root.join(".claude");
+    [
+        settings_text(own.as_ref(), "settings.json"),
+        settings_text(Some(&project), "settings.json"),
+        settings_text(Some(&project), "settings.local.json"),
+        settings_text(Some(&"/etc/claude-code".into()), "managed-settings.json"),
+        setup.choice.args.join(" "),
+    ]
 }

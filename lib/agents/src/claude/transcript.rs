@@ -18,7 +18,7 @@ pub(super) fn find(env: &Env, conversation: &str) -> Option<PathBuf> {
     let name = format!("{}.jsonl", safe_conversation_id(conversation)?);
     let projects = config_dir(env, "CLAUDE_CONFIG_DIR", ".claude")?.join("projects");
     let mut files = projects.read_dir().ok()?.flatten().map(|project| project.path().join(&name));
-    files.find(|file| file.is_file())
+    files.find(|file| file.is_file() && !file.is_symlink())
 }
 
 pub(super) struct ClaudeTranscript;
