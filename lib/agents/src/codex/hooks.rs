@@ -3,30 +3,20 @@
 //! Codex silently skips a hook unless the hook's hash is marked as trusted, and only Codex can compute
 //! that hash. So grid asks a short-lived server for the hashes, and caches the answer.
 
-use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::MetadataExt;
-use std::process::{ChildStdin, ChildStdout, Command, Stdio};
-use std::sync::mpsc;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use grid_model::{Code, derived_name};
-use grid_sys::os::{self, Lifetime};
-use grid_sys::process::{self, Identity};
 use grid_sys::store;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::app_server::{self, INITIALIZE_ID};
+use super::server_call;
 use crate::hooks::settings::{self, TIMEOUT_SECONDS};
 use crate::hooks::{HookSetup, Hooks};
-use crate::json::{items, string};
+use crate::json::items;
 
 const EVENTS: [&str; 2] = ["PreToolUse", "PostToolUse"];
-/// The id of the `hooks/list` request.
-const LIST_ID: &str = "hooks";
-const LIST_TIMEOUT: Duration = Duration::from_secs(60);
-const SERVER_EXIT_GRACE: Duration = Duration::from_secs(2);
 
 /// What is cached: the argument that marks grid's hooks as trusted.
 #[derive(Serialize, Deserialize)]
@@ -82,10 +72,9 @@ fn cached_trust(setup: &HookSetup, arguments: &[String], commands: &[Value]) -> 
     if let Some(trust) = store::read_cache(&cache) {
         return Ok(trust);
     }
-    let mut server = Command::new(program);
-    server.args(first_args).arg("app-server").args(arguments);
-    server.current_dir(setup.worktree).env_clear().envs(setup.env.iter());
-    let trust = trust_from_listing(&list_hooks(server)?, commands)?;
+    let command = [&[program.to_string_lossy().into()], first_args].concat();
+    let listing = server_call::ask(&command, arguments, setup.env, "hooks/list", json!({}))?;
+    let trust = trust_from_listing(&listing, commands)?;
     store::write_cache(&cache, &trust)?;
     Ok(trust)
 }
@@ -100,42 +89,4 @@ fn trust_from_listing(listing: &Value, commands: &[Value]) -> Result<Trust> {
         bail!(Code::Unsupported.error("Codex did not list grid's hooks"));
     }
     Ok(Trust { argument: format!("--config=hooks.state={{{}}}", states.join(",")) })
-}
-
-/// Runs the server until it has listed its hooks. Returns null if it gives no answer in time.
-fn list_hooks(mut server: Command) -> Result<Value> {
-    server.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-    os::isolate(&mut server, Lifetime::EndsWithParent);
-    let mut child = server.spawn().context("cannot run Codex")?;
-    let identity = Identity::of(child.id())?;
-    let stdin = child.stdin.take().context("Codex has no pipes")?;
-    let stdout = child.stdout.take().context("Codex has no pipes")?;
-    let (sender, receiver) = mpsc::channel();
-    std::thread::spawn(move || sender.send(request_listing(stdin, stdout)));
-    let listing = receiver.recv_timeout(LIST_TIMEOUT).unwrap_or_default();
-    let family = || match &identity {
-        Some(identity) => identity.family(),
-        None => Ok(Vec::new()),
-    };
-    process::end(family, SERVER_EXIT_GRACE)?;
-    child.wait()?;
-    Ok(listing)
-}
-
-/// The server drops a request when its stdin closes, so `stdin` stays open until the answer has come.
-/// A write fails only if the server has gone, and then its stdout ends too.
-fn request_listing(mut stdin: ChildStdin, stdout: ChildStdout) -> Value {
-    let _ = writeln!(stdin, "{}", app_server::initialize());
-    for line in BufReader::new(stdout).lines().map_while(Result::ok) {
-        let Ok(message) = serde_json::from_str::<Value>(&line) else { continue };
-        match string(&message["id"]) {
-            INITIALIZE_ID => {
-                let list = app_server::request(LIST_ID, "hooks/list", json!({}));
-                let _ = writeln!(stdin, "{}\n{list}", app_server::initialized());
-            }
-            LIST_ID => return message,
-            _ => {}
-        }
-    }
-    Value::Null
 }

@@ -3,7 +3,9 @@
 mod app_server;
 mod hooks;
 mod live;
+mod needs;
 mod output;
+mod server_call;
 mod transcript;
 
 use std::path::PathBuf;
@@ -16,6 +18,7 @@ use crate::agent::{Agent, Launch};
 use crate::credentials::{Credentials, ProviderSetup, settings_text};
 use crate::environment::{config_dir, first_set, key_overrides_login};
 use crate::hooks::Hooks;
+use crate::needs::{Needs, NeedsSetup};
 use crate::output::OutputReader;
 use crate::protocol::Protocol;
 use crate::transcript::TranscriptFormat;
@@ -84,6 +87,10 @@ impl Agent for Codex {
             providers.push("bedrock".into());
         }
         Credentials::Of { providers, settings }
+    }
+
+    fn needs(&self, setup: &NeedsSetup) -> Needs {
+        needs::needs(setup)
     }
 
     fn install_hint(&self) -> &'static str {

@@ -2,6 +2,7 @@
 
 mod hooks;
 mod live;
+mod needs;
 mod output;
 mod transcript;
 
@@ -14,6 +15,7 @@ use crate::agent::{Agent, Launch};
 use crate::credentials::{Credentials, ProviderSetup, settings_text};
 use crate::environment::config_dir;
 use crate::hooks::Hooks;
+use crate::needs::{Needs, NeedsSetup};
 use crate::output::OutputReader;
 use crate::protocol::Protocol;
 use crate::show;
@@ -65,6 +67,10 @@ impl Agent for Pi {
         let settings =
             ["models.json", "auth.json"].map(|name| settings_text(folder.as_ref(), name));
         Credentials::Of { providers: vec![provider], settings: settings.join(" ") }
+    }
+
+    fn needs(&self, setup: &NeedsSetup) -> Needs {
+        needs::needs(setup)
     }
 
     fn install_hint(&self) -> &'static str {

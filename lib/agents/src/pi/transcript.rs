@@ -1,6 +1,6 @@
 //! Pi's transcripts.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use grid_sys::Env;
@@ -15,7 +15,7 @@ use crate::transcript::{
 };
 
 /// The variable that names one folder for all transcripts, in place of a folder for each project.
-const FLAT_DIR_VARIABLE: &str = "PI_CODING_AGENT_SESSION_DIR";
+pub(super) const FLAT_DIR_VARIABLE: &str = "PI_CODING_AGENT_SESSION_DIR";
 
 pub(super) fn find(env: &Env, conversation: &str) -> Option<PathBuf> {
     let suffix = format!("_{}.jsonl", safe_conversation_id(conversation)?);
@@ -51,15 +51,18 @@ impl TranscriptFormat for PiTranscript {
         link_in_order(&mut rows, "id", "parentId");
         rows.insert(0, header);
         let name = format!("{}_{}.jsonl", began_at.strftime("%FT%H-%M-%S"), new.id);
-        Ok(TranscriptFile { path: transcript_dir(new)?.join(name), rows })
+        Ok(TranscriptFile {
+            path: folder_for(new.env, new.dir).context("Pi has no home")?.join(name),
+            rows,
+        })
     }
 }
 
 /// Pi asks before it resumes a conversation, unless that lies in the folder for its working directory.
-fn transcript_dir(new: &NewConversation) -> Result<PathBuf> {
-    if let Some(dir) = new.env.get(FLAT_DIR_VARIABLE) {
-        return Ok(dir.into());
+pub(super) fn folder_for(env: &Env, dir: &Path) -> Option<PathBuf> {
+    if let Some(folder) = env.get(FLAT_DIR_VARIABLE) {
+        return Some(folder.into());
     }
-    let project = new.dir.to_string_lossy().trim_start_matches('/').replace(['/', '\\', ':'], "-");
-    Ok(projects_dir(new.env).context("Pi has no home")?.join(format!("--{project}--")))
+    let project = dir.to_string_lossy().trim_start_matches('/').replace(['/', '\\', ':'], "-");
+    Some(projects_dir(env)?.join(format!("--{project}--")))
 }
