@@ -20,6 +20,8 @@ mod pr;
 mod ready;
 #[path = "../../../bins/grid-reap/args.rs"]
 mod reap;
+#[path = "../../../bins/grid-sandbox/args.rs"]
+mod sandbox;
 #[path = "../../../bins/grid-sessions/args.rs"]
 mod sessions;
 #[path = "../../../bins/grid-spawn/args.rs"]
@@ -49,6 +51,7 @@ pub(crate) fn commands() -> [Command; TOOLS.len()] {
         command::<pr::Args>(),
         command::<ready::Args>(),
         command::<reap::Args>(),
+        command::<sandbox::Args>(),
         command::<sessions::Args>(),
         command::<spawn::Args>(),
         command::<status::Args>(),
