@@ -44,6 +44,7 @@ impl Backlog {
         let candidates = candidates(station, beads, |place, usual_agent| {
             if let Some(choice) = usual_agent {
                 grid_runtime::check_agent(station, place, choice)?;
+                preflight.check_sandbox(station, choice.kind)?;
             }
             preflight.check(station, &place.substation)
         })?;

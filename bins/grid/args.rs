@@ -41,8 +41,14 @@ Example:
 pub(crate) enum Args {
     /// Write grid.toml, prepare the ledger, and show what was found; commit nothing
     Init(InitOptions),
-    /// Check git, the remote, the ledger, the agent and the forge, and say how to mend each
-    Doctor(Listing),
+    /// Check git, the remote, the ledger, the agent, the sandbox and the forge, and say how to mend each
+    Doctor {
+        /// Also run set-up and verify on the base, in a worktree that is removed again
+        #[arg(long)]
+        verify: bool,
+        #[command(flatten)]
+        listing: Listing,
+    },
     /// Show a rework, a merge and a dependent bead in a scratch repository; needs only git
     Demo {
         /// Keep the scratch repository

@@ -55,8 +55,14 @@ impl Check {
     }
 }
 
-pub(crate) fn run(tool: &Tool, listing: Listing) -> Result<()> {
-    let checks = check_all(&tool.station()?);
+pub(crate) fn run(tool: &Tool, listing: Listing, runs_verify: bool) -> Result<()> {
+    let station = &tool.station()?;
+    let mut checks = check_all(station);
+    if runs_verify {
+        for substation in station.substations().unwrap_or_default() {
+            checks.push(Check::new("verify", check_verify(station, &substation)));
+        }
+    }
     if checks.iter().any(|check| !check.ok) {
         tool.count(Severity::Failure);
     }
@@ -72,6 +78,7 @@ pub(crate) fn check_all(station: &Station) -> Vec<Check> {
         Check::new("prefixes", check_prefixes(station)),
         Check::new("ledger", Ledger::of(station).check()),
         Check::new("agent", check_agent(station)),
+        Check::new("sandbox", check_sandbox(station)),
         Check::new("provider", check_provider(station)),
     ];
     match station.substations() {
@@ -178,6 +185,33 @@ fn ensure_account_works(station: &Station, agent: AgentKind) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn check_sandbox(station: &Station) -> Result<String> {
+    if !station.contains(station.settings.agent.kind()) {
+        return Ok("off: the agent runs with all of your rights".into());
+    }
+    station.ensure_sandbox_can_start()?;
+    Ok("starts; `grid doctor --verify` tries set-up and verify in it".into())
+}
+
+fn check_verify(station: &Station, substation: &Substation) -> Result<String> {
+    let place = substation.place(format!("{}-doctor", substation.name).parse()?);
+    if station.contains(station.settings.agent.kind()) {
+        station.contain(&place)?;
+    }
+    station.clear_denials(&place)?;
+    Repo::open(station, substation)?.try_commands(&place)?;
+    let ran = if station.settings.land.verify.is_some() {
+        "set-up and verify pass"
+    } else {
+        "set-up passes"
+    };
+    let way = if station.is_contained(&place) { "in" } else { "without" };
+    Ok(station.with_denials(
+        &place.bead,
+        &format!("{ran} on the base of {}, {way} a sandbox", substation.name),
+    ))
 }
 
 fn check_provider(station: &Station) -> Result<String> {

@@ -18,7 +18,7 @@ mod init;
 use args::Args;
 
 fn main() -> ExitCode {
-    grid_cli::main(run)
+    grid_cli::main_with_roles(&[grid_cli::Role::GUARD], run)
 }
 
 fn run(args: Args, tool: &Tool) -> Result<()> {
@@ -28,7 +28,7 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
     }
     match args {
         Args::Init(options) => init::run(tool, options),
-        Args::Doctor(listing) => doctor::run(tool, listing),
+        Args::Doctor { verify, listing } => doctor::run(tool, listing, verify),
         Args::Demo { keep } => demo::run(tool, keep),
         Args::Completions { shell, tool: only } => {
             let script = completions::script(&tool.invocation, shell, only.as_deref())?;

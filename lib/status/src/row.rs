@@ -61,6 +61,11 @@ impl Row {
             advise_on_step(&mut standing, observed, &next, has_dispatcher)?;
         }
         let is_closed = observed.facts.session_closed.is_some();
+        if !is_closed && observed.latest().is_some_and(Attempt::is_sandboxed) {
+            let reason = standing.reason.as_deref().unwrap_or("");
+            let reason = station.with_denials(&observed.record.id, reason);
+            standing.reason = Some(reason).filter(|reason| !reason.is_empty());
+        }
         let mut job = observed.job()?;
         if let Some(mut part) = job.get::<Session>()? {
             part.state = Some(SessionState::Bead(session_bead_state(&standing, is_closed)));

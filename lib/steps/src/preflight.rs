@@ -1,21 +1,35 @@
 //! Finding out before an agent is paid for that its work could not be landed.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
 use grid_git::Repo;
+use grid_model::settings::AgentKind;
 use grid_model::{Code, Problem};
 use grid_station::{Station, Substation};
 
 /// Remembers the substations that have passed, and whether each has a forge.
 #[derive(Default)]
-pub struct Preflight(Mutex<HashMap<String, bool>>);
+pub struct Preflight {
+    substations: Mutex<HashMap<String, bool>>,
+    has_sandbox: AtomicBool,
+}
 
 impl Preflight {
+    /// Starts a sandbox if this agent needs one, unless one has started before.
+    pub fn check_sandbox(&self, station: &Station, agent: AgentKind) -> Result<()> {
+        if station.contains(agent) && !self.has_sandbox.load(Ordering::Relaxed) {
+            station.ensure_sandbox_can_start()?;
+            self.has_sandbox.store(true, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
     /// Checks a substation unless it has passed before, and says whether it has a forge.
     pub fn check(&self, station: &Station, substation: &Substation) -> Result<bool> {
-        let mut passed = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut passed = self.substations.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(has_forge) = passed.get(&substation.name) {
             return Ok(*has_forge);
         }

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use grid_agents::Choice;
 use grid_git::{Overview, Repo, SalvageEntry};
-use grid_lifecycle::{BeadEvent, Step};
+use grid_lifecycle::{BeadEvent, BeadRecord, Step};
 use grid_model::{Bead, Code, Job, Problem, text};
 use grid_runtime::provisioned;
 use grid_station::{Place, Station};
@@ -21,11 +22,14 @@ pub struct ListedWorktree {
 }
 
 pub fn add_worktree(station: &Station, job: &mut Job) -> Result<()> {
-    run_step(station, Step::AddWorktree, job, |job, _| {
+    run_step(station, Step::AddWorktree, job, |job, record| {
         let bead = job.bead()?;
         let place = station.place(&bead)?;
         place.ensure_named_by(job)?;
         let step = place.begin_step(station)?;
+        if is_for_contained_agent(station, &place, &bead, record) {
+            station.contain(&place)?;
+        }
         let worktree = grid_git::add(station, &place, &step)?;
         Trajectory::of(station).append_best_effort([provisioned(&About::job(job), &worktree)]);
         place.set_worktree(job, worktree)?;
@@ -37,6 +41,20 @@ pub fn add_worktree(station: &Station, job: &mut Job) -> Result<()> {
         grid_records::update(station, &place.bead, &events)?;
         Ok(())
     })
+}
+
+/// Claude Code is only the default, so without a word in the settings it is expected only for a
+/// claimed bead, and where it is installed.
+fn is_for_contained_agent(
+    station: &Station,
+    place: &Place,
+    bead: &Bead,
+    record: &BeadRecord,
+) -> bool {
+    let Ok(choice) = Choice::of(&station.settings.agent, bead) else { return false };
+    let is_expected = station.settings.agent.kind.is_some()
+        || (record.claim.is_some() && grid_runtime::check_agent(station, place, &choice).is_ok());
+    is_expected && station.contains(choice.kind)
 }
 
 /// The trajectory's record that a worktree was removed, with the ref of what was saved from it.

@@ -137,6 +137,10 @@ impl Attempt {
         &self.plan.began
     }
 
+    pub fn is_sandboxed(&self) -> bool {
+        !self.plan.sandbox.is_empty()
+    }
+
     pub fn mode(&self) -> Mode {
         self.plan.mode
     }

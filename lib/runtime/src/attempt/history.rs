@@ -48,6 +48,7 @@ impl Attempt {
             started_at: Some(plan.began.at),
             parent: plan.parent.clone(),
             no_hooks: plan.no_hooks_reason.clone(),
+            sandboxed: Some(self.is_sandboxed()),
             ..Session::named(plan.session.clone())
         };
         if let Some(guest) = &plan.guest {

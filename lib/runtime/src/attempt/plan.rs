@@ -56,6 +56,12 @@ pub(crate) struct Plan {
     /// Why an agent that could have grid's hooks runs without them.
     #[serde(rename = "unhooked")]
     pub(crate) no_hooks_reason: Option<String>,
+    /// The words that put either command into its sandbox, if it has one.
+    #[serde(default)]
+    pub(crate) sandbox: Vec<String>,
+    /// The worktree's git directory, if the agent has a sandbox.
+    #[serde(default)]
+    pub(crate) git_dir: Option<PathBuf>,
     pub(crate) parent: Option<Parent>,
     /// The folder of the attempt whose slot this one may borrow.
     pub(crate) lender: Option<PathBuf>,

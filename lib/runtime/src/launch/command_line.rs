@@ -3,14 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use grid_agents::Launch;
 use grid_agents::hooks::{self, HookSetup};
+use grid_agents::{Choice, Launch};
 use grid_model::report::{Exit, Mode, Usage};
 use grid_model::settings::AgentKind;
 use grid_model::{Code, Problem};
 use grid_station::Repository;
 use grid_sys::Env;
 
+use super::sandbox::sandbox_words;
 use super::spec::{AttemptSpec, Origin};
 use crate::attempt::Attempt;
 use crate::attempt::layout::session_dir;
@@ -22,7 +23,7 @@ struct EarlierConversation {
     used: Usage,
 }
 
-/// Sets `argv` and `resume` of a plan that is otherwise complete.
+/// Sets `argv`, `resume` and `sandbox` of a plan that is otherwise complete.
 pub(super) fn fill(spec: &AttemptSpec, plan: &mut Plan, env: &Env, prompt: &Path) -> Result<()> {
     let hooks = match hook_arguments(spec, env, &plan.worktree) {
         Ok(arguments) => arguments,
@@ -40,9 +41,12 @@ pub(super) fn fill(spec: &AttemptSpec, plan: &mut Plan, env: &Env, prompt: &Path
     let attempt = plan.attempt;
     let is_live = plan.is_live();
     let is_on_screen = spec.mode == Mode::Interactive;
+    // An agent's own narrow mode would only get in the way inside. A screen asks a person instead.
+    let is_unrestricted = spec.choice.unrestricted || (spec.is_sandboxed() && !is_on_screen);
+    let choice = &Choice { unrestricted: is_unrestricted, ..spec.choice.clone() };
     let argv = |resume: Option<&str>| {
-        grid_agents::agent(spec.choice.kind).argv(&Launch {
-            choice: spec.choice,
+        grid_agents::agent(choice.kind).argv(&Launch {
+            choice,
             attempt,
             resume,
             max_usd,
@@ -59,6 +63,10 @@ pub(super) fn fill(spec: &AttemptSpec, plan: &mut Plan, env: &Env, prompt: &Path
     {
         plan.resume = Some(Resume { argv: argv(Some(&id)), conversation: id, used });
     }
+    if spec.is_sandboxed() {
+        plan.sandbox = sandbox_words(spec, plan, prompt);
+        plan.git_dir = Repository::git_dir_of(&plan.worktree)?;
+    }
     Ok(())
 }
 
@@ -66,6 +74,14 @@ pub(super) fn fill(spec: &AttemptSpec, plan: &mut Plan, env: &Env, prompt: &Path
 fn hook_arguments(spec: &AttemptSpec, env: &Env, worktree: &Path) -> Result<Vec<String>> {
     let AttemptSpec { station, place, choice, .. } = *spec;
     let Some(agent) = grid_agents::agent(choice.kind).hooks() else { return Ok(Vec::new()) };
+    // Codex is run outside to list its hooks.
+    let is_the_agents_own =
+        env.which(&choice.command[0], worktree).is_some_and(|it| it.starts_with(worktree));
+    if choice.kind == AgentKind::Codex && spec.is_sandboxed() && is_the_agents_own {
+        bail!(
+            Code::Unsupported.error("a Codex from the worktree cannot be run outside the sandbox")
+        );
+    }
     let program = station
         .env
         .which(station.exe.with_file_name(hooks::PROGRAM), &place.path)

@@ -72,7 +72,12 @@ fn parse_call(json: &str, invocation: &Invocation) -> Result<HookCall> {
     let json = Redactor::new(invocation.env.secrets()).whole(json);
     let call = serde_json::from_str(&json)
         .map_err(|error| Code::BadInput.error(format!("stdin: {error}")))?;
-    Ok(HookCall::of(&call))
+    let mut call = HookCall::of(&call);
+    // From a sandbox, the path could be that of any file outside. The conversation's id finds its own.
+    if invocation.env.get(grid_sys::relay::RELAYED_VARIABLE).is_some() {
+        call.transcript = None;
+    }
+    Ok(call)
 }
 
 /// A call that names no event is taken to guard a tool.

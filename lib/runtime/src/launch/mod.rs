@@ -12,6 +12,7 @@ pub(crate) mod hook;
 mod planner;
 mod power_cut;
 mod resident;
+mod sandbox;
 mod spawn;
 mod spec;
 mod start;

@@ -74,6 +74,9 @@ fn write_folder(
             Some(text) => text.into(),
             None => grid_agents::prompt(station, job)?,
         };
+        if spec.is_sandboxed() && spec.request.prompt.is_none() {
+            prompt = format!("{}\n\n{}", prompt.trim_end(), grid_agents::SANDBOX_PROMPT);
+        }
         if let Some(notice) = spec.request.notice
             && !prompt.is_empty()
         {

@@ -94,3 +94,11 @@ pub(super) struct AttemptSpec<'a> {
     pub(super) origin: Origin<'a>,
     pub(super) note_session: NoteSession,
 }
+
+impl AttemptSpec<'_> {
+    /// A guest is not grid's to start, and a resident works in a folder that is no worktree.
+    pub(super) fn is_sandboxed(&self) -> bool {
+        matches!(self.origin, Origin::Step | Origin::Child { .. })
+            && self.station.contains(self.choice.kind)
+    }
+}

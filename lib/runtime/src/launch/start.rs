@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use grid_agents::Choice;
 use grid_model::report::{Exit, Land, Liveness, Mode, Pr, PrState, Reap, Session};
 use grid_model::settings::ProviderKind;
-use grid_model::{BeadId, Code, Job, Problem, text};
+use grid_model::{Bead, BeadId, Code, Job, Problem, text};
 use grid_station::{Place, Station};
 
 use super::agent_env::{agent_env, locate_agent};
@@ -40,12 +40,7 @@ pub(super) fn start_for(
 ) -> Result<Attempt> {
     let bead = job.bead()?;
     let place = &station.place(&bead)?;
-    let choice = if request.command.is_empty() {
-        Choice::of(&station.settings.agent, &bead)?
-    } else {
-        Choice::command(request.command)
-    };
-    let choice = &locate_agent(station, place, choice)?;
+    let choice = &choose_agent(station, place, &bead, request)?;
 
     let step = place.begin_step(station)?;
     let session = &choose_session(station, job, place, request.after)?;
@@ -62,6 +57,7 @@ pub(super) fn start_for(
     if !request.waits_for_slot && slots.free()? == 0 {
         bail!(slots.none_free());
     }
+    prepare_sandbox(station, place, choice)?;
     place.set_worktree(job, grid_git::add(station, place, &step)?)?;
     grid_git::clear_stale_locks(place)?;
     let notice = power_cut::recover(station, place, session, &step)?;
@@ -103,6 +99,29 @@ pub(super) fn start_for(
             spawned => return spawned,
         }
     }
+}
+
+fn choose_agent(
+    station: &Station,
+    place: &Place,
+    bead: &Bead,
+    request: StartRequest,
+) -> Result<Choice> {
+    let choice = if request.command.is_empty() {
+        Choice::of(&station.settings.agent, bead)?
+    } else {
+        Choice::command(request.command)
+    };
+    locate_agent(station, place, choice)
+}
+
+/// This comes before the worktree is made, since its set-up runs in the sandbox too.
+fn prepare_sandbox(station: &Station, place: &Place, choice: &Choice) -> Result<()> {
+    if station.contains(choice.kind) {
+        station.ensure_sandbox_can_start()?;
+        station.contain(place)?;
+    }
+    station.clear_denials(place)
 }
 
 fn mode_of(request: StartRequest) -> Mode {

@@ -1,5 +1,6 @@
 //! Starting one run of the agent's program.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
@@ -73,8 +74,11 @@ impl Supervisor {
             .env
             .which(name, worktree)
             .ok_or_else(|| self.program_error(argv, "was not found"))?;
-        let mut command = Command::new(program);
-        command.args(argv.iter().skip(1)).current_dir(worktree).env_clear().envs(self.env.iter());
+        let mut words: Vec<OsString> = self.attempt.plan.sandbox.iter().map(Into::into).collect();
+        words.push(program.into());
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]).args(argv.iter().skip(1));
+        command.current_dir(worktree).env_clear().envs(self.env.iter());
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         Ok(command)
     }

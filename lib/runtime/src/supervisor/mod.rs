@@ -65,8 +65,10 @@ pub fn supervise(staging: &Path, env: &Env) -> Result<()> {
         exit.class = Some(FailureClass::Crash);
         exit.reason = Some("its worktree was deleted while it ran".into());
     }
+    let plan = &supervisor.attempt.plan;
     // An exit vouches for the agent's files, so they are on the disk first.
-    if let Err(error) = grid_git::sync_worktree(&supervisor.attempt.plan.worktree, &supervisor.env)
+    if let Err(error) =
+        grid_git::sync_worktree(&plan.worktree, plan.git_dir.as_deref(), &supervisor.env)
         && exit.outcome == ExitOutcome::Succeeded
     {
         exit.outcome = ExitOutcome::Failed;

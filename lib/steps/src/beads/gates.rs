@@ -101,6 +101,7 @@ pub(super) fn open_gate(
     session_bead: &Bead,
 ) -> Result<()> {
     let BeadState::Held { cause, reason, .. } = claim.state() else { return Ok(()) };
+    let reason = &locked.station.with_denials(locked.id(), reason);
     let about = locked.about(&claim.session);
     let choices = choices(&grid_records::read(locked.station, locked.id())?);
     let lines: Vec<_> = choices.iter().map(|it| format!("{}: {}", it.aim, it.command)).collect();

@@ -26,7 +26,8 @@ impl Texts {
         let render = |name, setting: &Option<Template>, default| -> Result<String> {
             let source = setting.as_deref().unwrap_or(default);
             // A secret is masked first, since a break within it would hide it from the search.
-            let clean = |value: &str| forge_text::defused_value(&git.masked(&text::inert(value)));
+            let clean =
+                |value: &str| forge_text::defused_value(&git.masked(&text::inert(value)), source);
             Ok(git.masked(&text::inert(&template::render_with(name, source, job, clean)?)))
         };
         let settings = &station.settings.land;
