@@ -8,6 +8,7 @@ GITEA_VERSION=1.25.5
 GIT_VERSION=2.56.0
 GIT_LFS_VERSION=3.7.1
 NODE_VERSION=24
+UV_VERSION=0.12.21
 CLAUDE_VERSION=2.1.358
 CODEX_VERSION=0.177.3
 PI_VERSION=1.10.0
@@ -129,7 +130,9 @@ for program in sbatch slurmctld slurmd munged; do
 done
 
 # The tests of power cuts make and mount a disk, and their control turns syncing off.
-for pair in mkfs.ext4:e2fsprogs mount:mount nsenter:util-linux eatmydata:eatmydata; do
+# Those of the sandbox make certificates, sign commits and download.
+for pair in mkfs.ext4:e2fsprogs mount:mount nsenter:util-linux eatmydata:eatmydata \
+    bwrap:bubblewrap openssl:openssl ssh-keygen:openssh-client curl:curl; do
     if ! PATH=$PATH:/usr/sbin command -v "${pair%:*}" >/dev/null; then
         need apt-get "${pair#*:}"
         echo "install-real: installing Debian's ${pair#*:}" >&2
@@ -157,6 +160,7 @@ from_conda git git "$GIT_VERSION" new-git
 from_conda git-lfs git-lfs "$GIT_LFS_VERSION"
 # Pi needs a newer one than many machines have.
 from_conda node nodejs "$NODE_VERSION"
+from_conda uv uv "$UV_VERSION"
 claude_from_npm
 script_from_npm codex @openai/codex "$CODEX_VERSION"
 script_from_npm pi @earendil-works/pi-coding-agent "$PI_VERSION"

@@ -42,6 +42,7 @@ mod publishing;
 mod pull_requests;
 mod recipes;
 mod runtimes;
+mod sandbox;
 mod shells;
 mod talking;
 mod transcripts;
