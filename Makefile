@@ -51,7 +51,7 @@ test-install:
 check-macos:
 	scripts/check-macos.sh "$(TARGET)/macos"
 
-# SEED=7 chooses other victims.
+# SEED=7 chooses other victims, and SANDBOX=false runs without the sandbox.
 chaos:
 	scripts/install-real.sh "$(REAL)"
 	$(CARGO) test --locked --release --workspace --test real --no-run

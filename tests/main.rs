@@ -17,6 +17,7 @@ mod schemas;
 
 mod ledger;
 
+mod no_sandbox;
 mod publishing;
 mod recovery;
 mod review;

@@ -6,6 +6,7 @@ mod dispatch;
 mod landing;
 mod measure;
 mod recovery;
+mod sandbox;
 mod supervision;
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -20,6 +21,8 @@ const PARTS: &[(&str, fn())] = &[
     ("growth", worktrees::growth),
     ("contention", worktrees::contention),
     ("guard", landing::guard),
+    ("sandbox", sandbox::attempt),
+    ("proxy", sandbox::proxy),
     ("run", supervision::run),
     ("supervisor", supervision::supervisor),
     ("sessions", supervision::sessions),

@@ -79,7 +79,7 @@ fn a_server_that_is_down_is_no_empty_ledger() {
     let (station, bd) = with_bd(Station::new());
     let station = station.env("BEADS_DOLT_AUTO_START", "0");
     drop(bd);
-    assert_eq!(station.sh("grid-ready").exits(1).says("bd ready failed").stdout, "");
+    assert!(station.sh("grid-ready").exits(1).says("bd ready failed").jobs().is_empty());
 }
 
 #[test]

@@ -71,8 +71,10 @@ pub(crate) fn with_github(station: Station) -> (Station, GitHub) {
     with_gh(station.set_text("land.forge", "github"))
 }
 
-/// Points `claude`, `codex` or `pi` at a scripted model.
+/// Points `claude`, `codex` or `pi` at a scripted model. Its sandbox can write the home folder, through
+/// which tests and agents signal to each other.
 pub(crate) fn with_model(station: Station, agent: &str) -> (Station, Model, Vec<String>) {
+    let station = station.set("sandbox.write", r#"["~"]"#);
     let (model, dir) = (Model::start(), station.home.join(agent));
     let env = match agent {
         "claude" => model.claude_env(&dir),

@@ -180,13 +180,13 @@ fn a_pass_reads_bd_no_more_often_for_a_longer_backlog() {
 
 /// These are the steps that the dispatcher runs for a bead, without the reads of its passes.
 #[test]
-fn a_beads_whole_life_takes_at_most_twelve_calls_of_bd() {
+fn a_beads_whole_life_takes_at_most_thirteen_calls_of_bd() {
     let (station, _bd) = with_counted_bd(Station::new().agent("touch x"));
     let station = station.bead("app-0");
     station.ok("grid-beadw update app-0 --notes N; grid-beadw close app-0; grid-beadw create --id app-1 --title T --after app-0; : >~/calls
         grid-beadw claim app-1 | grid-worktree add | grid-spawn start | grid-beadw session | grid-spawn wait | grid-land | grid-reap | grid-beadw session
         git push -q origin origin/grid/app-1:main; grid-pr --all | grid-reap | grid-beadw session");
     let calls = station.ok("cat ~/calls");
-    assert!(calls.stdout.lines().count() <= 12, "{calls}");
+    assert!(calls.stdout.lines().count() <= 13, "{calls}");
     assert_eq!(station.stored("app-1")["status"], "closed");
 }

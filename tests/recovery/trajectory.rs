@@ -145,8 +145,9 @@ fn verify_names_each_breach() {
 fn stats_and_status_count_each_attempts_spend_once() {
     let result = r#"{"type":"assistant","message":{"id":"1","model":"m"}}
 {"type":"result","subtype":"success","is_error":false,"result":"ok","total_cost_usd":0.25,"modelUsage":{"m":{"inputTokens":100,"outputTokens":20}},"usage":{"input_tokens":100,"output_tokens":20}}"#;
-    let station =
-        Station::plain().script("../bin/claude", &format!("cat >/dev/null; echo '{result}'"));
+    let station = Station::plain()
+        .set("sandbox.enabled", "false")
+        .script("../bin/claude", &format!("cat >/dev/null; echo '{result}'"));
     station.ok("grid-spawn run app-1 app-2; grid-spawn wait app-1; grid-traj tick");
     let stats = station.ok("grid-traj stats").job();
     assert_has(&stats, json!({ "dropped": 0, "outcomes": { "succeeded": 2 } }));

@@ -52,6 +52,7 @@ fn doctor_says_which_credential_is_billed() {
     let station = crate::support::Station::new()
         .script("../bin/stand-in", "echo 1.0")
         .set("agent.claude.command", r#"["stand-in"]"#)
+        .set("sandbox.enabled", "false")
         .env("ANTHROPIC_API_KEY", KEY);
     let said = station.ok("grid doctor 2>&1").stdout;
     assert!(said.contains("ANTHROPIC_API_KEY, even beside") && !said.contains(KEY), "{said}");

@@ -48,6 +48,7 @@ fn the_pane_shows_a_headless_agent_in_readable_form() {
     let station = station("true")
         .script("../bin/stand-in", &format!("echo '{said}'; {IDLE}"))
         .set_text("agent.kind", "claude")
+        .set("sandbox.enabled", "false")
         .set("agent.claude.command", r#"["stand-in"]"#);
     let job = station.ok("grid-spawn start app-1").job();
     await_text(&station, &its_tmux(&station, &job, "capture-pane -p"), "Looking.\n$ make test\n");

@@ -18,11 +18,8 @@ use super::{Background, Station, eventually};
 /// has written. Every third bead's first attempt fails by itself.
 const AGENT: &str = r#"marks=~/marks/$GRID_BEAD_ID; id=$GRID_ATTEMPT_ID
     echo "start $id" >>$marks
-    grep ^pid $marks | while read -r _ pid of; do
-        if grep -qszx "GRID_ATTEMPT_ID=$of" /proc/$pid/environ; then echo "beside $of" >>$marks; fi
-    done
-    echo "pid $$ $id" >>$marks
-    sleep 600 & echo "pid $! $id" >>$marks
+    exec 9>>$marks.lock; flock -n 9 || echo "beside $id" >>$marks
+    sleep 600 &
     echo $id >committed-$id; git add committed-$id; git commit -qm $id; echo "wrote committed-$id" >>$marks
     echo $id >loose-$id; echo "wrote loose-$id" >>$marks
     sleep 0.1; kill $! || true
@@ -94,6 +91,7 @@ impl Chaos {
             quick.iter().fold(station, |station, (key, value)| station.set_text(key, value));
         station
             .agent(AGENT)
+            .set("sandbox.write", r#"["~/marks"]"#)
             .set("recovery.crashes", "1000")
             .set("budget.open_prs", "1000")
             .set_text("land.verify", "echo verified >>f; touch report")

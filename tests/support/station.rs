@@ -131,6 +131,7 @@ impl Station {
     pub(crate) fn stand_in(self, script: &str) -> Self {
         self.script("../bin/stand-in", &format!("{EVENTS}{script}"))
             .set("agent.claude.command", r#"["stand-in"]"#)
+            .set("sandbox.enabled", "false")
     }
 
     /// Makes an open bead whose title is "Do" and its id.

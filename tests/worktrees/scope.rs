@@ -79,7 +79,10 @@ fn a_stale_git_file_above_the_worktrees_stops_an_add() {
 
 #[test]
 fn a_hook_can_reap_all_without_a_deadlock() {
-    let station = Station::new().bead("app-1").hook("post-checkout", "grid-reap --all >>~/reaped");
+    let station = Station::new()
+        .agent("true")
+        .bead("app-1")
+        .hook("post-checkout", "grid-reap --all >>~/reaped");
     station.ok("grid-worktree warm --count 2; grid-beadw claim app-1 | grid-worktree add; grid-worktree add app-2");
     station.within("app-2", "echo x >work");
     station.ok("grid-worktree warm --count 1; grid-worktree add app-3; grid-worktree warm --count 1; git checkout -q --detach || true");

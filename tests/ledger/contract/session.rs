@@ -58,7 +58,7 @@ fn the_session_bead_follows_its_attempts() {
 #[test]
 fn a_job_that_fails_before_its_agent_starts_is_released() {
     let (station, _storage) = fresh_ledger();
-    let station = station.bead("app-1").set_text("worktree.setup", "exit 9");
+    let station = station.agent("true").bead("app-1").set_text("worktree.setup", "exit 9");
     let job = station
         .sh(crate::support::PIPELINE.replace("grid-spawn run", "grid-spawn run -- true").as_str());
     assert_eq!(job.fails(1, "setup_failed")["bead"]["status"], "open");
