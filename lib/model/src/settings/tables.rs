@@ -48,6 +48,7 @@ table!(Settings {
     dispatch: Dispatch = Dispatch::default(),
     recovery: Recovery = Recovery::default(),
     review: Review = Review::default(),
+    stack: Stack = Stack::default(),
     budget: Budget = Budget::default(),
     notify: Notify = Notify::default(),
     task: Task = Task::default(),
@@ -190,6 +191,23 @@ table!(Review {
     poll: NonZeroPeriod = NonZeroPeriod::seconds(60),
 });
 
+table!(Stack {
+    depth: u32 = 0,
+    rehearse: Option<bool> = None,
+});
+
+impl Stack {
+    /// Whether a bead may be built on others that are not merged.
+    pub fn is_on(&self) -> bool {
+        self.depth > 0
+    }
+
+    /// Whether the dispatcher rehearses: as it was set, and otherwise where beads are stacked.
+    pub fn rehearses(&self) -> bool {
+        self.rehearse.unwrap_or(self.is_on())
+    }
+}
+
 table!(Budget {
     bead_usd: Dollars = Dollars(10.0),
     bead_tokens: Count = Count(2_000_000),
@@ -197,7 +215,7 @@ table!(Budget {
     day_tokens: Count = Count(10_000_000),
     usd_per_mtok: Dollars = Dollars(10.0),
     rounds: u32 = 3,
-    open_prs: Count = Count(10),
+    open_prs: Count = Count(25),
     #[serde(deserialize_with = "checks::size")]
     #[schemars(with = "schema::Size")]
     free_disk: ByteSize = ByteSize::gib(1),
