@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use grid_model::pr::{Pr, PrState, Report};
-use grid_model::{Code, text};
+use grid_model::{Code, Problem, text};
 use grid_station::Station;
 use grid_sys::Run;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::interface::{Forge, Found, Proposal};
+use crate::interface::{Forge, Found, Proposal, Target};
 use crate::rate_limit::RateLimited;
 use crate::remote_url::without_login;
 
@@ -56,6 +56,11 @@ struct CheckAnswer {
 struct OpenAnswer {
     number: u64,
     url: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct StacksAnswer {
+    stacks: bool,
 }
 
 /// The answer to `find` and to `report`.
@@ -175,6 +180,31 @@ impl Forge for CommandForge {
 
     fn label(&self, number: u64, labels: &[String]) -> Result<()> {
         self.ask::<IgnoredAny>("label", json!({ "number": number, "labels": labels }))?;
+        Ok(())
+    }
+
+    fn obstacle_to_stacks(&self) -> Result<Option<String>> {
+        match self.ask("stacks", json!({})) {
+            Ok(StacksAnswer { stacks: true }) => Ok(None),
+            Err(error) if Problem::of(&error).code != Code::ForgeFailed => Err(error),
+            // A command that does not know the operation fails, or prints nothing.
+            _ => Ok(Some("the forge command cannot retarget a pull request".into())),
+        }
+    }
+
+    fn retarget(&self, number: u64, Target { base, draft }: Target) -> Result<()> {
+        let fields = json!({ "number": number, "base": base, "draft": draft });
+        self.ask::<IgnoredAny>("retarget", fields)?;
+        Ok(())
+    }
+
+    fn comment(&self, number: u64, body: &str) -> Result<()> {
+        self.ask::<IgnoredAny>("comment", json!({ "number": number, "body": body }))?;
+        Ok(())
+    }
+
+    fn close(&self, number: u64) -> Result<()> {
+        self.ask::<IgnoredAny>("close", json!({ "number": number }))?;
         Ok(())
     }
 

@@ -7,7 +7,7 @@ use grid_model::pr::{Comment, Pr, PrState, Report};
 use grid_model::text;
 use grid_station::Station;
 
-use crate::interface::{Forge, Found, Proposal};
+use crate::interface::{Forge, Found, Proposal, Target};
 use crate::latest::last_of_each;
 use crate::rate_limit;
 
@@ -41,6 +41,22 @@ impl Forge for WithCommonRules<'_> {
 
     fn label(&self, number: u64, labels: &[String]) -> Result<()> {
         rate_limit::call(self.station, || self.forge.label(number, labels))
+    }
+
+    fn obstacle_to_stacks(&self) -> Result<Option<String>> {
+        rate_limit::call(self.station, || self.forge.obstacle_to_stacks())
+    }
+
+    fn retarget(&self, number: u64, target: Target) -> Result<()> {
+        rate_limit::call(self.station, || self.forge.retarget(number, target))
+    }
+
+    fn comment(&self, number: u64, body: &str) -> Result<()> {
+        rate_limit::call(self.station, || self.forge.comment(number, body))
+    }
+
+    fn close(&self, number: u64) -> Result<()> {
+        rate_limit::call(self.station, || self.forge.close(number))
     }
 
     fn report(&self, numbers: &[u64]) -> Result<Vec<Pr>> {

@@ -14,6 +14,17 @@ pub struct Proposal<'a> {
     pub labels: &'a [String],
 }
 
+/// Where a pull request is to be merged, and whether it may be yet.
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub base: &'a str,
+    pub draft: bool,
+}
+
+/// A merge by rebase replays the commits of a stacked branch's prerequisites, even those that were
+/// undone.
+pub(crate) const ONLY_REBASE: &str = "the repository allows merges only by rebase";
+
 /// A pull request as [`Forge::find`] returns it.
 #[derive(Clone, Debug)]
 pub struct Found {
@@ -48,6 +59,17 @@ pub trait Forge: Send + Sync {
     /// Each of these pull requests with its report, by rising number. A pull request that does not
     /// exist is left out, and the report of one that has ended has only the head and the base.
     fn report(&self, numbers: &[u64]) -> Result<Vec<Pr>>;
+
+    /// Why pull requests cannot be stacked here, if they cannot.
+    fn obstacle_to_stacks(&self) -> Result<Option<String>>;
+
+    /// Changes an open pull request. One that is as it should be is left alone.
+    fn retarget(&self, number: u64, target: Target) -> Result<()>;
+
+    fn comment(&self, number: u64, body: &str) -> Result<()>;
+
+    /// Closes a pull request that another one has replaced.
+    fn close(&self, number: u64) -> Result<()>;
 }
 
 /// Names a program with the version that it has `stated`, and fails if that is before `oldest`.

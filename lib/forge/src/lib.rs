@@ -15,5 +15,5 @@ mod rate_limit;
 mod remote_url;
 
 pub use choose::choose;
-pub use interface::{Forge, Found, Proposal};
+pub use interface::{Forge, Found, Proposal, Target};
 pub use rate_limit::limited_until;

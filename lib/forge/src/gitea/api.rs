@@ -9,8 +9,9 @@ use grid_model::{Code, Problem, text};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use ureq::Agent;
 use ureq::tls::{RootCerts, TlsConfig};
+use ureq::typestate::WithBody;
+use ureq::{Agent, RequestBuilder};
 
 use super::site::{Site, encode_segment};
 use crate::rate_limit::{RateLimited, is_rate_limit};
@@ -25,6 +26,13 @@ const LOGIN_HINT: &str =
 pub(super) struct Api {
     pub(super) site: Site,
     agent: Agent,
+}
+
+#[derive(Clone, Copy)]
+enum Request<'a> {
+    Get,
+    Post(&'a Value),
+    Patch(&'a Value),
 }
 
 /// A successful response.
@@ -92,15 +100,19 @@ impl Api {
     }
 
     pub(super) fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        self.send(path, None)?.json()
+        self.send(path, Request::Get)?.json()
     }
 
     pub(super) fn get_bytes(&self, path: &str) -> Result<Vec<u8>> {
-        Ok(self.send(path, None)?.body)
+        Ok(self.send(path, Request::Get)?.body)
     }
 
     pub(super) fn post(&self, path: &str, body: &Value) -> Result<Reply> {
-        self.send(path, Some(body))
+        self.send(path, Request::Post(body))
+    }
+
+    pub(super) fn patch(&self, path: &str, body: &Value) -> Result<Reply> {
+        self.send(path, Request::Patch(body))
     }
 
     /// Every item of a paged list.
@@ -137,8 +149,8 @@ impl Api {
         let mut previous_body = Vec::new();
         let mut page = 1;
         while wants_more(&items) {
-            let reply =
-                self.send(&format!("{path}{separator}limit={PAGE_SIZE}&page={page}"), None)?;
+            let reply = self
+                .send(&format!("{path}{separator}limit={PAGE_SIZE}&page={page}"), Request::Get)?;
             let page_items = items_of(reply.json()?);
             // Only an empty page is the end, and not a short one: Gitea drops from a page what this
             // token may not see. A list that is not paged at all gives the same body for every
@@ -156,19 +168,20 @@ impl Api {
         Ok(items)
     }
 
-    /// Sends a POST if there is a body, and otherwise a GET.
-    fn send(&self, path: &str, body: Option<&Value>) -> Result<Reply> {
+    fn send(&self, path: &str, request: Request) -> Result<Reply> {
         let root = &self.site.root;
         let Some(login) = &self.site.login else {
             bail!(Code::ForgeAuth.error(format!("there is no token for {root}")).hint(LOGIN_HINT));
         };
         let url = format!("{root}/api/v1/{path}");
-        let response = match body {
-            None => self.agent.get(&url).header("authorization", &login.header).call(),
-            Some(body) => {
-                let post = self.agent.post(&url).header("authorization", &login.header);
-                post.content_type("application/json").send(ascii_json(body))
-            }
+        let with_body = |request: RequestBuilder<WithBody>, body| {
+            let request = request.header("authorization", &login.header);
+            request.content_type("application/json").send(ascii_json(body))
+        };
+        let response = match request {
+            Request::Get => self.agent.get(&url).header("authorization", &login.header).call(),
+            Request::Post(body) => with_body(self.agent.post(&url), body),
+            Request::Patch(body) => with_body(self.agent.patch(&url), body),
         };
         let (head, body) = response.map_err(|error| self.no_answer(&error))?.into_parts();
         let status = head.status.as_u16();

@@ -25,6 +25,8 @@ pub(crate) struct Gitea<'a> {
 pub(super) struct Repository {
     has_pull_requests: bool,
     pub(super) archived: bool,
+    pub(super) allow_merge_commits: Option<bool>,
+    pub(super) allow_squash_merge: Option<bool>,
     /// What the token's account may do.
     pub(super) permissions: Permissions,
 }

@@ -18,7 +18,9 @@ use serde_json::json;
 pub(crate) use self::client::Gitea;
 use self::pulls::Pull;
 use self::writers::Writers;
-use crate::interface::{Forge, Found, Proposal, supported_version, truncate_chars};
+use crate::interface::{
+    Forge, Found, ONLY_REBASE, Proposal, Target, supported_version, truncate_chars,
+};
 
 const OLDEST_GITEA: ProgramVersion = ProgramVersion(1, 22, 0);
 const OLDEST_FORGEJO: ProgramVersion = ProgramVersion(7, 0, 0);
@@ -77,6 +79,44 @@ impl Forge for Gitea<'_> {
     fn label(&self, number: u64, labels: &[String]) -> Result<()> {
         let path = self.api.repo_path(format!("/issues/{number}/labels"));
         self.api.post(&path, &json!({ "labels": self.label_ids(labels)? }))?;
+        Ok(())
+    }
+
+    fn obstacle_to_stacks(&self) -> Result<Option<String>> {
+        let repository = self.repository()?;
+        let has_only_rebase = repository.allow_merge_commits == Some(false)
+            && repository.allow_squash_merge == Some(false);
+        Ok(if has_only_rebase { Some(ONLY_REBASE.into()) } else { None })
+    }
+
+    fn retarget(&self, number: u64, target: Target) -> Result<()> {
+        let path = self.api.repo_path(format!("/pulls/{number}"));
+        let pull: Pull = self.api.get(&path)?;
+        let plain_title = pull.title.strip_prefix(DRAFT_PREFIX);
+        // In this order, nobody can merge it into a stack base in between.
+        if target.draft && plain_title.is_none() {
+            let title = truncate_chars(&format!("{DRAFT_PREFIX}{}", pull.title), MAX_TITLE_CHARS);
+            self.api.patch(&path, &json!({ "title": title }))?;
+        }
+        if pull.base.branch != target.base {
+            let request = json!({ "base": target.base });
+            self.retry_until_push_is_seen(|| self.api.patch(&path, &request))?;
+        }
+        if let (false, Some(title)) = (target.draft, plain_title) {
+            self.api.patch(&path, &json!({ "title": title }))?;
+        }
+        Ok(())
+    }
+
+    fn comment(&self, number: u64, body: &str) -> Result<()> {
+        let path = self.api.repo_path(format!("/issues/{number}/comments"));
+        self.api.post(&path, &json!({ "body": body }))?;
+        Ok(())
+    }
+
+    fn close(&self, number: u64) -> Result<()> {
+        let path = self.api.repo_path(format!("/pulls/{number}"));
+        self.api.patch(&path, &json!({ "state": "closed" }))?;
         Ok(())
     }
 

@@ -23,6 +23,8 @@ pub(super) struct Pull {
     pub(super) number: u64,
     pub(super) head: PullBranch,
     pub(super) base: PullBranch,
+    #[serde(default)]
+    pub(super) title: String,
     labels: Option<Vec<Label>>,
     html_url: String,
     state: String,

@@ -127,6 +127,13 @@ impl Github<'_> {
         Ok(serde_json::from_slice(&output.stdout).map_err(unreadable_answer)?)
     }
 
+    /// Runs a command from [`gh_api`](Self::gh_api), and returns the JSON of its response.
+    pub(super) fn run_for_body(&self, command: Run) -> Result<Value> {
+        let output = self.run(command)?;
+        let response = Response::parse(&output.stdout).unwrap_or_default();
+        Ok(serde_json::from_slice(response.body).map_err(unreadable_answer)?)
+    }
+
     /// Runs a GraphQL query and returns its `data`, if `is_harmless` accepts each of its errors.
     pub(super) fn graphql(
         &self,

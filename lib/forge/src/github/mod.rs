@@ -5,6 +5,7 @@ mod gh;
 mod overload;
 mod query;
 mod report;
+mod stacks;
 
 use anyhow::{Result, bail};
 use grid_model::pr::Pr;
@@ -14,7 +15,7 @@ use serde::Deserialize;
 pub(crate) use self::gh::Github;
 use self::gh::RepositoryName;
 use self::report::pr_state;
-use crate::interface::{Forge, Found, Proposal, supported_version, truncate_chars};
+use crate::interface::{Forge, Found, Proposal, Target, supported_version, truncate_chars};
 
 const OLDEST_GH: ProgramVersion = ProgramVersion(2, 21, 0);
 
@@ -129,6 +130,24 @@ impl Forge for Github<'_> {
             .arg(format!("repos/{owner}/{name}/issues/{number}/labels"))
             .args(labels.iter().map(|label| format!("--raw-field=labels[]={label}")));
         self.run(command)?;
+        Ok(())
+    }
+
+    fn obstacle_to_stacks(&self) -> Result<Option<String>> {
+        self.merge_methods_obstacle()
+    }
+
+    fn retarget(&self, number: u64, target: Target) -> Result<()> {
+        self.change_target(number, target)
+    }
+
+    fn comment(&self, number: u64, body: &str) -> Result<()> {
+        self.rest("POST", &format!("/issues/{number}/comments"), &[("body", body)])?;
+        Ok(())
+    }
+
+    fn close(&self, number: u64) -> Result<()> {
+        self.rest("PATCH", &format!("/pulls/{number}"), &[("state", "closed")])?;
         Ok(())
     }
 
