@@ -155,6 +155,10 @@ impl Store for Builtin {
         })
     }
 
+    fn open(&self) -> Result<Vec<Bead>> {
+        self.database.read(|db| select(db, "WHERE is_open", []))
+    }
+
     fn open_gates(&self) -> Result<Vec<Bead>> {
         self.database.read(|db| select(db, &format!("WHERE {OPEN_GATE}"), []))
     }

@@ -12,8 +12,16 @@ impl Ledger<'_> {
     /// The beads that this station could claim, the most urgent and then the oldest first. Their
     /// [`prerequisites`](Self::prerequisites) may still hold some of them back.
     pub fn ready(&self) -> Result<Vec<Bead>> {
+        self.claimable_among(self.store.unblocked()?)
+    }
+
+    /// The same with the beads that others block.
+    pub fn open(&self) -> Result<Vec<Bead>> {
+        self.claimable_among(self.store.open()?)
+    }
+
+    fn claimable_among(&self, mut beads: Vec<Bead>) -> Result<Vec<Bead>> {
         let station = self.station.existing_id()?;
-        let mut beads = self.store.unblocked()?;
         beads.retain(|bead| {
             self.owner(bead).is_ok() && self.ensure_claimable(bead, station.as_deref()).is_ok()
         });
@@ -83,11 +91,13 @@ impl Ledger<'_> {
     }
 
     /// Claims a ready bead for `session`. `before_write` sees the bead just before the first write,
-    /// so that the caller can note its intent.
+    /// so that the caller can note its intent. The prerequisites that it is `stacked_on` need not
+    /// be closed.
     pub fn claim(
         &self,
         id: &BeadId,
         session: &BeadId,
+        stacked_on: &[BeadId],
         before_write: impl FnOnce(&Bead) -> Result<()>,
     ) -> Result<Bead> {
         let station = self.station.id()?;
@@ -97,7 +107,7 @@ impl Ledger<'_> {
                 bail!(Code::NotReady.error(format!("{id} is not ready: {flaw}")));
             }
             // bd's own claim takes blocked beads too.
-            if self.is_blocked(bead)? {
+            if self.is_blocked(bead)? && !self.is_blocked_only_by(bead, stacked_on)? {
                 bail!(Code::NotReady.error(format!("{id} is not ready: another bead blocks it")));
             }
             before_write(bead)?;
@@ -127,6 +137,15 @@ impl Ledger<'_> {
             return Ok(false);
         }
         Ok(self.store.unblocked()?.iter().all(|other| other.text("id") != bead.text("id")))
+    }
+
+    fn is_blocked_only_by(&self, bead: &Bead, others: &[BeadId]) -> Result<bool> {
+        if others.is_empty() {
+            return Ok(false);
+        }
+        let prerequisites = self.prerequisites(std::slice::from_ref(bead))?;
+        let is_among_others = |id: &&str| others.iter().any(|other| other.as_str() == *id);
+        Ok(prerequisites.only_unfinished(bead).is_some_and(|all| all.iter().all(is_among_others)))
     }
 
     /// The session for which this station holds the bead, if it does.

@@ -6,9 +6,10 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use anyhow::Result;
-use grid_model::Bead;
+use grid_model::{Bead, Dependency};
 
 use crate::ledger::Ledger;
+use crate::store::is_deferred;
 
 /// The ancestors of some beads, and all that those beads and their ancestors wait for.
 pub struct Prerequisites {
@@ -62,6 +63,28 @@ impl Prerequisites {
             Some(_) => Some(Blocker::Unfinished(id)),
             None => Some(Blocker::Missing(id)),
         })
+    }
+
+    /// The bead's own prerequisites that are not closed, if nothing else holds it back. Only such a
+    /// bead can be built on work that is not merged.
+    pub fn only_unfinished<'a>(&'a self, bead: &'a Bead) -> Option<Vec<&'a str>> {
+        let is_closed = |id: &str| self.by_id.get(id).is_some_and(Bead::is_closed);
+        for member in self.with_ancestors(bead).into_iter().filter(|member| !member.is_closed()) {
+            let is_own = |edge: &Dependency| {
+                edge.kind == "blocks" && member == bead && self.by_id.contains_key(edge.on)
+            };
+            let holds_back = |edge: Dependency| {
+                edge.can_hold_back()
+                    && edge.kind != "parent-child"
+                    && !is_own(&edge)
+                    && !is_closed(edge.on)
+            };
+            if is_deferred(member) || member.dependencies().any(holds_back) {
+                return None;
+            }
+        }
+        let unfinished: Vec<_> = bead.prerequisites().filter(|id| !is_closed(id)).collect();
+        if unfinished.is_empty() { None } else { Some(unfinished) }
     }
 
     fn with_ancestors<'a>(&'a self, bead: &'a Bead) -> Vec<&'a Bead> {

@@ -33,6 +33,9 @@ pub(crate) trait Store: Send + Sync {
     /// The open beads that nothing blocks.
     fn unblocked(&self) -> Result<Vec<Bead>>;
 
+    /// The open beads, blocked or not.
+    fn open(&self) -> Result<Vec<Bead>>;
+
     /// The gates that are not closed.
     fn open_gates(&self) -> Result<Vec<Bead>>;
 

@@ -103,6 +103,10 @@ impl Store for Bd<'_> {
         Ok(reply::beads(answer)?)
     }
 
+    fn open(&self) -> Result<Vec<Bead>> {
+        Ok(reply::beads(self.call(&["list", "--limit=0", "--status=open"], None)?)?)
+    }
+
     fn open_gates(&self) -> Result<Vec<Bead>> {
         let answer = self.call(&["list", "--limit=0", "--type=gate", "--include-gates"], None)?;
         let mut gates = reply::beads(answer)?;
