@@ -46,10 +46,14 @@ pub enum Action {
     /// Bring the session bead and the gate up to date.
     Publish,
     ReadPullRequest,
+    /// Bring the branch and its pull request up to date with the beads beneath it.
+    Restack,
     /// Give back a claim that got no agent.
     Release,
     /// A script has the bead in hand, or a person is talking to its agent.
     AwaitOthers,
+    /// A bead beneath it was turned down or abandoned, so no agent runs for this one.
+    AwaitPrerequisite,
     /// Nothing happens until a person acts.
     AwaitPerson(Advice),
     /// The bead's session is over.
@@ -89,8 +93,11 @@ impl Action {
             Self::Reap => Some(Step::Reap),
             Self::Decide(_) | Self::Publish => Some(Step::Session),
             Self::ReadPullRequest => Some(Step::ReadPullRequest),
+            Self::Restack => Some(Step::Restack),
             Self::Release => Some(Step::Release),
-            Self::AwaitOthers | Self::AwaitPerson(_) | Self::Nothing => None,
+            Self::AwaitOthers | Self::AwaitPrerequisite | Self::AwaitPerson(_) | Self::Nothing => {
+                None
+            }
         }
     }
 
@@ -107,9 +114,11 @@ impl Action {
                 "grid-beadw session"
             }
             Self::ReadPullRequest => "grid-pr",
+            Self::Restack => "grid-stack restack",
             Self::Release => "grid-beadw release --unstarted --reason=abandoned",
             Self::AwaitAgent { is_published: true }
             | Self::AwaitOthers
+            | Self::AwaitPrerequisite
             | Self::AwaitPerson(_)
             | Self::Nothing => return None,
         };

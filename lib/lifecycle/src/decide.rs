@@ -11,7 +11,7 @@ use crate::failure::Failure;
 use crate::findings::Finding;
 use crate::record::{BeadRecord, Claim};
 use crate::review::{begin_round, follow_pull_request, propose};
-use crate::round::RoundCause;
+use crate::round::{Answered, RoundCause};
 use crate::situation::Situation;
 use crate::spending::spending;
 use crate::state::{BeadState, Decisions, HoldCause};
@@ -32,6 +32,7 @@ pub fn decide(
     if let Some(exit) = attempt.exit() {
         follow_attempt(&mut decisions, attempt, exit, situation);
         follow_pull_request(&mut decisions, situation);
+        follow_setback(&mut decisions, situation);
         if decisions.state.is_restart()
             && let Some(held) = obstacle_to_restart(&decisions, attempt, situation)
         {
@@ -64,6 +65,10 @@ fn follow_attempt(
     // A person may mend the work and land it in any state.
     if land.outcome == LandOutcome::Landed && (is_under_way || land.head != decisions.proposed_head)
     {
+        if !is_under_way && !situation.record.stack.is_blank() {
+            // The forge may go on reporting the commit that a restack has replaced.
+            decisions.answered.extend(decisions.proposed_head.clone().map(Answered::Head));
+        }
         after_landing(decisions, land.head, situation.now);
     } else if !is_under_way {
         follow_quarantine(decisions, attempt, situation);
@@ -75,6 +80,15 @@ fn follow_attempt(
         after_no_change(decisions, land, situation.now);
     } else if let Some(failure) = situation.lasting_landing_failure() {
         after_failed_landing(decisions, &land, failure, situation);
+    }
+}
+
+/// Starts a round for what a restack could not do.
+fn follow_setback(decisions: &mut Decisions, situation: Situation) {
+    let Some(setback) = &situation.record.stack.setback else { return };
+    let finding = Finding::setback(setback, &situation.facts.verify_log_tail);
+    if decisions.state == BeadState::InReview && !finding.is_answered_by(&decisions.answered) {
+        begin_round(decisions, vec![finding], Some(setback.head.clone()), situation);
     }
 }
 
@@ -146,7 +160,7 @@ fn after_failed_landing(
     let head = land.head.as_deref().unwrap_or("");
     let message = &failure.error.message;
     let finding = match failure.code() {
-        Some(Code::RemoteDiverged) => Finding::diverged(head, &situation.record.id.branch()),
+        Some(Code::RemoteDiverged) => Finding::diverged(head, &situation.record.branch()),
         Some(Code::Withheld) => Finding::withheld(&land.withheld, message),
         _ => Finding::verify(head, message, &situation.facts.verify_log_tail),
     };

@@ -1,11 +1,12 @@
 //! The events that change a record, and what each one does to it.
 
-use grid_model::report::{JobError, Land, Pr, PrState, Reap, ReapOutcome};
+use grid_model::report::{JobError, Land, LandOutcome, Pr, PrState, Reap, ReapOutcome};
 use grid_model::{Bead, BeadId, Code, Owner};
 use jiff::Timestamp;
 
 use crate::failure::{Failure, RetryRules, Step};
 use crate::record::{AttemptStamp, BeadRecord, Claim, ClaimEnd, EndCause, Gate};
+use crate::stack::{Stack, StackEvent};
 use crate::state::{BeadState, Decisions, SessionView};
 
 /// Something that happened to a bead. An event names the session, attempt or commit that it is
@@ -97,6 +98,7 @@ pub enum BeadEvent {
     VerifySeen,
     /// A person said to push without it.
     VerifyWaived,
+    Stack(StackEvent),
 }
 
 /// The record as it is after the event.
@@ -153,6 +155,7 @@ pub fn apply(mut record: BeadRecord, event: BeadEvent) -> BeadRecord {
         }
         BeadEvent::VerifySeen => record.needs_verify = true,
         BeadEvent::VerifyWaived => record.needs_verify = false,
+        BeadEvent::Stack(event) => record.apply_to_stack(event),
         BeadEvent::MergedByHand => record.is_merged_by_hand = true,
         BeadEvent::MergeProven(head) => record.proven_head = Some(head),
     }
@@ -160,9 +163,12 @@ pub fn apply(mut record: BeadRecord, event: BeadEvent) -> BeadRecord {
 }
 
 /// A claim begins the record anew. Only the tries at beginning go on counting, so that a bead that
-/// can never start is not claimed without end.
+/// can never start is not claimed without end, and the branch is still built on what it was.
 fn claimed(earlier: BeadRecord, claim: Claim, bead: Bead) -> BeadRecord {
     let mut record = BeadRecord::new(earlier.id);
+    let Stack { mut layers, base, moves, lost_proposals, .. } = earlier.stack;
+    layers.retain(|layer| base.is_some() && layer.head.is_some());
+    record.stack = Stack { layers, base, moves, lost_proposals, ..Stack::default() };
     record.bead = bead;
     record.session = Some(claim.session.clone());
     record.claim = Some(claim);
@@ -281,6 +287,9 @@ impl BeadRecord {
             return;
         }
         let is_new_commit = self.land.as_ref().is_some_and(|earlier| earlier.head != land.head);
+        if land.outcome == LandOutcome::Landed {
+            self.stack.needs_proposal = false;
+        }
         self.land = Some(land);
         self.pr = pr;
         self.forget_reap();

@@ -5,6 +5,8 @@ use grid_model::settings::AgentKind;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::stack::Beneath;
+
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
     /// The attempts of the bead's session, oldest first.
@@ -22,6 +24,8 @@ pub struct Facts {
     pub dispatcher: Option<String>,
     /// Until when the forge takes no requests.
     pub forge_limited_until: Option<Timestamp>,
+    /// The records of the beads that this one is stacked on.
+    pub beneath: Beneath,
 }
 
 #[derive(Clone, Debug)]

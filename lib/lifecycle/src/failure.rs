@@ -26,6 +26,7 @@ pub enum Step {
     Land,
     Reap,
     ReadPullRequest,
+    Restack,
     /// `grid-beadw session`, which decides and tells the ledger.
     Session,
     Release,

@@ -7,6 +7,7 @@ use grid_model::report::Withheld;
 use grid_model::text;
 
 use crate::round::{Answered, Round, RoundCause};
+use crate::stack::{Setback, SetbackKind};
 
 /// The most evidence that an agent gets for one cause.
 const MOST_BYTES: usize = 48 << 10;
@@ -28,6 +29,16 @@ fn quoted(words: &str) -> String {
 /// What the agent is told of a person's note.
 pub(crate) fn evidence_of_note(note: &str) -> String {
     format!("### From the person who sent this back to you\n\n{}", quoted(note).trim_end())
+}
+
+/// What the agent is told when its change, between these commits, did not move to a fresh branch.
+pub(crate) fn evidence_of_move(from: &str, to: &str) -> String {
+    format!(
+        "### Your change has to be made again\n\n\
+         It was built on work that is no longer wanted, and conflicts without that. This branch has \
+         neither. `git diff {from} {to}` shows your change. Make it here, and do not merge those \
+         commits."
+    )
 }
 
 impl Finding {
@@ -71,6 +82,31 @@ impl Finding {
         Self { subjects, ..Self::new(RoundCause::Withheld, "", message.into(), &evidence) }
     }
 
+    pub(crate) fn setback(
+        Setback { number, base_branch, kind, .. }: &Setback,
+        log_tail: &str,
+    ) -> Self {
+        let (reason, task, detail) = match kind {
+            SetbackKind::Conflict { paths } => (
+                format!("it conflicts with {base_branch} in {}", text::some_of(paths)),
+                "resolve the conflicts and commit. They are in",
+                paths.join("\n"),
+            ),
+            SetbackKind::VerifyFailed => (
+                format!("it fails land.verify together with {base_branch}"),
+                "and make the two work together. With both, the verify command's output ends",
+                log_tail.into(),
+            ),
+        };
+        let evidence = format!(
+            "### The work beneath this branch has changed\n\n\
+             The remote's {base_branch} has that work, and has been fetched. Merge it into this \
+             branch, {task}:\n\n{}",
+            quoted(&detail)
+        );
+        Self::new(RoundCause::Stack, &format!("setback {number}"), reason, &evidence)
+    }
+
     pub(crate) fn diverged(head: &str, branch: &str) -> Self {
         let evidence = format!(
             "### Someone has pushed to {branch}\n\n\
@@ -109,6 +145,8 @@ pub(crate) fn refresh(round: &mut Round, report: &Report, reviewers: &[String]) 
             }
             // The evidence stays, since all that is unresolved includes what earlier rounds answered.
             (RoundCause::Review, found) => found.is_some(),
+            // Someone has pushed, and a restack finds out whether that has mended it.
+            (RoundCause::Stack, _) => round.head.as_ref().is_none_or(|head| *head == report.head),
             _ => true,
         }
     });

@@ -19,6 +19,8 @@
 //! 5. The new attempt makes the state `UnderWay`. `next` says to wait for the agent, to land its
 //!    work and to reap the worktree. With a new commit the bead is in review again. Without one it
 //!    is held for a person, until the check passes.
+//!
+//! A bead that is built on others which are still in review also has a [`Stack`]. See `stack/mod.rs`.
 
 mod action;
 mod crashes;
@@ -36,6 +38,7 @@ mod review;
 mod round;
 mod situation;
 mod spending;
+mod stack;
 mod standing;
 mod state;
 #[cfg(test)]
@@ -55,6 +58,10 @@ pub use planned::{Planned, PlannedAction};
 pub use record::{AttemptStamp, BeadRecord, Claim, ClaimEnd, Claimant, EndCause, Gate};
 pub use round::{Answered, Round, RoundCause, RoundReport};
 pub use spending::{Spending, estimated_usd, spending};
+pub use stack::{
+    Beneath, Blame, Combined, Layer, LostProposal, MergeOrder, Obstacle, RestackCause, Setback,
+    SetbackKind, Stack, StackEvent, StackReport,
+};
 pub use standing::{Stage, Standing};
 pub use state::{BeadState, Decisions, HoldCause, SessionView};
 pub use view::{current_error, session_view};

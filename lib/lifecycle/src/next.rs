@@ -104,6 +104,9 @@ fn before_first_attempt(claim: &Claim, situation: Situation) -> Next {
     if release_at.is_some_and(|at| at <= now) || facts.session_closed.is_some() {
         return Next { at: release_at, ..release };
     }
+    if let Some(obstacle) = facts.beneath.obstacle(record) {
+        return Next::now(Action::Release, obstacle.to_string());
+    }
     if !claim.is_confirmed {
         if record.failure(Step::Claim).is_some() || release_at.is_some() {
             return Next { at: release_at, ..release };
@@ -234,6 +237,9 @@ fn at_rest(claim: &Claim, attempt: &AttemptFacts, situation: Situation) -> Next 
             if attempt.is_by_hand && !is_asked_for {
                 return Next::now(Action::AwaitPerson(Advice::Retry), reason);
             }
+            if let Some(obstacle) = situation.facts.beneath.obstacle(situation.record) {
+                return Next::now(Action::AwaitPrerequisite, obstacle.to_string());
+            }
             let start = Next::now(Action::Start { after_epoch: decisions.epoch }, reason);
             Next { at: Some(*at), ..start }
         }
@@ -249,10 +255,25 @@ fn at_rest(claim: &Claim, attempt: &AttemptFacts, situation: Situation) -> Next 
             Next::now(Action::ReadPullRequest, reason)
         }
         BeadState::Held { .. } => Next::now(Action::AwaitPerson(Advice::Retry), reason),
-        BeadState::InReview | BeadState::Merged | BeadState::UnderWay => {
-            Next::now(Action::ReadPullRequest, reason)
-        }
+        BeadState::InReview => in_review(situation),
+        BeadState::Merged | BeadState::UnderWay => Next::now(Action::ReadPullRequest, reason),
     }
+}
+
+fn in_review(Situation { record, facts, .. }: Situation) -> Next {
+    if let Some(cause) = facts.beneath.due_restack(record) {
+        return Next::now(Action::Restack, cause.to_string());
+    }
+    let mut unmerged = facts.beneath.unmerged(record).into_iter().map(|it| it.id.to_string());
+    let reason = match (facts.beneath.obstacle(record), unmerged.next_back()) {
+        (Some(obstacle), _) => obstacle.to_string(),
+        (None, None) => reason_for(&BeadState::InReview),
+        (None, Some(top)) => match unmerged.count() {
+            0 => format!("it is stacked on {top}, and is merged after that"),
+            more => format!("it is stacked on {top} and {more} more, and is merged after those"),
+        },
+    };
+    Next::now(Action::ReadPullRequest, reason)
 }
 
 fn reason_for(state: &BeadState) -> String {

@@ -43,10 +43,11 @@ impl Planned {
             Action::AwaitAgent { .. } | Action::CollectExit | Action::Land | Action::Reap => {
                 PlannedAction::CarryOn
             }
-            Action::Decide(_) | Action::Publish => PlannedAction::Follow,
+            Action::Decide(_) | Action::Publish | Action::Restack => PlannedAction::Follow,
             Action::Release => PlannedAction::Release,
             Action::ReadPullRequest
             | Action::AwaitOthers
+            | Action::AwaitPrerequisite
             | Action::AwaitPerson(_)
             | Action::Nothing => {
                 return Self::wait(next.reason.clone());

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::edits::ScriptEdits;
 use crate::failure::{Failure, Step};
+use crate::stack::Stack;
 use crate::state::{BeadState, Decisions, SessionView};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,6 +34,8 @@ pub struct BeadRecord {
     /// Whether `land.verify` was set at some step. If it has vanished since, nothing is pushed.
     #[serde(default)]
     pub needs_verify: bool,
+    #[serde(default, skip_serializing_if = "Stack::is_blank")]
+    pub stack: Stack,
     pub claim: Option<Claim>,
     /// How the last claim ended, until there is another.
     pub claim_end: Option<ClaimEnd>,
@@ -166,6 +169,7 @@ impl BeadRecord {
             is_merged_by_hand: false,
             proven_head: None,
             needs_verify: false,
+            stack: Stack::default(),
             claim: None,
             claim_end: None,
         }
@@ -246,9 +250,13 @@ impl BeadRecord {
         is_between_attempts || self.land_outcome() == Some(LandOutcome::Landed)
     }
 
-    /// Whether the bead has an open pull request, or is on its way to one.
+    /// Whether the bead has an open pull request, or is on its way to one. A stacked draft asks for
+    /// no review yet, and does not count.
     pub fn counts_as_open_pr(&self) -> bool {
         let Some(claim) = &self.claim else { return false };
+        if self.stack.is_stacked() {
+            return false;
+        }
         let is_open =
             self.pr.as_ref().is_some_and(|pr| pr.number.is_some() && pr.state == PrState::Open);
         is_open || matches!(claim.state(), BeadState::UnderWay | BeadState::Restart { .. })

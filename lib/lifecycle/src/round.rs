@@ -28,6 +28,8 @@ pub enum RoundCause {
     Check,
     /// A reviewer asked for changes.
     Review,
+    /// The branch conflicts with what is now beneath it, or fails `land.verify` on that.
+    Stack,
     /// A person said to try again.
     Person,
 }

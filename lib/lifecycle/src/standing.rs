@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::action::{Action, Advice, Next};
 use crate::facts::{AttemptFacts, Facts};
 use crate::record::{BeadRecord, Claim};
+use crate::stack::Obstacle;
 use crate::state::{BeadState, HoldCause};
 use crate::view::current_error;
 
@@ -61,11 +62,32 @@ impl Standing {
         if let Action::AwaitPerson(advice) = next.action {
             standing.next = Some(advice.command_line(&record.id));
         }
+        if record.claim.is_some() && record.stack.is_stacked() {
+            standing.explain_stack(record, facts, next);
+        }
         if next.retry.is_some() {
             standing.reason = Some(next.reason.clone());
         }
         standing.at = next.at.or(standing.at);
         standing
+    }
+
+    fn explain_stack(&mut self, record: &BeadRecord, facts: &Facts, next: &Next) {
+        let is_waiting = self.stage == Stage::InReview || next.action == Action::AwaitPrerequisite;
+        if !is_waiting {
+            return;
+        }
+        self.reason.get_or_insert_with(|| next.reason.clone());
+        if next.action == Action::AwaitPrerequisite {
+            self.reason = Some(next.reason.clone());
+            self.at = None;
+        }
+        // A bead that was turned down has a gate, which says what to do. One that is gone has none.
+        if let Some(Obstacle::Abandoned(gone)) = facts.beneath.obstacle(record)
+            && record.stack.layers.iter().any(|layer| layer.bead == gone)
+        {
+            self.next = Some(format!("grid-beadw update {} --remove-after {gone}", record.id));
+        }
     }
 
     fn without_claim(record: &BeadRecord, facts: &Facts) -> Self {

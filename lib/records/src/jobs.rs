@@ -34,6 +34,10 @@ fn set_record(job: &mut Job, record: &BeadRecord, place: &Place) {
     }
     job.set_or_remove::<Land>(record.land.as_ref());
     job.set_or_remove::<Pr>(record.pr.as_ref());
+    match record.stack_report() {
+        Some(stack) => job.set_key("stack", &stack),
+        None => job.remove_key("stack"),
+    }
     if record.is_merged_by_hand {
         job.set_key("merged_by_hand", &true);
     }

@@ -8,10 +8,11 @@ mod jobs;
 mod migrate;
 mod observe;
 pub mod pauses;
+pub mod rehearsals;
 mod stall;
 mod store;
 
 pub use jobs::{attempt_of, job_for, set_attempt};
 pub use observe::{Observed, observe, observe_record, observe_session};
 pub use stall::{Heartbeat, Look, Scan};
-pub use store::{ActiveRecord, active, note_session, read, update};
+pub use store::{ActiveRecord, active, beneath, note_session, read, update};

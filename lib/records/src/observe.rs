@@ -15,7 +15,7 @@ use grid_sys::Lock;
 use grid_sys::clock::Moment;
 use jiff::Timestamp;
 
-use crate::store::{latest_attempt_seen, read};
+use crate::store::{beneath, latest_attempt_seen, read};
 use crate::{dispatcher, pauses};
 
 const VERIFY_TAIL_BYTES: usize = 8 << 10;
@@ -111,6 +111,7 @@ impl Observed {
         if let Some(pipeline) = self.pipeline() {
             self.facts.is_script_running = pipeline.is_alive(station)?;
         }
+        self.facts.beneath = beneath(station, &self.record)?;
         if !claim.has_attempt() {
             self.facts.has_worktree = grid_git::noted_worktree(&self.place).is_some();
             self.facts.is_worktree_busy = self.is_worktree_busy()?;
@@ -119,7 +120,7 @@ impl Observed {
         let has_failed_with = |step, code| {
             self.record.failure(step).is_some_and(|failure| failure.code() == Some(code))
         };
-        if has_failed_with(Step::Land, Code::VerifyFailed) {
+        if has_failed_with(Step::Land, Code::VerifyFailed) || self.record.stack.is_behind {
             self.facts.verify_log_tail = verify_log_tail(station, &self.record.id);
         }
         let mut failures = self.record.failures.values();

@@ -1,7 +1,7 @@
 //! Reading and writing records. Each is one file, replaced whole under one lock.
 
 use anyhow::Result;
-use grid_lifecycle::{BeadEvent, BeadRecord, apply};
+use grid_lifecycle::{BeadEvent, BeadRecord, Beneath, apply};
 use grid_model::{BeadId, Job};
 use grid_runtime::Attempt;
 use grid_station::Station;
@@ -70,6 +70,11 @@ pub fn active(station: &Station) -> Result<Vec<ActiveRecord>> {
         }
     }
     Ok(all)
+}
+
+/// The records of the beads that this one is stacked on.
+pub fn beneath(station: &Station, record: &BeadRecord) -> Result<Beneath> {
+    Beneath::gather(&record.stack.layers, &|bead| read(station, bead))
 }
 
 /// Lets a bead's id stand for the job's bead, and for the session that is about to start an attempt.
