@@ -24,8 +24,11 @@ impl Repo<'_> {
         if !place.path.exists()
             && let Some(pushed) = self.fetched_tip(&place.branch)?
         {
-            let base = self.base_within(Duration::MAX)?;
-            let range = format!("{}...{pushed}", base.tracking_ref());
+            let base = match self.fetched_tip(&place.bead.stack_base_branch())? {
+                Some(stack_base) => stack_base,
+                None => self.base_within(Duration::MAX)?.tracking_ref(),
+            };
+            let range = format!("{base}...{pushed}");
             write_diff(self.strict_git(self.root()), &range, output.path())?;
         } else {
             self.ready_tree(place)?.write_diff(output.path())?;
@@ -59,7 +62,8 @@ impl Tree<'_> {
 
     /// Where the branch forks from its base. That moves when the agent merges or rebases.
     fn fork_from_base(&self) -> Result<String> {
-        if let Some(base_tip) = self.repo.fetched_tip(&self.marker.base)?
+        let stack_base = self.repo.fetched_tip(&self.place.bead.stack_base_branch())?;
+        if let Some(base_tip) = stack_base.or(self.repo.fetched_tip(&self.marker.base)?)
             && let Some(fork) = self.repo.merge_base(&branch_ref(&self.place.branch), &base_tip)?
         {
             return Ok(fork);

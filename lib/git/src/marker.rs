@@ -21,6 +21,9 @@ pub(crate) struct Marker {
     pub(crate) bead: String,
     /// Tells this worktree from earlier and later ones at the same path.
     pub(crate) id: String,
+    /// The worktree's branch, if the bead's change has moved on from its first one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) branch: Option<String>,
     /// Whether provisioning has finished.
     pub(crate) ready: bool,
     /// Whether a power cut may have torn what set-up installed, and no `add` has seen to that.
@@ -126,7 +129,8 @@ pub(crate) struct CommandStart {
 impl Marker {
     pub(crate) fn new(place: &Place) -> Result<Self> {
         let id = grid_sys::random_hex()?[..12].into();
-        Ok(Self { bead: place.bead.to_string(), id, ..Self::default() })
+        let branch = Some(place.branch.clone()).filter(|branch| *branch != place.bead.branch());
+        Ok(Self { bead: place.bead.to_string(), id, branch, ..Self::default() })
     }
 
     /// The worktree as a job describes it.

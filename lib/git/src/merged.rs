@@ -235,7 +235,7 @@ impl Repo<'_> {
                 && self.is_ancestor(commit, head).unwrap_or(false)
     }
 
-    fn fetch_if_missing(&self, commit: &str) -> Result<()> {
+    pub(crate) fn fetch_if_missing(&self, commit: &str) -> Result<()> {
         // Any other text would be read as a refspec.
         let is_id = !commit.is_empty() && commit.bytes().all(|byte| byte.is_ascii_hexdigit());
         if is_id && self.commit_of(commit)?.is_none() {

@@ -205,19 +205,20 @@ impl<'a> Repo<'a> {
     }
 
     /// The id of a commit's tree.
-    pub(crate) fn tree_of(&self, commit: &str) -> Result<String> {
+    pub fn tree_of(&self, commit: &str) -> Result<String> {
         self.git().subcommand("rev-parse").arg(tree_revision(commit)).text()
     }
 
     /// Whether `newer` contains `older`. A commit counts as its own ancestor.
-    pub(crate) fn is_ancestor(&self, older: &str, newer: &str) -> Result<bool> {
+    pub fn is_ancestor(&self, older: &str, newer: &str) -> Result<bool> {
         if older == newer {
             return Ok(true);
         }
         self.git().subcommand("merge-base --is-ancestor").args([older, newer]).says_yes()
     }
 
-    pub(crate) fn merge_base(&self, one: &str, other: &str) -> Result<Option<String>> {
+    /// The newest commit that both contain, if there is one.
+    pub fn merge_base(&self, one: &str, other: &str) -> Result<Option<String>> {
         self.git().subcommand("merge-base").args([one, other]).optional_text()
     }
 

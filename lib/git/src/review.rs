@@ -3,13 +3,13 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+use grid_model::BRANCH_PREFIX;
 use grid_model::pr::{Mergeable, Pr, PrState, Report};
-use grid_model::{BRANCH_PREFIX, Code};
 
-use crate::call::nul_fields;
 use crate::parallel;
 use crate::repo::{Repo, Tip, branch_ref};
+use crate::stack::Merged;
 use crate::upstream::Base;
 
 /// The remote's base and branches at one moment.
@@ -143,23 +143,9 @@ impl Repo<'_> {
 
     /// The paths in which two commits conflict.
     pub(crate) fn conflicts(&self, one: &str, other: &str) -> Result<Vec<String>> {
-        let output = self
-            .git()
-            .subcommand("merge-tree --write-tree --name-only --no-messages -z")
-            .args([one, other])
-            .output()?;
-        if output.status.success() {
-            return Ok(Vec::new());
+        match self.merge(one, other)? {
+            Merged::Tree(_) => Ok(Vec::new()),
+            Merged::Conflict(paths) => Ok(paths),
         }
-        // After a conflict git exits 1 and prints the merged tree's id, and then the paths.
-        if output.status.code() != Some(1) || output.stdout.is_empty() {
-            bail!(output.failure(Code::GitFailed));
-        }
-        let paths: Vec<String> = nul_fields(&output.stdout)
-            .skip(1)
-            .map(|path| String::from_utf8_lossy(path).into())
-            .collect();
-        // Some conflicts, such as that of a moved folder, name no path.
-        Ok(if paths.is_empty() { vec![".".into()] } else { paths })
     }
 }

@@ -138,7 +138,7 @@ impl RootCheckout<'_> {
         let last_change = self.git(&["--literal-pathspecs", "rev-list", "-1", "HEAD", "--", name]);
         let commit = last_change.checked(Code::GitFailed)?.text();
         let local = format!("refs/heads/{BRANCH_PREFIX}");
-        let remote = format!("refs/remotes/*/{BRANCH_PREFIX}*");
+        let remote = format!("refs/remotes/*/{BRANCH_PREFIX}**");
         let branches = self.git(&["for-each-ref", "--contains", &commit, &local, &remote]);
         Ok(!branches.checked(Code::GitFailed)?.stdout.is_empty())
     }

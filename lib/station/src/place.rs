@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use grid_model::report::Worktree;
 use grid_model::{BeadId, Code, Job, Problem, text};
-use grid_sys::Lock;
 use grid_sys::process::Mark;
+use grid_sys::{Lock, store};
 
 use crate::repository::Repository;
 use crate::station::Station;
@@ -56,7 +56,19 @@ impl Substation {
 
     pub fn place(&self, bead: BeadId) -> Place {
         let path = self.worktrees.join(&self.name).join(bead.as_str());
-        Place { branch: bead.branch(), bead, substation: self.clone(), path }
+        let moves = std::fs::read_to_string(self.moves_path(&bead)).unwrap_or_default();
+        let branch = bead.branch_after(moves.parse().unwrap_or(0));
+        Place { branch, bead, substation: self.clone(), path }
+    }
+
+    /// Gives the bead's place the branch that it has after this many moves to a fresh one.
+    pub fn move_place(&self, bead: &BeadId, moves: u32) -> Result<Place> {
+        store::write_bytes(&self.moves_path(bead), moves.to_string().as_bytes())?;
+        Ok(self.place(bead.clone()))
+    }
+
+    fn moves_path(&self, bead: &BeadId) -> PathBuf {
+        self.repository.state().join(format!("moves/{bead}"))
     }
 }
 

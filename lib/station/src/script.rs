@@ -26,6 +26,8 @@ pub struct Script<'a> {
     pub timeout: Duration,
     /// The code of the error if the command fails.
     pub failure: Code,
+    /// The code of the error if the command is not found, or does not end in time.
+    pub unfinished: Code,
     /// Where the command's output is kept.
     pub log: &'a Path,
 }
@@ -57,6 +59,8 @@ impl Script<'_> {
         {
             station.ensure_sandbox_held(&self.quote_log())?;
         }
+        let has_run = ran.as_ref().is_ok_and(|it| it.status.code() != Some(NOT_FOUND_STATUS));
+        let code = if has_run { self.failure } else { self.unfinished };
         let mut message = match ran {
             Ok(output) if output.status.success() => return Ok(()),
             Ok(output) => self.describe_failure(&output),
@@ -76,7 +80,7 @@ impl Script<'_> {
             hint +=
                 &format!("; it ran in a sandbox, which `grid-sandbox {} -- sh` shows", place.bead);
         }
-        bail!(self.failure.error(message).hint(hint))
+        bail!(code.error(message).hint(hint))
     }
 
     fn describe_failure(&self, guard: &Output) -> String {

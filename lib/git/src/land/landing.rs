@@ -23,6 +23,8 @@ pub struct Landing<'a> {
     pub(super) secrets: Secrets,
     /// What has been held back so far.
     pub(super) withheld: Vec<Withheld>,
+    /// The branch that the work is proposed to in the place of the base, if it is stacked.
+    pub(super) stack_base: Option<String>,
     _step_lock: Lock,
 }
 
@@ -46,6 +48,7 @@ impl<'a> Repo<'a> {
             status,
             secrets,
             withheld: Vec::new(),
+            stack_base: None,
             _step_lock: step_lock,
         })
     }
@@ -55,6 +58,11 @@ impl Landing<'_> {
     /// The worktree as a job describes it.
     pub fn worktree(&self) -> Worktree {
         self.tree.record()
+    }
+
+    /// Has the work compared with the bead's stack base, and proposed to that.
+    pub fn use_stack_base(&mut self) {
+        self.stack_base = Some(self.tree.place.bead.stack_base_branch());
     }
 
     /// The text with a mask in the place of each secret.

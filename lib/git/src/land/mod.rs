@@ -4,6 +4,7 @@ mod commit;
 mod guard;
 mod landing;
 mod push;
+mod push_merges;
 mod remote_branch;
 mod rewrite;
 mod root_links;

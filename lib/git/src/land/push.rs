@@ -11,7 +11,7 @@ use crate::call::{Git, SYNC_CONFIG};
 use crate::commands::Commits;
 use crate::files::FileTime;
 use crate::power::sync_folders_of;
-use crate::repo::{branch_ref, tree_revision};
+use crate::repo::{Repo, branch_ref, tree_revision};
 use crate::shared_history::branch_rewritten;
 
 impl Landing<'_> {
@@ -64,16 +64,8 @@ impl Landing<'_> {
         let place = self.tree.place.clone();
         let name = &remote.base.remote;
         self.upload_large_files(remote)?;
-        let local_target = repo.local_push_target()?;
-        let began = FileTime::just_before(Timestamp::now());
-        let pushed = self.tree.with_hooks(Commits::AreUndone, |mut git| {
-            if local_target.is_some() {
-                git = with_syncing_receiver(git, name);
-            }
-            let mut git = repo
-                .with_absolute_remote(git)?
-                .with_config(&format!("remote.{name}.mirror=false"))
-                .subcommand("push -q --no-follow-tags");
+        let push = |git, target: &PushTarget| {
+            let mut git = target.push_command(git)?;
             // Pushing a submodule on demand would publish what no guard has seen.
             let recursion = repo.config.get("push.recursesubmodules");
             let is_turned_off = recursion.is_some() && !repo.config.is_on("push.recursesubmodules");
@@ -82,12 +74,12 @@ impl Landing<'_> {
             }
             let refspec = format!("{}:{}", remote.head, branch_ref(&place.branch));
             git.args([name, &refspec]).or_fail(Code::PushFailed)
+        };
+        let pushed = repo.push_durably(|target| {
+            self.tree.with_hooks(Commits::AreUndone, |git| push(git, target))
         });
         repo.ensure_still_not_bare("the pre-push hook")?;
         pushed?;
-        if let Some(git_dir) = local_target {
-            sync_folders_of(&git_dir, began)?;
-        }
         repo.record_push(&place, remote.tip.as_deref(), &remote.head)
     }
 
@@ -107,6 +99,42 @@ impl Landing<'_> {
             .stdin(format!("{head} {head} {branch} {}\n", tip.as_ref().unwrap_or(&none)))
             .or_fail(Code::PushFailed)?;
         Ok(())
+    }
+}
+
+/// The remote, as a push has to treat it.
+pub(super) struct PushTarget<'a> {
+    repo: &'a Repo<'a>,
+    is_local: bool,
+}
+
+impl PushTarget<'_> {
+    /// A `git push` that sends only the refs that it is then given.
+    pub(super) fn push_command(&self, mut git: Git) -> Result<Git> {
+        let name = self.repo.remote()?;
+        if self.is_local {
+            git = with_syncing_receiver(git, name);
+        }
+        let git = self.repo.with_absolute_remote(git)?;
+        Ok(git
+            .with_config(&format!("remote.{name}.mirror=false"))
+            .subcommand("push -q --no-follow-tags"))
+    }
+}
+
+impl Repo<'_> {
+    /// Does `push`, and has what it wrote on the disk if the remote is on this machine.
+    pub(super) fn push_durably<T>(
+        &self,
+        push: impl FnOnce(&PushTarget) -> Result<T>,
+    ) -> Result<()> {
+        let local_git_dir = self.local_push_target()?;
+        let began = FileTime::just_before(Timestamp::now());
+        push(&PushTarget { repo: self, is_local: local_git_dir.is_some() })?;
+        match local_git_dir {
+            Some(git_dir) => sync_folders_of(&git_dir, began),
+            None => Ok(()),
+        }
     }
 }
 

@@ -18,6 +18,8 @@ pub struct RemoteBranch {
     pub takes_back: bool,
     pub(super) head: String,
     pub(super) base_tip: String,
+    /// Where the real base is, if `base` is a stack base.
+    real_base_tip: Option<String>,
     /// The remote branch's commit, if the remote has the branch.
     pub(super) tip: Option<String>,
     /// Whether the head and the remote branch each have commits that the other lacks.
@@ -28,6 +30,7 @@ impl RemoteBranch {
     /// The commits up to which all is public already.
     pub(super) fn published(&self) -> Vec<&str> {
         let mut commits = vec![self.base_tip.as_str()];
+        commits.extend(self.real_base_tip.as_deref());
         commits.extend(self.tip.as_deref());
         commits
     }
@@ -38,7 +41,12 @@ impl Landing<'_> {
     pub fn remote_branch(&self, head: &str) -> Result<RemoteBranch> {
         let repo = self.tree.repo;
         let place = &self.tree.place;
-        let base = repo.fetch_base(&self.tree.marker.base, Duration::ZERO)?;
+        let mut base = repo.fetch_base(&self.tree.marker.base, Duration::ZERO)?;
+        let mut real_base_tip = None;
+        if let Some(stack_base) = &self.stack_base {
+            real_base_tip = Some(repo.base_tip(&base)?);
+            base = repo.base_named(stack_base)?;
+        }
         let tracking_ref = base.tracking_ref_of(&place.branch);
         let mut tips = repo.tips([base.tracking_ref(), tracking_ref.clone()])?;
         let Some(base_tip) = tips.remove(&base.tracking_ref()).map(|tip| tip.sha) else {
@@ -51,6 +59,7 @@ impl Landing<'_> {
             takes_back: false,
             head: head.into(),
             base_tip: base_tip.clone(),
+            real_base_tip,
             tip: tips.remove(&tracking_ref).map(|tip| tip.sha),
             has_diverged: false,
         };

@@ -43,7 +43,12 @@ impl Landing<'_> {
         self.tree.clear_generated_files()?;
         store::remove(&log)?;
         self.tree.ensure_no_link_to_root_code(&self.status)?;
-        self.tree.run_verify()?;
+        self.tree.run_verify(Code::VerifyFailed)?;
+        let repo = self.tree.repo;
+        let stack = &repo.station.settings.stack;
+        if stack.is_on() || stack.rehearses() {
+            repo.note_passed(&repo.tree_of(head)?)?;
+        }
         self.tree.marker.verified = Some(digest);
         self.tree.save_marker()?;
         Ok(Verification::Passed)
@@ -51,8 +56,8 @@ impl Landing<'_> {
 }
 
 impl Tree<'_> {
-    /// Runs `land.verify`, if it is set.
-    pub(crate) fn run_verify(&mut self) -> Result<()> {
+    /// Runs `land.verify`, if it is set. `unfinished` is the code of the error if it gives no verdict.
+    pub(crate) fn run_verify(&mut self, unfinished: Code) -> Result<()> {
         let station = self.repo.station;
         let Some(command) = &station.settings.land.verify else { return Ok(()) };
         self.run_script(&Script {
@@ -60,6 +65,7 @@ impl Tree<'_> {
             command,
             timeout: station.settings.land.verify_timeout.0,
             failure: Code::VerifyFailed,
+            unfinished,
             log: &station.log_path(&self.place.bead, "verify"),
         })
     }

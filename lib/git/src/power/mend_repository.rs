@@ -304,7 +304,10 @@ impl Repo<'_> {
 
 /// The full name of the branch of a marker's bead.
 fn branch_of(marker: &Marker) -> String {
-    branch_ref(&format!("{BRANCH_PREFIX}{}", marker.bead))
+    match &marker.branch {
+        Some(branch) => branch_ref(branch),
+        None => branch_ref(&format!("{BRANCH_PREFIX}{}", marker.bead)),
+    }
 }
 
 /// git refuses to move a ref that it cannot read, and deleting the ref first could lose it.

@@ -63,7 +63,9 @@ impl<'a> Repo<'a> {
         let base = self.fetch(fetch_age)?;
         let local_ref = branch_ref(&place.branch);
         let tracking_ref = base.tracking_ref_of(&place.branch);
-        let mut tips = self.tips([base.tracking_ref(), local_ref.clone(), tracking_ref.clone()])?;
+        let stack_base_ref = base.tracking_ref_of(&place.bead.stack_base_branch());
+        let wanted = [&base.tracking_ref(), &local_ref, &tracking_ref, &stack_base_ref];
+        let mut tips = self.tips(wanted.map(String::clone))?;
         let base_tip = match tips.remove(&base.tracking_ref()) {
             Some(tip) => tip.sha,
             None => self.base_tip(&self.fetch(Duration::ZERO)?)?,
@@ -88,6 +90,8 @@ impl<'a> Repo<'a> {
         if published.as_ref() == Some(&commit) {
             self.record_shared_head(place, &commit)?;
         }
+        // A stacked bead's own change starts at its stack base.
+        let base_tip = tips.remove(&stack_base_ref).map_or(base_tip, |tip| tip.sha);
         let fork = if commit == base_tip { None } else { self.merge_base(&commit, &base_tip)? };
         let base_sha = fork.unwrap_or(base_tip);
         Ok(Start { base, base_sha, commit, is_new_branch: local.is_none() })

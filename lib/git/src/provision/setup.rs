@@ -40,6 +40,7 @@ impl Tree<'_> {
                 command,
                 timeout: station.settings.worktree.timeout.0,
                 failure: Code::SetupFailed,
+                unfinished: Code::SetupFailed,
                 log: &log,
             };
             script

@@ -27,7 +27,7 @@ impl<'a> Repo<'a> {
         let options = ProvisionOptions { fetch_age: Duration::ZERO, submodule_repositories: None };
         let mut tree = self.provision(place, options)?;
         let head = tree.head()?;
-        let verified = tree.run_verify();
+        let verified = tree.run_verify(Code::VerifyFailed);
         let torn_down = tree.tear_down();
         self.undo_add(place, Some(&head))?;
         verified.and(torn_down)

@@ -271,6 +271,7 @@ impl Tree<'_> {
             command,
             timeout: station.settings.worktree.timeout.0,
             failure: Code::TeardownFailed,
+            unfinished: Code::TeardownFailed,
             log: &station.log_path(&self.place.bead, "teardown"),
         })
     }
