@@ -9,6 +9,9 @@ use grid_cli::Listing;
 /// changes of its prerequisites are in the base branch. The most urgent come first, and then the
 /// oldest. The ledger is only read.
 ///
+/// With stack.depth above 0, a prerequisite may still be in review, and the job then has `stack`.
+/// Within a priority, the bead that the longest chain waits for comes first.
+///
 /// Input: The ledger. stdin is not read.
 ///
 /// Output: One line for each ready bead: a job with `bead`.

@@ -2,7 +2,6 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use grid_cli::Tool;
-use grid_model::Job;
 use grid_steps::{Readiness, ReadyBead};
 
 mod args;
@@ -22,16 +21,17 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
     let mut rows = Vec::new();
     // Judging a bead may fetch, so none is judged past the limit.
     while args.limit.is_none_or(|limit| rows.len() < limit)
-        && let Some(ReadyBead { bead, readiness }) = ready.next()
+        && let Some(found) = ready.next()
     {
+        let ReadyBead { bead, readiness, .. } = &found;
         let id = bead.text("id");
         match readiness {
             Readiness::Ready => {
                 let cells = [id.into(), bead.priority().to_string(), bead.text("title").into()];
-                rows.push((Job::new(&bead), cells));
+                rows.push((found.job(), cells));
             }
             Readiness::Waits(reason) => tool.say(&format!("{id} waits: {reason}")),
-            Readiness::Unknown(problem) => tool.complain(id, &problem),
+            Readiness::Unknown(problem) => tool.complain(id, problem),
         }
     }
     args.listing.jobs(tool, ["BEAD", "PRIORITY", "TITLE"], rows)

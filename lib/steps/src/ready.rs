@@ -1,21 +1,26 @@
-//! The beads that can start: ready in the ledger, and with their prerequisites' changes in the base.
+//! The beads that can start: ready in the ledger, and with their prerequisites' changes in the base
+//! or, where beads are stacked, in review.
 
-use std::collections::HashMap;
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
 use anyhow::Result;
 use grid_git::Repo;
 use grid_ledger::{Blocker, Ledger};
-use grid_lifecycle::BeadRecord;
-use grid_model::{Bead, BeadId, Problem};
+use grid_lifecycle::{BeadRecord, StackReport};
+use grid_model::{Bead, BeadId, Job, Problem};
 use grid_station::Station;
 
 use crate::merges::{is_merged_into, merged_heads};
+use crate::stack::beginning::{Beginning, Beginnings, chain_lengths};
 
 /// A bead that the ledger has ready.
 pub struct ReadyBead {
     pub bead: Bead,
     pub readiness: Readiness,
+    /// Its prerequisites that are still in review.
+    pub stacked_on: Vec<BeadId>,
 }
 
 #[derive(Clone)]
@@ -27,26 +32,64 @@ pub enum Readiness {
     Unknown(Problem),
 }
 
-/// The beads that the ledger has ready, the most urgent first. Each is judged when it is asked for.
+/// The beads that the ledger has ready, and those that can be stacked. The most urgent come first.
+/// Each is judged when it is asked for.
 pub fn ready(station: &Station) -> Result<impl Iterator<Item = ReadyBead>> {
     let began = Instant::now();
     let ledger = Ledger::of(station);
-    let beads = ledger.ready()?;
+    let mut beads = ledger.ready()?;
+    let unblocked: HashSet<String> = beads.iter().map(|bead| bead.text("id").into()).collect();
+    let is_stacking = station.settings.stack.is_on();
+    if is_stacking {
+        beads = ledger.open()?;
+        let lengths = chain_lengths(&beads);
+        beads.sort_by_key(|bead| (bead.priority(), Reverse(lengths.get(bead.text("id")).copied())));
+    }
     let prerequisites = ledger.prerequisites(&beads)?;
     let mut judged = HashMap::new();
+    let mut beginnings = Beginnings::new(station);
     Ok(beads.into_iter().filter_map(move |bead| {
-        if let Some(flaw) = bead.flaw() {
-            return Some(ReadyBead { readiness: Readiness::Waits(flaw.into()), bead });
+        let unfinished = prerequisites.only_unfinished(&bead).filter(|_| is_stacking);
+        if unfinished.is_none() && !unblocked.contains(bead.text("id")) {
+            return None;
         }
-        let readiness = match prerequisites.blocker_of(&bead) {
-            Some(Blocker::Unfinished(_)) => return None,
-            Some(Blocker::Missing(id)) => {
+        let mut stacked_on = Vec::new();
+        let mut readiness = match (bead.flaw(), &unfinished, prerequisites.blocker_of(&bead)) {
+            (Some(flaw), ..) => Readiness::Waits(flaw.into()),
+            (None, Some(unfinished), _) => match beginnings.judge(&bead, unfinished) {
+                Ok(Beginning::On(beads)) => {
+                    stacked_on = beads;
+                    Readiness::Ready
+                }
+                Ok(Beginning::Waits(reason)) => Readiness::Waits(reason),
+                Ok(Beginning::TooEarly) => return None,
+                Err(error) => Readiness::Unknown(Problem::of(&error)),
+            },
+            (None, None, Some(Blocker::Unfinished(_))) => return None,
+            (None, None, Some(Blocker::Missing(id))) => {
                 Readiness::Waits(format!("it comes after {id}, which is not in the ledger"))
             }
-            None => readiness_after_all(station, prerequisites.of(&bead), began, &mut judged),
+            (None, None, None) => Readiness::Ready,
         };
-        Some(ReadyBead { bead, readiness })
+        if matches!(readiness, Readiness::Ready) {
+            let closed =
+                prerequisites.of(&bead).filter(|id| !unfinished.iter().any(|it| it.contains(id)));
+            readiness = readiness_after_all(station, closed, began, &mut judged);
+        }
+        Some(ReadyBead { bead, readiness, stacked_on })
     }))
+}
+
+impl ReadyBead {
+    /// The bead as a job, with `stack` if it is to be stacked.
+    pub fn job(&self) -> Job {
+        let mut job = Job::new(&self.bead);
+        if let (Ok(id), false) = (self.bead.id(), self.stacked_on.is_empty()) {
+            let stack = StackReport { on: self.stacked_on.clone(), base: id.stack_base_branch() };
+            job.set_key("stack", &stack);
+        }
+        job
+    }
 }
 
 /// What a bead's closed prerequisites mean for it. `judged` has those that were looked at before.

@@ -31,6 +31,10 @@ pub fn start(
     run_step(station, Step::Start, job, |job, record| {
         ensure_has_work(station, job, record, request)?;
         check_before_paying(station, job, record, preflight)?;
+        if record.stack.is_stacked() {
+            let place = station.place(&job.bead()?)?;
+            crate::stack::base::prepare(station, &place, &place.begin_step(station)?)?;
+        }
         start_attempt(station, job, record, request)
     })
 }
@@ -140,6 +144,12 @@ fn ensure_allowed(
 ) -> Result<()> {
     let id = job.id()?;
     let agent = Choice::of(&station.settings.agent, &job.bead()?)?.kind;
+    if claim.is_some() {
+        let record = grid_records::read(station, &id)?;
+        if let Some(obstacle) = grid_records::beneath(station, &record)?.obstacle(&record) {
+            bail!(Code::NotReady.error(format!("{id} waits, since {obstacle}")));
+        }
+    }
     if spent.reaches_budget(&station.settings) {
         let hint = match claim {
             Some(_) => format!("`grid-beadw gate {id} --retry` gives it a new one"),

@@ -30,6 +30,7 @@ pub fn add_worktree(station: &Station, job: &mut Job) -> Result<()> {
         if is_for_contained_agent(station, &place, &bead, record) {
             station.contain(&place)?;
         }
+        crate::stack::base::prepare(station, &place, &step)?;
         let worktree = grid_git::add(station, &place, &step)?;
         Trajectory::of(station).append_best_effort([provisioned(&About::job(job), &worktree)]);
         place.set_worktree(job, worktree)?;

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use grid_ledger::Ledger;
-use grid_lifecycle::{BeadEvent, Claim, Claimant, EndCause, Step};
+use grid_lifecycle::{BeadEvent, Claim, Claimant, EndCause, StackEvent, Step};
 use grid_model::report::{Exit, Land, Pr, Reap, Session};
 use grid_model::{Bead, BeadId, Code, Job, Problem};
 use grid_runtime::{Attempt, Roster, session_started};
@@ -14,6 +14,7 @@ use serde_json::json;
 use super::gates::{GateClosing, GateDecision};
 use super::locked::LockedRecord;
 use crate::outcome::run_step;
+use crate::stack::beginning::layers_for_claim;
 
 /// How a claim is given back.
 #[derive(Clone, Copy)]
@@ -45,8 +46,10 @@ fn claim_for_job(station: &Station, job: &mut Job, by: &Claimant) -> Result<()> 
     }
     let session = grid_runtime::new_session_id(&station.place(&known)?.substation.name)?;
     Ledger::of(station).await_import()?;
+    let stacked_on = layers_for_claim(station, &id)?;
     let locked = LockedRecord::lock_with(station, &id, &session)?;
-    let bead = write_claim(&locked, Claim::new(session.clone(), by.clone(), Timestamp::now()))?;
+    let claim = Claim::new(session.clone(), by.clone(), Timestamp::now());
+    let bead = write_claim(&locked, claim, &stacked_on)?;
 
     job.set(&bead);
     job.set(&Session::named(session));
@@ -58,21 +61,22 @@ fn claim_for_job(station: &Station, job: &mut Job, by: &Claimant) -> Result<()> 
 }
 
 /// Stores the claim, and then writes it to the ledger.
-fn write_claim(locked: &LockedRecord, claim: Claim) -> Result<Bead> {
+fn write_claim(locked: &LockedRecord, claim: Claim, stacked_on: &[BeadId]) -> Result<Bead> {
     let station = locked.station;
     let id = locked.id();
     let session = claim.session.clone();
     let trajectory = Trajectory::of(station);
     let effect = Effect::new("claim", &locked.about(&session));
     let mut has_begun = false;
-    let claimed = locked.ledger.claim(id, &session, |bead| {
+    let claimed = locked.ledger.claim(id, &session, stacked_on, |bead| {
         station.place(bead)?.ensure_vacant()?;
         // An earlier claim's maker was killed, or a person has opened the bead again.
         locked.void("its bead was claimed anew")?;
         has_begun = true;
         let by = if claim.is_by_script() { "script" } else { "dispatcher" };
         let claimed = BeadEvent::Claimed { claim: Box::new(claim), bead: bead.clone() };
-        grid_records::update(station, id, &[claimed])?;
+        let stacked = BeadEvent::Stack(StackEvent::ClaimedOn(stacked_on.into()));
+        grid_records::update(station, id, &[claimed, stacked])?;
         trajectory.append_best_effort([effect.intent(json!({ "by": by }))]);
         Ok(())
     });

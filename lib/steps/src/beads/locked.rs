@@ -127,6 +127,10 @@ impl<'a> LockedRecord<'a> {
             // Commits that stay do no harm, and `grid-reap --all` tries again.
             let _ = release_unneeded_commits(self.station, self.id());
         }
+        if matches!(cause, EndCause::Merged | EndCause::Closed) {
+            // A branch that stays does no harm, and must not keep the bead from closing.
+            let _ = crate::stack::base::release(self.station, &self.record);
+        }
         let end = ClaimEnd { cause, reason: reason.into() };
         let mut events = vec![BeadEvent::ClaimEnded { session: session.clone(), end }];
         events.extend(bead.cloned().map(BeadEvent::BeadRead));

@@ -195,11 +195,7 @@ fn update_after_attempt(
         log_decision(station, &observed.place, latest, &before.decisions, &after.decisions)?;
     }
     if *after.state() == BeadState::Merged {
-        let reason = match observed.record.pr.as_ref().and_then(Pr::name) {
-            Some(name) => format!("merged in {name}"),
-            None => "merged".into(),
-        };
-        job.set(&locked.close(&reason, CloseCause::Merged)?);
+        job.set(&locked.close(&reason_of_merge(&observed.record), CloseCause::Merged)?);
         return Ok(());
     }
 
@@ -220,6 +216,14 @@ fn update_after_attempt(
     let session_bead = session_bead.as_ref();
     Publication { before: &before, after, observed: &observed, session_bead, gate_closing, events }
         .publish(locked, job)
+}
+
+fn reason_of_merge(record: &BeadRecord) -> String {
+    let warning = record.stack.merge_warning();
+    match record.pr.as_ref().and_then(Pr::name) {
+        Some(name) => format!("merged in {name}{warning}"),
+        None => format!("merged{warning}"),
+    }
 }
 
 /// The work bead, unless a person has withdrawn it. In that case the claim ends.

@@ -6,7 +6,7 @@ mod propose;
 mod readiness;
 mod texts;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use grid_git::{Cleared, Judgement, Landing, RemoteBranch, Repo, Rules, Verification};
@@ -22,7 +22,7 @@ use self::texts::Texts;
 use crate::beads::withdrawal::ensure_not_withdrawn;
 use crate::outcome::run_step;
 use crate::wakeup::wake_dispatcher;
-use crate::{merges, notify};
+use crate::{merges, notify, stack};
 
 /// How often a landing looks at the remote. Each rewrite and each run of verify takes one more look.
 const MOST_PASSES: usize = 10;
@@ -51,9 +51,16 @@ fn land_and_store(station: &Station, job: &mut Job, options: LandOptions) -> Res
     let place = station.place(&job.bead()?)?;
     place.ensure_named_by(job)?;
     let repo = Repo::open(station, &place.substation)?;
-    let git = repo.landing(&place, options.dry_run)?;
+    let mut git = repo.landing(&place, options.dry_run)?;
     // No attempt can start from here on, so this is the one whose work is landed.
-    let record = grid_records::read(station, &place.bead)?;
+    let mut record = grid_records::read(station, &place.bead)?;
+    if record.stack.base.is_some() {
+        git.use_stack_base();
+        if !options.dry_run {
+            stack::base::restore(station, &repo, &repo.fetch_branches(Duration::ZERO)?, &record)?;
+            record = grid_records::read(station, &place.bead)?;
+        }
+    }
     place.set_worktree(job, git.worktree())?;
     if job.get::<Exit>()?.is_none()
         && let Ok(attempt) = grid_records::attempt_of(station, job)
@@ -63,7 +70,8 @@ fn land_and_store(station: &Station, job: &mut Job, options: LandOptions) -> Res
     readiness::ensure_finished(station, &record, &git, options)?;
     readiness::ensure_verify_is_kept(station, &record, options)?;
     // A broken template is found before anything is pushed.
-    let texts = Texts::render(station, job, &git)?;
+    let mut texts = Texts::render(station, job, &git)?;
+    texts.body += &stack::notes::for_body(station, &record)?;
     let left_ignored = &left_ignored(&record);
 
     let mut run = LandingRun {

@@ -4,6 +4,7 @@ use anyhow::Result;
 use grid_forge::{Forge, Found, Proposal};
 use grid_git::{ProposedBranch, Repo};
 use grid_lifecycle::BeadRecord;
+use grid_model::STACK_BASE_PREFIX;
 use grid_model::pr::{Pr, PrState, Report};
 use grid_station::Station;
 use grid_trajectory::{About, Effect, Trajectory};
@@ -48,7 +49,7 @@ impl<'a> Proposer<'a> {
         about: &About,
     ) -> Result<Self> {
         let forge = grid_forge::choose(station, &repo.urls()?)?;
-        Ok(Self { station, repo, forge, record, branch: record.id.branch(), about: about.clone() })
+        Ok(Self { station, repo, forge, record, branch: record.branch(), about: about.clone() })
     }
 
     /// Finds what has been proposed so far. `head` is the commit that is being landed.
@@ -56,6 +57,7 @@ impl<'a> Proposer<'a> {
         let mut proposals = Proposals { found: Vec::new(), ended: None };
         if let Some(forge) = &self.forge {
             proposals.found = forge.find(&self.branch)?;
+            proposals.found.retain(|found| !self.has_ended_without_verdict(found));
         }
         if proposals.open().is_none() {
             let own = self.own_pull_request(&proposals.found)?;
@@ -67,6 +69,15 @@ impl<'a> Proposer<'a> {
             proposals.found.push(merged);
         }
         Ok(proposals)
+    }
+
+    fn has_ended_without_verdict(&self, found: &Found) -> bool {
+        let stack = &self.record.stack;
+        match found.pr.state {
+            PrState::Open => false,
+            PrState::Merged if found.base.starts_with(STACK_BASE_PREFIX) => true,
+            PrState::Merged | PrState::Closed => stack.has_lost(found.pr.number),
+        }
     }
 
     /// The merge of `head`, if an earlier landing set out to push it. That landing may have been
@@ -132,7 +143,7 @@ impl<'a> Proposer<'a> {
             base,
             title: &text.title,
             body: &text.body,
-            draft: settings.draft,
+            draft: settings.draft || base.starts_with(STACK_BASE_PREFIX),
             labels: &settings.labels,
         };
         let effect = Effect::new(EFFECT, &self.about);
