@@ -52,6 +52,7 @@ fn tool_of(step: Step) -> &'static str {
         Step::Land => "grid-land",
         Step::Reap => "grid-reap",
         Step::ReadPullRequest => "grid-pr",
+        Step::Restack => "grid-stack",
         Step::Script => "",
     }
 }

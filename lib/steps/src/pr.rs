@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::outcome::store_outcome;
+use crate::stack::endings::Endings;
 
 /// A job whose pull request is to be read.
 struct Query {
@@ -63,9 +64,11 @@ pub fn read_prs(station: &Station, jobs: &mut [&mut Job]) -> Vec<Option<Problem>
     }
     for queries in by_substation.into_values() {
         let answers = ask(station, &queries).map_err(|error| Problem::of(&error));
+        let mut endings = Endings::new(station, &queries[0].place.substation);
         for (nth, query) in queries.iter().enumerate() {
+            let job = &mut *jobs[query.index];
             let problem = match &answers {
-                Ok(answers) => query.store(station, jobs[query.index], answers[nth].clone()).err(),
+                Ok(answers) => query.store(station, job, answers[nth].clone(), &mut endings).err(),
                 Err(problem) => Some(problem.clone().into()),
             };
             problems[query.index] = problem.as_ref().map(Problem::of);
@@ -84,20 +87,38 @@ impl Query {
             job.get::<Land>()?.filter(|land| land.pushed).and_then(|land| land.head);
         Ok(Self {
             index,
-            place: station.place(&job.bead()?)?,
+            // A change that is moving to a fresh branch is still proposed from the one before.
+            place: Place { branch: record.branch(), ..station.place(&job.bead()?)? },
             known: record.pr.clone().or(job.get()?),
             pushed_head: record.pushed_head().map(String::from).or(pushed_by_job),
             record,
         })
     }
 
-    fn store(&self, station: &Station, job: &mut Job, answer: Option<Pr>) -> Result<()> {
+    fn store(
+        &self,
+        station: &Station,
+        job: &mut Job,
+        answer: Option<Pr>,
+        endings: &mut Endings,
+    ) -> Result<()> {
         let bead = &self.record.id;
         let Some(pr) = answer else {
             let problem =
                 Code::NoPullRequest.error(format!("nothing has been proposed for {bead}"));
             return Err(problem.hint(format!("run `grid-land {bead}`")).into());
         };
+        let Some(mut pr) = endings.judge(&self.record, &pr)? else {
+            // Whatever the forge calls it, it is not merged.
+            job.set(&Pr { state: PrState::Closed, ..pr });
+            return Ok(());
+        };
+        if let Some(report) = &mut pr.report
+            && self.record.stack.is_stacked()
+        {
+            // Only a restack can tell a real conflict from one with a squashed prerequisite.
+            report.conflicts.clear();
+        }
         job.set(&pr);
         if self.record.pr.as_ref() != Some(&pr) {
             Trajectory::of(station).append_best_effort(checks_concluded(bead, job, &pr));

@@ -111,7 +111,16 @@ impl<'a> LedgerSnapshot<'a> {
     }
 
     /// Whether someone has changed the claim's beads in a way that the record has yet to take in.
-    fn has_edits(&self, station: &Station, bead: &BeadId, claim: &Claim) -> Result<bool> {
+    fn has_edits(&self, station: &Station, record: &BeadRecord, claim: &Claim) -> Result<bool> {
+        let bead = &record.id;
+        if record.stack.is_stacked()
+            && claim.has_attempt()
+            && self
+                .open_bead(bead)
+                .is_some_and(|it| !it.prerequisites().eq(record.bead.prerequisites()))
+        {
+            return Ok(true);
+        }
         let session_bead = self.beads.get(claim.session.as_str());
         let is_closed = session_bead.map_or(claim.has_attempt(), is_session_closed);
         if is_closed && Roster(station).closure(&claim.session)?.is_none() {
@@ -145,7 +154,7 @@ fn follow_ledger(pass: &mut Pass) -> Result<()> {
             }
             continue;
         };
-        if snapshot.has_edits(station, &record.id, claim)?
+        if snapshot.has_edits(station, record, claim)?
             || (!has_dispatcher && is_session_step_due(station, record))
         {
             behind.push((&record.id, &claim.session));
