@@ -47,7 +47,7 @@ fn doctor_names_each_broken_part_and_how_to_mend_it() {
 #[test]
 fn the_demo_needs_nothing_and_leaves_nothing() {
     let station = Station::plain().env("GRID_HOME", "/nonexistent");
-    station.ok("mkdir ~/tmp; cd ~/tmp; git config --global commit.gpgSign true; TMPDIR=~/tmp grid demo").says("demo-1: round 1 of 3").says("demo-1: merged").says("(origin/grid/demo-2) Say goodbye");
+    station.ok("mkdir ~/tmp; cd ~/tmp; git config --global commit.gpgSign true; TMPDIR=~/tmp grid demo").says("demo-1: round 1 of 3").says("demo-1: merged").says("main with 3 changes passes").says("demo-2: restacked on main").says("1 file changed");
     assert_eq!(station.ok("ls -A ~/tmp").text(), "");
 }
 

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::{Result, bail};
 use grid_agents::Choice;
+use grid_lifecycle::StackReport;
 use grid_model::settings::AgentKind;
 use grid_model::{Bead, BeadId, Code, Job, Problem};
 use grid_station::{Place, Station};
@@ -25,6 +26,7 @@ pub(crate) struct Candidate {
     pub(crate) priority: i64,
     pub(crate) substation: String,
     pub(crate) agent: Option<AgentKind>,
+    /// Whether it will ask for a review. A stacked draft does not yet.
     pub(crate) opens_pr: bool,
 }
 
@@ -40,8 +42,7 @@ impl Backlog {
     /// Also finds out, before any agent is paid for, whether its work could land.
     pub(crate) fn read(station: &Station, preflight: &Preflight) -> Result<Self> {
         let output = run_listing(station, &["grid-ready"])?;
-        let beads = printed_jobs(&output).filter_map(|job| job.bead().ok());
-        let candidates = candidates(station, beads, |place, usual_agent| {
+        let candidates = candidates(station, printed_jobs(&output), |place, usual_agent| {
             if let Some(choice) = usual_agent {
                 grid_runtime::check_agent(station, place, choice)?;
                 preflight.check_sandbox(station, choice.kind)?;
@@ -57,23 +58,25 @@ impl Backlog {
 /// one is missing.
 pub(crate) fn candidates(
     station: &Station,
-    beads: impl Iterator<Item = Bead>,
+    jobs: impl Iterator<Item = Job>,
     check: impl Fn(&Place, Option<&Choice>) -> Result<bool>,
 ) -> Result<Vec<Candidate>> {
     let settings = &station.settings;
     let mut checked = HashMap::new();
     let mut candidates = Vec::new();
-    for bead in beads {
+    for job in jobs {
+        let Ok(bead) = job.bead() else { continue };
         let substation = substation_of(station, &bead);
         let choice = Choice::of(&settings.agent, &bead).ok();
         let agent = choice.as_ref().map(|choice| choice.kind);
         let usual = choice.filter(|choice| choice.kind == settings.agent.kind());
         let key = (substation.clone(), usual.is_some());
-        let opens_pr = match checked.get(&key) {
+        let has_forge = match checked.get(&key) {
             Some(has_forge) => *has_forge,
             None => check(&station.place(&bead)?, usual.as_ref())?,
         };
-        checked.insert(key, opens_pr);
+        checked.insert(key, has_forge);
+        let opens_pr = has_forge && job.key::<StackReport>("stack").is_none();
         candidates.push(Candidate {
             id: bead.id()?,
             priority: bead.priority(),
@@ -98,7 +101,7 @@ pub(crate) fn poll(station: &Station) -> Option<Problem> {
 }
 
 /// Runs a tool that needs no input. If it fails and prints nothing, it has failed as a whole.
-fn run_listing(station: &Station, words: &[&str]) -> Result<Output> {
+pub(crate) fn run_listing(station: &Station, words: &[&str]) -> Result<Output> {
     let output = grid_steps::tool_command(station, words).output()?;
     if output.stdout.is_empty() && !output.status.success() {
         let is_misuse = output.status.code() == Some(2);

@@ -6,6 +6,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use anyhow::Result;
 use grid_cli::Tool;
+use grid_model::rehearsal::Rehearsal;
 use grid_model::{BeadId, Job, Problem};
 use grid_station::Station;
 use grid_steps::Tick;
@@ -31,6 +32,7 @@ pub(crate) enum Message {
     BacklogRead(Result<Backlog>),
     /// With the first reason why a pull request could not be read.
     Polled(Option<Problem>),
+    Rehearsed(Result<Vec<Rehearsal>>),
     Ticked(Result<Tick>),
     /// With what went wrong in running the notify command.
     Notified(Vec<String>),

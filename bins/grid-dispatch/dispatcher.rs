@@ -119,12 +119,16 @@ impl<'a> Dispatcher<'a> {
         match message {
             Message::PhaseEntered(bead, phase) => self.workers.enter(&bead, phase),
             Message::WorkerEnded(bead, job, problem) => {
-                let has_claim_ended = self.workers.on_finished(&bead, job, problem);
-                self.periodic.note_change(has_claim_ended);
+                let may_free_beads = self.workers.on_finished(&bead, job, problem);
+                self.periodic.note_change(may_free_beads);
             }
             Message::BacklogRead(backlog) => self.periodic.on_backlog(backlog),
             Message::Polled(problem) => {
                 self.periodic.on_poll(problem);
+                self.workers.survey.expire();
+            }
+            Message::Rehearsed(result) => {
+                self.periodic.on_rehearsal(result);
                 self.workers.survey.expire();
             }
             Message::Ticked(tick) => {

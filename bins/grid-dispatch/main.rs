@@ -17,6 +17,7 @@ mod dry_run;
 mod outcome;
 mod periodic;
 mod plan;
+mod rehearsals;
 mod summary;
 mod survey;
 mod worker;

@@ -54,7 +54,8 @@ impl Outcome {
             (None, _) if record.failure_to_begin().is_some() => Self::new(Ending::Failed, ""),
             (None, Some(end)) if end.cause == EndCause::Merged => {
                 let name = record.pr.as_ref().and_then(Pr::name).unwrap_or_default();
-                Self::new(Ending::Merged, format!("merged {name}").trim_end())
+                let merged = format!("merged {name}").trim_end().to_owned();
+                Self::new(Ending::Merged, merged + &record.stack.merge_warning())
             }
             (None, Some(end)) if end.cause != EndCause::Released || record.land.is_some() => {
                 return Some(Self::new(Ending::EndedByPerson, &end.reason));

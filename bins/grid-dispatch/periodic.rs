@@ -1,4 +1,5 @@
-//! What the loop does again and again: ticking, reading pull requests and the backlog, and notifying.
+//! What the loop does again and again: ticking, reading pull requests and the backlog, rehearsing
+//! and notifying.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,12 +7,14 @@ use std::thread::Scope;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use grid_model::rehearsal::Rehearsal;
 use grid_model::report::word;
 use grid_model::{Code, Problem, time};
 use grid_steps::{Preflight, Tick, notify};
 
 use crate::backlog::{self, Backlog};
 use crate::context::{Context, Message, Until};
+use crate::rehearsals::Rehearsals;
 use crate::workers::Outlook;
 
 /// Checks and reviews follow soon after a push, so polls start this close and then thin out.
@@ -67,6 +70,7 @@ pub(crate) struct PeriodicTasks<'a> {
     tick: PeriodicTask,
     poll: PeriodicTask,
     read: PeriodicTask,
+    rehearsals: Rehearsals,
     is_notifying: bool,
     is_outbox_stuck: bool,
     pub(crate) backlog: Backlog,
@@ -89,6 +93,7 @@ impl<'a> PeriodicTasks<'a> {
             tick: PeriodicTask::new(),
             poll: PeriodicTask::new(),
             read: PeriodicTask::new(),
+            rehearsals: Rehearsals::default(),
             is_notifying: false,
             is_outbox_stuck: false,
             backlog: Backlog::default(),
@@ -113,7 +118,11 @@ impl<'a> PeriodicTasks<'a> {
     pub(crate) fn are_up_to_date(&self) -> bool {
         let is_done =
             |task: &PeriodicTask| !task.is_running && (task.is_current || !task.is_wanted);
-        !self.is_notifying && is_done(&self.tick) && is_done(&self.poll) && is_done(&self.read)
+        !self.is_notifying
+            && !self.rehearsals.is_running
+            && is_done(&self.tick)
+            && is_done(&self.poll)
+            && is_done(&self.read)
     }
 
     pub(crate) fn follow_settings(&mut self) {
@@ -172,6 +181,10 @@ impl<'a> PeriodicTasks<'a> {
             scope.spawn(move || {
                 context.send(Message::BacklogRead(Backlog::read(&context.station(), &preflight)));
             });
+        }
+        // A bead that is about to be found ready has the first call on an idle slot.
+        if self.poll.has_run && !self.read.is_running {
+            self.rehearsals.start_if_due(scope, context, outlook.heads_to_rehearse.as_ref());
         }
         if !self.is_notifying && !self.is_outbox_stuck && notify::is_pending(&station) {
             self.is_notifying = true;
@@ -281,6 +294,11 @@ impl<'a> PeriodicTasks<'a> {
             self.read.is_current = false;
             self.read.is_urgent = true;
         }
+    }
+
+    pub(crate) fn on_rehearsal(&mut self, result: Result<Vec<Rehearsal>>) {
+        let words = self.rehearsals.on_finished(result);
+        self.remark("rehearsal", &words);
     }
 
     pub(crate) fn on_notified(&mut self, failures: &[String]) {

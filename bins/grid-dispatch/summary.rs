@@ -107,8 +107,12 @@ impl Summary {
     }
 }
 
-/// A worker that only brought the ledger up to date has nothing to tell.
+/// A worker that only brought the ledger or a branch up to date has nothing to tell.
 fn is_news(need: &Need, after: &BeadRecord, next: &Next) -> bool {
+    // A restack says for itself what it has done.
+    if need.next.action == Action::Restack && after.is_in_review() && next.retry.is_none() {
+        return false;
+    }
     let has_only_published = need.next.action.step() == Some(Step::Session)
         && need.state.as_ref() == after.claim.as_ref().map(Claim::state);
     !has_only_published || need.next.retry.is_some() || next.retry.is_some()

@@ -77,6 +77,10 @@ impl Survey {
     }
 
     pub(crate) fn renew_bead(&mut self, station: &Station, bead: &BeadId) {
+        // What is next for a stacked bead depends on the records of others.
+        if self.entries().any(|entry| entry.record.stack.is_stacked()) {
+            self.expire();
+        }
         match grid_records::read(station, bead) {
             Ok(record) if !record.is_active() => drop(self.beads.remove(bead)),
             record => self.insert(station, bead.clone(), record),
@@ -93,6 +97,11 @@ impl Survey {
 
     pub(crate) fn awaits_merge(&self) -> bool {
         self.entries().any(|entry| entry.record.awaits_merge())
+    }
+
+    pub(crate) fn heads_in_review(&self) -> Vec<String> {
+        let in_review = self.entries().filter(|entry| entry.record.is_in_review());
+        in_review.filter_map(|entry| entry.record.published_head()).map(String::from).collect()
     }
 
     /// What there is to do for the beads that are not `busy`: first for those that are claimed, and
@@ -141,7 +150,9 @@ impl Survey {
         let settings = &station.settings;
         let is_open_pr =
             |entry: &&Entry| entry.record.counts_as_open_pr() && !busy.contains(&&entry.record.id);
-        let open_prs = busy.len() + self.entries().filter(is_open_pr).count();
+        let is_stacked = |bead: &BeadId| matches!(self.beads.get(bead), Some(Ok(entry)) if entry.record.stack.is_stacked());
+        let under_way = busy.iter().filter(|bead| !is_stacked(bead)).count();
+        let open_prs = under_way + self.entries().filter(is_open_pr).count();
         Ok(Limits {
             now: Timestamp::now(),
             pauses: pauses::current(station)?,

@@ -43,6 +43,8 @@ pub(crate) struct Outlook {
     pub(crate) may_free_beads: bool,
     pub(crate) has_room: bool,
     pub(crate) awaits_merge: bool,
+    /// The heads of the branches in review, if a slot is idle and no restack is about to move one.
+    pub(crate) heads_to_rehearse: Option<Vec<String>>,
     pub(crate) due: Option<Instant>,
 }
 
@@ -158,6 +160,11 @@ impl<'a> Workers<'a> {
                 Verdict::Paused(pause) => self.note_pause(&pause, outlook),
             }
         }
+        let under_way = self.running.values().map(|worker| &worker.need).chain(&admitted);
+        let is_restacking = under_way.into_iter().any(|need| need.next.action == Action::Restack);
+        if station.settings.stack.rehearses() && limits.starts > 0 && !is_restacking {
+            outlook.heads_to_rehearse = Some(self.survey.heads_in_review());
+        }
         Ok(admitted)
     }
 
@@ -166,9 +173,9 @@ impl<'a> Workers<'a> {
             self.single_pass.is_over || self.single_pass.started.contains(&need.bead);
         let is_given_up = self.context.until != Until::Interrupted && need.next.is_hopeless();
         // It may have been merged while no dispatcher ran, or have a ready bead to give way to.
-        let is_too_early =
-            (need.next.action.needs_slot() && need.awaits_merge && !periodic.has_polled())
-                || (need.refusals.is_some() && !periodic.has_read_backlog());
+        let changes_branch = need.next.action.needs_slot() || need.next.action == Action::Restack;
+        let is_too_early = (changes_branch && need.awaits_merge && !periodic.has_polled())
+            || (need.refusals.is_some() && !periodic.has_read_backlog());
         let is_left_alone = self.context.is_stopping() || self.passed_over.contains_key(&need.bead);
         !(has_had_its_turn || is_given_up || is_too_early || is_left_alone)
     }
@@ -186,7 +193,7 @@ impl<'a> Workers<'a> {
         scope.spawn(move || Worker::run(context, bead, &next, job));
     }
 
-    /// Takes in a worker's end, and says whether its bead's claim has ended. `problem` is one that
+    /// Takes in a worker's end, and says whether other beads may be ready now. `problem` is one that
     /// the bead's record does not have.
     pub(crate) fn on_finished(
         &mut self,
@@ -213,7 +220,12 @@ impl<'a> Workers<'a> {
             }
             return false;
         }
-        !matches!(self.survey.beads.get(bead), Some(Ok(entry)) if entry.record.claim.is_some())
+        match self.survey.beads.get(bead) {
+            Some(Ok(entry)) if entry.record.claim.is_some() => {
+                station.settings.stack.is_on() && entry.record.is_in_review()
+            }
+            _ => true,
+        }
     }
 
     fn note_unreadable(&mut self) {

@@ -66,6 +66,11 @@ pub(crate) fn draw(status: &Status, all: bool) -> String {
     }
     lines.push(if status.rows.is_empty() { "\nNo session is open.".into() } else { String::new() });
 
+    for rehearsal in &overview.rehearsals {
+        let order: Vec<_> = rehearsal.order.iter().map(|it| it.bead.as_str()).collect();
+        lines.push(format!("Rehearsed: {}.", rehearsal.verdict()));
+        lines.push(format!("Merge order: {}", order.join(" ")));
+    }
     let spend = status.rows.iter().fold(Usage::default(), |sum, row| sum + row.spend);
     let today = overview.spent_today;
     if spend != Usage::default() || today != Usage::default() {
@@ -155,6 +160,6 @@ fn where_to_review(row: &Row) -> String {
     } else if let Ok(Some(Worktree { branch, .. })) = row.job.get() {
         branch
     } else {
-        row.job.id().map(|id| id.branch()).unwrap_or_default()
+        row.branch.clone()
     }
 }

@@ -13,6 +13,7 @@ Tools, each run as `grid X` or as grid-X:
   dispatch  Take ready beads to pull requests, in a loop over the steps
   status    Say what runs, and what waits for you
   console   Watch and steer all of it on one screen
+  stack     Rehearse the open branches together; restack or combine them
   beadw     Create, list, change and close beads; decide gates
   spawn     Run, watch and stop an agent
   task      Talk to a running agent
@@ -30,7 +31,8 @@ Example:
 ///
 /// `grid X` runs the tool grid-X. The steps are ready, beadw, worktree, spawn, land, pr and reap,
 /// and dispatch runs them in a loop. status, console, traj and sessions show what happens; task and
-/// hook talk to running agents. Each has a --help and a man page of its own.
+/// hook talk to running agents; stack keeps open branches in order. Each has a --help and a man
+/// page of its own.
 ///
 /// Input: None. `grid X` leaves stdin, stdout and the exit status to the tool.
 ///

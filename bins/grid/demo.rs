@@ -20,6 +20,9 @@ command = ["sh", "agent.sh"]
 [land]
 verify = "grep -q Hello greeting"
 
+[stack]
+depth = 10
+
 [budget]
 free_disk = "1MiB"
 "#;
@@ -28,6 +31,7 @@ const AGENT: &str = r#"# The prompt arrives on stdin, and the last lines of stdo
 case $(cat) in
 *"verify command failed"*) echo Hello >greeting ;;
 *"Greet the user"*) echo Helo >greeting ;;
+*Shout*) tr a-z A-Z <greeting >shout ;;
 *) sed s/Hello/Goodbye/ greeting >farewell ;;
 esac
 echo Done.
@@ -43,17 +47,23 @@ struct Scene {
     commands: &'static [&'static str],
 }
 
-const SCENES: [Scene; 4] = [
+const SCENES: [Scene; 5] = [
     Scene {
-        comment: "Two beads, of which the second needs the first. The agent is a shell script.",
+        comment: "Three beads, of which two need the first. The agent is a shell script.",
         commands: &[
             "grid-beadw create --id demo-1 --title 'Greet the user' >/dev/null",
             "grid-beadw create --id demo-2 --title 'Say goodbye' --after demo-1 >/dev/null",
+            "grid-beadw create --id demo-3 --title 'Shout' --after demo-1 >/dev/null",
         ],
     },
     Scene {
-        comment: "The agent's first try fails the verify command, so it is sent back with the log.",
+        comment: "The agent's first try fails the verify command, so it is sent back with the log.\n\
+                  # The other two are then stacked on its branch, and wait for no merge.",
         commands: &["grid-dispatch --drain >/dev/null"],
+    },
+    Scene {
+        comment: "All three have been tested together. This is the order in which to merge them.",
+        commands: &["grid-stack rehearse"],
     },
     Scene {
         comment: "grid never merges. A person does that: here with git, and on a forge in the pull request.",
@@ -63,10 +73,10 @@ const SCENES: [Scene; 4] = [
         ],
     },
     Scene {
-        comment: "grid sees the merge and closes the bead. The second starts from a base that holds the change.",
+        comment: "grid sees the merge and closes the bead. The others follow it, with no agent and no force.",
         commands: &[
             "grid-dispatch --drain >/dev/null",
-            "git --no-pager log --graph --oneline --decorate origin/grid/demo-2",
+            "git --no-pager diff --stat origin/main...origin/grid/demo-2",
         ],
     },
 ];

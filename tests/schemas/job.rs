@@ -45,6 +45,13 @@ fn previewed() -> Vec<Value> {
         .jobs()
 }
 
+fn stacked() -> Vec<Value> {
+    let station = Station::new().set("stack.depth", "1").agent("touch work").bead("app-1");
+    let script = "grid-dispatch --drain; grid-beadw create --id app-2 --title Two --after app-1
+        grid-ready; grid-stack restack app-1";
+    station.ok(script).jobs()
+}
+
 fn talked_to() -> Vec<Value> {
     let station = live();
     let mut jobs = station
@@ -63,7 +70,8 @@ fn talked_to() -> Vec<Value> {
 #[test]
 fn it_describes_every_key_that_the_tools_print_and_no_other() {
     let schema = Schema::named("job");
-    let jobs = [reviewed_and_held(), failed_and_salvaged(), previewed(), talked_to()].concat();
+    let jobs =
+        [reviewed_and_held(), failed_and_salvaged(), previewed(), stacked(), talked_to()].concat();
     for job in &jobs {
         schema.describes(job);
     }

@@ -7,7 +7,7 @@
 #![expect(dead_code, reason = "only the schema of this type is used")]
 
 use grid_git::Overview;
-use grid_lifecycle::{NextCommand, Planned, RoundReport, Standing};
+use grid_lifecycle::{NextCommand, Planned, RoundReport, StackReport, Standing};
 use grid_mailbox::OperationReport;
 use grid_model::Bead;
 use grid_model::report::{Exit, JobError, Land, Pr, Preview, Reap, Session};
@@ -32,6 +32,7 @@ pub(crate) struct Job {
     pr: Pr,
     reap: Reap,
     round: RoundReport,
+    stack: StackReport,
     gate: OpenGate,
     plan: Planned,
     standing: Standing,

@@ -26,6 +26,8 @@ mod sandbox;
 mod sessions;
 #[path = "../../../bins/grid-spawn/args.rs"]
 mod spawn;
+#[path = "../../../bins/grid-stack/args.rs"]
+mod stack;
 #[path = "../../../bins/grid-status/args.rs"]
 mod status;
 #[path = "../../../bins/grid-task/args.rs"]
@@ -54,6 +56,7 @@ pub(crate) fn commands() -> [Command; TOOLS.len()] {
         command::<sandbox::Args>(),
         command::<sessions::Args>(),
         command::<spawn::Args>(),
+        command::<stack::Args>(),
         command::<status::Args>(),
         command::<task::Args>(),
         command::<traj::Args>(),

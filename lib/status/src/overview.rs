@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use grid_lifecycle::PauseCause;
+use grid_model::rehearsal::{Rehearsal, RehearsalOutcome};
 use grid_model::report::Usage;
 use grid_model::text;
 use grid_records::pauses::{self, Pause};
@@ -22,6 +23,9 @@ pub struct Overview {
     pub pauses: Vec<Pause>,
     /// What all agents have used on this day, by UTC.
     pub spent_today: Usage,
+    /// The latest rehearsals, where they still hold.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rehearsals: Vec<Rehearsal>,
 }
 
 /// Something that a person should look into.
@@ -48,6 +52,7 @@ impl Overview {
         self.spent_today = grid_runtime::spent_today(station)?;
         self.dropped_records = trajectory.dropped()?;
         self.epoch = trajectory.epoch()?;
+        self.rehearsals = grid_records::rehearsals::current(station)?;
         for stuck in trajectory.open(Topic::Stuck)? {
             let text = stuck.text("text").into();
             self.notes.push(Note { text, next: Some("grid-traj tick".into()) });
@@ -76,6 +81,16 @@ impl Overview {
             notices.push(Note { text: pause.to_string(), next });
         }
         notices.extend(self.notes.iter().cloned());
+        for rehearsal in &self.rehearsals {
+            let unmended = rehearsal.clashes.iter().filter(|clash| !clash.mended);
+            let mut texts: Vec<_> = unmended.map(|clash| clash.describe(&rehearsal.base)).collect();
+            if rehearsal.outcome == RehearsalOutcome::BaseRed {
+                texts.push(rehearsal.verdict());
+            }
+            for text in texts {
+                notices.push(Note { text, next: Some("grid-stack rehearse".into()) });
+            }
+        }
         if self.dropped_records > 0 {
             let count = text::counted(self.dropped_records, "record");
             notices.push(Note { text: format!("the trajectory has dropped {count}"), next: None });

@@ -18,6 +18,8 @@ pub struct Row {
     /// The job with `execution`, `standing`, `next` and `spend`.
     pub job: Job,
     pub session: BeadId,
+    /// The branch that holds the bead's work.
+    pub branch: String,
     pub execution: Execution,
     pub standing: Standing,
     pub spend: Usage,
@@ -75,6 +77,7 @@ impl Row {
         let row = Self {
             job,
             session: session.clone(),
+            branch: observed.place.branch.clone(),
             execution,
             standing,
             spend: spending(&observed.facts.attempts, 0, &station.settings).stated,
@@ -92,6 +95,7 @@ impl Row {
         let row = Self {
             job,
             session: session.clone(),
+            branch: bead.map(BeadId::branch).unwrap_or_default(),
             execution: Execution::unverifiable(&problem.message),
             standing: Standing::new(Stage::Held, Some(problem.message.clone())),
             spend: Usage::default(),

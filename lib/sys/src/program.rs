@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use crate::env::Env;
 
 /// Every program that is installed.
-pub const TOOLS: [&str; 16] = [
+pub const TOOLS: [&str; 17] = [
     "grid",
     "grid-beadw",
     "grid-console",
@@ -20,6 +20,7 @@ pub const TOOLS: [&str; 16] = [
     "grid-sandbox",
     "grid-sessions",
     "grid-spawn",
+    "grid-stack",
     "grid-status",
     "grid-task",
     "grid-traj",
