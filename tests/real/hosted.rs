@@ -4,7 +4,7 @@ use grid_model::pr::{CheckState, PrState, Verdict};
 use grid_test_servers::{CheckRun, GitHub, Gitea, Limit, PullState};
 use serde_json::{Value, json};
 
-use crate::support::{Forge, Pull, Reviewer, eventually, git, squash};
+use crate::support::{Forge, Method, Pull, Reviewer, eventually, git, merge_into, squash};
 
 impl Forge for GitHub {
     fn pulls(&self) -> Vec<Pull> {
@@ -54,9 +54,14 @@ impl Forge for GitHub {
         self.resolve_threads(number, path, line);
     }
 
-    fn try_merge(&self, number: u64) -> bool {
+    fn target(&self, number: u64) -> (String, bool) {
+        let pull = GitHub::pulls(self).remove(number as usize - 1);
+        (pull.base, pull.draft)
+    }
+
+    fn try_merge_by(&self, number: u64, method: Method) -> bool {
         let pull = &GitHub::pulls(self)[number as usize - 1];
-        let is_merged = squash(&self.git_dir(), &pull.base, &pull.head_oid);
+        let is_merged = merge_into(&self.git_dir(), &pull.base, &pull.head_oid, method);
         if is_merged {
             self.mark_merged(number);
         }
@@ -160,12 +165,22 @@ impl Forge for Gitea {
         }
     }
 
-    fn try_merge(&self, number: u64) -> bool {
+    fn target(&self, number: u64) -> (String, bool) {
+        let pull = get(self, &format!("pulls/{number}"));
+        (pull["base"]["label"].as_str().unwrap().into(), pull["draft"] == true)
+    }
+
+    fn try_merge_by(&self, number: u64, method: Method) -> bool {
+        let method = match method {
+            Method::Squash => "squash",
+            Method::MergeCommit => "merge",
+            Method::Rebase => "rebase",
+        };
         await_head(self, number);
         let (mut is_merged, mut said) = (false, Value::Null);
         eventually("Gitea's trial merge", || {
             let path = format!("pulls/{number}/merge");
-            let (status, answer) = self.call("writer", "POST", &path, json!({ "Do": "squash" }));
+            let (status, answer) = self.call("writer", "POST", &path, json!({ "Do": method }));
             // Right after a rival's merge it can fail inside, and does not say how far it got.
             assert!(matches!(status, 200 | 405 | 409 | 500), "{path} gave {status}: {answer}");
             if std::mem::replace(&mut said, answer) != said {

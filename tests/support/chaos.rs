@@ -228,3 +228,41 @@ impl Chaos {
         }
     }
 }
+
+/// Kills the dispatcher, its tools and their git, and leaves the agents alone.
+pub(crate) struct Killer {
+    random: TestRng,
+    pub(crate) kills: usize,
+}
+
+impl Killer {
+    pub(crate) fn new(seed: u64) -> Self {
+        let random = TestRng::from_seed(RngAlgorithm::ChaCha, &[seed.to_le_bytes(); 4].concat());
+        Self { random, kills: 0 }
+    }
+
+    /// Runs `grid-dispatch --drain` under up to `most` kills, and then once more in peace.
+    pub(crate) fn drain(&mut self, station: &Station, most: usize) {
+        let start =
+            || station.background("exec grid-dispatch --drain >/dev/null 2>>~/dispatch.log");
+        let mut dispatcher = start();
+        for _ in 0..most {
+            std::thread::sleep(Duration::from_millis(self.random.random_range(0..300)));
+            if !dispatcher.is_running() {
+                dispatcher = start();
+            }
+            let mut victims = station.processes();
+            victims.retain(|pid| {
+                matches!(kind_of(station, *pid), Some(("dispatcher" | "step tool" | "git", _)))
+            });
+            let choice = self.random.random::<u32>() as usize % victims.len().max(1);
+            if let Some(pid) = victims.get(choice)
+                && kill(Pid::from_raw(*pid as i32), Signal::SIGKILL).is_ok()
+            {
+                self.kills += 1;
+            }
+        }
+        dispatcher.end();
+        station.ok("grid-dispatch --drain");
+    }
+}

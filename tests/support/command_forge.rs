@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use grid_model::pr::{CheckState, PrState, Verdict};
 use serde_json::{Value, json};
 
-use super::{Forge, Pull, Reviewer, Station, git, squash};
+use super::{Forge, Method, Pull, Reviewer, Station, git, merge_into};
 
 pub(crate) struct CommandForge {
     dir: PathBuf,
@@ -127,10 +127,15 @@ impl Forge for CommandForge {
         });
     }
 
-    fn try_merge(&self, number: u64) -> bool {
+    fn target(&self, number: u64) -> (String, bool) {
+        let (_, base) = self.pair(&format!("{number}/opened")).unwrap();
+        (base, self.dir.join(format!("{number}/draft")).exists())
+    }
+
+    fn try_merge_by(&self, number: u64, method: Method) -> bool {
         let (_, base) = self.pair(&format!("{number}/opened")).unwrap();
         let head = self.pull(number).unwrap().head;
-        let is_merged = squash(&self.remote, &base, &head);
+        let is_merged = merge_into(&self.remote, &base, &head, method);
         if is_merged {
             self.write(&format!("{number}/ended"), &format!("merged {head}\n"));
         }

@@ -23,6 +23,19 @@ list() {
     printf %s "${rest%\]\}}"
 }
 
+number() {
+    rest=${request#*\"number\":}
+    printf %s "${rest%%[,\}]*}"
+}
+
+# Notes in the folder $1 whether the request asks for a draft.
+note_draft() {
+    case $request in
+    *\"draft\":true*) : >"$1/draft" ;;
+    *) rm -f "$1/draft" ;;
+    esac
+}
+
 or_empty() {
     cat "$1" 2>/dev/null || echo '[]'
 }
@@ -40,7 +53,7 @@ show() {
             state=open head=$(git rev-parse "refs/heads/$branch")
         fi
         mergeable=clean
-        git merge-tree --write-tree "refs/heads/$base" "$head" >/dev/null || mergeable=conflict
+        git merge-tree --write-tree "refs/heads/$base" "$head" >/dev/null 2>&1 || mergeable=conflict
         printf '%s{"number":%s,"url":"https://forge.invalid/%s","state":"%s",' "$comma" "$n" "$n" "$state"
         printf '"head":"%s","base":"%s","mergeable":"%s",' "$head" "$base" "$mergeable"
         printf '"labels":[%s],"checks":%s,' "$(cat "$n/labels")" "$(or_empty "checks-$head")"
@@ -71,15 +84,36 @@ open)
         n=$((n + 1))
     done
     list labels >"$n/labels"
+    note_draft "$n"
     echo "$(text branch) $(text base)" >"$n/opening"
     mv "$n/opening" "$n/opened"
     echo "{\"number\":$n,\"url\":\"https://forge.invalid/$n\"}"
     ;;
 label)
-    n=${request#*\"number\":}
-    file=${n%%,*}/labels
+    file=$(number)/labels
     [ ! -s "$file" ] || printf , >>"$file"
     list labels >>"$file"
+    echo '{}'
+    ;;
+stacks)
+    [ -e no-stacks ] || echo '{"stacks":true}'
+    ;;
+retarget)
+    n=$(number)
+    read -r branch _ <"$n/opened"
+    echo "$branch $(text base)" >"$n/opening"
+    mv "$n/opening" "$n/opened"
+    note_draft "$n"
+    echo '{}'
+    ;;
+comment)
+    echo '{}'
+    ;;
+close)
+    n=$(number)
+    read -r branch _ <"$n/opened"
+    echo "closed $(git rev-parse "refs/heads/$branch")" >"$n/ending"
+    mv "$n/ending" "$n/ended"
     echo '{}'
     ;;
 report)

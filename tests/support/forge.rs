@@ -30,6 +30,13 @@ impl Reviewer {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Method {
+    Squash,
+    MergeCommit,
+    Rebase,
+}
+
 pub(crate) trait Forge {
     /// Every pull request, oldest first.
     fn pulls(&self) -> Vec<Pull>;
@@ -53,8 +60,11 @@ pub(crate) trait Forge {
     /// Resolves the threads on a line.
     fn resolve(&self, number: u64, path: &str, line: u64);
 
-    /// Merges by squash, which moves the base and keeps the branch. A conflict gives false.
-    fn try_merge(&self, number: u64) -> bool;
+    /// Merges, which moves the base and keeps the branch. A conflict gives false.
+    fn try_merge_by(&self, number: u64, method: Method) -> bool;
+
+    /// The branch that a pull request targets, and whether it is a draft.
+    fn target(&self, number: u64) -> (String, bool);
 
     fn close(&self, number: u64);
 
@@ -65,6 +75,10 @@ pub(crate) trait Forge {
 
     /// How many requests grid has made. The acts above are not counted.
     fn requests(&self) -> usize;
+
+    fn try_merge(&self, number: u64) -> bool {
+        self.try_merge_by(number, Method::Squash)
+    }
 
     #[track_caller]
     fn merge(&self, number: u64) {
@@ -84,12 +98,40 @@ pub(crate) fn git(git_dir: &Path, args: &[&str]) -> Option<String> {
 
 /// Puts a commit's change on a branch of a bare repository, unless they conflict.
 pub(crate) fn squash(git_dir: &Path, base: &str, head: &str) -> bool {
+    merge_into(git_dir, base, head, Method::Squash)
+}
+
+/// The same by any method.
+pub(crate) fn merge_into(git_dir: &Path, base: &str, head: &str, method: Method) -> bool {
     let base = format!("refs/heads/{base}");
     let tip = git(git_dir, &["rev-parse", &base]).unwrap();
-    let Some(tree) = git(git_dir, &["merge-tree", "--write-tree", &tip, head]) else {
-        return false;
+    let tree = || git(git_dir, &["merge-tree", "--write-tree", &tip, head]);
+    let merged = match method {
+        Method::Squash => tree().map(|tree| commit(git_dir, &tree, &[&tip], "Squashed")),
+        Method::MergeCommit => tree().map(|tree| commit(git_dir, &tree, &[&tip, head], "Merged")),
+        Method::Rebase => replay(git_dir, &tip, head),
     };
-    let commit = git(git_dir, &["commit-tree", "-p", &tip, "-m", "Squashed", &tree]).unwrap();
-    git(git_dir, &["update-ref", &base, &commit, &tip]).expect("nobody else moves the base");
+    let Some(merged) = merged else { return false };
+    git(git_dir, &["update-ref", &base, &merged, &tip]).expect("nobody else moves the base");
     true
+}
+
+fn commit(git_dir: &Path, tree: &str, parents: &[&str], message: &str) -> String {
+    let mut args = vec!["commit-tree", tree, "-m", message];
+    args.extend(parents.iter().flat_map(|parent| ["-p", parent]));
+    git(git_dir, &args).unwrap()
+}
+
+/// Makes the change of each commit that `tip` lacks again, and leaves merges out.
+fn replay(git_dir: &Path, tip: &str, head: &str) -> Option<String> {
+    let range = format!("{tip}..{head}");
+    let mut tip = tip.to_owned();
+    for own in
+        git(git_dir, &["rev-list", "--reverse", "--topo-order", "--no-merges", &range])?.lines()
+    {
+        let beside = commit(git_dir, &format!("{tip}^{{tree}}"), &[&format!("{own}^")], "Beside");
+        let tree = git(git_dir, &["merge-tree", "--write-tree", &beside, own])?;
+        tip = commit(git_dir, &tree, &[&tip], "Replayed");
+    }
+    Some(tip)
 }

@@ -28,17 +28,36 @@ impl Handler for Mutex<Repository> {
                 Err(response) => response,
             };
         }
-        let pull = request.path.strip_prefix(&format!("/repos/{OWNER}/{NAME}/issues/"));
-        let number = pull.and_then(|rest| rest.strip_suffix("/labels")?.parse().ok());
-        if let Some(pull) = number.and_then(|number| repository.pull(number)) {
-            pull.labels.extend(request.body["labels"].as_array().unwrap().iter().map(text));
-            return Response::json(200, json!([]));
+        if let Some(answer) = rest(&mut repository, request) {
+            return Response::json(200, answer);
         }
         match repository.activity.log_at(&request.path) {
             Some(log) => Response::new(200, "text/plain", log.into()),
             None => http_error(404, "Not Found"),
         }
     }
+}
+
+/// The answer to a call of the REST API about the repository or a pull request.
+fn rest(repository: &mut Repository, request: &Request) -> Option<Value> {
+    let path = request.path.strip_prefix(&format!("/repos/{OWNER}/{NAME}"))?;
+    let body = &request.body;
+    let parts: Vec<&str> = path.split('/').skip(1).collect();
+    let [kind, number, rest @ ..] = &parts[..] else {
+        let is_allowed = !repository.merges_only_by_rebase;
+        return Some(json!({ "allow_merge_commit": is_allowed, "allow_squash_merge": is_allowed }));
+    };
+    let pull = repository.pull(number.parse().ok()?)?;
+    match (*kind, rest) {
+        ("issues", ["labels"]) => pull.labels.extend(body["labels"].as_array()?.iter().map(text)),
+        ("issues", ["comments"]) => pull.comments.push(text(&body["body"])),
+        ("pulls", []) if body["state"] == "closed" => pull.state = PullState::Closed,
+        ("pulls", []) if body["base"].is_string() => pull.base = text(&body["base"]),
+        ("pulls", []) => {}
+        _ => return None,
+    }
+    let id = format!("PR_{}", pull.number);
+    Some(json!({ "node_id": id, "draft": pull.draft, "base": { "ref": pull.base } }))
 }
 
 fn graphql(repository: &mut Repository, request: &Value) -> Answer {
@@ -50,6 +69,11 @@ fn graphql(repository: &mut Repository, request: &Value) -> Answer {
     match operation_name(&query) {
         "GridReport" => report::pulls(repository, &query),
         "GridPage" => Ok(report::next_page(repository, &query, variables)),
+        name @ ("GridReady" | "GridDraft") => {
+            let number = text(&variables["id"]).trim_start_matches("PR_").parse().ok();
+            find(repository, number)?.draft = name == "GridDraft";
+            Ok(json!({}))
+        }
         "RepositoryInfo" => Ok(repository_info(repository)),
         "RepositoryLabelList" => Ok(json!({ "repository": { "labels": {
             "nodes": label_nodes(&repository.labels),

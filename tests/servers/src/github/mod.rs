@@ -107,6 +107,11 @@ impl GitHub {
         self.repository().permission = permission.into();
     }
 
+    /// Report that pull requests can be merged in no other way. It is not enforced.
+    pub fn allow_only_rebase(&self) {
+        self.repository().merges_only_by_rebase = true;
+    }
+
     /// Count the requests so far, refused ones too.
     pub fn requests(&self) -> usize {
         self.repository().requests

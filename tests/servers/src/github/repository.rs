@@ -29,6 +29,7 @@ pub struct Pull {
     pub body: String,
     pub draft: bool,
     pub labels: Vec<String>,
+    pub comments: Vec<String>,
     pub state: PullState,
     /// The head's commit. It follows the branch until the pull request ends.
     pub head_oid: String,
@@ -40,6 +41,7 @@ pub struct Repository {
     pub labels: Vec<String>,
     pub permission: String,
     pub fail_after_next_create: bool,
+    pub merges_only_by_rebase: bool,
     pub activity: Activity,
     pub limit: Option<Limit>,
     /// The most pull requests that one query may ask for, and what happens to one that asks for more.
@@ -55,6 +57,7 @@ impl Repository {
             labels: Vec::new(),
             permission: "WRITE".into(),
             fail_after_next_create: false,
+            merges_only_by_rebase: false,
             activity: Activity::default(),
             limit: None,
             overload: None,
