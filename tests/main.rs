@@ -22,6 +22,7 @@ mod publishing;
 mod recovery;
 mod review;
 mod sessions;
+mod stacks;
 mod supervision;
 mod tasks;
 
