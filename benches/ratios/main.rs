@@ -7,6 +7,7 @@ mod landing;
 mod measure;
 mod recovery;
 mod sandbox;
+mod stacks;
 mod supervision;
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -23,6 +24,9 @@ const PARTS: &[(&str, fn())] = &[
     ("guard", landing::guard),
     ("sandbox", sandbox::attempt),
     ("proxy", sandbox::proxy),
+    ("restack", stacks::restack),
+    ("rehearse", stacks::rehearse),
+    ("morning", stacks::morning),
     ("run", supervision::run),
     ("supervisor", supervision::supervisor),
     ("sessions", supervision::sessions),

@@ -44,6 +44,7 @@ mod recipes;
 mod runtimes;
 mod sandbox;
 mod shells;
+mod stacks;
 mod talking;
 mod transcripts;
 mod upgrade;

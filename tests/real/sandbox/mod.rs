@@ -6,6 +6,7 @@ mod git;
 mod logins;
 mod network;
 mod processes;
+mod stacks;
 mod toolchains;
 
 use crate::support::Station;
