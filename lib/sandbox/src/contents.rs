@@ -80,13 +80,17 @@ impl Contents {
 
     /// The root checkout is open only where it is named itself, and not for lying in a folder that is.
     fn add_what_is_granted(&mut self, plan: &SandboxPlan, home: &Path) {
-        for path in &plan.read {
-            self.view.grant(path, false);
-        }
         for path in &plan.write {
             // A cache that is named may not have been made yet.
             let _ = store::make_dir(path);
             self.view.grant(path, true);
+        }
+        for path in &plan.read {
+            // A path in an open folder needs no mount, unless it lies in a part that stays hidden.
+            let lies_in = |folders: &[PathBuf]| folders.iter().any(|it| path.starts_with(it));
+            if !lies_in(&plan.write) || lies_in(&plan.hidden) || path.starts_with(&plan.root) {
+                self.view.grant(path, false);
+            }
         }
         if !plan.read.contains(&plan.root) && !plan.write.contains(&plan.root) && plan.root != home
         {
