@@ -27,6 +27,13 @@ fn nothing_is_claimed_or_started() {
 }
 
 #[test]
+fn the_trial_of_bubblewrap_is_not_cut_short_when_the_tool_dies() {
+    let bwrap = r#"kill -TERM $$; echo "still here, with $*" >&2; exit 1"#;
+    let refusal = station().script("../bin/bwrap", bwrap).sh("grid-spawn run app-1");
+    assert!(!refusal.says("still here").stderr.contains("--die-with-parent"));
+}
+
+#[test]
 fn verify_is_not_run_outside_and_its_failure_is_not_the_agents() {
     let station = station().set("sandbox.enabled", "true").set_text("land.verify", "touch ~/ran");
     station.ok("grid-worktree add app-1");

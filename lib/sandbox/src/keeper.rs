@@ -103,7 +103,7 @@ pub fn keep(plan: &SandboxPlan, argv: &[OsString], env: &Env, own: &Path) -> Res
 
 fn bubblewrap(plan: &SandboxPlan, contents: &Contents, has_own_session: bool) -> Command {
     let mut command = Command::new(&plan.bubblewrap);
-    command.args(BUBBLEWRAP_OPTIONS).args(system::user_options());
+    command.args(BUBBLEWRAP_OPTIONS).arg("--die-with-parent").args(system::user_options());
     if has_own_session {
         command.arg("--new-session");
     }

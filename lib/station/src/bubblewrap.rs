@@ -10,8 +10,8 @@ use grid_sys::{Env, Run};
 use crate::station::Station;
 
 /// What every sandbox is started with. The system can refuse each of these.
-pub const BUBBLEWRAP_OPTIONS: [&str; 6] =
-    ["--unshare-all", "--unshare-user", "--die-with-parent", "--as-pid-1", "--cap-drop", "ALL"];
+pub const BUBBLEWRAP_OPTIONS: [&str; 5] =
+    ["--unshare-all", "--unshare-user", "--as-pid-1", "--cap-drop", "ALL"];
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -44,7 +44,12 @@ impl Station {
         let Some(program) = self.bubblewrap() else {
             bail!(refusal("bubblewrap is not installed", &installing(system)));
         };
-        let tried = Run::new(&program, system, Env::default(), TIMEOUT)
+        // If bubblewrap is ended while it starts, its child waits for it for ever. So this trial,
+        // which ends by itself, ignores the SIGTERM that a tool's children get when the tool dies.
+        let tried = Run::new("/bin/sh", system, Env::default(), TIMEOUT)
+            .named("bwrap")
+            .args(["-c", r#"trap '' TERM; exec "$0" "$@""#])
+            .arg(&program)
             .args(BUBBLEWRAP_OPTIONS)
             .args("--ro-bind / / --proc /proc --dev /dev /bin/sh -c :".split(' '))
             .output()?;
