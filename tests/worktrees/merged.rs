@@ -28,6 +28,14 @@ fn a_squash_a_rebase_and_a_merge_are_proven_even_after_later_edits() {
 }
 
 #[test]
+fn a_squash_is_proven_where_the_base_has_a_copy_of_a_file_that_it_deletes() {
+    let station = worked("git rm -q f; git commit -qm gone; git push -q origin HEAD");
+    let copy = "cp f copy; git add copy; git commit -qm copied";
+    elsewhere(&station, &format!("{copy}; {SQUASH}; git push -q origin main :grid/app-1"));
+    removed(&station, "");
+}
+
+#[test]
 fn a_commit_after_the_merge_blocks() {
     let station = merged(SQUASH);
     station.within("app-1", "echo more >>g; git commit -qam more");

@@ -41,11 +41,7 @@ impl Repo<'_> {
         if fork == tip {
             return Ok(true);
         }
-        let changed = self
-            .git()
-            .subcommand("diff-tree -r -z --name-only --no-renames --ignore-submodules=none")
-            .args([&fork, tip])
-            .path_list()?;
+        let changed = self.differing_paths(&fork, tip)?;
         if changed.is_empty() {
             return Ok(!self.undoes_part_of(base_tip, &fork, tip)?);
         }
@@ -163,7 +159,27 @@ impl Repo<'_> {
 
     /// Whether `commit` has all of the change up to `tip`, so that merging `tip` would do nothing.
     fn already_contains(&self, commit: &str, tip: &str) -> Result<bool> {
-        Ok(self.trial_merge(commit, tip)? == TrialMerge::Unchanged)
+        match self.trial_merge(commit, tip)? {
+            TrialMerge::Unchanged => Ok(true),
+            TrialMerge::Changed => Ok(false),
+            TrialMerge::Conflict => self.has_same_files(commit, tip),
+        }
+    }
+
+    /// Whether `commit` has each file that a branch changed just as the branch has it. A merge
+    /// conflicts even so where git takes a file that both have deleted for one that was moved.
+    fn has_same_files(&self, commit: &str, tip: &str) -> Result<bool> {
+        let Some(fork) = self.merge_base(tip, commit)? else { return Ok(false) };
+        let changed: HashSet<_> = self.differing_paths(&fork, tip)?.into_iter().collect();
+        let differing = self.differing_paths(commit, tip)?;
+        Ok(!changed.is_empty() && !differing.iter().any(|path| changed.contains(path)))
+    }
+
+    fn differing_paths(&self, one: &str, other: &str) -> Result<Vec<PathBuf>> {
+        self.git()
+            .subcommand("diff-tree -r -z --name-only --no-renames --ignore-submodules=none")
+            .args([one, other])
+            .path_list()
     }
 
     fn trial_merge(&self, into: &str, tip: &str) -> Result<TrialMerge> {

@@ -95,20 +95,7 @@ impl Repo<'_> {
             return Ok(true);
         }
         self.fetch_if_missing(head)?;
-        Ok(self.has_same_files(base, head)? || self.proves_merge(head, &base.base)?)
-    }
-
-    /// Whether the base has each file that a branch changed just as the branch has it. A merge does
-    /// not show that where git takes a file that both have deleted for one that the base has moved.
-    fn has_same_files(&self, base: &FetchedBase, head: &str) -> Result<bool> {
-        let Some(head) = self.commit_of(head)? else { return Ok(false) };
-        let Some(fork) = self.merge_base(&head, &base.tip)? else { return Ok(false) };
-        let differing = |other: &str| {
-            let diff = "diff-tree -r -z --name-only --no-renames --ignore-submodules=none";
-            self.git().subcommand(diff).args([other, &head]).path_list()
-        };
-        let changed: HashSet<_> = differing(&fork)?.into_iter().collect();
-        Ok(!changed.is_empty() && !differing(&base.tip)?.iter().any(|path| changed.contains(path)))
+        self.proves_merge(head, &base.base)
     }
 
     /// The files that the base has as an earlier commit of a merged branch had them, and not as its
