@@ -14,6 +14,8 @@ fn three_beads_become_three_pull_requests(command: &str) {
     let (station, _bd) = with_bare_bd(Station::plain());
     let (station, github) = with_gh(station);
     let (station, model, variables) = with_model(station, "claude");
+    // The settings are to be those that `grid init` writes, and no others.
+    station.ok("rm grid.toml");
     let before = station.ok(CHECKOUT).stdout;
 
     station.ok("bd config set types.custom design,errand; grid init").says("wrote grid.toml");
