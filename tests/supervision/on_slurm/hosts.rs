@@ -10,7 +10,7 @@ use crate::tasks::{START, live, prompts};
 fn no_tool_on_the_node_opens_a_database() {
     let agent =
         "for tool in grid-status 'grid-traj log' 'grid-reap --all' 'grid-spawn stop --all' grid-dispatch; do
-        $tool 2>&1 | grep -o other_host; done";
+        $tool 2>&1 >/dev/null | grep -o other_host; done";
     let station = station(agent);
     let job = station.ok("grid-spawn run app-1").job();
     assert_eq!(job["exit"]["summary"], ["other_host"; 5].join("\n"));
