@@ -70,7 +70,8 @@ fn ps(args: &[&str]) -> io::Result<Vec<Vec<String>>> {
     // Another thread's `ps` would be listed as our child, and be ended with the rest.
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
-    let command = duct::cmd("/bin/ps", args).full_env([("LC_ALL", "C"), ("TZ", "UTC")]);
+    // In the C locale ps would replace each byte that is not ASCII.
+    let command = duct::cmd("/bin/ps", args).full_env([("LC_ALL", "C.UTF-8"), ("TZ", "UTC")]);
     let child = command.stdin_null().stdout_capture().stderr_null().start()?;
     let pid_of_ps = child.pids()[0].to_string();
     let listing = String::from_utf8_lossy(&child.into_output()?.stdout).into_owned();
@@ -134,10 +135,12 @@ pub(crate) fn descendants() -> io::Result<Option<Vec<ProcessRow>>> {
 /// The returned test runs `ps` once, at its first call.
 pub(crate) fn has_variable(assignment: &str) -> impl Fn(u32) -> bool {
     let pids = LazyCell::new(move || {
+        // A value such as a path may have spaces.
+        let wanted: Vec<&str> = assignment.split_whitespace().collect();
         ps(&["axeww", "-o", "pid=", "-o", "command="])
             .unwrap_or_default()
             .iter()
-            .filter(|words| words.iter().any(|word| word == assignment))
+            .filter(|words| words.windows(wanted.len()).any(|run| run == wanted))
             .filter_map(|words| words[0].parse().ok())
             .collect::<HashSet<u32>>()
     });
