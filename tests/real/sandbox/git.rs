@@ -23,6 +23,13 @@ fn all_of_git_works_and_only_the_beads_branch_comes_home() {
 }
 
 #[test]
+fn a_file_that_nobody_has_touched_does_not_look_changed() {
+    let station = contained("true");
+    let script = "git diff-files --name-only; echo new >>f; git diff-files --name-only";
+    assert_eq!(inside(&station, script).exits(0).text(), "f");
+}
+
+#[test]
 fn other_kinds_of_clone_work() {
     let git = bin_with("new-git").join("new-git").display().to_string();
     for clone in [

@@ -13,7 +13,11 @@ const LEFT_OUT: &str = ".sshcommand .askpass .gitproxy .proxy .fsmonitor .editor
     .templatedir .signingkey .refstorage .worktreeconfig .storage token password secret";
 
 /// Commits are signed outside, and nothing may start in the background.
+///
+/// A file's owner and group can have other numbers inside than the index has for them. If git
+/// compared those, it would take every file for changed, and store each one again.
 const OVERRIDES: &str = "[core]\nbare = false\nlogAllRefUpdates = true\nsplitIndex = false\n\
+    checkStat = minimal\n\
     [commit]\ngpgSign = false\n[gc]\nauto = 0\n[maintenance]\nauto = false\n";
 
 /// The text of the private repository's configuration.
