@@ -67,7 +67,8 @@ pub fn combine(station: &Station, rehearsal: &Rehearsal) -> Result<Combination> 
         pr = Some(propose(station, &**forge, &branch, rehearsal, &records)?);
     }
     let beads = records.into_iter().map(|record| record.id).collect();
-    let (substation, tree) = (rehearsal.substation.clone(), rehearsal.tree.clone());
+    let substation = rehearsal.substation.clone();
+    let tree = rehearsal.tree.clone();
     Ok(Combination { substation, branch, head, tree, beads, pr })
 }
 

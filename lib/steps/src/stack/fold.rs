@@ -54,7 +54,8 @@ pub(super) fn ensure_base_holds(
     for record in beads.iter().filter(|record| record.is_merged()) {
         let is_proven = record.is_merged_by_hand || record.proven_head.is_some();
         if !is_proven && !repo.holds_merged(base, own_change(record)?.head)? {
-            let (bead, branch) = (&record.id, &base.base.branch);
+            let bead = &record.id;
+            let branch = &base.base.branch;
             let message = format!("{bead} is said to be merged, but {branch} lacks its change");
             let hint =
                 format!("if it is there in another form, run `grid-beadw close {bead} --merged`");

@@ -36,7 +36,8 @@ pub(crate) fn for_body(station: &Station, record: &BeadRecord) -> Result<String>
 
 /// The comment for both pull requests of a tie.
 pub(super) fn for_tie(later: &BeadRecord, earlier: &BeadRecord) -> String {
-    let (later, earlier) = (mention(later), mention(earlier));
+    let later = mention(later);
+    let earlier = mention(earlier);
     format!(
         "{later} and {earlier} do not work together as they are, so they are now tied: {later} is \
          stacked on {earlier}, is reworked to fit it, and is merged after it."

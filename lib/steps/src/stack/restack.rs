@@ -142,7 +142,8 @@ impl Restack<'_> {
             let message = format!("Merge the work that {id} is built on\n");
             new_head = self.repo.commit_as_user(&tree, &[&self.head, &new_base], &message)?;
             if *cause == RestackCause::Turn {
-                let (from, to) = (self.head.clone(), new_head.clone());
+                let from = self.head.clone();
+                let to = new_head.clone();
                 events.push(StackEvent::EqualHeadMade { from, to });
             }
         }
@@ -232,7 +233,8 @@ impl Restack<'_> {
 
     /// Moves the bead's branch, and its stack base's if one is given.
     fn push(&self, stack_base: Option<&str>, head: &str) -> Result<()> {
-        let (branch, base_branch) = (self.record.branch(), self.record.id.stack_base_branch());
+        let branch = self.record.branch();
+        let base_branch = self.record.id.stack_base_branch();
         let mut branches = Vec::new();
         if let Some(commit) = stack_base
             && self.base.tip_of(&base_branch) != stack_base
