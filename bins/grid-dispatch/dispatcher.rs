@@ -54,7 +54,7 @@ pub(crate) fn run(tool: &Tool, station: &Station, until: Until, prints_jobs: boo
         Dispatcher { context, inbox, workers, periodic: PeriodicTasks::new(context) };
     thread::scope(|scope| dispatcher.run(scope));
     let Dispatcher { mut workers, periodic, .. } = dispatcher;
-    workers.summary.conclude(context);
+    workers.conclude();
     match periodic.backlog_failure.or(workers.obstacle).or(periodic.poll_failure) {
         Some(problem) => Err(problem.into()),
         None => Ok(()),
@@ -155,7 +155,7 @@ impl<'a> Dispatcher<'a> {
                 self.take_in(message);
             }
         }
-        self.workers.summary.conclude(self.context);
+        self.workers.conclude();
         let working = self.workers.beads_in(&[Phase::Working]);
         let unfinished = self.workers.beads_in(&[Phase::Working, Phase::Landing]);
         summary::say_what_goes_on(tool, &working, &unfinished);

@@ -66,6 +66,10 @@ impl Summary {
         Ok(())
     }
 
+    pub(crate) fn include(&mut self, bead: &BeadId) {
+        self.0.entry(bead.clone()).or_insert(Reported::AtRest);
+    }
+
     pub(crate) fn report_problem(
         &mut self,
         context: &Context,

@@ -52,7 +52,7 @@ pub(crate) struct Workers<'a> {
     context: &'a Context<'a>,
     running: BTreeMap<BeadId, Running>,
     pub(crate) survey: Survey,
-    pub(crate) summary: Summary,
+    summary: Summary,
     /// What kept beads waiting at the latest look, and should show in the exit status.
     pub(crate) obstacle: Option<Problem>,
     /// Until when beads are left alone whose failure no record has.
@@ -81,6 +81,16 @@ impl<'a> Workers<'a> {
     pub(crate) fn beads_in(&self, phases: &[Phase]) -> Vec<&str> {
         let chosen = self.running.iter().filter(|(_, worker)| phases.contains(&worker.phase));
         chosen.map(|(bead, _)| bead.as_str()).collect()
+    }
+
+    /// Sums the run up. A bead may have come to rest a moment before its worker could say so.
+    pub(crate) fn conclude(&mut self) {
+        for (bead, worker) in &self.running {
+            if worker.phase == Phase::Landing {
+                self.summary.include(bead);
+            }
+        }
+        self.summary.conclude(self.context);
     }
 
     pub(crate) fn enter(&mut self, bead: &BeadId, phase: Phase) {
