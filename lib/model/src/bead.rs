@@ -148,6 +148,10 @@ impl Bead {
         self.depends_on("blocks")
     }
 
+    pub fn parents(&self) -> impl Iterator<Item = &str> {
+        self.depends_on("parent-child")
+    }
+
     fn list(&self, field: &str) -> impl Iterator<Item = &Value> {
         self.fields.get(field).and_then(Value::as_array).into_iter().flatten()
     }

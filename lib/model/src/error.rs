@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
 /// How an error counts towards a tool's exit status. The worst one wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
@@ -23,21 +26,24 @@ impl Severity {
     }
 }
 
-/// Whose failure an error is, which decides what follows for its bead.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Owner {
-    /// The agent can mend it, in a round or a restart.
-    Agent,
-    /// It may pass by itself, so the step is tried again.
-    Surroundings,
-    /// It lasts until a person acts, so the bead waits at a gate.
-    Person,
-    /// The caller asked for the wrong thing, or at the wrong moment. The bead is as it was.
-    Nobody,
+/// The job's `error.cause`: what lies behind a code that can have several causes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    /// One of the repository's hooks refused the work.
+    HookRefused,
+    /// The remote declined the commits, though it takes others on such a branch.
+    ContentDeclined,
+    /// The remote declines a branch of that name, whatever it holds.
+    BranchDeclined,
+    /// `land.verify` or a hook needs a program that is not there.
+    CommandNotFound,
+    /// `land.verify` fails on the base too.
+    RedBase,
 }
 
 macro_rules! codes {
-    ($($variant:ident $name:literal $severity:ident $owner:ident,)*) => {
+    ($($variant:ident $name:literal $severity:ident,)*) => {
         /// Every value of `error.code`. `docs/errors.md` says what each one means.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Code { $($variant),* }
@@ -52,113 +58,110 @@ macro_rules! codes {
             pub fn severity(self) -> Severity {
                 match self { $(Code::$variant => Severity::$severity),* }
             }
-
-            pub fn owner(self) -> Owner {
-                match self { $(Code::$variant => Owner::$owner),* }
-            }
         }
     };
 }
 
 codes! {
-    BadUsage "bad_usage" Usage Person,
-    BadInput "bad_input" Usage Person,
-    BadSettings "bad_settings" Usage Person,
-    NotARepository "not_a_repository" Usage Person,
+    BadUsage "bad_usage" Usage,
+    BadInput "bad_input" Usage,
+    BadSettings "bad_settings" Usage,
+    NotARepository "not_a_repository" Usage,
 
-    Io "io" Failure Surroundings,
-    ProgramMissing "program_missing" Failure Person,
-    TimedOut "timed_out" Failure Surroundings,
-    Killed "killed" Failure Surroundings,
-    TrajectoryFailed "trajectory_failed" Failure Surroundings,
-    StoreDamaged "store_damaged" Failure Person,
-    StoreTooNew "store_too_new" Failure Person,
-    TemplateFailed "template_failed" Failure Person,
-    StepFailed "step_failed" Failure Surroundings,
-    LedgerFailed "ledger_failed" Failure Surroundings,
-    BeadNotFound "bead_not_found" Failure Nobody,
-    GitFailed "git_failed" Failure Surroundings,
-    NoRemote "no_remote" Failure Person,
-    NoBase "no_base" Failure Person,
-    NoIdentity "no_identity" Failure Person,
-    RemoteFailed "remote_failed" Failure Surroundings,
-    RepositoryBare "repository_bare" Failure Person,
-    CheckoutFailed "checkout_failed" Failure Person,
-    SetupFailed "setup_failed" Failure Person,
-    TeardownFailed "teardown_failed" Failure Person,
-    NoWorktree "no_worktree" Failure Person,
-    NoSalvage "no_salvage" Failure Nobody,
-    AgentMissing "agent_missing" Failure Person,
-    AgentFailed "agent_failed" Failure Agent,
-    AgentCancelled "agent_cancelled" Failure Agent,
-    AgentLost "agent_lost" Failure Agent,
-    SupervisorFailed "supervisor_failed" Failure Surroundings,
-    SandboxUnavailable "sandbox_unavailable" Failure Person,
-    SlurmFailed "slurm_failed" Failure Person,
-    SlurmUnavailable "slurm_unavailable" Failure Surroundings,
-    NoSession "no_session" Failure Nobody,
-    NoPullRequest "no_pull_request" Failure Nobody,
-    NotDelivered "not_delivered" Failure Nobody,
-    BadRequest "bad_request" Failure Nobody,
-    NoOperation "no_operation" Failure Nobody,
-    OutcomeUnknown "outcome_unknown" Failure Nobody,
-    CommitFailed "commit_failed" Failure Person,
-    VerifyFailed "verify_failed" Failure Agent,
-    StackConflict "stack_conflict" Failure Surroundings,
-    BaseFails "base_fails" Failure Surroundings,
-    MergeUnproven "merge_unproven" Failure Surroundings,
-    RehearsalFailed "rehearsal_failed" Failure Nobody,
-    PushFailed "push_failed" Failure Surroundings,
-    ForgeAuth "forge_auth" Failure Surroundings,
-    ForgeFailed "forge_failed" Failure Surroundings,
-    ForgeRateLimited "forge_rate_limited" Failure Surroundings,
+    Io "io" Failure,
+    ProgramMissing "program_missing" Failure,
+    TimedOut "timed_out" Failure,
+    Killed "killed" Failure,
+    TrajectoryFailed "trajectory_failed" Failure,
+    StoreDamaged "store_damaged" Failure,
+    StoreTooNew "store_too_new" Failure,
+    TemplateFailed "template_failed" Failure,
+    StepFailed "step_failed" Failure,
+    LedgerFailed "ledger_failed" Failure,
+    BeadNotFound "bead_not_found" Failure,
+    GitFailed "git_failed" Failure,
+    NoRemote "no_remote" Failure,
+    NoBase "no_base" Failure,
+    NoIdentity "no_identity" Failure,
+    RemoteFailed "remote_failed" Failure,
+    RepositoryBare "repository_bare" Failure,
+    CheckoutFailed "checkout_failed" Failure,
+    SetupFailed "setup_failed" Failure,
+    TeardownFailed "teardown_failed" Failure,
+    NoWorktree "no_worktree" Failure,
+    NoSalvage "no_salvage" Failure,
+    AgentMissing "agent_missing" Failure,
+    AgentFailed "agent_failed" Failure,
+    AgentCancelled "agent_cancelled" Failure,
+    AgentLost "agent_lost" Failure,
+    SupervisorFailed "supervisor_failed" Failure,
+    SandboxUnavailable "sandbox_unavailable" Failure,
+    SlurmFailed "slurm_failed" Failure,
+    SlurmUnavailable "slurm_unavailable" Failure,
+    NoSession "no_session" Failure,
+    NoPullRequest "no_pull_request" Failure,
+    NotDelivered "not_delivered" Failure,
+    BadRequest "bad_request" Failure,
+    NoOperation "no_operation" Failure,
+    OutcomeUnknown "outcome_unknown" Failure,
+    CommitFailed "commit_failed" Failure,
+    VerifyFailed "verify_failed" Failure,
+    StackConflict "stack_conflict" Failure,
+    BaseFails "base_fails" Failure,
+    MergeUnproven "merge_unproven" Failure,
+    RehearsalFailed "rehearsal_failed" Failure,
+    PushFailed "push_failed" Failure,
+    ForgeAuth "forge_auth" Failure,
+    ForgeFailed "forge_failed" Failure,
+    ForgeRateLimited "forge_rate_limited" Failure,
 
-    InvalidId "invalid_id" Refusal Nobody,
-    NotOwned "not_owned" Refusal Nobody,
-    NotReady "not_ready" Refusal Nobody,
-    AlreadyClaimed "already_claimed" Refusal Nobody,
-    NotOurClaim "not_our_claim" Refusal Nobody,
-    GuardMismatch "guard_mismatch" Refusal Nobody,
-    BeadExists "bead_exists" Refusal Nobody,
-    InvalidTransition "invalid_transition" Refusal Nobody,
-    NothingStarted "nothing_started" Refusal Nobody,
-    Busy "busy" Refusal Nobody,
-    Paused "paused" Refusal Surroundings,
-    BudgetReached "budget_reached" Refusal Person,
-    NotHeld "not_held" Refusal Nobody,
-    NoSlot "no_slot" Refusal Surroundings,
-    AgentRunning "agent_running" Refusal Nobody,
-    SessionOneTurn "session_one_turn" Refusal Nobody,
-    SessionEnded "session_ended" Refusal Nobody,
-    Unsupported "unsupported" Refusal Person,
-    OtherHost "other_host" Refusal Person,
-    StaleRequest "stale_request" Refusal Nobody,
-    OperationConflict "operation_conflict" Refusal Nobody,
-    TooManyRequests "too_many_requests" Refusal Nobody,
-    NotPending "not_pending" Refusal Nobody,
-    TooDeep "too_deep" Refusal Nobody,
-    DispatcherRunning "dispatcher_running" Refusal Nobody,
-    OutOfScope "out_of_scope" Refusal Person,
-    StaleAncestor "stale_ancestor" Refusal Person,
-    PathOccupied "path_occupied" Refusal Person,
-    BranchInUse "branch_in_use" Refusal Person,
-    NotProvisioned "not_provisioned" Refusal Person,
-    WorktreeLocked "worktree_locked" Refusal Person,
-    OperationUnfinished "operation_unfinished" Refusal Person,
-    OffBranch "off_branch" Refusal Person,
-    NestedRepository "nested_repository" Refusal Person,
-    CopyCommitted "copy_committed" Refusal Person,
-    Withheld "withheld" Refusal Agent,
-    ProtectedPath "protected_path" Refusal Person,
-    ForeignWork "foreign_work" Refusal Person,
-    VerifyMissing "verify_missing" Refusal Person,
-    RemoteDiverged "remote_diverged" Refusal Agent,
-    BranchRewritten "branch_rewritten" Refusal Person,
-    PullRequestEnded "pull_request_ended" Refusal Person,
-    BeadWithdrawn "bead_withdrawn" Refusal Person,
-    GateBlocked "gate_blocked" Refusal Person,
-    TooLargeToSave "too_large_to_save" Refusal Person,
-    ProbeFailed "probe_failed" Refusal Surroundings,
+    InvalidId "invalid_id" Refusal,
+    NotOwned "not_owned" Refusal,
+    NotReady "not_ready" Refusal,
+    AlreadyClaimed "already_claimed" Refusal,
+    NotOurClaim "not_our_claim" Refusal,
+    GuardMismatch "guard_mismatch" Refusal,
+    BeadExists "bead_exists" Refusal,
+    InvalidTransition "invalid_transition" Refusal,
+    NothingStarted "nothing_started" Refusal,
+    Busy "busy" Refusal,
+    Paused "paused" Refusal,
+    BudgetReached "budget_reached" Refusal,
+    NotHeld "not_held" Refusal,
+    NoSlot "no_slot" Refusal,
+    AgentRunning "agent_running" Refusal,
+    SessionOneTurn "session_one_turn" Refusal,
+    SessionEnded "session_ended" Refusal,
+    Unsupported "unsupported" Refusal,
+    OtherHost "other_host" Refusal,
+    StaleRequest "stale_request" Refusal,
+    OperationConflict "operation_conflict" Refusal,
+    TooManyRequests "too_many_requests" Refusal,
+    NotPending "not_pending" Refusal,
+    TooDeep "too_deep" Refusal,
+    DispatcherRunning "dispatcher_running" Refusal,
+    OutOfScope "out_of_scope" Refusal,
+    StaleAncestor "stale_ancestor" Refusal,
+    PathOccupied "path_occupied" Refusal,
+    BranchInUse "branch_in_use" Refusal,
+    NotProvisioned "not_provisioned" Refusal,
+    WorktreeLocked "worktree_locked" Refusal,
+    OperationUnfinished "operation_unfinished" Refusal,
+    OffBranch "off_branch" Refusal,
+    NestedRepository "nested_repository" Refusal,
+    CopyCommitted "copy_committed" Refusal,
+    Withheld "withheld" Refusal,
+    ProtectedPath "protected_path" Refusal,
+    ForeignWork "foreign_work" Refusal,
+    VerifyMissing "verify_missing" Refusal,
+    RemoteDiverged "remote_diverged" Refusal,
+    HistoryRewritten "history_rewritten" Refusal,
+    BranchRewritten "branch_rewritten" Refusal,
+    PullRequestEnded "pull_request_ended" Refusal,
+    BeadWithdrawn "bead_withdrawn" Refusal,
+    GateBlocked "gate_blocked" Refusal,
+    TooLargeToSave "too_large_to_save" Refusal,
+    ProbeFailed "probe_failed" Refusal,
 }
 
 impl Code {
@@ -168,7 +171,7 @@ impl Code {
 
     /// Makes an error with this code.
     pub fn error(self, message: impl Into<String>) -> Problem {
-        Problem { code: self, message: message.into(), hint: None }
+        Problem { code: self, message: message.into(), hint: None, cause: None }
     }
 }
 
@@ -178,11 +181,16 @@ pub struct Problem {
     pub code: Code,
     pub message: String,
     pub hint: Option<String>,
+    pub cause: Option<Cause>,
 }
 
 impl Problem {
     pub fn hint(self, hint: impl Into<String>) -> Self {
         Self { hint: Some(hint.into()), ..self }
+    }
+
+    pub fn because(self, cause: Cause) -> Self {
+        Self { cause: Some(cause), ..self }
     }
 
     /// Flattens an error and its context. Whatever has no code of its own came from the system.

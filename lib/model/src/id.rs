@@ -9,12 +9,6 @@ use ulid::Ulid;
 use crate::error::{Code, Problem};
 use crate::text;
 
-/// What the name of every bead's branch starts with.
-pub const BRANCH_PREFIX: &str = "grid/";
-
-/// What the name of every stack base's branch starts with.
-pub const STACK_BASE_PREFIX: &str = "grid/base/";
-
 const MAX_LENGTH: usize = 128;
 
 /// The id of a bead or a session: safe as a file name, a branch name and a command argument.
@@ -31,21 +25,6 @@ impl BeadId {
 
     pub fn as_str(&self) -> &str {
         &self.0
-    }
-
-    /// The name of the branch that holds this bead's work.
-    pub fn branch(&self) -> String {
-        format!("{BRANCH_PREFIX}{self}")
-    }
-
-    /// The name of its branch once its change has moved to a fresh one this many times.
-    pub fn branch_after(&self, moves: u32) -> String {
-        if moves == 0 { self.branch() } else { format!("{BRANCH_PREFIX}v{}/{self}", moves + 1) }
-    }
-
-    /// The name of the branch that holds the unmerged work which this bead is built on.
-    pub fn stack_base_branch(&self) -> String {
-        format!("{STACK_BASE_PREFIX}{self}")
     }
 
     /// Whether the id is `<prefix>-<something>`.
@@ -176,7 +155,7 @@ mod tests {
         #[test]
         fn git_takes_every_accepted_id_as_a_branch(id in "[aé1]([a.é_-]{0,4}|[ -~]{0,2})(\\.lock)?") {
             if let Ok(id) = id.parse::<BeadId>() {
-                let name = format!("refs/heads/{}", id.branch());
+                let name = format!("refs/heads/{}", crate::BranchPrefix::default().branch(&id, 0));
                 duct::cmd!("git", "check-ref-format", name).run().unwrap();
             }
         }

@@ -4,12 +4,14 @@
 
 mod bead;
 pub mod bead_fields;
+mod branch;
 mod budget;
 mod error;
 pub mod forge_text;
 mod host_rule;
 mod id;
 mod job;
+pub mod log_excerpt;
 pub mod pr;
 mod program_version;
 pub mod rehearsal;
@@ -26,10 +28,11 @@ mod versioned;
 mod withheld;
 
 pub use bead::{Bead, Dependency};
-pub use budget::Allowance;
-pub use error::{Code, Owner, Problem, Severity};
+pub use branch::BranchPrefix;
+pub use budget::{Allowance, NOTIONAL_DOLLARS};
+pub use error::{Cause, Code, Problem, Severity};
 pub use host_rule::{Address, HostRule};
-pub use id::{AttemptId, BRANCH_PREFIX, BeadId, STACK_BASE_PREFIX, derived_name};
+pub use id::{AttemptId, BeadId, derived_name};
 pub use job::Job;
 pub use program_version::ProgramVersion;
 pub use schema::TimestampSchema;

@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::text::glob_matches;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum PrState {
@@ -81,9 +83,53 @@ pub struct Check {
     pub name: String,
     pub state: CheckState,
     pub url: Option<String>,
-    /// The check's own summary or, if it failed and its log is available, the tail of the log.
+    /// The check's own summary or, if it failed and its log is available, the part of the log that
+    /// shows the failure.
     #[serde(default)]
     pub detail: String,
+    /// What the forge can run again, if it can. Checks that are run together have the same value.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rerun: Option<String>,
+    /// Whether its failure starts no round: `review.ignore_checks` names it, or the repository
+    /// requires other checks and not this one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub optional: bool,
+    /// How the same check stands on the base. It is looked up only for one that has failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_base: Option<CheckState>,
+}
+
+impl Check {
+    pub fn new(name: String, state: CheckState, url: Option<String>, detail: String) -> Self {
+        Self { name, state, url, detail, rerun: None, optional: false, on_base: None }
+    }
+
+    /// Whether it has failed, and that stands in the way of a merge.
+    pub fn is_red(&self) -> bool {
+        self.state == CheckState::Failed && !self.optional
+    }
+
+    pub fn is_red_on_base_too(&self) -> bool {
+        self.is_red() && self.on_base == Some(CheckState::Failed)
+    }
+
+    /// Whether a pattern, in which `*` stands for any text, names this check. A job's name may be
+    /// given without its workflow's, and without the event that Gitea adds.
+    pub fn is_named_by(&self, pattern: &str) -> bool {
+        let pattern = pattern.trim().to_lowercase();
+        let name = self.name.to_lowercase();
+        let without_event = self.name_without_event().to_lowercase();
+        [name, without_event].iter().any(|name| {
+            let job = name.split_once(" / ").map_or(name.as_str(), |(_, job)| job);
+            glob_matches(&pattern, name) || glob_matches(&pattern, job)
+        })
+    }
+
+    /// The name that the check has both on a pull request and on the base.
+    pub fn name_without_event(&self) -> &str {
+        let endings = [" (pull_request)", " (push)"];
+        endings.iter().find_map(|ending| self.name.strip_suffix(ending)).unwrap_or(&self.name)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -126,6 +172,15 @@ pub struct Comment {
     /// Whether the forge has shown that the author may push to the repository.
     #[serde(default)]
     pub can_write: bool,
+    /// Whether the forge says that the author is a program.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub bot: bool,
     #[serde(default)]
     pub body: String,
+}
+
+impl Comment {
+    pub fn is_by_bot(&self) -> bool {
+        self.author.ends_with("[bot]") || self.bot
+    }
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::bead::Bead;
-use crate::error::{Code, Problem, Severity};
+use crate::error::{Cause, Code, Problem, Severity};
 pub use crate::pr::{Pr, PrState};
 pub use crate::session::{
     Liveness, Mode, Nullable, Parent, Session, SessionBeadState, SessionState,
@@ -80,6 +80,10 @@ pub enum FailureClass {
     Auth,
     Budget,
     Denied,
+    /// The provider is down, or cannot be reached.
+    Outage,
+    /// The agent said that it cannot go on without a person.
+    Blocked,
 }
 
 /// A limit on spending.
@@ -88,6 +92,10 @@ pub enum FailureClass {
 pub enum Cap {
     Bead,
     Day,
+    /// The part of the day's money that this run was given, while other agents had the rest.
+    Share,
+    /// What the agent used could not be recorded, so no cap could be kept.
+    Unrecorded,
     /// A limit in the agent's own settings or arguments.
     Agent,
 }
@@ -134,6 +142,13 @@ pub struct Exit {
     /// Why the outcome is not a success.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// When the provider's limit ends, if the provider said so.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<crate::TimestampSchema>")]
+    pub resets_at: Option<Timestamp>,
+    /// The tools of which a call was denied.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub denied_tools: Vec<String>,
     /// The agent's closing message.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub summary: Option<String>,
@@ -233,6 +248,9 @@ pub struct Land {
     pub pushed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verify_log: Option<PathBuf>,
+    /// The tree that a hook refused to have committed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refused_tree: Option<String>,
     /// Files that verify or a commit hook changed. They are not committed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub left_out: Vec<String>,
@@ -296,6 +314,8 @@ pub struct JobError {
     pub code: String,
     pub message: String,
     pub hint: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
 }
 
 impl Versioned for JobError {
@@ -303,8 +323,8 @@ impl Versioned for JobError {
 }
 
 impl JobError {
-    pub fn new(tool: &str, Problem { code, message, hint }: Problem) -> Self {
-        Self { tool: tool.into(), code: code.name().into(), message, hint }
+    pub fn new(tool: &str, Problem { code, message, hint, cause }: Problem) -> Self {
+        Self { tool: tool.into(), code: code.name().into(), message, hint, cause }
     }
 
     /// Whether the error only repeats what the job's `exit` says.
@@ -313,11 +333,6 @@ impl JobError {
             Code::from_name(&self.code),
             Some(Code::AgentFailed | Code::AgentCancelled | Code::AgentLost)
         )
-    }
-
-    /// A code that this version does not know, such as a script's own, is a person's to look into.
-    pub fn owner(&self) -> crate::Owner {
-        Code::from_name(&self.code).map_or(crate::Owner::Person, Code::owner)
     }
 
     /// The severity of the error's code. A code that this version does not know, such as a script's
@@ -342,7 +357,7 @@ impl ToolFailure {
 }
 
 impl From<JobError> for Problem {
-    fn from(JobError { code, message, hint, .. }: JobError) -> Self {
-        Self { code: Code::from_name(&code).unwrap_or(Code::StepFailed), message, hint }
+    fn from(JobError { code, message, hint, cause, .. }: JobError) -> Self {
+        Self { code: Code::from_name(&code).unwrap_or(Code::StepFailed), message, hint, cause }
     }
 }

@@ -117,6 +117,21 @@ pub fn nearest<'a>(word: &str, names: impl IntoIterator<Item = &'a str>) -> Opti
     distances.filter(|(distance, _)| *distance <= 2).min().map(|(_, name)| name)
 }
 
+/// Whether the whole text matches the pattern, in which `*` stands for any text.
+pub fn glob_matches(pattern: &str, text: &str) -> bool {
+    let Some((start, rest)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let Some(mut remaining) = text.strip_prefix(start).and_then(|text| text.strip_suffix(end))
+    else {
+        return false;
+    };
+    for part in middle.split('*') {
+        let Some((_, after)) = remaining.split_once(part) else { return false };
+        remaining = after;
+    }
+    true
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -27,3 +27,9 @@ pub fn doubling(first: Duration, failures: u32) -> Duration {
     let doublings = failures.saturating_sub(1).min(20);
     first.saturating_mul(1 << doublings).min(LONGEST.max(first))
 }
+
+/// When a wait ends that was set at `set_at` to last until `until`. If the clock has since stepped
+/// back to before it was set, nobody knows how much of it has passed, and it is over.
+pub fn end_of_wait(set_at: Timestamp, until: Timestamp, now: Timestamp) -> Timestamp {
+    if now < set_at { now } else { until }
+}

@@ -53,6 +53,11 @@ impl Station {
         remove_root_folders(&mut env, place);
         python_path::prefer_worktree(&mut env, place);
         env.set("GRID_BEAD_ID", place.bead.as_str());
+        if place.path.exists()
+            && let Ok(number) = self.worktree_number(place)
+        {
+            env.set("GRID_SLOT", number.to_string());
+        }
         env.set("GRID_HOME", &self.home);
         env.set("GRID_ROOT", &place.substation.repository.root);
         env.set("GIT_CEILING_DIRECTORIES", place.parent());
@@ -64,6 +69,8 @@ impl Station {
             }
             // Later bd logs who changed a status only on request, and grid must know that.
             env.set("BD_AUDIT_ENABLED", "1");
+            // `bd prime` tells an agent to claim its bead, and to file a bead for each step.
+            env.set("BD_PRIME_DISABLED", "true");
             env.pass(&self.env, ["BD_DISABLE_METRICS"]);
         }
         env

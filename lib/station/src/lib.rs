@@ -1,5 +1,6 @@
 //! Where a station's things lie, and loading its settings.
 
+mod branches;
 mod bubblewrap;
 mod commands;
 pub mod database;
@@ -15,8 +16,10 @@ mod sandbox;
 mod script;
 pub mod settings_file;
 mod station;
+mod worktree_number;
 mod worktrees_folder;
 
+pub use branches::OwnBranches;
 pub use bubblewrap::BUBBLEWRAP_OPTIONS;
 pub use commands::AGENT_ACTOR_PREFIX;
 pub use own_files::own_shell_command;
@@ -26,5 +29,5 @@ pub use repository::Repository;
 pub use sandbox::{
     Purpose, SANDBOX_FAILED, SANDBOX_FAILURE_WORDS, SANDBOX_ROLE, SandboxPlan, SandboxedAgent,
 };
-pub use script::Script;
+pub use script::{NOT_FOUND_STATUS, Script};
 pub use station::{Invocation, Station};

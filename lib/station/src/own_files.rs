@@ -11,9 +11,10 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, bail};
 use grid_model::settings::{FILE_NAME, Settings};
-use grid_model::{BRANCH_PREFIX, Code, text};
+use grid_model::{Code, text};
 use grid_sys::{Env, Run, shell, store};
 
+use crate::branches::OwnBranches;
 use crate::repository::Repository;
 use crate::station::Station;
 
@@ -80,7 +81,8 @@ impl RootCheckout<'_> {
             return true;
         }
         let settings = self.read_from_disk(FILE_NAME.as_ref()).ok().flatten();
-        !branch.starts_with(BRANCH_PREFIX) && settings.and_then(base_in) == Some(branch)
+        !OwnBranches::of(&self.repository.common).contains(&branch)
+            && settings.and_then(base_in) == Some(branch)
     }
 
     fn default_branches(&self) -> Vec<String> {
@@ -137,10 +139,16 @@ impl RootCheckout<'_> {
     fn is_from_a_bead(&self, name: &str) -> Result<bool> {
         let last_change = self.git(&["--literal-pathspecs", "rev-list", "-1", "HEAD", "--", name]);
         let commit = last_change.checked(Code::GitFailed)?.text();
-        let local = format!("refs/heads/{BRANCH_PREFIX}");
-        let remote = format!("refs/remotes/*/{BRANCH_PREFIX}**");
-        let branches = self.git(&["for-each-ref", "--contains", &commit, &local, &remote]);
-        Ok(!branches.checked(Code::GitFailed)?.stdout.is_empty())
+        let list = self.git(&["for-each-ref", "--format=%(refname)", "--contains", &commit]);
+        let own = OwnBranches::of(&self.repository.common);
+        let patterns = own.prefixes().into_iter().flat_map(|prefix| {
+            [format!("refs/heads/{prefix}"), format!("refs/remotes/*/{prefix}**")]
+        });
+        let names = list.args(patterns).checked(Code::GitFailed)?.text();
+        let mut branches = names.lines().filter_map(|name| {
+            name.strip_prefix("refs/heads/").or_else(|| name.splitn(4, '/').nth(3))
+        });
+        Ok(branches.any(|branch| own.contains(branch)))
     }
 
     /// The base's text, with the edits that lead from the text that was checked out to that on disk.

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use grid_model::report::Worktree;
-use grid_model::{BeadId, Code, Job, Problem, text};
+use grid_model::{BeadId, BranchPrefix, Code, Job, Problem, text};
 use grid_sys::process::Mark;
 use grid_sys::{Lock, store};
 
+use crate::branches::OwnBranches;
 use crate::repository::Repository;
 use crate::station::Station;
 
@@ -57,8 +58,9 @@ impl Substation {
     pub fn place(&self, bead: BeadId) -> Place {
         let path = self.worktrees.join(&self.name).join(bead.as_str());
         let moves = std::fs::read_to_string(self.moves_path(&bead)).unwrap_or_default();
-        let branch = bead.branch_after(moves.parse().unwrap_or(0));
-        Place { branch, bead, substation: self.clone(), path }
+        let prefix = OwnBranches::of(&self.repository.common).prefix_of(&bead);
+        let branch = prefix.branch(&bead, moves.parse().unwrap_or(0));
+        Place { prefix, branch, bead, substation: self.clone(), path }
     }
 
     /// Gives the bead's place the branch that it has after this many moves to a fresh one.
@@ -94,6 +96,7 @@ pub struct Place {
     pub bead: BeadId,
     pub substation: Substation,
     pub path: PathBuf,
+    pub prefix: BranchPrefix,
     pub branch: String,
 }
 
@@ -108,6 +111,10 @@ pub enum Occupancy {
 }
 
 impl Place {
+    pub fn stack_base_branch(&self) -> String {
+        self.prefix.stack_base(&self.bead)
+    }
+
     /// The folder that holds the substation's worktrees.
     pub fn parent(&self) -> &Path {
         self.path.parent().unwrap_or(&self.path)

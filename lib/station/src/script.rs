@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use grid_model::{Code, Problem, text};
+use grid_model::{Cause, Code, Problem, text};
 use grid_sys::process::{self, Mark, TOKEN_VARIABLE};
 use grid_sys::{Output, Run, guard, store};
 
@@ -16,7 +16,7 @@ use crate::station::Station;
 /// How much of a failed command's output its error quotes.
 const QUOTED_BYTES: usize = 600;
 /// The status with which a shell says that it did not find a command.
-const NOT_FOUND_STATUS: i32 = 127;
+pub const NOT_FOUND_STATUS: i32 = 127;
 
 /// A command from the settings.
 pub struct Script<'a> {
@@ -28,6 +28,8 @@ pub struct Script<'a> {
     pub failure: Code,
     /// The code of the error if the command is not found, or does not end in time.
     pub unfinished: Code,
+    /// The cause of the error if the command is not found.
+    pub not_found: Option<Cause>,
     /// Where the command's output is kept.
     pub log: &'a Path,
 }
@@ -59,8 +61,8 @@ impl Script<'_> {
         {
             station.ensure_sandbox_held(&self.quote_log())?;
         }
-        let has_run = ran.as_ref().is_ok_and(|it| it.status.code() != Some(NOT_FOUND_STATUS));
-        let code = if has_run { self.failure } else { self.unfinished };
+        let is_not_found = ran.as_ref().is_ok_and(|it| it.status.code() == Some(NOT_FOUND_STATUS));
+        let code = if ran.is_ok() && !is_not_found { self.failure } else { self.unfinished };
         let mut message = match ran {
             Ok(output) if output.status.success() => return Ok(()),
             Ok(output) => self.describe_failure(&output),
@@ -80,7 +82,8 @@ impl Script<'_> {
             hint +=
                 &format!("; it ran in a sandbox, which `grid-sandbox {} -- sh` shows", place.bead);
         }
-        bail!(code.error(message).hint(hint))
+        let cause = if is_not_found { self.not_found } else { None };
+        bail!(Problem { cause, ..code.error(message).hint(hint) })
     }
 
     fn describe_failure(&self, guard: &Output) -> String {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::{AccessFlags, access};
 
-use crate::url_login;
+use crate::{shell, url_login};
 
 /// With any of these set, git would act on another repository than the one it is run in.
 const GIT_REDIRECTS: &str = "GIT_DIR GIT_WORK_TREE GIT_IMPLICIT_WORK_TREE GIT_COMMON_DIR \
@@ -14,6 +14,9 @@ const GIT_REDIRECTS: &str = "GIT_DIR GIT_WORK_TREE GIT_IMPLICIT_WORK_TREE GIT_CO
     GIT_CONFIG_COUNT GIT_CONFIG_PARAMETERS GIT_GRAFT_FILE GIT_SHALLOW_FILE GIT_NO_REPLACE_OBJECTS \
     GIT_REPLACE_REF_BASE GIT_NAMESPACE GIT_QUARANTINE_PATH GIT_LITERAL_PATHSPECS \
     GIT_GLOB_PATHSPECS GIT_NOGLOB_PATHSPECS GIT_ICASE_PATHSPECS";
+
+/// The same for git's settings, where the environment gives them.
+const REDIRECTING_SETTINGS: [&str; 3] = ["core.worktree", "core.bare", "core.hooksPath"];
 
 /// What builds and tests need, and holds no credential of its own.
 const BASICS: &str = "PATH HOME USER LOGNAME SHELL TERM TMPDIR TZ LANG LC_* XDG_* \
@@ -26,6 +29,11 @@ const BASICS: &str = "PATH HOME USER LOGNAME SHELL TERM TMPDIR TZ LANG LC_* XDG_
     SDKROOT DEVELOPER_DIR \
     PIP_INDEX_URL PIP_EXTRA_INDEX_URL PIP_TRUSTED_HOST PIP_CERT UV_INDEX_URL UV_DEFAULT_INDEX \
     UV_NATIVE_TLS NPM_CONFIG_REGISTRY npm_config_registry GOPROXY CARGO_HTTP_CAINFO \
+    PIP_FIND_LINKS PIP_NO_INDEX PIP_CONFIG_FILE PIP_CONSTRAINT UV_INDEX UV_EXTRA_INDEX_URL \
+    UV_INDEX_STRATEGY UV_INSECURE_HOST UV_PYTHON_INSTALL_MIRROR NPM_CONFIG_CAFILE npm_config_cafile \
+    YARN_REGISTRY YARN_NPM_REGISTRY_SERVER COREPACK_NPM_REGISTRY BUN_CONFIG_REGISTRY \
+    GOPRIVATE GONOPROXY GONOSUMDB GOSUMDB GOINSECURE GOFLAGS GOTOOLCHAIN RUSTUP_DIST_SERVER \
+    CARGO_NET_GIT_FETCH_WITH_CLI CARGO_NET_OFFLINE PUB_HOSTED_URL FLUTTER_STORAGE_BASE_URL HEX_MIRROR \
     GIT_AUTHOR_NAME GIT_AUTHOR_EMAIL GIT_COMMITTER_NAME GIT_COMMITTER_EMAIL \
     GIT_CONFIG_GLOBAL GIT_CONFIG_SYSTEM GIT_CONFIG_NOSYSTEM";
 
@@ -74,6 +82,11 @@ impl Env {
     pub fn for_tools(&self) -> Env {
         let mut env = self.clone();
         env.remove(GIT_REDIRECTS.split_whitespace());
+        for (key, value) in self.git_settings() {
+            if !REDIRECTING_SETTINGS.iter().any(|setting| key.eq_ignore_ascii_case(setting)) {
+                env.add_git_setting(&key, &value);
+            }
+        }
         env.set("GIT_TERMINAL_PROMPT", "0");
         env.set("GCM_INTERACTIVE", "never");
         env.set("GRID_NESTED", "1");
@@ -84,7 +97,36 @@ impl Env {
     pub fn basics(&self) -> Env {
         let mut env = Env::default();
         env.pass(self, BASICS.split_whitespace());
+        // Others of these settings may hold a login.
+        for (key, value) in self.git_settings() {
+            if key.eq_ignore_ascii_case("safe.directory") {
+                env.add_git_setting(&key, &value);
+            }
+        }
         env
+    }
+
+    /// The settings that `GIT_CONFIG_COUNT` gives to git, as containers and CI jobs do.
+    fn git_settings(&self) -> impl Iterator<Item = (String, String)> {
+        let text = |name: String| Some(self.0.get(OsStr::new(&name))?.to_str()?.to_owned());
+        let count = text("GIT_CONFIG_COUNT".into()).and_then(|count| count.parse().ok());
+        (0..count.unwrap_or(0usize)).map_while(move |nth| {
+            text(format!("GIT_CONFIG_KEY_{nth}")).zip(text(format!("GIT_CONFIG_VALUE_{nth}")))
+        })
+    }
+
+    /// Gives a setting to each git that runs in this environment, as `git -c` does for its children.
+    ///
+    /// `GIT_CONFIG_KEY_0` would not do: an agent may hide it from its commands, as it does with all that
+    /// is named like a key, and git fails when only `GIT_CONFIG_COUNT` is left.
+    pub fn add_git_setting(&mut self, key: &str, value: &str) {
+        const VARIABLE: &str = "GIT_CONFIG_PARAMETERS";
+        let mut settings = self.get(VARIABLE).unwrap_or_default().to_owned();
+        if !settings.is_empty() {
+            settings.push(" ");
+        }
+        settings.push(format!("{}={}", shell::quoted(key), shell::quoted(value)));
+        self.set(VARIABLE, settings);
     }
 
     /// Takes the paths that `is_unwanted` out of each variable, which may be a list like `PATH`. A

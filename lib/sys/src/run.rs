@@ -3,9 +3,12 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read, Seek, Write};
+use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
@@ -180,41 +183,73 @@ impl Run {
     // Files stand in for pipes: a daemon that the command leaves behind, as ssh and Dolt do, would
     // hold a pipe open and the reader with it.
     fn capture(&self, program: PathBuf, pipe: Option<PipeWriter>) -> io::Result<Capture> {
+        // A start holds several times the descriptors of a run, and a dispatcher may start many at once.
+        static STARTING: Mutex<()> = Mutex::new(());
+        let starting = STARTING.lock();
         let stdout = os::scratch_file()?;
         let stderr = os::scratch_file()?;
-        let command = duct::cmd(program, &self.args)
-            .dir(&self.dir)
-            .full_env(self.env.iter())
-            .stderr_file(stderr.try_clone()?)
-            .before_spawn(|command| {
-                os::isolate(command, Lifetime::EndsWithParent);
-                Ok(())
-            })
-            .unchecked();
-        let command = match pipe {
-            Some(pipe) => command.stdout_file(pipe),
-            None => command.stdout_file(stdout.try_clone()?),
-        };
-        let command = match &self.stdin {
-            None => command.stdin_null(),
-            Some(Input::File(path)) => command.stdin_path(path),
+        let stdin = match &self.stdin {
+            None => File::open("/dev/null")?,
+            Some(Input::File(path)) => File::open(path)?,
             Some(Input::Bytes(bytes)) => {
                 let mut stdin = os::scratch_file()?;
                 stdin.write_all(bytes)?;
                 stdin.rewind()?;
-                command.stdin_file(stdin)
+                stdin
             }
         };
+        let output = match pipe {
+            Some(pipe) => OwnedFd::from(pipe),
+            None => stdout.try_clone()?.into(),
+        };
+        let streams = Arc::new([stdin.into(), output, stderr.try_clone()?.into()]);
+        // duct would hold a stream that it is given open for the whole run.
+        let lent = Arc::downgrade(&streams);
+        let command = duct::cmd(program, &self.args)
+            .dir(&self.dir)
+            .full_env(self.env.iter())
+            .before_spawn(move |command| {
+                if let Some([stdin, stdout, stderr]) = lent.upgrade().as_deref() {
+                    command.stdin(stdin.try_clone()?);
+                    command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+                }
+                os::isolate(command, Lifetime::EndsWithParent);
+                Ok(())
+            })
+            .unchecked();
         let child = self.retry_if_grid_tool(|| command.start())?;
-        let timed_out = child.wait_timeout(self.timeout)?.is_none();
+        drop((streams, starting));
+        let timed_out = self.outlasts_deadline(&child)?;
         // A command that was killed has had no chance to end what it started.
-        if timed_out || was_killed(child.wait()?.status) {
-            process::end(|| process::session_of_child(child.pids()[0]), self.grace)?;
+        if !timed_out && was_killed(child.wait()?.status) {
+            self.end(&child)?;
         }
         let status = child.wait()?.status;
         let stderr = String::from_utf8_lossy(&contents(stderr)?).into_owned();
         let output = Output { status, stdout: contents(stdout)?, stderr, name: self.name.clone() };
         Ok(Capture { output, timed_out })
+    }
+
+    /// Waits for the command, and ends it at its deadline. duct's own timed wait takes two descriptors.
+    fn outlasts_deadline(&self, child: &duct::Handle) -> io::Result<bool> {
+        let (running, ended) = mpsc::channel::<()>();
+        thread::scope(|scope| {
+            let timer = scope.spawn(move || {
+                let is_late = ended.recv_timeout(self.timeout) == Err(RecvTimeoutError::Timeout);
+                if is_late {
+                    self.end(child)?;
+                }
+                Ok(is_late)
+            });
+            child.wait()?;
+            drop(running);
+            timer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    }
+
+    fn end(&self, child: &duct::Handle) -> io::Result<()> {
+        process::end(|| process::session_of_child(child.pids()[0]), self.grace)?;
+        Ok(())
     }
 }
 

@@ -228,7 +228,8 @@ fn write_and_sync<T>(
     Ok(renamed)
 }
 
-fn encode<T: Serialize + Versioned>(value: &T) -> Result<Vec<u8>> {
+/// A state file's content.
+pub fn encode<T: Serialize + Versioned>(value: &T) -> Result<Vec<u8>> {
     let mut bytes = serde_json::to_vec(&WithVersion { v: T::VERSION, value })?;
     bytes.push(b'\n');
     Ok(bytes)

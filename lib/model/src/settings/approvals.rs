@@ -14,13 +14,29 @@ const COMMAND_SEPARATORS: &[char] = &[';', '&', '|', '\n', '(', ')', '`'];
 const WRAPPERS: &str =
     "if then elif else while until do { ! time exec command env nohup sudo xargs sh bash";
 
+/// Claude Code's tools, beside `Bash`, that run a command line.
+const OTHER_SHELLS: [&str; 2] = ["Monitor", "PowerShell"];
+
 impl Approvals {
     /// What the settings say of a call, and by which rule. `None` leaves the call to the agent.
     ///
     /// A call has parts: the commands of a shell line, or the lines of any other subject. One part
     /// is enough to deny the call or to ask about it, but it is allowed only if every part is.
     pub fn judge(&self, tool: &str, subject: &str) -> Option<(Ruling, &str)> {
-        let is_shell = tool.eq_ignore_ascii_case("bash");
+        let ruled = self.judge_by_rules(tool, subject);
+        // A rule that stops a shell command stops it whichever tool runs it.
+        if OTHER_SHELLS.contains(&tool) {
+            match (self.judge_by_rules("Bash", subject), ruled) {
+                (_, Some((Ruling::Deny, _))) => {}
+                (stopped @ Some((Ruling::Deny | Ruling::Ask, _)), _) => return stopped,
+                _ => {}
+            }
+        }
+        ruled.or(self.default.map(|ruling| (ruling, "approvals.default")))
+    }
+
+    fn judge_by_rules(&self, tool: &str, subject: &str) -> Option<(Ruling, &str)> {
+        let is_shell = tool.eq_ignore_ascii_case("bash") || OTHER_SHELLS.contains(&tool);
         let parts = if is_shell {
             shell_commands(subject)
         } else {
@@ -39,10 +55,7 @@ impl Approvals {
         if let Some(rule) = first_match(&self.ask, tool, &all_forms) {
             return Some((Ruling::Ask, rule));
         }
-        if let Some(rule) = self.allows_all(tool, &parts) {
-            return Some((Ruling::Allow, rule));
-        }
-        self.default.map(|ruling| (ruling, "approvals.default"))
+        self.allows_all(tool, &parts).map(|rule| (Ruling::Allow, rule))
     }
 
     /// Whether some call could be stopped.

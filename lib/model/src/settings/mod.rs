@@ -2,6 +2,7 @@
 
 mod approvals;
 mod checks;
+mod fork;
 mod keys;
 pub(crate) mod kinds;
 mod ownership;
@@ -17,3 +18,4 @@ pub use tables::*;
 pub use values::{Count, Dollars, Jobs, Memory, NonZeroPeriod, Period, Prefix, RefName, Template};
 
 pub const FILE_NAME: &str = "grid.toml";
+pub use fork::{Fork, UPSTREAM};

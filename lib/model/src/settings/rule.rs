@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::text::glob_matches;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Rule(String);
@@ -46,19 +48,4 @@ impl Rule {
             None => (&self.0, "*"),
         }
     }
-}
-
-/// Whether the whole text matches the pattern, in which `*` stands for any text.
-fn glob_matches(pattern: &str, text: &str) -> bool {
-    let Some((start, rest)) = pattern.split_once('*') else { return pattern == text };
-    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let Some(mut remaining) = text.strip_prefix(start).and_then(|text| text.strip_suffix(end))
-    else {
-        return false;
-    };
-    for part in middle.split('*') {
-        let Some((_, after)) = remaining.split_once(part) else { return false };
-        remaining = after;
-    }
-    true
 }

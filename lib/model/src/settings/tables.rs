@@ -16,7 +16,7 @@ use super::values::{
     Count, Dollars, Jobs, Memory, NonZeroPeriod, Period, Prefix, RefName, Template,
 };
 use super::{checks, schema};
-use crate::HostRule;
+use crate::{BranchPrefix, HostRule};
 
 /// Declares a table of settings, each with its type and default.
 macro_rules! table {
@@ -76,6 +76,7 @@ table!(Git { timeout: NonZeroPeriod = NonZeroPeriod::seconds(600) });
 table!(Worktree {
     #[serde(deserialize_with = "checks::path")]
     dir: Option<PathBuf> = None,
+    branch_prefix: BranchPrefix = BranchPrefix::default(),
     fetch_age: Period = Period::seconds(10),
     setup: Option<String> = None,
     teardown: Option<String> = None,
@@ -161,6 +162,7 @@ table!(Land {
     commit_message: Option<Template> = None,
     title: Option<Template> = None,
     body: Option<Template> = None,
+    signoff: bool = false,
     draft: bool = false,
     labels: Vec<String> = Vec::new(),
 });
@@ -188,6 +190,7 @@ table!(Dispatch {
 table!(Review {
     #[serde(deserialize_with = "checks::names")]
     reviewers: Vec<String> = Vec::new(),
+    ignore_checks: Vec<String> = Vec::new(),
     poll: NonZeroPeriod = NonZeroPeriod::seconds(60),
 });
 
