@@ -46,6 +46,16 @@ pub trait Agent: Sync {
     /// Describes the credential that a run with this environment is billed to, and shows no secret.
     fn billing(&self, env: &Env) -> Option<String>;
 
+    /// The key that is not passed on unless the settings name it, since the agent has a login.
+    fn spared_key(&self, _env: &Env) -> Option<&'static str> {
+        None
+    }
+
+    /// Whether a run with this environment is on a subscription, so that its dollars are notional.
+    fn is_on_subscription(&self, _env: &Env) -> bool {
+        false
+    }
+
     /// The protocol of a live run, if the agent has one. `resume` is the conversation to continue.
     fn protocol(&self, _resume: Option<&str>) -> Option<Box<dyn Protocol>> {
         None

@@ -9,17 +9,15 @@ use crate::choice::Choice;
 const AWS: &str = "AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY AWS_SESSION_TOKEN \
     AWS_BEARER_TOKEN_BEDROCK AWS_PROFILE AWS_CONFIG_FILE AWS_SHARED_CREDENTIALS_FILE AWS_ROLE_ARN \
     AWS_WEB_IDENTITY_TOKEN_FILE AWS_REGION AWS_DEFAULT_REGION AWS_ENDPOINT_URL \
-    AWS_ENDPOINT_URL_BEDROCK_RUNTIME AWS_CA_BUNDLE";
+    AWS_ENDPOINT_URL_BEDROCK_RUNTIME AWS_CA_BUNDLE AWS_ROLE_SESSION_NAME AWS_BEDROCK_* \
+    AWS_CONTAINER_CREDENTIALS_* AWS_CONTAINER_AUTHORIZATION_TOKEN*";
 
 /// A word in a provider's name, and that provider's variables. The first row that fits counts.
-///
-/// Pi can also use GH_TOKEN, HF_TOKEN and CLOUDFLARE_API_KEY, but those give access to more than a
-/// model.
-const PROVIDERS: [(&str, &str); 23] = [
+const PROVIDERS: [(&str, &str); 29] = [
     ("anthropic", "ANTHROPIC_*"),
     ("bedrock", AWS),
     ("azure", "AZURE_*"),
-    ("vertex", "GOOGLE_* VERTEX_*"),
+    ("vertex", "GOOGLE_* VERTEX_* GCLOUD_PROJECT"),
     ("google", "GEMINI_* GOOGLE_*"),
     ("openai", "OPENAI_*"),
     ("cerebras", "CEREBRAS_*"),
@@ -37,12 +35,26 @@ const PROVIDERS: [(&str, &str); 23] = [
     ("minimax", "MINIMAX_API_KEY MINIMAX_CN_API_KEY"),
     ("moonshot", "MOONSHOT_API_KEY"),
     ("opencode", "OPENCODE_API_KEY"),
-    ("xiaomi", "XIAOMI_API_KEY"),
-    ("zai", "ZAI_API_KEY"),
+    ("xiaomi", "XIAOMI_*"),
+    ("zai", "ZAI_*"),
+    ("ant-ling", "ANT_LING_API_KEY"),
+    ("baseten", "BASETEN_API_KEY"),
+    ("nvidia", "NVIDIA_API_KEY"),
+    ("radius", "RADIUS_API_KEY"),
+    ("typesafe", "TYPESAFE_API_KEY"),
+    ("meta", "META_API_KEY"),
+];
+
+/// The same for keys that may open more than a model. Only an agent that is known to use that
+/// provider gets them. GH_TOKEN is never among them, since it can push.
+const WIDE_PROVIDERS: [(&str, &str); 3] = [
+    ("cloudflare", "CLOUDFLARE_API_KEY CLOUDFLARE_ACCOUNT_ID CLOUDFLARE_GATEWAY_ID"),
+    ("huggingface", "HF_TOKEN"),
+    ("copilot", "COPILOT_GITHUB_TOKEN"),
 ];
 
 /// A word in a provider's name, and the hosts at which that provider usually has its models.
-const HOSTS: [(&str, &str); 26] = [
+const HOSTS: [(&str, &str); 30] = [
     ("anthropic", "api.anthropic.com"),
     ("bedrock", "bedrock*.amazonaws.com sts*.amazonaws.com portal.sso.*.amazonaws.com"),
     ("azure", "*.azure.com login.microsoftonline.com"),
@@ -69,6 +81,10 @@ const HOSTS: [(&str, &str); 26] = [
     ("opencode", "opencode.ai"),
     ("xiaomi", "*.xiaomimimo.com"),
     ("zai", "api.z.ai"),
+    ("baseten", "inference.baseten.co"),
+    ("cloudflare", "gateway.ai.cloudflare.com"),
+    ("huggingface", "router.huggingface.co"),
+    ("nvidia", "integrate.api.nvidia.com"),
 ];
 
 /// The providers whose credentials are files in the home folder, each with those files.
@@ -76,11 +92,12 @@ const FILES: [(&str, &str); 2] =
     [("bedrock", ".aws"), ("vertex", ".config/gcloud/application_default_credentials.json")];
 
 /// The variables that name a file with credentials or a certificate, which an agent must read.
-pub const FILE_VARIABLES: [&str; 8] = [
+pub const FILE_VARIABLES: [&str; 9] = [
     "AWS_CONFIG_FILE",
     "AWS_SHARED_CREDENTIALS_FILE",
     "AWS_WEB_IDENTITY_TOKEN_FILE",
     "AWS_CA_BUNDLE",
+    "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
     "GOOGLE_APPLICATION_CREDENTIALS",
     "CLAUDE_CODE_CLIENT_CERT",
     "CLAUDE_CODE_CLIENT_KEY",
@@ -143,7 +160,7 @@ impl Credentials {
         all.pass(from, PROVIDERS.iter().flat_map(|(_, variables)| variables.split_whitespace()));
         let Self::Of { providers, settings } = self else { return to.pass(&all, ["*"]) };
         to.pass(
-            &all,
+            from,
             providers.iter().filter_map(|name| variables_of(name)).flat_map(str::split_whitespace),
         );
         let words = settings.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
@@ -153,7 +170,8 @@ impl Credentials {
 
 fn variables_of(provider: &str) -> Option<&'static str> {
     let provider = provider.to_lowercase();
-    PROVIDERS.iter().find(|(word, _)| provider.contains(word)).map(|(_, variables)| *variables)
+    let mut rows = WIDE_PROVIDERS.iter().chain(&PROVIDERS);
+    rows.find(|(word, _)| provider.contains(word)).map(|(_, variables)| *variables)
 }
 
 /// The text of one of an agent's own files. One that cannot be read selects nothing.

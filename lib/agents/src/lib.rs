@@ -18,6 +18,7 @@ mod output;
 mod pi;
 mod prompt;
 mod protocol;
+mod reset_time;
 mod show;
 #[cfg(test)]
 mod tests;

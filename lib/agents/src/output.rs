@@ -18,6 +18,14 @@ pub trait OutputReader: Send {
     /// Updates the usage from the transcript, for an agent whose output gives it only at the end.
     fn read_transcript_usage(&mut self, _env: &Env) {}
 
+    /// Takes in what the agent wrote down of its usage as it ended.
+    fn read_final_usage(&mut self, _env: &Env) {}
+
+    /// Whether the agent may be using tokens of which its output gives no sign.
+    fn spends_silently(&self) -> bool {
+        false
+    }
+
     /// Whether the agent has given its result. Its process may still be running.
     fn is_finished(&self) -> bool;
 
@@ -35,6 +43,8 @@ pub struct RunReport {
     pub cut_short: bool,
     /// Whether the model answered at all. A resume that crashes before any answer is started afresh.
     pub has_begun: bool,
+    /// The tools of which a call was denied.
+    pub denied_tools: Vec<String>,
     /// The agent's closing message.
     pub summary: Option<String>,
     /// The agent's own id for the conversation.

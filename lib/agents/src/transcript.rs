@@ -146,7 +146,7 @@ impl dyn TranscriptFormat {
 }
 
 /// The lines that hold a JSON object, each after its line number.
-fn read_rows(transcript: &Path) -> Result<impl Iterator<Item = (usize, Value)>> {
+pub(crate) fn read_rows(transcript: &Path) -> Result<impl Iterator<Item = (usize, Value)>> {
     let file =
         File::open(transcript).with_context(|| format!("cannot read {}", transcript.display()))?;
     let lines = BufReader::new(file).split(b'\n').map_while(Result::ok);

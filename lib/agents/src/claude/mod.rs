@@ -8,12 +8,13 @@ mod transcript;
 
 use std::path::PathBuf;
 
+use grid_model::NOTIONAL_DOLLARS;
 use grid_model::report::Usage;
 use grid_sys::Env;
 
 use crate::agent::{Agent, Launch};
 use crate::credentials::{Credentials, ProviderSetup, settings_text};
-use crate::environment::{config_dir, first_set, key_overrides_login};
+use crate::environment::{config_dir, first_set};
 use crate::hooks::Hooks;
 use crate::needs::{Needs, NeedsSetup};
 use crate::output::{OutputReader, round_cost};
@@ -27,6 +28,8 @@ const CLOUDS: [(&str, &str); 3] = [
     ("CLAUDE_CODE_USE_VERTEX", "vertex"),
     ("CLAUDE_CODE_USE_FOUNDRY", "azure"),
 ];
+
+const KEYS: [&str; 2] = ["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY"];
 
 pub(crate) struct Claude;
 
@@ -83,6 +86,16 @@ impl Agent for Claude {
             "CLAUDE_CODE_USE_BEDROCK",
             "CLAUDE_CODE_USE_VERTEX",
             "CLAUDE_CODE_USE_FOUNDRY",
+            "CLAUDE_CODE_SKIP_BEDROCK_AUTH",
+            "CLAUDE_CODE_SKIP_VERTEX_AUTH",
+            "CLAUDE_CODE_SKIP_FOUNDRY_AUTH",
+            "CLAUDE_CODE_API_KEY_HELPER_TTL_MS",
+            "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS",
+            "CLAUDE_CODE_MAX_OUTPUT_TOKENS",
+            "CLAUDE_CODE_SUBAGENT_MODEL",
+            "MAX_THINKING_TOKENS",
+            "DISABLE_PROMPT_CACHING",
+            "API_TIMEOUT_MS",
             "CLOUD_ML_REGION",
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
             "DISABLE_TELEMETRY",
@@ -135,18 +148,44 @@ impl Agent for Claude {
         Some(&transcript::ClaudeTranscript)
     }
 
+    // In its headless mode Claude Code prefers a key, which bills a subscriber on top of their plan.
+    fn spared_key(&self, env: &Env) -> Option<&'static str> {
+        // A gateway on another host must never get the login in place of its key.
+        let address = env.get("ANTHROPIC_BASE_URL").unwrap_or_default().to_string_lossy();
+        let host = address.split_once("://").map_or("", |(_, rest)| rest);
+        let host = host.split([':', '/']).next().unwrap_or(host);
+        let is_own_host = ["", "api.anthropic.com", "localhost", "127.0.0.1"].contains(&host);
+        (is_own_host && has_subscription(env)).then_some("ANTHROPIC_API_KEY")
+    }
+
+    fn is_on_subscription(&self, env: &Env) -> bool {
+        let others = CLOUDS.map(|(switch, _)| switch);
+        first_set(env, &others).or(first_set(env, &KEYS)).is_none() && has_subscription(env)
+    }
+
     fn billing(&self, env: &Env) -> Option<String> {
         let clouds = CLOUDS.map(|(switch, _)| switch);
         Some(if let Some(cloud) = first_set(env, &clouds) {
             format!("the cloud account that {cloud} selects")
-        } else if let Some(key) = first_set(env, &["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY"]) {
-            key_overrides_login(key)
+        } else if let Some(key) = first_set(env, &KEYS) {
+            key.into()
         } else if env.get("CLAUDE_CODE_OAUTH_TOKEN").is_some() {
-            "the subscription of CLAUDE_CODE_OAUTH_TOKEN".into()
+            format!("the subscription of CLAUDE_CODE_OAUTH_TOKEN; {NOTIONAL_DOLLARS}")
+        } else if has_subscription(env) {
+            format!("Claude Code's own login; {NOTIONAL_DOLLARS}")
         } else {
             "Claude Code's own login".into()
         })
     }
+}
+
+/// On macOS the login itself is in the keychain, and only its account is in a file.
+fn has_subscription(env: &Env) -> bool {
+    let folder = config_dir(env, "CLAUDE_CONFIG_DIR", ".claude");
+    let state_folder = config_dir(env, "CLAUDE_CONFIG_DIR", "");
+    env.get("CLAUDE_CODE_OAUTH_TOKEN").is_some()
+        || settings_text(folder.as_ref(), ".credentials.json").contains("claudeAiOauth")
+        || settings_text(state_folder.as_ref(), ".claude.json").contains("_subscription\"")
 }
 
 /// The text of each place in which Claude Code has settings.

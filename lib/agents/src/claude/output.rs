@@ -1,12 +1,15 @@
 //! The events that Claude Code prints with `--output-format=stream-json`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use grid_model::report::{FailureClass, Usage};
+use grid_sys::Env;
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use super::transcript;
 use crate::failure::{self, Failure};
 use crate::json::{self, items, string};
 use crate::output::{self, OutputReader, RunReport};
@@ -16,7 +19,7 @@ use crate::show;
 const ESSENTIAL_TOOLS: [&str; 5] = ["Bash", "Edit", "MultiEdit", "NotebookEdit", "Write"];
 
 /// The model named in messages that Claude Code makes up itself, such as an API error.
-const SYNTHETIC_MODEL: &str = "<synthetic>";
+pub(super) const SYNTHETIC_MODEL: &str = "<synthetic>";
 
 pub(super) fn show_event(event: &Value) -> Vec<String> {
     let blocks = items(&event["message"]["content"]);
@@ -171,8 +174,11 @@ pub(super) struct ClaudeReader {
     is_capped: bool,
     failure: Option<Failure>,
     summary: Option<String>,
-    /// The id of the latest call of each essential tool, by the tool's name.
-    last_calls: BTreeMap<String, String>,
+    /// The id of the latest call of an essential tool.
+    last_call: Option<String>,
+    denied_tools: BTreeSet<String>,
+    /// When the limit ends that has turned the agent away.
+    resets_at: Option<Timestamp>,
     last_message_id: String,
     last_row: Option<String>,
     /// The tokens that the messages since the last result reported as they began. This estimate is
@@ -200,6 +206,16 @@ impl OutputReader for ClaudeReader {
                     self.on_result(event);
                 }
             }
+            Some("rate_limit_event") => {
+                let event: Value = json::parse(line).unwrap_or_default();
+                let limit = &event["rate_limit_info"];
+                self.resets_at = match limit["resetsAt"].as_i64() {
+                    Some(second) if limit["status"] == "rejected" => {
+                        Timestamp::from_second(second).ok()
+                    }
+                    _ => None,
+                };
+            }
             Some(_) => {}
             // A result has its type near the end of its line, so a line that was cut off has none.
             None => {
@@ -209,6 +225,17 @@ impl OutputReader for ClaudeReader {
                     self.on_result(event);
                 }
             }
+        }
+    }
+
+    // A Claude Code that is stopped prints no result, but still writes its cost into the transcript,
+    // and counts on from there when it is resumed.
+    fn read_final_usage(&mut self, env: &Env) {
+        if !self.is_finished
+            && let Some(conversation) = &self.session
+            && let Some(total) = transcript::final_cost(env, conversation)
+        {
+            self.cost_usd = Some(output::cost_since(total, self.earlier));
         }
     }
 
@@ -223,6 +250,7 @@ impl OutputReader for ClaudeReader {
             is_capped: self.is_capped && self.failure.is_some(),
             cut_short: !self.is_finished,
             has_begun: self.has_begun,
+            denied_tools: self.denied_tools.iter().cloned().collect(),
             summary: self.summary.clone(),
             session: self.session.clone(),
             last_row: self.last_row.clone(),
@@ -268,13 +296,15 @@ impl ClaudeReader {
         }
         for block in message.content {
             if block.r#type == "tool_use" && ESSENTIAL_TOOLS.contains(&block.name.as_str()) {
-                self.last_calls.insert(block.name, block.id);
+                self.last_call = Some(block.id);
             }
         }
     }
 
     fn on_result(&mut self, event: ResultEvent) {
-        if let Some(error) = event.error() {
+        self.denied_tools.extend(event.permission_denials.iter().map(|it| it.tool_name.clone()));
+        if let Some(mut error) = event.error() {
+            error.resets_at = self.resets_at.or(error.resets_at);
             self.summary = None;
             self.failure = Some(error);
         } else {
@@ -290,14 +320,13 @@ impl ClaudeReader {
         self.is_finished = true;
     }
 
-    /// Claude Code exits with 0 even if its tools were denied. A denial is a failure if it hit the
-    /// last call of an essential tool, or if no essential tool was called at all.
+    /// Claude Code exits with 0 even if its tools were denied. A denial is a failure unless the
+    /// agent went on with an essential tool after it.
     fn blocking_denial(&self, event: &ResultEvent) -> Option<Failure> {
         let denial = event.permission_denials.iter().find(|denial| {
-            self.last_calls.is_empty()
-                || self.last_calls.get(&denial.tool_name) == Some(&denial.tool_use_id)
+            self.last_call.as_ref().is_none_or(|call| *call == denial.tool_use_id)
         })?;
         let reason = format!("it was denied the tool {}", denial.tool_name);
-        Some(Failure { class: FailureClass::Denied, reason })
+        Some(Failure::new(FailureClass::Denied, reason))
     }
 }

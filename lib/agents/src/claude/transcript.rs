@@ -6,11 +6,13 @@ use anyhow::Result;
 use grid_sys::Env;
 use serde_json::{Value, json};
 
+use super::output::SYNTHETIC_MODEL;
 use crate::environment::config_dir;
 use crate::json::string;
 use crate::output::safe_conversation_id;
 use crate::transcript::{
     Link, NewConversation, RowInfo, TranscriptFile, TranscriptFormat, block_ids, link_in_order,
+    read_rows,
 };
 
 /// Looks in every project's folder, since the rule that names a worktree's folder hashes long paths.
@@ -19,6 +21,19 @@ pub(super) fn find(env: &Env, conversation: &str) -> Option<PathBuf> {
     let projects = config_dir(env, "CLAUDE_CONFIG_DIR", ".claude")?.join("projects");
     let mut files = projects.read_dir().ok()?.flatten().map(|project| project.path().join(&name));
     files.find(|file| file.is_file() && !file.is_symlink())
+}
+
+/// The cost of the whole conversation, if Claude Code wrote that down after its last answer.
+pub(super) fn final_cost(env: &Env, conversation: &str) -> Option<f64> {
+    let mut cost = None;
+    for (_, row) in read_rows(&find(env, conversation)?).ok()? {
+        match string(&row["type"]) {
+            "cost-state" => cost = row["totalCostUSD"].as_f64(),
+            "assistant" if row["message"]["model"] != SYNTHETIC_MODEL => cost = None,
+            _ => {}
+        }
+    }
+    cost
 }
 
 pub(super) struct ClaudeTranscript;

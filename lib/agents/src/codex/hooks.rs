@@ -32,8 +32,15 @@ pub(super) struct CodexHooks;
 
 impl Hooks for CodexHooks {
     fn arguments(&self, setup: &HookSetup) -> Result<Vec<String>> {
+        let own = [&setup.choice.command[..], &setup.choice.args].concat().join(" ");
+        if let Some(option) = option_without_hooks(&own) {
+            bail!(Code::Unsupported.error(format!("Codex's {option} would turn off grid's hooks")));
+        }
         let mut commands = Vec::new();
         let mut arguments = Vec::new();
+        if setup.is_needed {
+            arguments.push("--config=features.hooks=true".into());
+        }
         for event in EVENTS {
             // A JSON string is a valid TOML string.
             let command = json!(settings::session_command(setup.program, "codex", event));
@@ -57,6 +64,18 @@ impl Hooks for CodexHooks {
     // Only a denial is printed, since an answer that allows the call skips none of Codex's prompts.
     fn verdict(&self, denial: Option<&str>) -> Option<Value> {
         denial.map(|reason| settings::permission_decision(Some(reason)))
+    }
+}
+
+/// The user's arguments come after grid's, and win.
+fn option_without_hooks(arguments: &str) -> Option<&'static str> {
+    let plain = arguments.replace([' ', '=', '"', '\''], "").replace("codex_hooks", "hooks");
+    if plain.contains("--disablehooks") {
+        Some("--disable hooks")
+    } else if plain.contains("hooksfalse") {
+        Some("features.hooks = false")
+    } else {
+        None
     }
 }
 

@@ -7,6 +7,7 @@ mod needs;
 mod output;
 mod server_call;
 mod transcript;
+mod usage;
 
 use std::path::PathBuf;
 
@@ -33,6 +34,8 @@ impl Agent for Codex {
         let mut mode = Vec::new();
         if launch.screen_prompt.is_none() {
             mode.extend(["exec", "--json", "--config=approval_policy=\"never\""]);
+            // Otherwise it waits for a provider that cannot be reached until its deadline, unseen.
+            mode.push("--config=features.unbounded_connection_retries=false");
         } else {
             if launch.resume.is_some() {
                 mode.push("resume");

@@ -1,20 +1,16 @@
 //! The events that `codex exec --json` prints.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
-
 use grid_model::report::Usage;
 use grid_sys::Env;
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{app_server, transcript};
+use super::app_server;
+use super::usage::{Tokens, Transcripts};
 use crate::json::{self, items, string};
 use crate::output::{self, OutputReader, RunReport};
 use crate::{failure, show};
-
-/// A transcript's line with a count of tokens is short. A longer line is skipped in pieces this long.
-const MAX_COUNT_LINE_BYTES: u64 = 16 << 10;
 
 pub(super) fn show_line(line: &str) -> Option<String> {
     match app_server::parse_message(line) {
@@ -80,33 +76,11 @@ struct TurnError {
     message: String,
 }
 
-/// The tokens of the whole conversation, including the runs that this one resumed.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Tokens {
-    /// This count includes the cached tokens.
-    input_tokens: u64,
-    cached_input_tokens: u64,
-    output_tokens: u64,
-}
-
-impl Tokens {
-    fn usage(&self) -> Usage {
-        Usage {
-            input_tokens: self.input_tokens.saturating_sub(self.cached_input_tokens),
-            cached_tokens: self.cached_input_tokens,
-            output_tokens: self.output_tokens,
-            cost_usd: None,
-        }
-    }
-}
-
 pub(super) struct CodexReader {
     /// What the conversation had used before this run.
     earlier: Usage,
     report: RunReport,
-    /// The transcript once it has been found, positioned after the lines that have been read.
-    transcript: Option<BufReader<File>>,
+    transcripts: Transcripts,
 }
 
 impl OutputReader for CodexReader {
@@ -143,26 +117,14 @@ impl OutputReader for CodexReader {
         }
     }
 
-    // Codex prints its tokens only when a turn has ended well.
+    // Codex prints its tokens only when a turn has ended well, and never those of its subagents.
     fn read_transcript_usage(&mut self, env: &Env) {
-        let Some(mut transcript) = self.transcript.take().or_else(|| self.open_transcript(env))
-        else {
-            return;
-        };
-        let mut line = Vec::new();
-        while let Ok(length @ 1..) =
-            transcript.by_ref().take(MAX_COUNT_LINE_BYTES).read_until(b'\n', &mut line)
-        {
-            let is_still_being_written =
-                !line.ends_with(b"\n") && (length as u64) < MAX_COUNT_LINE_BYTES;
-            if is_still_being_written {
-                let _ = transcript.seek_relative(-(length as i64));
-                break;
-            }
-            self.on_transcript_line(&line);
-            line.clear();
-        }
-        self.transcript = Some(transcript);
+        let Some(conversation) = &self.report.session else { return };
+        self.transcripts.read_on(env, conversation);
+    }
+
+    fn spends_silently(&self) -> bool {
+        self.report.cut_short || self.transcripts.has_subagents()
     }
 
     fn is_finished(&self) -> bool {
@@ -171,6 +133,9 @@ impl OutputReader for CodexReader {
 
     fn report(&self) -> RunReport {
         let mut report = self.report.clone();
+        // The transcript is the better count, since `earlier` may hold what subagents used.
+        let own = self.transcripts.own_usage().or(report.usage);
+        report.usage = own.map(|own| own + self.transcripts.subagents_usage());
         // The latest message is a summary only if the turn ended well.
         if report.cut_short || report.failure.is_some() {
             report.summary = None;
@@ -182,29 +147,12 @@ impl OutputReader for CodexReader {
 impl CodexReader {
     pub(super) fn new(earlier: Usage) -> Self {
         let report = RunReport { cut_short: true, ..RunReport::default() };
-        Self { earlier, report, transcript: None }
+        Self { earlier, report, transcripts: Transcripts::since(Timestamp::now()) }
     }
 
     fn parse_event(&self, line: &str) -> Option<ExecEvent> {
         let Some(message) = app_server::parse_message(line) else { return json::parse(line) };
         let event = app_server::to_exec_event(&message, self.report.session.as_deref())?;
         ExecEvent::deserialize(event).ok()
-    }
-
-    fn open_transcript(&self, env: &Env) -> Option<BufReader<File>> {
-        let path = transcript::find(env, self.report.session.as_ref()?)?;
-        File::open(path).ok().map(BufReader::new)
-    }
-
-    fn on_transcript_line(&mut self, line: &[u8]) {
-        let row: Value = serde_json::from_slice(line).unwrap_or_default();
-        let Ok(total) = Tokens::deserialize(&row["payload"]["info"]["total_token_usage"]) else {
-            return;
-        };
-        // Counts from before a resume are below `earlier`, and have been paid for.
-        let used = total.usage().beyond(self.earlier);
-        if used.tokens() > self.report.usage.unwrap_or_default().tokens() {
-            self.report.usage = Some(used);
-        }
     }
 }

@@ -1,6 +1,6 @@
 //! Codex's transcripts, which it calls rollouts.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use grid_sys::Env;
@@ -35,6 +35,20 @@ pub(super) fn find(env: &Env, conversation: &str) -> Option<PathBuf> {
     let suffix = format!("-{}.jsonl", safe_conversation_id(conversation)?);
     let sessions = config_dir(env, "CODEX_HOME", ".codex")?.join("sessions");
     find_file(&sessions, DATE_FOLDERS, &suffix)
+}
+
+/// The transcripts that were begun on the day of this one, or later.
+pub(super) fn later_than(transcript: &Path) -> Vec<PathBuf> {
+    let mut ancestors = transcript.ancestors().skip(1).take(DATE_FOLDERS + 1).collect::<Vec<_>>();
+    let mut found = Vec::from_iter(ancestors.pop().map(Path::to_owned));
+    // The folders' names sort as their dates do.
+    for earliest in ancestors.into_iter().rev().map(Some).chain([None]) {
+        let entries = found.iter().flat_map(|folder| folder.read_dir()).flatten().flatten();
+        let mut paths: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
+        paths.retain(|path| !path.is_symlink() && earliest.is_none_or(|earliest| path >= earliest));
+        found = paths;
+    }
+    found
 }
 
 pub(super) struct CodexTranscript;

@@ -39,6 +39,17 @@ struct MessageEndEvent<T> {
     message: T,
 }
 
+#[derive(Deserialize)]
+struct CompactionEndEvent {
+    result: Compaction,
+}
+
+#[derive(Deserialize)]
+struct Compaction {
+    /// What writing the summary used.
+    usage: Tokens,
+}
+
 /// A message of which only the role is read.
 #[derive(Deserialize)]
 struct RoleOnly {
@@ -123,7 +134,12 @@ impl OutputReader for PiReader {
             "auto_retry_start" => self.has_ended = false,
             "agent_end" => self.has_ended = true,
             "compaction_start" => self.is_compacting = true,
-            "compaction_end" => self.is_compacting = false,
+            "compaction_end" => {
+                self.is_compacting = false;
+                if let Some(event) = json::parse::<CompactionEndEvent>(line) {
+                    self.add_usage(&event.result.usage);
+                }
+            }
             _ => {}
         }
     }
@@ -151,8 +167,8 @@ impl PiReader {
             report.summary = None;
             report.has_begun |= !message.content.is_empty();
         } else if message.stop_reason == "length" {
-            let reason = "its answer was cut off at the limit on tokens".into();
-            report.failure = Some(Failure { class: FailureClass::Crash, reason });
+            let reason = "its answer was cut off at the limit on tokens";
+            report.failure = Some(Failure::new(FailureClass::Crash, reason));
             report.summary = None;
             report.has_begun = true;
         } else {
@@ -163,10 +179,14 @@ impl PiReader {
             report.has_begun = true;
         }
         if report.has_begun {
-            let mut total = report.usage.unwrap_or_default() + message.usage.usage();
-            total.cost_usd = total.cost_usd.map(output::round_cost);
-            report.usage = Some(total);
+            self.add_usage(&message.usage);
         }
+    }
+
+    fn add_usage(&mut self, tokens: &Tokens) {
+        let mut total = self.report.usage.unwrap_or_default() + tokens.usage();
+        total.cost_usd = total.cost_usd.map(output::round_cost);
+        self.report.usage = Some(total);
     }
 }
 

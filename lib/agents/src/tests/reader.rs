@@ -110,10 +110,7 @@ fn errors_are_classed_by_status_before_wording() {
 #[test]
 fn a_missing_key_is_found_on_stderr() {
     let said = "No API key found for anthropic.";
-    assert_eq!(
-        failure_at_start(&format!("a warning\n{said}\n")),
-        Some(Failure { class: Auth, reason: said.into() })
-    );
+    assert_eq!(failure_at_start(&format!("a warning\n{said}\n")), Some(Failure::new(Auth, said)));
     assert_eq!(failure_at_start("No session found matching 'c1'"), None);
 }
 
