@@ -43,6 +43,6 @@ pub use provider::{Capabilities, capabilities, check_provider};
 pub use roles::{FORK_ROLE, KEEPER_ROLE, SHADOW_ROLE, SUPERVISOR_ROLE};
 pub use roster::{Closure, Roster};
 pub use slots::Slots;
-pub use spend::{next_day, spent_today};
+pub use spend::DaySpending;
 pub use supervisor::supervise;
 pub use verdict::problem_of;

@@ -9,6 +9,7 @@ use grid_model::{BeadId, Code, Problem, text};
 use jiff::Timestamp;
 
 const REASON_BYTES: usize = 1000;
+const QUESTION_BYTES: usize = 4000;
 
 /// Why the supervisor ended an agent that was still running.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -60,7 +61,12 @@ pub(crate) fn judge(
         }
         Some(EndCause::Interrupted) => Verdict::cancelled("its last turn was cancelled"),
         Some(EndCause::Capped(cap)) => {
-            Verdict::failed(FailureClass::Budget, format!("it reached the {}'s budget", word(cap)))
+            let reason = match cap {
+                Cap::Share => "it has spent its share of the day's budget".into(),
+                Cap::Unrecorded => "what it spends could not be recorded".into(),
+                _ => format!("it reached the {}'s budget", word(cap)),
+            };
+            Verdict::failed(FailureClass::Budget, reason)
         }
         Some(EndCause::Deadline) => {
             Verdict::failed(FailureClass::Timeout, "it ran past agent.timeout")
@@ -104,6 +110,8 @@ fn judge_by_report(
 pub(crate) fn reported_exit(report: RunReport) -> Exit {
     Exit {
         ended_at: Some(Timestamp::now()),
+        resets_at: report.failure.and_then(|failure| failure.resets_at),
+        denied_tools: report.denied_tools,
         summary: report.summary,
         agent_session: report.session,
         usage: report.usage,
@@ -111,10 +119,34 @@ pub(crate) fn reported_exit(report: RunReport) -> Exit {
     }
 }
 
+/// An agent that cannot go on starts a line of its closing message with `BLOCKED:`. All that it says
+/// from there on is its question.
+pub(crate) fn take_in_question(exit: &mut Exit) {
+    let (ExitOutcome::Succeeded, Some(summary)) = (exit.outcome, &exit.summary) else { return };
+    if let Some(question) = question_in(summary) {
+        exit.outcome = ExitOutcome::Failed;
+        exit.class = Some(FailureClass::Blocked);
+        exit.reason = Some(text::head(&question, QUESTION_BYTES).into());
+    }
+}
+
+fn question_in(summary: &str) -> Option<String> {
+    let mut lines = summary.lines();
+    let first = lines.find_map(|line| {
+        // Models make it bold, or a heading.
+        let rest = line.trim_start_matches(['*', '_', '#', ' ']).strip_prefix("BLOCKED")?;
+        Some(rest.trim_start_matches(['*', '_']).strip_prefix(':')?.trim_start_matches(['*', '_']))
+    })?;
+    let question = [first].into_iter().chain(lines).collect::<Vec<_>>().join("\n");
+    Some(if question.trim().is_empty() { summary } else { question.trim() }.into())
+}
+
 /// The error that an exit stands for, unless it is a success.
 pub fn problem_of(exit: &Exit, bead: &BeadId) -> Option<Problem> {
+    let is_blocked = exit.class == Some(FailureClass::Blocked);
     let (code, what) = match exit.outcome {
         ExitOutcome::Succeeded => return None,
+        ExitOutcome::Failed if is_blocked => (Code::AgentFailed, "cannot go on"),
         ExitOutcome::Failed => (Code::AgentFailed, "failed"),
         ExitOutcome::Cancelled => (Code::AgentCancelled, "did not finish"),
         ExitOutcome::Lost | ExitOutcome::Unknown => (Code::AgentLost, "was lost"),
@@ -138,11 +170,24 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_question_is_found_as_models_write_it() {
+        for (summary, expected) in [
+            ("I looked.\nBLOCKED: Which one?\nA or B?", Some("Which one?\nA or B?")),
+            ("**BLOCKED:** Which one?", Some("Which one?")),
+            ("## **BLOCKED**: Which one?", Some("Which one?")),
+            ("No key.\nBLOCKED:", Some("No key.\nBLOCKED:")),
+            ("It no longer says BLOCKED: here.\nBlocked: users are refused.", None),
+        ] {
+            assert_eq!(question_in(summary).as_deref(), expected);
+        }
+    }
+
+    #[test]
     fn a_success_needs_a_clean_exit_and_a_clean_report() {
         let clean = ExitStatus::from_raw(0);
         let seven = ExitStatus::from_raw(7 << 8);
         let killed = ExitStatus::from_raw(15);
-        let denial = || grid_agents::Failure { class: FailureClass::Denied, reason: "no".into() };
+        let denial = || grid_agents::Failure::new(FailureClass::Denied, "no");
         let denied = || RunReport { failure: Some(denial()), ..RunReport::default() };
         let fine = RunReport::default;
         let silent = || RunReport { cut_short: true, ..RunReport::default() };

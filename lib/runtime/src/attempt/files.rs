@@ -15,7 +15,8 @@ use grid_sys::{Env, Lock, store};
 use jiff::Timestamp;
 
 use super::layout::{
-    EXIT, FAMILY, HALT, Halt, LOCK, PLAN, PROGRESS, Progress, STARTED, Started, TOKEN, session_dir,
+    EXIT, FAILED_ALIKE, FAMILY, HALT, Halt, LOCK, PLAN, PROGRESS, Progress, STARTED, Started,
+    TOKEN, session_dir,
 };
 use super::plan::{Plan, Resume};
 use crate::{log, spend};
@@ -163,7 +164,6 @@ impl Attempt {
         self.plan.pipeline
     }
 
-    /// The folder that the agent works in.
     /// Whether the bead's worktree is gone, and with it whatever the agent had not committed. A guest
     /// and a resident work in folders that are not grid's.
     pub(crate) fn has_lost_its_worktree(&self) -> bool {
@@ -171,6 +171,7 @@ impl Attempt {
         is_in_own_worktree && !self.worktree().join(".git").exists()
     }
 
+    /// The folder that the agent works in.
     pub fn worktree(&self) -> &Path {
         &self.plan.worktree
     }
@@ -314,9 +315,21 @@ impl Attempt {
         Ok(usages)
     }
 
-    /// Adds to a day's spending a cost that the agent did not state. It counts once.
-    pub fn charge(&self, station: &Station, usd: f64, at: Timestamp) -> Result<()> {
-        spend::add_estimate(station, self.id(), usd, at)
+    /// Whether its dollars are notional, since it runs on a subscription.
+    pub fn is_on_subscription(&self) -> bool {
+        self.plan.caps.promise.as_ref().is_some_and(|promise| promise.is_notional)
+    }
+
+    /// Whether the agent has failed in the same way for another bead.
+    pub fn has_failed_alike(&self) -> bool {
+        self.dir.join(FAILED_ALIKE).exists()
+    }
+
+    pub fn note_failed_alike(&self) -> Result<()> {
+        if self.has_failed_alike() {
+            return Ok(());
+        }
+        store::write_bytes(&self.dir.join(FAILED_ALIKE), b"")
     }
 
     /// Why grid was asked to end the attempt, if it was.

@@ -20,6 +20,8 @@ pub(crate) const REFUSED: &str = "refused.json";
 pub(crate) const EXIT: &str = "exit.json";
 pub(crate) const PROGRESS: &str = "progress.json";
 pub(crate) const HALT: &str = "halt.json";
+/// An empty file, for an attempt whose failure is put down to the surroundings.
+pub(crate) const FAILED_ALIKE: &str = "failed-alike";
 /// The folder in which the attempt and its descendants note what they use.
 pub(crate) const FAMILY: &str = "family";
 /// The supervisor holds this lock, and one of the same name in the session's folder.

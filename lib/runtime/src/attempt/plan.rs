@@ -163,7 +163,10 @@ impl Plan {
 
     /// Wakes those who wait for a slot, by writing to the folder that they watch.
     pub(crate) fn wake_slot_waiters(&self) {
-        if let Ok(file) = Lock::take(&self.slots.join(".freed")) {
+        // Taking the lock would make the folders of a station that has been moved anew.
+        if self.slots.exists()
+            && let Ok(file) = Lock::take(&self.slots.join(".freed"))
+        {
             let _ = file.note("1");
         }
     }

@@ -10,7 +10,9 @@ use grid_model::Bead;
 use grid_model::report::{Eviction, Exit, ExitOutcome};
 use grid_station::{Occupancy, Station};
 use grid_sys::Lock;
+use grid_sys::clock::Moment;
 use grid_trajectory::Trajectory;
+use nix::sys::signal::Signal;
 
 use crate::attempt::batch_job::BatchJob;
 use crate::attempt::liveness::end_processes;
@@ -21,13 +23,16 @@ use crate::locks::take_session_lock;
 const REQUEST_MARGIN: Duration = Duration::from_secs(15);
 /// How long past its grace a supervisor may take over SIGTERM before it is killed.
 pub(super) const SIGNAL_MARGIN: Duration = Duration::from_secs(5);
+/// How long past its deadline and its graces a supervisor may take to save the work and end.
+const HUNG_MARGIN: Duration = Duration::from_secs(600);
+const OVERDUE_POLL: Duration = Duration::from_millis(500);
 const POLL: Duration = Duration::from_millis(50);
 
 impl Attempt {
     /// Returns once all of the attempt's processes are gone.
     pub fn wait(&self, station: &Station) -> Result<Exit> {
         if !self.is_batch_job() {
-            Lock::await_release(&self.lock_path())?;
+            self.await_supervisor()?;
             self.await_orphans()?;
             return self.conclude_and_clean_up(station);
         }
@@ -38,6 +43,37 @@ impl Attempt {
             self.cancel_saved_work(station)?;
         }
         Ok(exit)
+    }
+
+    fn await_supervisor(&self) -> Result<()> {
+        let lock = self.lock_path();
+        let (sender, released) = mpsc::channel();
+        thread::spawn(move || sender.send(Lock::await_release(&lock)));
+        loop {
+            let age = Moment::now()?.awake.saturating_sub(self.began().awake);
+            match released
+                .recv_timeout(self.plan.limits.timeout.saturating_sub(age).max(OVERDUE_POLL))
+            {
+                Ok(result) => return result,
+                Err(_) => self.keep_supervisor_going()?,
+            }
+        }
+    }
+
+    /// Holds an attempt to its deadline when its supervisor cannot. One that was suspended is woken,
+    /// and one that still does nothing is killed.
+    pub fn keep_supervisor_going(&self) -> Result<()> {
+        let now = Moment::now()?;
+        if !self.is_overdue(&now) || !self.is_supervised()? {
+            return Ok(());
+        }
+        let Some(started) = self.started() else { return Ok(()) };
+        let limits = &self.plan.limits;
+        let late = now.awake.saturating_sub(self.began().awake).saturating_sub(limits.timeout);
+        let allowed =
+            limits.stop_grace.saturating_add(HUNG_MARGIN).saturating_add(self.plan.drain_time());
+        let is_hung = late > allowed.saturating_add(limits.orphan_grace);
+        Ok(started.supervisor.signal(if is_hung { Signal::SIGKILL } else { Signal::SIGCONT })?)
     }
 
     /// Gives the processes that have outlived the supervisor a little time, and no more: nothing

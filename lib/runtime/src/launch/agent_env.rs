@@ -16,7 +16,11 @@ pub fn agent_env(station: &Station, place: &Place, choice: &Choice) -> Env {
     let mut configured = env.clone();
     station.apply_env_settings(&mut configured);
     let setup = ProviderSetup { choice, env: &configured, root: &place.substation.repository.root };
-    agent.credentials(&setup).pass(&station.env, &mut env);
+    let mut offered = station.env.clone();
+    let mut with_providers = configured.clone();
+    agent.credentials(&setup).pass(&offered, &mut with_providers);
+    offered.remove(agent.spared_key(&with_providers));
+    agent.credentials(&setup).pass(&offered, &mut env);
     env
 }
 

@@ -16,7 +16,6 @@ use super::spec::{AttemptSpec, Origin};
 use crate::attempt::Attempt;
 use crate::attempt::layout::session_dir;
 use crate::attempt::plan::{Plan, Resume};
-use crate::spend;
 
 struct EarlierConversation {
     id: String,
@@ -37,7 +36,7 @@ pub(super) fn fill(spec: &AttemptSpec, plan: &mut Plan, env: &Env, prompt: &Path
     };
     let writable = writable_dirs(spec)?;
     let writable: Vec<_> = writable.iter().map(PathBuf::as_path).collect();
-    let max_usd = usd_left(spec, plan)?;
+    let max_usd = plan.caps.promise.as_ref().map_or(0.0, |promise| promise.usd);
     let attempt = plan.attempt;
     let is_live = plan.is_live();
     let is_on_screen = spec.mode == Mode::Interactive;
@@ -111,19 +110,6 @@ fn writable_dirs(spec: &AttemptSpec) -> Result<Vec<PathBuf>> {
         dirs.push(mailbox);
     }
     Ok(dirs)
-}
-
-/// How much money the attempt may spend. A child with nothing left is refused here; for other
-/// attempts the caller has checked that.
-fn usd_left(spec: &AttemptSpec, plan: &Plan) -> Result<f64> {
-    let is_metered = spec.choice.kind != AgentKind::Command;
-    let today = if is_metered { spend::spent_today(spec.station)? } else { Usage::default() };
-    let bead = plan.caps.left_for(plan.attempt)?;
-    let day = plan.caps.day.less(today);
-    if is_metered && spec.origin.parent().is_some() && (bead.is_spent() || day.is_spent()) {
-        bail!(Code::BudgetReached.error("its parent's budget, or the day's, is used up"));
-    }
-    Ok(bead.usd.min(day.usd))
 }
 
 /// The latest conversation that this kind of agent had in the session, or else the one that the

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use grid_model::report::{Mode, Parent};
-use grid_model::settings::{ProviderKind, Settings};
+use grid_model::settings::{AgentKind, ProviderKind, Settings};
 use grid_model::{Allowance, AttemptId, Code, Job, text};
 use grid_station::Pipeline;
 use grid_sys::clock::Moment;
@@ -21,7 +21,7 @@ use crate::attempt::plan::{Limits, Plan};
 use crate::roles::{FORK_VARIABLE, OVERRIDES_VARIABLE, PLAYER, SHADOW_ROLE};
 use crate::slots::Slots;
 use crate::slurm::{self, Cluster};
-use crate::spend::{self, Caps};
+use crate::spend::{self, Caps, Promise};
 
 /// Every token starts with this. The log holds back output that could be the start of a secret, so
 /// with a random first letter, an unfinished line would lose its last letter now and then.
@@ -45,6 +45,7 @@ pub(super) fn plan_attempt(spec: &AttemptSpec, job: &Job) -> Result<(Attempt, En
     let prompt = dir.join(PROMPT);
     let mut env = attempt_env(spec, &plan, &prompt)?;
     plan.variables = env.iter().map(|(name, _)| name.to_string_lossy().into()).collect();
+    open_account(spec, &mut plan, &env)?;
     match spec.origin {
         Origin::Guest { guest, dir } => {
             let process = serde_json::to_string(&guest.process)?;
@@ -58,9 +59,12 @@ pub(super) fn plan_attempt(spec: &AttemptSpec, job: &Job) -> Result<(Attempt, En
             plan.starter = Some(own.context("this process is not in the process table")?);
             plan.worktree = resident.dir.into();
             plan.limits.timeout = Duration::MAX;
-            command_line::fill(spec, &mut plan, &env, &prompt)?;
         }
-        Origin::Step | Origin::Child { .. } => command_line::fill(spec, &mut plan, &env, &prompt)?,
+        Origin::Step | Origin::Child { .. } => {}
+    }
+    if plan.guest.is_none() {
+        let filled = command_line::fill(spec, &mut plan, &env, &prompt);
+        filled.inspect_err(|_| plan.caps.close_account(plan.attempt, plan.began.at))?;
     }
     // These are for the supervisor alone. An override may hold a secret, so it is in no file.
     env.set(OVERRIDES_VARIABLE, serde_json::to_string(&spec.station.overrides)?);
@@ -134,7 +138,7 @@ fn limits(settings: &Settings) -> Limits {
 /// A child shares the caps of its parent.
 fn caps(spec: &AttemptSpec, dir: &Path) -> Caps {
     if let Some(parent) = spec.origin.parent() {
-        return parent.plan.caps.clone();
+        return Caps { promise: None, ..parent.plan.caps.clone() };
     }
     let settings = &spec.station.settings;
     Caps {
@@ -142,7 +146,27 @@ fn caps(spec: &AttemptSpec, dir: &Path) -> Caps {
         day: Allowance::of_day(settings),
         dir: spend::dir(spec.station),
         family: dir.join(FAMILY),
+        promise: None,
     }
+}
+
+/// Refuses an attempt whose spending could not be recorded, or for which nothing is left.
+fn open_account(spec: &AttemptSpec, plan: &mut Plan, env: &Env) -> Result<()> {
+    if plan.output_format() == AgentKind::Command {
+        return Ok(());
+    }
+    let settings = &spec.station.settings;
+    if plan.agent == AgentKind::Claude {
+        plan.caps.promise = Some(Promise {
+            usd: 0.0,
+            attempt: format!("sessions/{}/{}", plan.session, plan.epoch).into(),
+            usd_per_mtok: settings.budget.usd_per_mtok.0,
+            is_notional: grid_agents::agent(plan.agent).is_on_subscription(env),
+        });
+    }
+    // Nothing starts a session with a person in it again, so it is not held to a share.
+    let jobs = if plan.is_by_hand { 1 } else { plan.limits.jobs };
+    plan.caps.open_account(plan.attempt, jobs)
 }
 
 /// The child of a batch job goes to the cluster of its parent.

@@ -31,6 +31,7 @@ pub(super) fn spawn(spec: &AttemptSpec, job: &mut Job) -> Result<Attempt> {
         .and_then(|()| launch_supervisor(spec, &attempt, &staging, env));
     if let Err(error) = launched {
         let _ = fs::remove_dir_all(&staging);
+        attempt.plan.caps.close_account(attempt.id(), attempt.began().at);
         trajectory.append_best_effort([effect.failed(&Problem::of(&error))]);
         return Err(error);
     }
@@ -96,7 +97,7 @@ fn launch_supervisor(
     provider::of(spec.provider).launch(spec.station, attempt, staging, env)?;
     if let Some(JobError { code, message, hint, .. }) = store::read(&staging.join(REFUSED))? {
         let code = Code::from_name(&code).unwrap_or(Code::SupervisorFailed);
-        bail!(Problem { code, message, hint });
+        bail!(Problem { hint, ..code.error(message) });
     }
     if Attempt::at(attempt.dir.clone())?.is_none_or(|numbered| numbered.id() != attempt.id()) {
         bail!(Code::SupervisorFailed.error("the supervisor ended before it started the agent"));

@@ -31,6 +31,8 @@ pub struct StartRequest<'a> {
     pub spent: Usage,
     /// Whether the bead's branch is on the remote, where others may have added to it.
     pub catches_up: bool,
+    /// Whether to merge the base as it is now into the branch.
+    pub follows_base: bool,
     /// What the last landing left in the worktree, if the round is to take nothing beyond that along.
     pub landed: Option<grid_git::LandedWork<'a>>,
     /// What to give the agent instead of the bead's prompt. With an empty text, a live agent only waits.

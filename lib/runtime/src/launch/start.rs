@@ -1,5 +1,7 @@
 //! Getting a session, a worktree and a slot for an attempt.
 
+use std::time::Duration;
+
 use anyhow::{Result, bail};
 use grid_agents::Choice;
 use grid_model::report::{Exit, Land, Liveness, Mode, Pr, PrState, Reap, Session};
@@ -14,6 +16,8 @@ use super::spec::{AttemptSpec, NoteSession, Origin, StartRequest};
 use crate::attempt::Attempt;
 use crate::roster::Roster;
 use crate::slots::Slots;
+
+const NO_SLOT_PAUSE: Duration = Duration::from_millis(100);
 
 pub fn new_session_id(substation: &str) -> Result<BeadId, Problem> {
     BeadId::generate(substation, "s", 7)
@@ -65,6 +69,10 @@ pub(super) fn start_for(
     if request.catches_up {
         grid_git::Repo::open(station, &place.substation)?.catch_up(place, request.landed, &step)?;
     }
+    // After a power cut, the agent is to find the worktree as it is told.
+    if request.follows_base && notice.is_none() {
+        grid_git::Repo::open(station, &place.substation)?.follow_base(place, &step)?;
+    }
     let mut env = agent_env(station, place, choice);
     station.apply_env_settings(&mut env);
     grid_git::note_passed_secrets(place, &env)?;
@@ -94,8 +102,10 @@ pub(super) fn start_for(
             bail!(Code::SessionEnded.error(why));
         }
         match spawn(&spec, job) {
-            // Another caller took the slot first.
-            Err(error) if request.waits_for_slot && Problem::of(&error).code == Code::NoSlot => {}
+            // Another caller took the slot first, or running agents hold all of the day's money.
+            Err(error) if request.waits_for_slot && Problem::of(&error).code == Code::NoSlot => {
+                std::thread::sleep(NO_SLOT_PAUSE);
+            }
             spawned => return spawned,
         }
     }

@@ -10,6 +10,7 @@ mod interleave;
 mod output;
 mod pane;
 mod serve;
+mod spare_exit;
 mod startup;
 mod state;
 mod stdin;
@@ -20,7 +21,7 @@ mod watch;
 use std::fs::File;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail};
 use grid_mailbox::Answer;
 use grid_model::report::{Exit, ExitOutcome, FailureClass, JobError, Mode};
 use grid_model::settings::ProviderKind;
@@ -34,7 +35,7 @@ use self::watch::RunEnd;
 use crate::attempt::Attempt;
 use crate::attempt::batch_job::REPORT;
 use crate::attempt::layout::{EXIT, REFUSED};
-use crate::{log, roster};
+use crate::{log, roster, verdict};
 
 /// Runs the attempt that is planned in the folder `staging`, and records its exit. `env` is this
 /// process's own environment, which holds the agent's.
@@ -60,32 +61,50 @@ pub fn supervise(staging: &Path, env: &Env) -> Result<()> {
             Err(error) => exit.reason = Some(Problem::of(&error).message),
         }
     }
-    if exit.outcome == ExitOutcome::Succeeded && supervisor.attempt.has_lost_its_worktree() {
-        exit.outcome = ExitOutcome::Failed;
-        exit.class = Some(FailureClass::Crash);
-        exit.reason = Some("its worktree was deleted while it ran".into());
-    }
-    let plan = &supervisor.attempt.plan;
-    // An exit vouches for the agent's files, so they are on the disk first.
-    if let Err(error) =
-        grid_git::sync_worktree(&plan.worktree, plan.git_dir.as_deref(), &supervisor.env)
+    if let Err(error) = supervisor.save_work()
         && exit.outcome == ExitOutcome::Succeeded
     {
         exit.outcome = ExitOutcome::Failed;
         exit.class = Some(FailureClass::Crash);
-        exit.reason = Some(format!("its work could not be saved: {error:#}"));
+        exit.reason = Some(format!("{error:#}"));
+    }
+    // A person who talks to an agent has had its question already.
+    if supervisor.attempt.plan.mode == Mode::OneTurn {
+        verdict::take_in_question(&mut exit);
     }
     supervisor.finish(exit)
 }
 
 /// Tells the caller why there is no attempt.
 fn note_refusal(staging: &Path, error: &anyhow::Error) {
-    let Problem { code, message, hint } = Problem::of(error);
-    let refusal = JobError { tool: String::new(), code: code.name().into(), message, hint };
+    let refusal = JobError::new("", Problem::of(error));
     let _ = store::write_cache(&staging.join(REFUSED), &refusal);
 }
 
 impl Supervisor {
+    /// An exit vouches for the agent's files, so they are on the disk first.
+    fn save_work(&self) -> Result<()> {
+        let plan = &self.attempt.plan;
+        if self.is_station_moved() {
+            // git cannot tell which files are the worktree's until its links are mended.
+            return Ok(());
+        }
+        if self.attempt.has_lost_its_worktree() {
+            bail!("its worktree was deleted while it ran");
+        }
+        grid_git::sync_worktree(&plan.worktree, plan.git_dir.as_deref(), &self.env)
+            .context("its work could not be saved")
+    }
+
+    fn record_exit(&self, exit: &Exit) -> Result<()> {
+        let path = self.attempt.dir.join(EXIT);
+        match &self.spare_exit {
+            Some(spare) if self.is_station_moved() => spare.record(exit),
+            Some(spare) => store::write(&path, exit).or_else(|_| spare.record(exit)),
+            None => store::write(&path, exit),
+        }
+    }
+
     /// Records the exit, answers the requests that are left, and frees what the attempt held.
     fn finish(mut self, mut exit: Exit) -> Result<()> {
         let Attempt { dir, plan } = &self.attempt;
@@ -97,9 +116,10 @@ impl Supervisor {
         let has_succeeded = exit.outcome == ExitOutcome::Succeeded;
         exit.output_head = if has_succeeded { None } else { log::head(dir) };
         let recorded = match &self.attempt_locks {
-            Some(locks) => store::write(&dir.join(EXIT), &exit).and_then(|()| locks.unmark()),
+            Some(locks) => self.record_exit(&exit).and_then(|()| locks.unmark()),
             None => store::write(&dir.join(REPORT), &exit),
         };
+        drop(self.spare_exit.take());
         let prompts_answer = if matches!(self.attempt.halted(), Ok(Some(_))) {
             Some(Answer::stopped())
         } else if has_succeeded && plan.mode != Mode::OneTurn {

@@ -101,6 +101,10 @@ impl AgentOutput {
         OutputState { is_finished: reader.is_finished(), report: reader.report() }
     }
 
+    pub(super) fn spends_silently(&self) -> bool {
+        self.parser.as_ref().is_some_and(|parser| lock(parser).reader.spends_silently())
+    }
+
     /// What a live agent's protocol makes of a command of grid's.
     pub(super) fn encode(&self, command: AgentCommand) -> Vec<AgentEvent> {
         let Some(parser) = &self.parser else { return Vec::new() };
@@ -113,6 +117,9 @@ impl AgentOutput {
     /// Waits for the end of the output, and returns all that it says.
     pub(super) fn finish(&self, env: &Env) -> RunReport {
         self.threads.await_end();
+        if let Some(parser) = &self.parser {
+            lock(parser).reader.read_final_usage(env);
+        }
         self.state(env).report
     }
 }

@@ -138,7 +138,7 @@ impl Supervisor {
             AgentEvent::StartFailed(why) => self.fail_start(run, why),
             AgentEvent::TurnBegan => self.server.turn_began(),
             AgentEvent::TurnEnded { text, refusal } => {
-                let refusal = refusal.map(|reason| Failure { class: FailureClass::Crash, reason });
+                let refusal = refusal.map(|reason| Failure::new(FailureClass::Crash, reason));
                 self.on_turn_ended(run, text, refusal.or(failure));
             }
             AgentEvent::Steered { id, refusal } => {
@@ -177,7 +177,7 @@ impl Supervisor {
             return;
         }
         self.server.turn_ended(match failure {
-            Some(Failure { class, reason }) => {
+            Some(Failure { class, reason, .. }) => {
                 Answer { class: Some(class), ..Answer::failed(Code::AgentFailed, reason) }
             }
             None => Answer { text, ..Answer::done() },

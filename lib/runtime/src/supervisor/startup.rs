@@ -19,6 +19,7 @@ use signal_hook::iterator::Signals;
 
 use super::event::SupervisorEvent;
 use super::pane::Pane;
+use super::spare_exit::SpareExit;
 use super::state::{AgentRun, Children, Supervisor, after};
 use crate::attempt::batch_job::BatchJob;
 use crate::attempt::layout::LOCK;
@@ -72,7 +73,7 @@ impl Supervisor {
             Some(job) => job.slot(),
             None => attempt_locks.as_ref().and_then(AttemptLocks::slot),
         };
-        let env = planned_env(plan, own_env, slot);
+        let env = planned_env(plan, own_env);
         let token = locks::token_in(&env)?;
         if job.is_none() {
             locks::publish_token(staging, plan, &token)?;
@@ -96,7 +97,8 @@ impl Supervisor {
             deadline: after(plan.limits.timeout),
             is_stopping: false,
             progress: Progress::default(),
-            meter: Meter::new(plan.caps.clone(), plan.attempt),
+            meter: Meter::new(plan.caps.clone(), plan.attempt, plan.began.at),
+            spare_exit: SpareExit::reserve(staging).ok(),
             attempt_locks,
             slot,
             owner_locks,
@@ -126,14 +128,9 @@ impl Supervisor {
 }
 
 /// The agent's environment: the variables that the plan names, and those known only now.
-fn planned_env(plan: &Plan, own_env: &Env, slot: Option<usize>) -> Env {
+fn planned_env(plan: &Plan, own_env: &Env) -> Env {
     let is_planned = |name: &OsStr| plan.variables.iter().any(|planned| *name == **planned);
     let mut env: Env = own_env.iter().filter(|(name, _)| is_planned(name)).collect();
-    if let Some(slot) = slot
-        && env.get("GRID_SLOT").is_none()
-    {
-        env.set("GRID_SLOT", slot.to_string());
-    }
     match plan.provider {
         ProviderKind::Subprocess => {}
         ProviderKind::Tmux => env.pass(own_env, ["TERM"]),

@@ -16,9 +16,10 @@ use jiff::Timestamp;
 use super::event::SupervisorEvent;
 use super::output::AgentOutput;
 use super::pane::Pane;
+use super::spare_exit::SpareExit;
 use super::stdin::StdinWriter;
 use super::terminal::Terminal;
-use crate::attempt::layout::PROGRESS;
+use crate::attempt::layout::{PLAN, PROGRESS};
 use crate::attempt::{Attempt, Halt, Progress};
 use crate::locks::AttemptLocks;
 use crate::log;
@@ -42,6 +43,7 @@ pub(super) struct Supervisor {
     pub(super) is_stopping: bool,
     pub(super) progress: Progress,
     pub(super) meter: Meter,
+    pub(super) spare_exit: Option<SpareExit>,
     /// Absent for a batch job, whose worktree and slot were reserved when it was submitted.
     pub(super) attempt_locks: Option<AttemptLocks>,
     pub(super) slot: Option<usize>,
@@ -139,11 +141,16 @@ pub(super) fn after(period: Duration) -> Option<Instant> {
 }
 
 impl Supervisor {
+    /// Whether the attempt's folder is no longer where it was. Writing there would make it anew.
+    pub(super) fn is_station_moved(&self) -> bool {
+        !self.attempt.dir.join(PLAN).exists()
+    }
+
     /// Changes the progress that clients see. On a full disk they see an older state.
     pub(super) fn publish(&mut self, change: impl FnOnce(&mut Progress)) {
         let before = self.progress.clone();
         change(&mut self.progress);
-        if self.progress != before {
+        if self.progress != before && !self.is_station_moved() {
             let _ = store::write_cache(&self.attempt.dir.join(PROGRESS), &self.progress);
         }
     }

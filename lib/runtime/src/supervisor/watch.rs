@@ -20,6 +20,9 @@ use crate::verdict::{self, EndCause};
 /// How soon processes that should have ended are signalled again.
 const RETRY: Duration = Duration::from_millis(100);
 
+/// How often the usage of an agent is read that can spend without any output.
+const COUNT_PAUSE: Duration = Duration::from_millis(500);
+
 pub(super) struct RunEnd {
     pub(super) exit: Exit,
     /// Whether the agent ever got to work.
@@ -51,14 +54,18 @@ impl Supervisor {
             } else if is_due(ends_at) {
                 self.end_custody(&mut run);
             } else {
+                let count_at = if run.output.spends_silently() { after(COUNT_PAUSE) } else { None };
+                let children_deadline = run.status.children_deadline;
                 let timers =
-                    [deadline, ends_at, run.status.children_deadline, self.server.next_poll()];
+                    [deadline, ends_at, children_deadline, self.server.next_poll(), count_at];
                 let timeout = match timers.into_iter().flatten().min() {
                     Some(next) => next.saturating_duration_since(Instant::now()),
                     None => Duration::MAX,
                 };
-                if let Ok(event) = self.events.recv_timeout(timeout) {
-                    self.on_event(&mut run, event);
+                match self.events.recv_timeout(timeout) {
+                    Ok(event) => self.on_event(&mut run, event),
+                    Err(_) if count_at.is_some() => self.on_new_output(&mut run),
+                    Err(_) => {}
                 }
             }
         }
@@ -202,7 +209,7 @@ fn adjust_for_live_agent(status: &mut RunStatus, report: &mut RunReport) {
     // A person was there to deny the call, and the agent could react afterwards.
     report.failure.take_if(|failure| failure.class == FailureClass::Denied);
     if let Readiness::Failed(reason) = &status.readiness {
-        report.failure = Some(Failure { class: FailureClass::Crash, reason: reason.clone() });
+        report.failure = Some(Failure::new(FailureClass::Crash, reason));
     }
     if status.is_input_closed {
         report.cut_short = false;
