@@ -46,6 +46,8 @@ pub enum Action {
     /// Bring the session bead and the gate up to date.
     Publish,
     ReadPullRequest,
+    /// Do on the forge what is owed to the pull request.
+    UpdatePullRequest,
     /// Bring the branch and its pull request up to date with the beads beneath it.
     Restack,
     /// Give back a claim that got no agent.
@@ -93,6 +95,7 @@ impl Action {
             Self::Reap => Some(Step::Reap),
             Self::Decide(_) | Self::Publish => Some(Step::Session),
             Self::ReadPullRequest => Some(Step::ReadPullRequest),
+            Self::UpdatePullRequest => Some(Step::UpdatePullRequest),
             Self::Restack => Some(Step::Restack),
             Self::Release => Some(Step::Release),
             Self::AwaitOthers | Self::AwaitPrerequisite | Self::AwaitPerson(_) | Self::Nothing => {
@@ -114,6 +117,7 @@ impl Action {
                 "grid-beadw session"
             }
             Self::ReadPullRequest => "grid-pr",
+            Self::UpdatePullRequest => "grid-pr --update",
             Self::Restack => "grid-stack restack",
             Self::Release => "grid-beadw release --unstarted --reason=abandoned",
             Self::AwaitAgent { is_published: true }

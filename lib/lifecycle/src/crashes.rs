@@ -1,24 +1,15 @@
 //! What follows an attempt that did not succeed: a restart, a quarantine or a gate.
 
-use grid_model::report::{Cap, Exit, ExitOutcome, FailureClass};
+use grid_model::report::{Exit, ExitOutcome, FailureClass};
 use grid_model::settings::Recovery;
 use grid_model::{text, time};
 
-use crate::facts::{AttemptFacts, PauseCause};
+use crate::facts::AttemptFacts;
+use crate::remedy::Remedy;
 use crate::state::{BeadState, HoldCause};
 
 const SIGHUP: i32 = 1;
 const SIGTERM: i32 = 15;
-
-/// Why the provider refused the agent, if it did. Every other bead would be refused as well.
-pub fn refusal_of(exit: &Exit) -> Option<PauseCause> {
-    match exit.class? {
-        FailureClass::RateLimited => Some(PauseCause::RateLimited),
-        FailureClass::Auth => Some(PauseCause::Auth),
-        FailureClass::Budget if exit.cap.is_none() => Some(PauseCause::NoCredit),
-        _ => None,
-    }
-}
 
 /// Whether the attempt's supervisor was ended by something other than a stop.
 fn is_cut_short(attempt: &AttemptFacts, exit: &Exit) -> bool {
@@ -36,8 +27,8 @@ fn is_by_shutdown(attempt: &AttemptFacts, exit: &Exit) -> bool {
 
 fn is_crash(attempt: &AttemptFacts) -> bool {
     let Some(exit) = attempt.exit() else { return false };
-    let has_failed_by_itself = exit.outcome == ExitOutcome::Failed
-        && matches!(exit.class, None | Some(FailureClass::Crash | FailureClass::Timeout));
+    let has_failed_by_itself =
+        exit.outcome == ExitOutcome::Failed && attempt.remedy() == Some(Remedy::Restart);
     (has_failed_by_itself || is_cut_short(attempt, exit)) && !is_by_shutdown(attempt, exit)
 }
 
@@ -75,8 +66,12 @@ pub(crate) fn after_failed_attempt(
     let later = |wait| ended_at.saturating_add(wait).unwrap_or(ended_at);
     if attempt.is_stopped {
         BeadState::stopped()
-    } else if matches!(exit.cap, Some(Cap::Bead | Cap::Agent)) {
-        BeadState::held(HoldCause::Budget, reason)
+    } else if let Some(Remedy::Gate(cause)) = attempt.remedy() {
+        match cause {
+            HoldCause::Blocked => BeadState::held(cause, format!("the agent asks: {reason}")),
+            HoldCause::Budget => BeadState::held(cause, reason),
+            _ => BeadState::held(cause, format!("the agent failed: {reason}")),
+        }
     } else if attempt.is_refused_alone {
         BeadState::held(
             HoldCause::Failed,
@@ -84,13 +79,11 @@ pub(crate) fn after_failed_attempt(
                 "its agent keeps being turned away, though it worked for another bead: {reason}"
             ),
         )
-    } else if exit.cap == Some(Cap::Day) || refusal_of(exit).is_some() {
+    } else if let Some(Remedy::Pause(_)) = attempt.remedy() {
         // The station pauses, and the bead pays nothing for that.
         BeadState::Restart { at: ended_at, reason: reason.into() }
     } else if is_by_shutdown(attempt, exit) {
         BeadState::Restart { at: ended_at, reason: "the machine was restarted".into() }
-    } else if !is_crash(attempt) {
-        BeadState::held(HoldCause::Failed, format!("the agent failed: {reason}"))
     } else if crashes >= rules.crashes.0 {
         BeadState::Held {
             cause: HoldCause::Quarantine,

@@ -2,19 +2,24 @@
 
 use grid_model::report::{Exit, Land, LandOutcome};
 use grid_model::settings::Settings;
-use grid_model::{Code, Owner};
+use grid_model::{Code, text};
 use jiff::Timestamp;
 
 use crate::crashes::{after_failed_attempt, recent_crashes};
 use crate::facts::{AttemptFacts, Facts};
-use crate::failure::Failure;
-use crate::findings::Finding;
+use crate::failure::{Failure, Step};
+use crate::findings::{Finding, quoted};
+use crate::pause::{PauseCause, Urgency};
 use crate::record::{BeadRecord, Claim};
+use crate::remedy::Remedy;
 use crate::review::{begin_round, follow_pull_request, propose};
 use crate::round::{Answered, RoundCause};
 use crate::situation::Situation;
 use crate::spending::spending;
 use crate::state::{BeadState, Decisions, HoldCause};
+
+/// How much of the agent's closing message a gate's reason quotes.
+const QUOTED_BYTES: usize = 2000;
 
 /// The claim's decisions as they should be now. Deciding again changes nothing.
 pub fn decide(
@@ -33,6 +38,7 @@ pub fn decide(
         follow_attempt(&mut decisions, attempt, exit, situation);
         follow_pull_request(&mut decisions, situation);
         follow_setback(&mut decisions, situation);
+        spare_round_for_red_base(&mut decisions, situation);
         if decisions.state.is_restart()
             && let Some(held) = obstacle_to_restart(&decisions, attempt, situation)
         {
@@ -69,7 +75,7 @@ fn follow_attempt(
             // The forge may go on reporting the commit that a restack has replaced.
             decisions.answered.extend(decisions.proposed_head.clone().map(Answered::Head));
         }
-        after_landing(decisions, land.head, situation.now);
+        after_landing(decisions, land.head, exit, situation.now);
     } else if !is_under_way {
         follow_quarantine(decisions, attempt, situation);
     } else if !attempt.has_succeeded() {
@@ -77,16 +83,52 @@ fn follow_attempt(
             recent_crashes(&situation.facts.attempts, decisions.crashes_reset_at_epoch, rules);
         decisions.state = after_failed_attempt(attempt, exit, crashes.len() as u32, rules);
     } else if land.outcome == LandOutcome::NoChange {
-        after_no_change(decisions, land, situation.now);
+        after_no_change(decisions, land, exit, situation.now);
     } else if let Some(failure) = situation.lasting_landing_failure() {
-        after_failed_landing(decisions, &land, failure, situation);
+        after_failed_landing(decisions, &land, failure, exit, situation);
+    } else if let Some(failure) = situation.record.failure(Step::Land)
+        && failure.remedy() == Remedy::Pause(PauseCause::RedBase)
+        && !decisions.answered.contains(&Answered::RedBase)
+    {
+        let finding =
+            Finding::red_base("The verify command", &quoted(&situation.facts.log_excerpt));
+        begin_round(decisions, vec![finding], decisions.proposed_head.clone(), situation);
+    }
+}
+
+/// One bead has the round for a red base, and the others only wait.
+fn spare_round_for_red_base(decisions: &mut Decisions, Situation { record, facts, .. }: Situation) {
+    let Some(red_since) = facts.base_red_since else { return };
+    let is_due = decisions.state.is_restart()
+        && !decisions.is_retried()
+        && decisions
+            .round
+            .as_ref()
+            .is_some_and(|round| round.is_for_red_base() && round.after_epoch == decisions.epoch);
+    if is_due && !Urgency::of(&record.bead).may_mend_base(red_since) {
+        decisions.round = None;
+        decisions.rounds -= 1;
+        decisions.state =
+            if record.is_landing_done() { BeadState::InReview } else { BeadState::UnderWay };
+    }
+}
+
+/// A reason, with what the agent said at its end.
+fn with_agents_words(reason: &str, exit: &Exit) -> String {
+    let mut reason = reason.to_owned();
+    if !exit.denied_tools.is_empty() {
+        reason += &format!(", after it was denied {}", text::some_of(&exit.denied_tools));
+    }
+    match &exit.summary {
+        Some(summary) => format!("{reason}. It said: {}", text::head(summary, QUOTED_BYTES)),
+        None => reason,
     }
 }
 
 /// Starts a round for what a restack could not do.
 fn follow_setback(decisions: &mut Decisions, situation: Situation) {
     let Some(setback) = &situation.record.stack.setback else { return };
-    let finding = Finding::setback(setback, &situation.facts.verify_log_tail);
+    let finding = Finding::setback(setback, &situation.facts.log_excerpt);
     if decisions.state == BeadState::InReview && !finding.is_answered_by(&decisions.answered) {
         begin_round(decisions, vec![finding], Some(setback.head.clone()), situation);
     }
@@ -97,6 +139,9 @@ fn follow_quarantine(decisions: &mut Decisions, attempt: &AttemptFacts, situatio
     let BeadState::Held { until: Some(until), .. } = decisions.state else { return };
     if attempt.is_stopped {
         decisions.state = BeadState::stopped();
+    } else if attempt.has_failed_alike {
+        let reason = "its agent has failed in the same way for another bead".into();
+        decisions.state = BeadState::Restart { at: attempt.ended_at(), reason };
     } else if situation.settings.recovery.auto_release && until <= situation.now {
         let reason = "its quarantine is over".into();
         decisions.state = BeadState::Restart { at: situation.now, reason };
@@ -104,14 +149,19 @@ fn follow_quarantine(decisions: &mut Decisions, attempt: &AttemptFacts, situatio
     }
 }
 
-fn after_landing(decisions: &mut Decisions, head: Option<String>, now: Timestamp) {
+fn after_landing(decisions: &mut Decisions, head: Option<String>, exit: &Exit, now: Timestamp) {
     let is_under_way = decisions.state == BeadState::UnderWay;
     match &mut decisions.round {
-        Some(round) if is_under_way && (head == round.head || head == decisions.proposed_head) => {
+        Some(round)
+            if is_under_way
+                && !round.is_for_red_base()
+                && (head == round.head || head == decisions.proposed_head) =>
+        {
             round.after_epoch = decisions.epoch;
             let reason =
                 format!("the agent changed nothing in its round ({})", round.cause_names());
-            decisions.state = BeadState::held(HoldCause::NoChange, reason);
+            decisions.state =
+                BeadState::held(HoldCause::NoChange, with_agents_words(&reason, exit));
         }
         _ => {
             decisions.state_before_rejection = None;
@@ -122,9 +172,10 @@ fn after_landing(decisions: &mut Decisions, head: Option<String>, now: Timestamp
     propose(decisions, head, now);
 }
 
-fn after_no_change(decisions: &mut Decisions, land: Land, now: Timestamp) {
+fn after_no_change(decisions: &mut Decisions, land: Land, exit: &Exit, now: Timestamp) {
     if decisions.proposed_head.is_none() {
-        decisions.state = BeadState::held(HoldCause::NoChange, "the agent changed nothing");
+        let reason = with_agents_words("the agent changed nothing", exit);
+        decisions.state = BeadState::held(HoldCause::NoChange, reason);
         return;
     }
     // The round's causes went away with the change. That must not send the bead back to review.
@@ -132,7 +183,7 @@ fn after_no_change(decisions: &mut Decisions, land: Land, now: Timestamp) {
     if land.pushed {
         propose(decisions, land.head, now);
     }
-    let reason = "its branch has no change left that the base lacks";
+    let reason = with_agents_words("its branch has no change left that the base lacks", exit);
     decisions.state = BeadState::held(HoldCause::NoChange, reason);
 }
 
@@ -141,6 +192,7 @@ fn after_failed_landing(
     decisions: &mut Decisions,
     land: &Land,
     failure: &Failure,
+    exit: &Exit,
     situation: Situation,
 ) {
     if failure.code() == Some(Code::PullRequestEnded) && situation.record.pr.is_some() {
@@ -153,24 +205,25 @@ fn after_failed_landing(
         decisions.state = BeadState::Restart { at: failure.at, reason };
         return;
     }
-    if failure.error.owner() != Owner::Agent {
+    let Remedy::Round(cause) = failure.remedy() else {
         decisions.state = held_for(failure);
         return;
-    }
-    let head = land.head.as_deref().unwrap_or("");
+    };
+    // Work that could not be committed is known by its files.
+    let head = land.refused_tree.as_deref().or(land.head.as_deref()).unwrap_or("");
     let message = &failure.error.message;
-    let finding = match failure.code() {
-        Some(Code::RemoteDiverged) => Finding::diverged(head, &situation.record.branch()),
-        Some(Code::Withheld) => Finding::withheld(&land.withheld, message),
-        _ => Finding::verify(head, message, &situation.facts.verify_log_tail),
+    let finding = match cause {
+        RoundCause::Diverged => Finding::diverged(head, &situation.record.branch()),
+        RoundCause::Withheld => Finding::withheld(&land.withheld, message),
+        _ => Finding::landing(cause, head, &failure.error, &situation.facts.log_excerpt),
     };
     let is_answered = finding.is_answered_by(&decisions.answered);
-    if is_answered && finding.cause == RoundCause::Withheld {
+    if is_answered && matches!(cause, RoundCause::Withheld | RoundCause::Worktree) {
         // The agent has left it so on purpose. It may be a false alarm, which a person can tell.
         decisions.state = held_for(failure);
     } else if is_answered {
         let reason = format!("the agent changed nothing, and still {message}");
-        decisions.state = BeadState::held(HoldCause::NoChange, reason);
+        decisions.state = BeadState::held(HoldCause::NoChange, with_agents_words(&reason, exit));
     } else {
         let reviewed_head = decisions.proposed_head.clone();
         begin_round(decisions, vec![finding], reviewed_head, situation);
@@ -196,11 +249,9 @@ fn obstacle_to_restart(
 }
 
 fn held_for(failure: &Failure) -> BeadState {
-    let error = &failure.error;
-    let is_budget = failure.code() == Some(Code::BudgetReached);
-    let cause = if is_budget { HoldCause::Budget } else { HoldCause::Failed };
-    match &error.hint {
-        Some(hint) => BeadState::held(cause, format!("{}; {hint}", error.message)),
-        None => BeadState::held(cause, &error.message),
-    }
+    let cause = match failure.remedy() {
+        Remedy::Gate(cause) => cause,
+        _ => HoldCause::Failed,
+    };
+    BeadState::held(cause, failure.described())
 }

@@ -1,11 +1,13 @@
 //! The events that change a record, and what each one does to it.
 
 use grid_model::report::{JobError, Land, LandOutcome, Pr, PrState, Reap, ReapOutcome};
-use grid_model::{Bead, BeadId, Code, Owner};
+use grid_model::{Bead, BeadId, BranchPrefix, Code};
 use jiff::Timestamp;
 
+use crate::checks::Rerun;
 use crate::failure::{Failure, RetryRules, Step};
 use crate::record::{AttemptStamp, BeadRecord, Claim, ClaimEnd, EndCause, Gate};
+use crate::remedy::Remedy;
 use crate::stack::{Stack, StackEvent};
 use crate::state::{BeadState, Decisions, SessionView};
 
@@ -30,6 +32,8 @@ pub enum BeadEvent {
     BeadRead(Bead),
     /// A step was given a job with this bead.
     BeadGiven(Bead),
+    /// Its branch, of which nothing is published, has been renamed.
+    PrefixChanged(BranchPrefix),
     /// An attempt of this session is about to be started.
     SessionChosen(BeadId),
     /// The session's latest attempt has this number. A start that fails takes its number back.
@@ -60,6 +64,8 @@ pub enum BeadEvent {
         pushed_head: Option<String>,
         pr: Pr,
     },
+    /// The forge is about to be asked to run a check again, or has refused that.
+    CheckRerun(Rerun),
     StepFailed {
         attempt: AttemptStamp,
         step: Step,
@@ -110,6 +116,7 @@ pub fn apply(mut record: BeadRecord, event: BeadEvent) -> BeadRecord {
         BeadEvent::ClaimEnded { session, end } => record.end_claim(&session, end),
         BeadEvent::BeadRead(bead) => record.bead = bead,
         BeadEvent::BeadGiven(bead) => record.take_given_bead(bead),
+        BeadEvent::PrefixChanged(prefix) => record.prefix = prefix,
         BeadEvent::SessionChosen(session) => record.choose_session(session),
         BeadEvent::LatestAttemptSeen { session, epoch, is_by_hand } => {
             record.follow_latest_attempt(&session, epoch, is_by_hand);
@@ -134,6 +141,7 @@ pub fn apply(mut record: BeadRecord, event: BeadEvent) -> BeadRecord {
                 record.failures.remove(&step);
             }
         }
+        BeadEvent::CheckRerun(rerun) => record.note_rerun(rerun),
         BeadEvent::TriesGranted => record.grant_tries(),
         BeadEvent::Decided { session, decisions } => {
             record.store_decisions(&session, decisions);
@@ -169,6 +177,7 @@ fn claimed(earlier: BeadRecord, claim: Claim, bead: Bead) -> BeadRecord {
     let Stack { mut layers, base, moves, lost_proposals, .. } = earlier.stack;
     layers.retain(|layer| base.is_some() && layer.head.is_some());
     record.stack = Stack { layers, base, moves, lost_proposals, ..Stack::default() };
+    record.prefix = earlier.prefix;
     record.bead = bead;
     record.session = Some(claim.session.clone());
     record.claim = Some(claim);
@@ -301,7 +310,10 @@ impl BeadRecord {
         }
     }
 
-    fn note_pull_request(&mut self, pr: Pr) {
+    fn note_pull_request(&mut self, mut pr: Pr) {
+        if let Some(report) = &mut pr.report {
+            self.follow_base(report);
+        }
         if pr.state == PrState::Merged && !self.is_pull_request_merged() {
             // Someone may have made the worktree again during the review.
             self.forget_reap();
@@ -325,7 +337,7 @@ impl BeadRecord {
 
     fn note_failure(&mut self, step: Step, error: JobError, at: Timestamp, rules: RetryRules) {
         // The attempt's own files say how the agent ended.
-        if error.owner() == Owner::Nobody || error.is_of_the_exit() {
+        if Remedy::for_error(&error) == Remedy::Nothing || error.is_of_the_exit() {
             return;
         }
         let is_followed = match step {

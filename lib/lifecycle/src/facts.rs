@@ -3,8 +3,9 @@
 use grid_model::report::{Exit, ExitOutcome, JobError, Usage};
 use grid_model::settings::AgentKind;
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
+use crate::pause::PauseCause;
+use crate::remedy::Remedy;
 use crate::stack::Beneath;
 
 #[derive(Clone, Debug, Default)]
@@ -14,8 +15,10 @@ pub struct Facts {
     /// Why the session is closed, if it is.
     pub session_closed: Option<String>,
     pub has_worktree: bool,
-    /// The end of verify's output, if verify has failed.
-    pub verify_log_tail: String,
+    /// What shows the failure in the output of verify, of a hook or of the remote.
+    pub log_excerpt: String,
+    /// Since when the base is known to be red, if another bead has had the round for that.
+    pub base_red_since: Option<Timestamp>,
     /// Whether the script that claimed the bead, or started its latest attempt, still runs.
     pub is_script_running: bool,
     /// Whether a tool or an agent is at work in the bead's worktree.
@@ -47,6 +50,8 @@ pub struct AttemptFacts {
     pub is_of_earlier_boot: bool,
     /// Whether its provider keeps refusing it, although the same agent works for another bead.
     pub is_refused_alone: bool,
+    /// Whether the agent failed in the same way for another bead.
+    pub has_failed_alike: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -60,17 +65,6 @@ pub enum AttemptProgress {
     Ended(Box<Exit>),
 }
 
-/// Why no agent may start, of one kind or of any.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum PauseCause {
-    RateLimited,
-    Auth,
-    NoCredit,
-    DayBudget,
-    LowDisk,
-}
-
 impl Facts {
     pub fn latest(&self) -> Option<&AttemptFacts> {
         self.attempts.last()
@@ -82,6 +76,17 @@ impl AttemptFacts {
         match &self.progress {
             AttemptProgress::Ended(exit) => Some(exit),
             _ => None,
+        }
+    }
+
+    /// What follows from its end, unless it has succeeded or still runs.
+    pub fn remedy(&self) -> Option<Remedy> {
+        if self.has_succeeded() {
+            None
+        } else if self.has_failed_alike {
+            Some(Remedy::Pause(PauseCause::FailingAlike))
+        } else {
+            self.exit().map(Remedy::for_exit)
         }
     }
 

@@ -4,14 +4,18 @@ use std::time::Duration;
 
 use grid_model::report::JobError;
 use grid_model::settings::Settings;
-use grid_model::{BeadId, Code, Owner, time};
+use grid_model::{BeadId, Code, time};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+
+use crate::remedy::{Owner, Remedy};
 
 /// The wait stops doubling after this many failures.
 const MOST_DOUBLINGS: u32 = 9;
 /// The same for failures that spend no try.
 const MOST_FREE_DOUBLINGS: u32 = 6;
+/// A step that is killed this often in a row is not being killed by chance.
+const MOST_KILLS: u32 = 8;
 const SLOT_WAIT: Duration = Duration::from_secs(1);
 const FIRST_PAUSE_WAIT: Duration = Duration::from_millis(500);
 
@@ -26,6 +30,7 @@ pub enum Step {
     Land,
     Reap,
     ReadPullRequest,
+    UpdatePullRequest,
     Restack,
     /// `grid-beadw session`, which decides and tells the ledger.
     Session,
@@ -49,6 +54,9 @@ pub struct Failure {
     pub tries: u32,
     /// How many of the latest failures in a row spent no try.
     pub free_tries: u32,
+    /// How many of the latest failures in a row were kills.
+    #[serde(default)]
+    pub kills: u32,
     /// `recovery.tries`, as it was set for the step.
     pub tries_allowed: u32,
     /// When the step is to be tried again.
@@ -91,12 +99,16 @@ impl Failure {
             session,
             tries: 0,
             free_tries: 0,
+            kills: 0,
             tries_allowed: rules.tries,
             retry_at: at,
         };
         if let Some(earlier) = earlier {
             failure.tries = earlier.tries;
             failure.free_tries = earlier.free_tries;
+        }
+        if failure.code() == Some(Code::Killed) {
+            failure.kills = earlier.map_or(0, |earlier| earlier.kills) + 1;
         }
         if failure.is_free() {
             failure.free_tries += 1;
@@ -112,9 +124,26 @@ impl Failure {
         Code::from_name(&self.error.code)
     }
 
+    pub fn remedy(&self) -> Remedy {
+        Remedy::for_error(&self.error)
+    }
+
+    /// The error's message, and what to do about it.
+    pub fn described(&self) -> String {
+        match &self.error.hint {
+            Some(hint) => format!("{}; {hint}", self.error.message),
+            None => self.error.message.clone(),
+        }
+    }
+
+    /// When the step is to be tried again.
+    pub(crate) fn due_at(&self, now: Timestamp) -> Timestamp {
+        time::end_of_wait(self.at, self.retry_at, now)
+    }
+
     /// Whether the same step might work a little later, with nothing done in between.
     pub fn may_pass(&self) -> bool {
-        self.error.owner() == Owner::Surroundings
+        self.remedy().owner() == Owner::Surroundings
     }
 
     /// Whether the step was only killed or told to wait, which spends no try.
@@ -125,16 +154,20 @@ impl Failure {
 
     /// Whether this very failure spent the last try.
     pub fn spent_last_try(&self) -> bool {
-        self.tries == self.tries_allowed && self.free_tries == 0
+        (self.tries == self.tries_allowed && self.free_tries == 0) || self.kills == MOST_KILLS
     }
 
-    pub(crate) fn has_spent_all_tries(&self) -> bool {
+    /// Whether nothing is gained by waiting for the step. A pause lasts until its cause has gone.
+    pub(crate) fn is_hopeless(&self) -> bool {
         self.tries >= self.tries_allowed
+            || self.kills >= MOST_KILLS
+            || (self.tries > 0 && matches!(self.remedy(), Remedy::Pause(_)))
     }
 
     pub(crate) fn reset_tries(&mut self) {
         self.tries = 0;
         self.free_tries = 0;
+        self.kills = 0;
         self.retry_at = self.at;
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use grid_model::pr::{Check, CheckState, Comment, Mergeable, Report, Thread, Verdict};
-use grid_model::report::Withheld;
+use grid_model::report::{JobError, Withheld};
 use grid_model::text;
 
 use crate::round::{Answered, Round, RoundCause};
@@ -19,10 +19,12 @@ pub(crate) struct Finding {
     /// One line, for people.
     pub(crate) reason: String,
     pub(crate) evidence: String,
+    /// Whether a person asks for it, so that no limit on rounds stands in its way.
+    pub(crate) is_by_person: bool,
 }
 
 /// Sets text apart, so that nothing in it can pass for a part of the prompt.
-fn quoted(words: &str) -> String {
+pub(crate) fn quoted(words: &str) -> String {
     text::inert(words.trim_end()).lines().map(|line| format!("> {line}\n")).collect()
 }
 
@@ -50,6 +52,7 @@ impl Finding {
             subjects: vec![Answered::Cause { cause, head: head.into() }],
             reason,
             evidence,
+            is_by_person: false,
         }
     }
 
@@ -57,13 +60,39 @@ impl Finding {
         self.subjects.iter().all(|subject| answered.contains(subject))
     }
 
-    pub(crate) fn verify(head: &str, message: &str, log_tail: &str) -> Self {
-        let output = if log_tail.trim().is_empty() { message } else { log_tail };
+    /// A landing that failed in a way that the agent can mend.
+    pub(crate) fn landing(cause: RoundCause, head: &str, error: &JobError, log: &str) -> Self {
+        let message = &error.message;
+        let output = quoted(if log.trim().is_empty() { message } else { log });
+        let evidence = match cause {
+            RoundCause::Verify => {
+                format!("### The verify command failed\n\nFrom its output:\n\n{output}")
+            }
+            RoundCause::Refused => format!(
+                "### The work was refused\n\n\
+                 A hook of the repository, or the remote, said what follows. Mend what it names, and \
+                 do not skip or weaken it. If it names a commit that has not been pushed, rewrite \
+                 that commit.\n\n{output}"
+            ),
+            _ => format!(
+                "### The worktree cannot be committed as it is\n\n{}",
+                quoted(&format!("{message}\n{}", error.hint.as_deref().unwrap_or("")))
+            ),
+        };
+        Self::new(cause, head, message.clone(), &evidence)
+    }
+
+    /// `what` has failed with this output, and fails without the bead's change too.
+    pub(crate) fn red_base(what: &str, output: &str) -> Self {
         let evidence = format!(
-            "### The verify command failed\n\nThe end of its output:\n\n{}",
-            quoted(output)
+            "### {what} failed, and fails on the base too\n\n\
+             It fails without your change as well. If your task is to mend that, or a part of the \
+             failure is your own, mend it. Otherwise change nothing and end as usual, without \
+             `BLOCKED:`. Your work is then landed when the base is green.\n\n{output}"
         );
-        Self::new(RoundCause::Verify, head, message.into(), &evidence)
+        let reason = format!("{} failed, and fails on the base too", what.to_lowercase());
+        let subjects = vec![Answered::RedBase];
+        Self { subjects, ..Self::new(RoundCause::Base, "", reason, &evidence) }
     }
 
     pub(crate) fn withheld(withheld: &[Withheld], message: &str) -> Self {
@@ -82,10 +111,7 @@ impl Finding {
         Self { subjects, ..Self::new(RoundCause::Withheld, "", message.into(), &evidence) }
     }
 
-    pub(crate) fn setback(
-        Setback { number, base_branch, kind, .. }: &Setback,
-        log_tail: &str,
-    ) -> Self {
+    pub(crate) fn setback(Setback { number, base_branch, kind, .. }: &Setback, log: &str) -> Self {
         let (reason, task, detail) = match kind {
             SetbackKind::Conflict { paths } => (
                 format!("it conflicts with {base_branch} in {}", text::some_of(paths)),
@@ -94,8 +120,8 @@ impl Finding {
             ),
             SetbackKind::VerifyFailed => (
                 format!("it fails land.verify together with {base_branch}"),
-                "and make the two work together. With both, the verify command's output ends",
-                log_tail.into(),
+                "and make the two work together. With both, the verify command says",
+                log.into(),
             ),
         };
         let evidence = format!(
@@ -167,19 +193,30 @@ fn conflict(report: &Report) -> Option<Finding> {
     Some(Finding::new(RoundCause::Conflict, head, reason, &evidence))
 }
 
+/// A check that is not required starts nothing. Its log is still given, since a required check may
+/// only sum up the others.
 fn failed_checks(report: &Report) -> Option<Finding> {
-    let mut names = Vec::new();
+    let mut own = Vec::new();
     let mut logs = Vec::new();
-    for Check { name, state, url, detail } in &report.checks {
-        if *state == CheckState::Failed {
-            names.push(name.clone());
-            logs.push(quoted(&format!("{name} {}\n{detail}", url.as_deref().unwrap_or(""))));
+    for check in report.checks.iter().filter(|check| check.state == CheckState::Failed) {
+        let mut note = "";
+        if check.optional {
+            note = " (not required)";
+        } else if check.is_red_on_base_too() {
+            note = " (fails on the base too)";
+        } else {
+            own.push(check.name.clone());
         }
+        let url = check.url.as_deref().unwrap_or("");
+        logs.push(quoted(&format!("{}{note} {url}\n{}", check.name, check.detail)));
     }
-    if names.is_empty() {
+    if !report.checks.iter().any(Check::is_red) {
         return None;
     }
-    let reason = format!("a check failed: {}", text::some_of(&names));
+    if own.is_empty() {
+        return Some(Finding::red_base("A check", &logs.join("\n")));
+    }
+    let reason = format!("a check failed: {}", text::some_of(&own));
     let evidence = format!("### Checks failed\n\n{}", logs.join("\n"));
     Some(Finding::new(RoundCause::Check, &report.head, reason, &evidence))
 }
@@ -244,7 +281,8 @@ impl Reviews<'_> {
         let evidence = format!("### A review asks for changes\n\n{}", quotes.join("\n"));
         let subjects = asking.iter().map(|comment| Answered::Comment(comment.id.clone())).collect();
         let finding = Finding::new(RoundCause::Review, &self.report.head, reason, &evidence);
-        Some(Finding { subjects, ..finding })
+        let is_by_person = asking.iter().any(|comment| !comment.is_by_bot());
+        Some(Finding { subjects, is_by_person, ..finding })
     }
 }
 

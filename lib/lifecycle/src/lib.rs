@@ -20,9 +20,12 @@
 //!    work and to reap the worktree. With a new commit the bead is in review again. Without one it
 //!    is held for a person, until the check passes.
 //!
+//! Whether a failure leads to a round, a pause or a gate is said in one table, in `remedy.rs`.
+//!
 //! A bead that is built on others which are still in review also has a [`Stack`]. See `stack/mod.rs`.
 
 mod action;
+mod checks;
 mod crashes;
 mod decide;
 mod edits;
@@ -31,9 +34,11 @@ mod facts;
 mod failure;
 mod findings;
 mod next;
+mod pause;
 mod person;
 mod planned;
 mod record;
+mod remedy;
 mod review;
 mod round;
 mod situation;
@@ -46,18 +51,21 @@ mod tests;
 mod view;
 
 pub use action::{Action, Advice, Next, NextCommand, Retry};
-pub use crashes::{recent_crashes, refusal_of};
+pub use checks::Rerun;
+pub use crashes::recent_crashes;
 pub use decide::decide;
 pub use edits::ScriptEdits;
 pub use event::{BeadEvent, apply};
-pub use facts::{AttemptFacts, AttemptProgress, Facts, PauseCause};
+pub use facts::{AttemptFacts, AttemptProgress, Facts};
 pub use failure::{Failure, RetryRules, Step};
 pub use next::{next, next_when_ready};
+pub use pause::{PauseCause, Urgency};
 pub use person::{quarantine_by_hand, retry_by_hand};
 pub use planned::{Planned, PlannedAction};
 pub use record::{AttemptStamp, BeadRecord, Claim, ClaimEnd, Claimant, EndCause, Gate};
+pub use remedy::{Owner, Remedy};
 pub use round::{Answered, Round, RoundCause, RoundReport};
-pub use spending::{Spending, estimated_usd, spending};
+pub use spending::{Spending, spending};
 pub use stack::{
     Beneath, Blame, Combined, Layer, LostProposal, MergeOrder, Obstacle, RestackCause, Setback,
     SetbackKind, Stack, StackEvent, StackReport,

@@ -1,7 +1,7 @@
 //! The one function that says what is next for a bead.
 
-use grid_model::Code;
 use grid_model::settings::Settings;
+use grid_model::{Code, time};
 use jiff::Timestamp;
 
 use crate::action::{Action, Advice, Next, Retry};
@@ -35,13 +35,13 @@ pub fn next_when_ready(record: Option<&BeadRecord>, settings: &Settings, now: Ti
     let Some(failure) = record.and_then(BeadRecord::failure_to_begin) else {
         return Next::now(Action::Claim, "it is ready");
     };
-    let is_hopeless = !failure.may_pass() || failure.has_spent_all_tries();
+    let is_hopeless = !failure.may_pass() || failure.is_hopeless();
     let at = if is_hopeless {
         // Claimed again at once, the bead would only fail again.
         let wait = settings.dispatch.lease.0.max(settings.dispatch.interval.0);
-        failure.at.saturating_add(wait).unwrap_or(failure.at)
+        time::end_of_wait(failure.at, failure.at.saturating_add(wait).unwrap_or(failure.at), now)
     } else {
-        failure.retry_at
+        failure.due_at(now)
     };
     Next {
         action: Action::Claim,
@@ -58,7 +58,7 @@ fn delay_for(failure: &Failure, next: &mut Next, situation: Situation) {
         next.reason = format!("its pull request cannot be read: {}", failure.error.message);
         return;
     }
-    let mut at = Some(failure.retry_at);
+    let mut at = Some(failure.due_at(situation.now));
     next.reason.clone_from(&failure.error.message);
     match failure.code() {
         Some(Code::ForgeRateLimited) => at = at.max(situation.facts.forge_limited_until),
@@ -66,7 +66,7 @@ fn delay_for(failure: &Failure, next: &mut Next, situation: Situation) {
         _ => {}
     }
     next.at = next.at.max(at);
-    let is_hopeless = failure.has_spent_all_tries();
+    let is_hopeless = failure.is_hopeless();
     next.retry = Some(Retry { tries: failure.tries, is_hopeless });
 }
 
@@ -135,7 +135,8 @@ fn end_of_lease(claim: &Claim, situation: Situation) -> Timestamp {
     {
         renewed_at = failure.at;
     }
-    renewed_at.saturating_add(situation.settings.dispatch.lease.0).unwrap_or(Timestamp::MAX)
+    let end = renewed_at.saturating_add(situation.settings.dispatch.lease.0);
+    time::end_of_wait(renewed_at, end.unwrap_or(Timestamp::MAX), situation.now)
 }
 
 fn after_first_attempt(claim: &Claim, attempt: &AttemptFacts, situation: Situation) -> Next {
@@ -232,8 +233,7 @@ fn at_rest(claim: &Claim, attempt: &AttemptFacts, situation: Situation) -> Next 
     match &decisions.state {
         BeadState::Restart { at, .. } => {
             // The station's agent must not take the place of a command that someone gave.
-            let is_asked_for =
-                decisions.round.is_some() || decisions.budget_reset_at_epoch == decisions.epoch;
+            let is_asked_for = decisions.round.is_some() || decisions.is_retried();
             if attempt.is_by_hand && !is_asked_for {
                 return Next::now(Action::AwaitPerson(Advice::Retry), reason);
             }
@@ -241,7 +241,10 @@ fn at_rest(claim: &Claim, attempt: &AttemptFacts, situation: Situation) -> Next 
                 return Next::now(Action::AwaitPrerequisite, obstacle.to_string());
             }
             let start = Next::now(Action::Start { after_epoch: decisions.epoch }, reason);
-            Next { at: Some(*at), ..start }
+            // Only a crash is followed by a wait. Any other time lies ahead only if the clock stepped back.
+            let is_after_crash = !attempt.has_succeeded() && !decisions.is_retried();
+            let at = time::end_of_wait(attempt.ended_at(), *at, situation.now);
+            Next { at: is_after_crash.then_some(at), ..start }
         }
         BeadState::Held { until: Some(until), .. } if situation.settings.recovery.auto_release => {
             let restart = BeadState::Restart { at: *until, reason: reason.clone() };
@@ -263,6 +266,12 @@ fn at_rest(claim: &Claim, attempt: &AttemptFacts, situation: Situation) -> Next 
 fn in_review(Situation { record, facts, .. }: Situation) -> Next {
     if let Some(cause) = facts.beneath.due_restack(record) {
         return Next::now(Action::Restack, cause.to_string());
+    }
+    if !record.checks_to_rerun().is_empty() {
+        return Next::now(Action::UpdatePullRequest, "a check has failed, and is to be run again");
+    }
+    if let Some((_, reason)) = record.pause() {
+        return Next::now(Action::ReadPullRequest, reason);
     }
     let mut unmerged = facts.beneath.unmerged(record).into_iter().map(|it| it.id.to_string());
     let reason = match (facts.beneath.obstacle(record), unmerged.next_back()) {

@@ -43,7 +43,9 @@ impl Planned {
             Action::AwaitAgent { .. } | Action::CollectExit | Action::Land | Action::Reap => {
                 PlannedAction::CarryOn
             }
-            Action::Decide(_) | Action::Publish | Action::Restack => PlannedAction::Follow,
+            Action::Decide(_) | Action::Publish | Action::UpdatePullRequest | Action::Restack => {
+                PlannedAction::Follow
+            }
             Action::Release => PlannedAction::Release,
             Action::ReadPullRequest
             | Action::AwaitOthers

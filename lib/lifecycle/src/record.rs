@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use grid_model::report::{Land, LandOutcome, Pr, PrState, Reap};
-use grid_model::{Bead, BeadId, Versioned};
+use grid_model::{Bead, BeadId, BranchPrefix, Versioned};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::checks::Rerun;
 use crate::edits::ScriptEdits;
 use crate::failure::{Failure, Step};
 use crate::stack::Stack;
@@ -24,6 +25,8 @@ pub struct BeadRecord {
     pub land: Option<Land>,
     /// The pull request as it was last seen.
     pub pr: Option<Pr>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reruns: Vec<Rerun>,
     pub reap: Option<Reap>,
     /// The steps whose last run failed.
     pub failures: BTreeMap<Step, Failure>,
@@ -36,6 +39,9 @@ pub struct BeadRecord {
     pub needs_verify: bool,
     #[serde(default, skip_serializing_if = "Stack::is_blank")]
     pub stack: Stack,
+    /// What the names of its branches start with. It outlives a claim, as they do.
+    #[serde(default, skip_serializing_if = "BranchPrefix::is_default")]
+    pub prefix: BranchPrefix,
     pub claim: Option<Claim>,
     /// How the last claim ended, until there is another.
     pub claim_end: Option<ClaimEnd>,
@@ -164,12 +170,14 @@ impl BeadRecord {
             epoch: 0,
             land: None,
             pr: None,
+            reruns: Vec::new(),
             reap: None,
             failures: BTreeMap::new(),
             is_merged_by_hand: false,
             proven_head: None,
             needs_verify: false,
             stack: Stack::default(),
+            prefix: BranchPrefix::default(),
             claim: None,
             claim_end: None,
         }

@@ -5,7 +5,7 @@ use grid_model::{Code, text};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::findings::{Finding, findings, refresh};
-use crate::round::Answered;
+use crate::round::{Answered, RoundCause};
 use crate::situation::Situation;
 use crate::state::{BeadState, Decisions, HoldCause};
 
@@ -87,15 +87,26 @@ fn follow_report(decisions: &mut Decisions, report: &Report, situation: Situatio
         }
     }
 
-    if decisions.state == BeadState::InReview
-        || decisions.state.hold_cause() == Some(HoldCause::NoChange)
-    {
-        let mut found = findings(report, reviewers, &decisions.answered);
-        found.retain(|finding| !finding.is_answered_by(&decisions.answered));
-        if !found.is_empty() {
-            begin_round(decisions, found, Some(report.head.clone()), situation);
-        }
+    let is_held_for_round =
+        matches!(decisions.state.hold_cause(), Some(HoldCause::NoChange | HoldCause::Rounds));
+    if decisions.state != BeadState::InReview && !is_held_for_round {
+        return;
     }
+    let mut found = findings(report, reviewers, &decisions.answered);
+    found.retain(|finding| !finding.is_answered_by(&decisions.answered));
+    if is_verdict_on_checks_open(report, situation) {
+        found.retain(|finding| finding.cause != RoundCause::Check);
+    }
+    let is_out_of_rounds = decisions.state.hold_cause() == Some(HoldCause::Rounds);
+    if found.iter().any(|finding| finding.is_by_person || !is_out_of_rounds) {
+        begin_round(decisions, found, Some(report.head.clone()), situation);
+    }
+}
+
+/// Whether the red checks may yet pass with no agent: on a rerun, or on the base as it is now.
+fn is_verdict_on_checks_open(report: &Report, Situation { record, now, .. }: Situation) -> bool {
+    let mut own = report.checks.iter().filter(|it| it.is_red() && !it.is_red_on_base_too());
+    record.stack.is_behind || own.all(|check| record.awaits_rerun(check, report, now))
 }
 
 /// Sends the agent back to its work, or holds the bead if it has used up its rounds.
@@ -107,6 +118,11 @@ pub(crate) fn begin_round(
 ) {
     let reasons: Vec<&str> = found.iter().map(|finding| finding.reason.as_str()).collect();
     let reason = reasons.join("; ");
+    // A person who asks for changes has looked at the work, and the count of rounds begins anew.
+    let is_by_person = found.iter().any(|finding| finding.is_by_person);
+    if is_by_person {
+        decisions.rounds_reset_at = decisions.rounds;
+    }
     let round = decisions.round.get_or_insert_default();
     round.after_epoch = decisions.epoch;
     if let Some(head) = reviewed_head {
@@ -121,11 +137,11 @@ pub(crate) fn begin_round(
     decisions.rounds += 1;
     let number = decisions.rounds - decisions.rounds_reset_at;
     let most = situation.settings.budget.rounds;
-    decisions.state = if number > most {
+    decisions.state = if number > most && !is_by_person {
         let reason = format!("it has used up its {}, and {reason}", text::counted(most, "round"));
         BeadState::held(HoldCause::Rounds, reason)
     } else {
-        let reason = format!("round {number} of {most}: {reason}");
+        let reason = format!("round {number} of {}: {reason}", most.max(number));
         BeadState::Restart { at: situation.now, reason }
     };
 }

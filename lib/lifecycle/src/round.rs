@@ -22,6 +22,12 @@ pub enum RoundCause {
     Diverged,
     /// `land.verify` failed.
     Verify,
+    /// One of the repository's hooks, or the remote, refused the work.
+    Refused,
+    /// The worktree was left in a state from which nothing can be committed.
+    Worktree,
+    /// Verify or a check failed, and fails on the base too.
+    Base,
     /// The work holds something that must not be published.
     Withheld,
     /// A check on the pull request failed.
@@ -57,6 +63,8 @@ pub enum Answered {
     Comment(String),
     /// A commit at which any round began.
     Head(String),
+    /// A base that is red. The bead has one round for that, in case it is meant to mend it.
+    RedBase,
 }
 
 /// The job's `round`: why the agent was sent back to its work.
@@ -71,6 +79,11 @@ pub struct RoundReport {
 impl Round {
     pub fn causes(&self) -> Vec<RoundCause> {
         self.evidence.keys().copied().collect()
+    }
+
+    /// Whether a red base is its only cause.
+    pub(crate) fn is_for_red_base(&self) -> bool {
+        self.causes() == [RoundCause::Base]
     }
 
     pub(crate) fn cause_names(&self) -> String {

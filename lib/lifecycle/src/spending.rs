@@ -8,10 +8,6 @@ use grid_model::settings::{AgentKind, Settings};
 
 use crate::facts::AttemptFacts;
 
-/// What a token of output costs, and one of cached input, in tokens of other input.
-const OUTPUT_WEIGHT: f64 = 5.0;
-const CACHED_WEIGHT: f64 = 0.1;
-
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Spending {
     /// What the agents reported.
@@ -28,24 +24,14 @@ pub fn spending(attempts: &[AttemptFacts], after_epoch: u32, settings: &Settings
             sum.stated = sum.stated + *usage;
             // An agent that still runs may yet state its cost.
             if !attempt.is_alive()
-                && let Some(usd) = estimated_usd(attempt.agent, *usage, settings)
+                && attempt.agent == AgentKind::Claude
+                && let Some(usd) = usage.estimated_usd(settings.budget.usd_per_mtok.0)
             {
                 sum.estimated_usd = Some(sum.estimated_usd.unwrap_or(0.0) + usd);
             }
         }
     }
     sum
-}
-
-/// Claude Code states its cost only as a turn ends, so a run that was cut short has stated none.
-pub fn estimated_usd(agent: AgentKind, usage: Usage, settings: &Settings) -> Option<f64> {
-    if agent != AgentKind::Claude || usage.cost_usd.is_some() || usage == Usage::default() {
-        return None;
-    }
-    let tokens = usage.input_tokens as f64
-        + OUTPUT_WEIGHT * usage.output_tokens as f64
-        + CACHED_WEIGHT * usage.cached_tokens as f64;
-    Some(tokens * settings.budget.usd_per_mtok.0 / 1e6)
 }
 
 impl Spending {

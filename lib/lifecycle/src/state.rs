@@ -38,6 +38,8 @@ pub enum HoldCause {
     Quarantine,
     /// Someone stopped the agent.
     Stopped,
+    /// The agent cannot go on without a person's answer.
+    Blocked,
     /// The agent changed nothing.
     NoChange,
     /// The bead has used up its rounds.
@@ -113,6 +115,11 @@ pub struct Decisions {
 }
 
 impl Decisions {
+    /// Whether a person has said to try again since the latest attempt.
+    pub fn is_retried(&self) -> bool {
+        self.budget_reset_at_epoch == self.epoch
+    }
+
     /// Whether the pull request is known to have been closed without a merge.
     pub fn is_rejected(&self) -> bool {
         self.state_before_rejection.is_some()

@@ -6,7 +6,7 @@
 use std::fmt;
 
 use grid_model::BeadId;
-use grid_model::pr::{CheckState, Pr};
+use grid_model::pr::{Check, Pr};
 
 use super::state::Layer;
 use crate::record::BeadRecord;
@@ -205,12 +205,12 @@ impl Beneath {
 
 fn is_retargeted(record: &BeadRecord) -> bool {
     let Some(Pr { number: Some(_), report: Some(report), .. }) = &record.pr else { return false };
-    record.stack.base.is_some() && !["", &record.id.stack_base_branch()].contains(&&*report.base)
+    record.stack.base.is_some() && !["", &record.stack_base_branch()].contains(&&*report.base)
 }
 
 fn has_failed_check(record: &BeadRecord) -> bool {
     let report = record.pr.as_ref().and_then(|pr| pr.report.as_ref());
-    report.is_some_and(|report| report.checks.iter().any(|it| it.state == CheckState::Failed))
+    report.is_some_and(|report| report.checks.iter().any(Check::is_red))
 }
 
 impl fmt::Display for RestackCause {

@@ -126,7 +126,11 @@ impl Stack {
 impl BeadRecord {
     /// The name of the branch that holds the bead's work.
     pub fn branch(&self) -> String {
-        self.id.branch_after(self.stack.moves)
+        self.prefix.branch(&self.id, self.stack.moves)
+    }
+
+    pub fn stack_base_branch(&self) -> String {
+        self.prefix.stack_base(&self.id)
     }
 
     /// The commit that the branch is known to be at, with what people have pushed to it.
@@ -162,6 +166,6 @@ impl BeadRecord {
             return None;
         }
         let on = self.stack.layers.iter().map(|layer| layer.bead.clone()).collect();
-        Some(StackReport { on, base: self.id.stack_base_branch() })
+        Some(StackReport { on, base: self.stack_base_branch() })
     }
 }

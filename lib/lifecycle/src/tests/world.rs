@@ -154,6 +154,7 @@ impl World {
             is_stopped: false,
             is_of_earlier_boot: false,
             is_refused_alone: false,
+            has_failed_alike: false,
         });
         self.store(BeadEvent::LatestAttemptSeen { session: session(), epoch, is_by_hand: false });
     }
