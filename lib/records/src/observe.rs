@@ -1,14 +1,13 @@
 //! Gathering the facts about a bead: from its attempts' files, its locks and its worktree.
 
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
 
 use anyhow::Result;
 use grid_lifecycle::{
     AttemptFacts, AttemptProgress, BeadRecord, Claim, Claimant, Facts, Next, Standing, Step, apply,
 };
 use grid_model::report::JobError;
-use grid_model::{BeadId, Code, text};
+use grid_model::{BeadId, Cause, Code, log_excerpt};
 use grid_runtime::{Attempt, Liveness, Mode, Roster};
 use grid_station::{Occupancy, Pipeline, Place, Station};
 use grid_sys::Lock;
@@ -17,8 +16,6 @@ use jiff::Timestamp;
 
 use crate::store::{beneath, latest_attempt_seen, read};
 use crate::{dispatcher, pauses};
-
-const VERIFY_TAIL_BYTES: usize = 8 << 10;
 
 /// A bead's record, and all that could be seen around it at one moment. Looking changes nothing.
 pub struct Observed {
@@ -94,12 +91,14 @@ fn attempt_facts(station: &Station, attempt: &Attempt) -> Result<AttemptFacts> {
         is_stopped: attempt.halted()?.is_some(),
         is_of_earlier_boot: false,
         is_refused_alone: false,
+        has_failed_alike: false,
     };
     if let Some(problem) =
         facts.exit().and_then(|exit| grid_runtime::problem_of(exit, attempt.bead()))
     {
         facts.error = Some(JobError::new("grid-spawn", problem));
         facts.is_of_earlier_boot = attempt.is_of_earlier_boot(&Moment::now()?);
+        facts.has_failed_alike = attempt.has_failed_alike();
         facts.is_refused_alone = pauses::is_refused_alone(station, attempt)?;
     }
     Ok(facts)
@@ -117,11 +116,13 @@ impl Observed {
             self.facts.is_worktree_busy = self.is_worktree_busy()?;
             self.facts.dispatcher = dispatcher::running(station)?;
         }
-        let has_failed_with = |step, code| {
-            self.record.failure(step).is_some_and(|failure| failure.code() == Some(code))
-        };
-        if has_failed_with(Step::Land, Code::VerifyFailed) || self.record.stack.is_behind {
-            self.facts.verify_log_tail = verify_log_tail(station, &self.record.id);
+        if let Some(name) = log_of_failure(&self.record) {
+            // Without the log, the agent is given the error's message.
+            let log = File::open(station.log_path(&self.record.id, name));
+            self.facts.log_excerpt = log.map(log_excerpt::of).unwrap_or_default();
+        }
+        if self.record.meets_red_base() {
+            self.facts.base_red_since = pauses::base_red_since(station, &self.record.id)?;
         }
         let mut failures = self.record.failures.values();
         if failures.any(|failure| failure.code() == Some(Code::ForgeRateLimited)) {
@@ -157,16 +158,12 @@ impl Observed {
     }
 }
 
-/// Without the log, the agent is given the error's message.
-fn verify_log_tail(station: &Station, bead: &BeadId) -> String {
-    let read_end = || -> std::io::Result<Vec<u8>> {
-        let mut log = File::open(station.log_path(bead, "verify"))?;
-        // A few more bytes than are needed, since the cut may fall within a character.
-        let start = log.metadata()?.len().saturating_sub(VERIFY_TAIL_BYTES as u64 + 4);
-        log.seek(SeekFrom::Start(start))?;
-        let mut end = Vec::new();
-        log.read_to_end(&mut end)?;
-        Ok(end)
-    };
-    text::tail(&String::from_utf8_lossy(&read_end().unwrap_or_default()), VERIFY_TAIL_BYTES).into()
+/// The name of the log that a round may have to quote.
+fn log_of_failure(record: &BeadRecord) -> Option<&'static str> {
+    match record.failure(Step::Land).map(|failure| (failure.code(), failure.error.cause)) {
+        Some((_, Some(Cause::HookRefused | Cause::ContentDeclined))) => Some("refusal"),
+        Some((Some(Code::VerifyFailed), _)) => Some("verify"),
+        _ if record.stack.is_behind => Some("verify"),
+        _ => None,
+    }
 }

@@ -23,6 +23,8 @@ pub struct Overview {
     pub pauses: Vec<Pause>,
     /// What all agents have used on this day, by UTC.
     pub spent_today: Usage,
+    /// Whether any of that ran on a subscription.
+    pub is_notional: bool,
     /// The latest rehearsals, where they still hold.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub rehearsals: Vec<Rehearsal>,
@@ -49,7 +51,10 @@ impl Overview {
     pub(crate) fn read(&mut self, station: &Station) -> Result<()> {
         let trajectory = Trajectory::of(station);
         self.pauses = pauses::current(station)?;
-        self.spent_today = grid_runtime::spent_today(station)?;
+        // A pause says so if this cannot be read.
+        let spending = grid_runtime::DaySpending::of(station).unwrap_or_default();
+        self.spent_today = spending.total();
+        self.is_notional = spending.is_notional;
         self.dropped_records = trajectory.dropped()?;
         self.epoch = trajectory.epoch()?;
         self.rehearsals = grid_records::rehearsals::current(station)?;
@@ -75,8 +80,11 @@ impl Overview {
         for pause in &self.pauses {
             let next = match pause.cause {
                 PauseCause::LowDisk => Some("grid-worktree list".into()),
-                PauseCause::Auth | PauseCause::NoCredit => Some("grid-traj tick --retry".into()),
-                PauseCause::RateLimited | PauseCause::DayBudget => None,
+                PauseCause::Auth
+                | PauseCause::NoCredit
+                | PauseCause::FailingAlike
+                | PauseCause::RefusedAlike => Some("grid-traj tick --retry".into()),
+                _ => None,
             };
             notices.push(Note { text: pause.to_string(), next });
         }

@@ -95,7 +95,7 @@ impl Row {
         let row = Self {
             job,
             session: session.clone(),
-            branch: bead.map(BeadId::branch).unwrap_or_default(),
+            branch: String::new(),
             execution: Execution::unverifiable(&problem.message),
             standing: Standing::new(Stage::Held, Some(problem.message.clone())),
             spend: Usage::default(),

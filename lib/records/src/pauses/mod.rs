@@ -1,40 +1,97 @@
 //! What keeps agents from starting anywhere in the station.
 
+mod alike;
 mod pause;
 mod refusals;
+mod timed;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use grid_lifecycle::PauseCause;
-use grid_model::Allowance;
 use grid_model::report::word;
+use grid_model::{Allowance, BeadId, NOTIONAL_DOLLARS};
+use grid_runtime::DaySpending;
 use grid_station::Station;
 use grid_sys::{os, store};
 use jiff::Timestamp;
 
+pub use self::alike::note_landing;
 pub use self::pause::Pause;
 pub(crate) use self::refusals::is_refused_alone;
-pub use self::refusals::{lift, note_attempt, refusals_to_yield_for};
+pub use self::refusals::{note_attempt, refusals_to_yield_for};
+pub use self::timed::lift;
+use crate::file::pausing_dir;
+
+/// The causes of the pauses that have no file of their own.
+const WORKED_OUT: [PauseCause; 6] = [
+    PauseCause::DayBudget,
+    PauseCause::SpendingUnknown,
+    PauseCause::LowDisk,
+    PauseCause::RedBase,
+    PauseCause::CommandNotFound,
+    PauseCause::BranchDeclined,
+];
 
 /// The pauses that hold now.
 pub fn current(station: &Station) -> Result<Vec<Pause>> {
     let now = Timestamp::now();
-    let mut pauses = refusals::current(station, now)?;
-    // These two are worked out each time, so a higher cap or a freed disk ends them at once.
-    let spent = grid_runtime::spent_today(station)?;
-    if Allowance::of_day(&station.settings).less(spent).is_spent() {
-        let reason = format!("today's {spent} reach the day's budget");
-        let tomorrow = Some(grid_runtime::next_day(now));
-        pauses.push(of_all_agents(station, PauseCause::DayBudget, reason, tomorrow));
-    }
+    let mut pauses = timed::current(station, now)?;
+    // The others are worked out each time, so they end as soon as their causes do.
+    pauses.extend(of_spending(station));
+    pauses.extend(of_records(station)?);
     if let Some(folder) = folder_that_is_low_on_disk(station) {
         let least = station.settings.budget.free_disk;
         let reason = format!("less than {least} is free for {}", folder.display());
         pauses.push(of_all_agents(station, PauseCause::LowDisk, reason, None));
     }
     Ok(pauses)
+}
+
+fn of_spending(station: &Station) -> Option<Pause> {
+    let spending = match DaySpending::of_writable(station) {
+        Ok(spending) => spending,
+        Err(error) => {
+            let reason = format!("what agents spend cannot be recorded: {error:#}");
+            return Some(of_all_agents(station, PauseCause::SpendingUnknown, reason, None));
+        }
+    };
+    let until = spending.spent_until(Allowance::of_day(&station.settings))?;
+    let mut reason =
+        format!("the {} of the last 24 hours reach the day's budget", spending.total());
+    if spending.is_notional {
+        reason += &format!("; {NOTIONAL_DOLLARS}");
+    }
+    Some(of_all_agents(station, PauseCause::DayBudget, reason, Some(until)))
+}
+
+/// One pause for each kind of trouble that a bead is waiting out.
+fn of_records(station: &Station) -> Result<Vec<Pause>> {
+    let mut pauses: Vec<Pause> = Vec::new();
+    for name in store::names(&pausing_dir(station))? {
+        // A record that cannot be read is named by whoever looks for its next step.
+        let record = name.parse().ok().and_then(|id| crate::read(station, &id).ok());
+        if let Some((cause, reason)) = record.and_then(|record| record.pause())
+            && pauses.iter().all(|pause| pause.cause != cause)
+        {
+            pauses.push(of_all_agents(station, cause, reason, None));
+        }
+    }
+    Ok(pauses)
+}
+
+/// Since when the base is known to be red: from the pause or, before that, from the round that a
+/// bead other than `asking` has for it.
+pub(crate) fn base_red_since(station: &Station, asking: &BeadId) -> Result<Option<Timestamp>> {
+    if let Some(pause) = of_records(station)?.iter().find(|it| it.cause == PauseCause::RedBase) {
+        return Ok(Some(pause.since));
+    }
+    let mut others = crate::active(station)?.into_iter().filter(|other| other.id != *asking);
+    if others.any(|other| other.record.is_ok_and(|record| record.has_round_for_red_base())) {
+        return Ok(Some(Timestamp::now()));
+    }
+    Ok(None)
 }
 
 fn folder_that_is_low_on_disk(station: &Station) -> Option<PathBuf> {
@@ -53,10 +110,8 @@ fn of_all_agents(
     reason: String,
     until: Option<Timestamp>,
 ) -> Pause {
-    let since = match store::read_cache::<Pause>(&first_seen_path(station, cause)) {
-        Some(first_seen) if first_seen.until == until => first_seen.since,
-        _ => Timestamp::now(),
-    };
+    let first_seen = store::read_cache::<Pause>(&first_seen_path(station, cause));
+    let since = first_seen.map_or_else(Timestamp::now, |first_seen| first_seen.since);
     Pause { cause, agent: None, reason, since, until }
 }
 
@@ -72,7 +127,7 @@ pub struct PauseStarts(HashMap<PauseCause, Pause>);
 impl PauseStarts {
     /// Dates those of the pauses that go on, and forgets those that are over.
     pub fn follow(&mut self, station: &Station, pauses: &mut [Pause]) {
-        for cause in [PauseCause::DayBudget, PauseCause::LowDisk] {
+        for cause in WORKED_OUT {
             let path = first_seen_path(station, cause);
             let first_seen = self.0.remove(&cause);
             let Some(pause) = pauses.iter_mut().find(|pause| pause.cause == cause) else {
@@ -80,10 +135,8 @@ impl PauseStarts {
                 continue;
             };
             match first_seen {
-                Some(first_seen) if first_seen.until == pause.until => {
-                    pause.since = first_seen.since;
-                }
-                _ => {
+                Some(first_seen) => pause.since = first_seen.since,
+                None => {
                     let _ = store::write_cache(&path, pause);
                 }
             }
