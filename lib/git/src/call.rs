@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use grid_model::Code;
+use grid_model::{Code, Problem};
 use grid_station::Station;
 use grid_sys::{Env, Output, Run};
 
@@ -25,20 +25,11 @@ const CHANGED_FILE_MESSAGES: [&str; 3] =
 /// Without them, a power cut leaves empty files on which every later command fails.
 pub(crate) const SYNC_CONFIG: [&str; 2] = ["core.fsync=added", "core.fsyncMethod=batch"];
 
-/// Gives [`SYNC_CONFIG`] to each git that runs in this environment, as `git -c` does for its children.
-///
-/// `GIT_CONFIG_KEY_0` would not do: an agent may hide it from its commands, as it does with all that
-/// is named like a key, and git fails when only `GIT_CONFIG_COUNT` is left.
+/// Gives [`SYNC_CONFIG`] to each git that runs in this environment.
 pub fn ask_git_to_sync(env: &mut Env) {
-    const VARIABLE: &str = "GIT_CONFIG_PARAMETERS";
-    let mut settings = env.get(VARIABLE).unwrap_or_default().to_owned();
-    for assignment in SYNC_CONFIG {
-        if !settings.is_empty() {
-            settings.push(" ");
-        }
-        settings.push(format!("'{assignment}'"));
+    for (key, value) in SYNC_CONFIG.iter().filter_map(|assignment| assignment.split_once('=')) {
+        env.add_git_setting(key, value);
     }
-    env.set(VARIABLE, settings);
 }
 
 /// A git command that is being put together. Options for git itself come before `subcommand`.
@@ -151,11 +142,7 @@ impl Git {
         if output.status.success() {
             return Ok(output);
         }
-        // A lock that is not yet provably stale says nothing about the step itself.
-        if lock_named_in(&output.stderr).is_some() {
-            bail!(output.failure(Code::Busy));
-        }
-        bail!(output.failure(code))
+        bail!(failure_of(&output, code))
     }
 
     /// Runs a command whose output may be larger than memory. `read` gets stdout as it comes.
@@ -212,6 +199,12 @@ impl Git {
     pub(crate) fn succeeds(self) -> Result<bool> {
         Ok(self.output()?.status.success())
     }
+}
+
+/// The error for a command that has failed.
+pub(crate) fn failure_of(output: &Output, code: Code) -> Problem {
+    // A lock that is not yet provably stale says nothing about the step itself.
+    output.failure(if lock_named_in(&output.stderr).is_some() { Code::Busy } else { code })
 }
 
 fn reports_changed_file(stderr: &str) -> bool {

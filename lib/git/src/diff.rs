@@ -24,7 +24,7 @@ impl Repo<'_> {
         if !place.path.exists()
             && let Some(pushed) = self.fetched_tip(&place.branch)?
         {
-            let base = match self.fetched_tip(&place.bead.stack_base_branch())? {
+            let base = match self.fetched_tip(&place.stack_base_branch())? {
                 Some(stack_base) => stack_base,
                 None => self.base_within(Duration::MAX)?.tracking_ref(),
             };
@@ -62,7 +62,7 @@ impl Tree<'_> {
 
     /// Where the branch forks from its base. That moves when the agent merges or rebases.
     fn fork_from_base(&self) -> Result<String> {
-        let stack_base = self.repo.fetched_tip(&self.place.bead.stack_base_branch())?;
+        let stack_base = self.repo.fetched_tip(&self.place.stack_base_branch())?;
         if let Some(base_tip) = stack_base.or(self.repo.fetched_tip(&self.marker.base)?)
             && let Some(fork) = self.repo.merge_base(&branch_ref(&self.place.branch), &base_tip)?
         {

@@ -28,9 +28,16 @@ const HOOKS: &str = "post-checkout pre-commit prepare-commit-msg commit-msg post
 const STAND_IN: &str = r#"#!/bin/sh
 set -- "$GRID_HOOKS/${0##*/}" "$@"
 [ -x "$1" ] || exit 0
-eval "$GRID_HOOK_ENV"
-exec "$@"
+(eval "$GRID_HOOK_ENV"; exec "$@") && exit
+status=$?
+echo "grid: a hook exited with $status" >&2
+exit $status
 "#;
+
+/// The status of the hook that made a git command fail, if one did. git itself does not tell.
+pub(crate) fn status_of_failed_hook(stderr: &str) -> Option<i32> {
+    stderr.rsplit_once("grid: a hook exited with ")?.1.lines().next()?.parse().ok()
+}
 
 impl Tree<'_> {
     /// Runs a git command that is to run the repository's hooks. What they write counts as generated.
@@ -81,9 +88,8 @@ impl Tree<'_> {
             let command = self.repo.config.get(&key).unwrap_or_default();
             // git adds `"$@"` to the command, and so does the shell that runs it here.
             let script = shell::quoted(&format!(r#"{command} "$@""#));
-            git = git.with_config(&format!(
-                r#"{key}=set -- /bin/sh -c {script} sh "$@"; eval "$GRID_HOOK_ENV"; exec "$@" #"#
-            ));
+            let run = STAND_IN.split_once("exit 0\n").unwrap_or_default().1;
+            git = git.with_config(&format!("{key}=set -- /bin/sh -c {script} sh \"$@\"\n{run}#"));
         }
         Ok(git)
     }
@@ -175,7 +181,10 @@ fn with_change_of_env(mut git: Git, given: &Env, wanted: &Env, sandbox: &str) ->
         exports += "case $1 in */reference-transaction|*/post-index-change) exit 0; esac; ";
         exports += &format!(r#"set -- {sandbox} "$@"; "#);
     }
-    let mut unset = "GRID_HOOKS GRID_HOOK_ENV GIT_CONFIG_PARAMETERS GIT_CONFIG_COUNT".to_owned();
+    let mut unset = "GRID_HOOKS GRID_HOOK_ENV GIT_CONFIG_COUNT".to_owned();
+    if wanted.get("GIT_CONFIG_PARAMETERS").is_none() {
+        unset += " GIT_CONFIG_PARAMETERS";
+    }
     for name in given.iter().filter_map(|(name, _)| shell_name(name)) {
         if wanted.get(name).is_none() && name != "PWD" {
             unset += &format!(" {name}");
@@ -183,7 +192,7 @@ fn with_change_of_env(mut git: Git, given: &Env, wanted: &Env, sandbox: &str) ->
     }
     for (name, value) in wanted.iter() {
         if let Some(name) = shell_name(name)
-            && given.get(name) != Some(value)
+            && (given.get(name) != Some(value) || name == "GIT_CONFIG_PARAMETERS")
         {
             git = git.env(&format!("GRID_WANTED_{name}"), value);
             exports += &format!("export {name}=\"$GRID_WANTED_{name}\"; ");

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use grid_model::BranchPrefix;
 use grid_model::Versioned;
 use grid_model::report::{WithheldKind, Worktree};
 use grid_station::{Place, Repository};
@@ -129,7 +130,8 @@ pub(crate) struct CommandStart {
 impl Marker {
     pub(crate) fn new(place: &Place) -> Result<Self> {
         let id = grid_sys::random_hex()?[..12].into();
-        let branch = Some(place.branch.clone()).filter(|branch| *branch != place.bead.branch());
+        let is_usual = place.branch == BranchPrefix::default().branch(&place.bead, 0);
+        let branch = if is_usual { None } else { Some(place.branch.clone()) };
         Ok(Self { bead: place.bead.to_string(), id, branch, ..Self::default() })
     }
 

@@ -4,8 +4,10 @@
 
 use std::ops::RangeInclusive;
 
+use std::path::Path;
+
 use anyhow::Result;
-use grid_model::{BRANCH_PREFIX, text};
+use grid_model::text;
 use grid_station::{Place, Repository, Station};
 use grid_sys::store;
 use jiff::Timestamp;
@@ -41,13 +43,16 @@ pub fn changed_outside(
             }
         }
     }
-    let own_branches = repo.common_dir().join("refs/heads").join(BRANCH_PREFIX);
+    let own_branches = repo.own_branches();
+    let heads = repo.common_dir().join("refs/heads");
     for name in SHARED {
         files::walk(&repo.common_dir().join(name), |path, metadata| {
-            if !metadata.is_dir() && time.contains(&FileTime::changed(metadata)) {
+            let branch = path.strip_prefix(&heads).map(Path::to_string_lossy);
+            let is_own = branch.is_ok_and(|branch| own_branches.contains(&branch));
+            if !metadata.is_dir() && !is_own && time.contains(&FileTime::changed(metadata)) {
                 changed.push(path.strip_prefix(root).unwrap_or(path).to_string_lossy().into());
             }
-            Ok(if path == own_branches { Descend::Skip } else { Descend::Enter })
+            Ok(if is_own { Descend::Skip } else { Descend::Enter })
         })?;
     }
     changed.extend(dropped_stashes(&repo, place)?);

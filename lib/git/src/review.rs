@@ -4,7 +4,6 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use anyhow::Result;
-use grid_model::BRANCH_PREFIX;
 use grid_model::pr::{Mergeable, Pr, PrState, Report};
 
 use crate::parallel;
@@ -73,8 +72,8 @@ impl Repo<'_> {
         branches: &[ProposedBranch],
     ) -> Result<Fetched<'r>> {
         let base = &remote.base;
-        let grid_refs = base.tracking_ref_of(BRANCH_PREFIX);
-        let refs = [grid_refs.clone(), base.tracking_ref()];
+        let grid_refs = self.tracking_folders(base);
+        let refs = [grid_refs.clone(), vec![base.tracking_ref()]].concat();
         let mut tips = self.tips(refs.clone())?;
         let is_current = |branch: &str| {
             let fetched = tips.get(&base.tracking_ref_of(branch)).map(|tip| tip.sha.as_str());
@@ -89,7 +88,8 @@ impl Repo<'_> {
         let mut ahead_of_base: HashSet<String> = self
             .git()
             .subcommand("for-each-ref --format=%(objectname)")
-            .args(["--contains", &base_tip, &grid_refs])
+            .args(["--contains", &base_tip])
+            .args(grid_refs)
             .lines()?;
         ahead_of_base.remove(&base_tip);
         Ok(Fetched { base, base_tip, tips, ahead_of_base })

@@ -11,7 +11,8 @@ use crate::call::Git;
 use crate::commands::Commits;
 use crate::repo::Repo;
 use crate::shared_history::branch_rewritten;
-use crate::status::{Status, names_of};
+use crate::stack::Merged;
+use crate::status::{Entry, Status, names_of};
 use crate::tree::Tree;
 use crate::upstream::Base;
 
@@ -68,6 +69,21 @@ impl<'a> Repo<'a> {
         self.record_shared_head(place, &theirs)?;
         tree.marker.built_on = Some(theirs);
         tree.save_marker()
+    }
+
+    /// Brings today's base into a worktree, where git can do that by itself.
+    pub fn follow_base(&'a self, place: &Place, _step: &Lock) -> Result<()> {
+        let mut tree = self.ready_tree(place)?;
+        self.take_over_from_sandbox(place, &tree.git_dir)?;
+        let base =
+            self.fetch_base(&tree.marker.base, self.station.settings.worktree.fetch_age.0)?;
+        let status = tree.status()?;
+        if let (Some(head), true) = (&status.head, tree.is_idle_on_own_branch(&status))
+            && !status.entries.iter().any(Entry::is_staged)
+        {
+            tree.take_in_base(head, &base)?;
+        }
+        Ok(())
     }
 }
 
@@ -126,6 +142,20 @@ impl Tree<'_> {
             path.display()
         );
         bail!(Code::ForeignWork.error(message).hint(hint))
+    }
+
+    /// Merges the base as it was last fetched into the branch, unless that conflicts with a commit or
+    /// a file. Returns the new head.
+    pub(crate) fn take_in_base(&mut self, head: &str, base: &Base) -> Result<Option<String>> {
+        let repo = self.repo;
+        let tip = repo.base_tip(base)?;
+        if repo.is_ancestor(&tip, head)? {
+            return Ok(None);
+        }
+        let Merged::Tree(tree) = repo.merge(head, &tip)? else { return Ok(None) };
+        let merged = repo.join(&tree, &[head, &tip], &format!("Merge {}\n", base.branch))?;
+        self.clear_generated_files()?;
+        Ok(self.try_reset(&merged)?.then_some(merged))
     }
 
     fn is_idle_on_own_branch(&self, status: &Status) -> bool {

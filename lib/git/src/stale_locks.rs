@@ -22,6 +22,9 @@ const MIN_AGE: Duration = Duration::from_secs(1);
 const MAX_WAIT: Duration = Duration::from_secs(3);
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
+const REFTABLE_LOCK: &str = "reftable/tables.list.lock";
+const REFTABLE_IS_LOCKED: &str = "cannot lock references";
+
 /// Subcommands that run for hours beside an editor or a pager, and hold no lock.
 const READ_ONLY_SUBCOMMANDS: [&str; 7] = [
     "cat-file",
@@ -54,6 +57,9 @@ impl GitLocks {
     /// Whether git failed by losing a race that is over now. If git names a lock and that lock is
     /// stale, this removes it.
     pub(crate) fn is_worth_retrying(&self, stderr: &str) -> Result<bool> {
+        if stderr.contains(REFTABLE_IS_LOCKED) {
+            return self.clear_reftable_locks();
+        }
         let Some(lock) = lock_named_in(stderr) else {
             return Ok(stderr.contains("cannot lock ref 'refs/remotes/")
                 || stderr.contains("incorrect old value provided"));
@@ -68,6 +74,20 @@ impl GitLocks {
         let before = FileVersion::of(&lock);
         self.remove_if_stale(&lock)?;
         Ok(FileVersion::of(&lock) != before)
+    }
+
+    /// Says whether any lock on a reftable has gone. git does not name the one that it means.
+    fn clear_reftable_locks(&self) -> Result<bool> {
+        let worktrees = self.common_dir.join("worktrees");
+        let own_dirs = store::names(&worktrees)?.into_iter().map(|name| worktrees.join(name));
+        let mut has_any_gone = false;
+        for git_dir in own_dirs.chain([self.common_dir.clone()]) {
+            let lock = git_dir.join(REFTABLE_LOCK);
+            let before = FileVersion::of(&lock);
+            self.remove_if_stale(&lock)?;
+            has_any_gone |= FileVersion::of(&lock) != before;
+        }
+        Ok(has_any_gone)
     }
 
     /// Whether the lock is there and not provably stale. Changes nothing.
@@ -164,6 +184,8 @@ pub fn clear_stale_locks(place: &Place) -> Result<()> {
     }
     locks.remove_if_stale(&git_dir.join("index.lock"))?;
     locks.remove_if_stale(&git_dir.join("HEAD.lock"))?;
+    locks.remove_if_stale(&git_dir.join(REFTABLE_LOCK))?;
+    locks.remove_if_stale(&locks.common_dir.join(REFTABLE_LOCK))?;
     locks.remove_if_stale(&locks.common_dir.join(format!("refs/heads/{}.lock", place.branch)))
 }
 

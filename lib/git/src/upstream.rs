@@ -1,11 +1,13 @@
 //! The remote: which one it is, its base branch, and what it holds now.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail};
-use grid_model::{BRANCH_PREFIX, Code, Problem, Versioned, text};
+use grid_model::settings::UPSTREAM;
+use grid_model::{Code, Problem, Versioned, text};
 use grid_sys::{Output, store};
 use serde::{Deserialize, Serialize};
 
@@ -20,12 +22,22 @@ const DEFAULT_BRANCH_MAX_AGE: Duration = Duration::from_secs(3600);
 pub struct Base {
     pub remote: String,
     pub branch: String,
+    /// Whether the remote is a fork, so that the branch is its upstream's.
+    #[serde(skip)]
+    pub is_upstreams: bool,
+}
+
+/// The name by which the base is known in a worktree, such as `origin/main`.
+impl fmt::Display for Base {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", if self.is_upstreams { UPSTREAM } else { &self.remote }, self.branch)
+    }
 }
 
 impl Base {
     /// The remote-tracking ref of the base itself.
     pub(crate) fn tracking_ref(&self) -> String {
-        self.tracking_ref_of(&self.branch)
+        format!("refs/remotes/{self}")
     }
 
     /// The remote-tracking ref of any branch on the base's remote.
@@ -98,19 +110,38 @@ impl Repo<'_> {
 
     /// A branch of the remote, as a base.
     pub(crate) fn base_named(&self, branch: &str) -> Result<Base> {
-        Ok(Base { remote: self.remote()?.into(), branch: branch.into() })
+        let is_upstreams = self.upstream_url()?.is_some();
+        Ok(Base { remote: self.remote()?.into(), branch: branch.into(), is_upstreams })
+    }
+
+    fn upstream_url(&self) -> Result<Option<String>> {
+        Ok(self.station.settings.land.fork(self.url()?).map(|fork| fork.upstream_url))
+    }
+
+    /// A command that knows the remote [`UPSTREAM`]. Its URL may hold a token, so it stays out of the
+    /// arguments.
+    fn git_with_upstream(&self) -> Result<Git> {
+        let git = self.git().env("GRID_UPSTREAM_URL", self.upstream_url()?.unwrap_or_default());
+        Ok(git.arg(format!("--config-env=remote.{UPSTREAM}.url=GRID_UPSTREAM_URL")))
+    }
+
+    /// The options that stand for all that is known to be public.
+    pub(crate) fn public_refs(&self) -> Result<[String; 2]> {
+        Ok([self.remote()?, UPSTREAM].map(|remote| format!("--remotes={remote}")))
     }
 
     fn url(&self) -> Result<&str> {
         Ok(self.config.get(&format!("remote.{}.url", self.remote()?)).unwrap_or(""))
     }
 
-    /// The remote's URL as it was written, and then as git rewrites it if `insteadOf` is set.
+    /// The remote's URL as it was written, then as git rewrites it if `insteadOf` is set, and then as
+    /// ssh does if its host is an alias.
     pub fn urls(&self) -> Result<Vec<String>> {
         let mut urls = vec![self.url()?.to_owned()];
         if !self.config.subsections("url", "insteadof").is_empty() {
             urls.push(self.git().subcommand("ls-remote --get-url").arg(self.remote()?).text()?);
         }
+        urls.extend(self.with_real_ssh_host(&urls[urls.len() - 1]));
         Ok(urls)
     }
 
@@ -149,7 +180,8 @@ impl Repo<'_> {
     }
 
     fn url_digest(&self) -> Result<String> {
-        Ok(text::digest(format!("{} {}", self.remote()?, self.url()?).as_bytes())?)
+        let upstream = self.upstream_url()?.unwrap_or_default();
+        Ok(text::digest(format!("{} {}{upstream}", self.remote()?, self.url()?).as_bytes())?)
     }
 
     /// The branch of the latest such request, if that went to the same URL no earlier than `since`.
@@ -253,13 +285,24 @@ impl Repo<'_> {
         if self.was_fetched_since(base, since)? {
             return Ok(());
         }
-        let refspec = |name: &str| format!("+{}:{}", branch_ref(name), base.tracking_ref_of(name));
-        let fetch = self
-            .fetch_command()
-            .args(["--prune", &base.remote])
-            .args([refspec(&base.branch), refspec(&format!("{BRANCH_PREFIX}*"))]);
-        match self.durably(|| self.run_locked(fetch, &lock)).and_then(ensure_remote_answered) {
-            Ok(_) => self.cache_request(Request::Fetch, &base.branch, began_at),
+        let mut refspecs = Vec::new();
+        for prefix in self.own_branches().prefixes() {
+            let all = format!("{prefix}*");
+            refspecs.push(format!("+{}:{}", branch_ref(&all), base.tracking_ref_of(&all)));
+        }
+        let of_base = format!("+{}:{}", branch_ref(&base.branch), base.tracking_ref());
+        let mut fetches = Vec::new();
+        if base.is_upstreams {
+            fetches.push(as_fetch(self.git_with_upstream()?).args([UPSTREAM, &of_base]));
+        } else {
+            refspecs.insert(0, of_base);
+        }
+        fetches.push(self.fetch_command().args(["--prune", &base.remote]).args(refspecs));
+        let fetched = fetches.into_iter().try_for_each(|fetch| {
+            ensure_remote_answered(self.durably(|| self.run_locked(fetch, &lock))?).map(drop)
+        });
+        match fetched {
+            Ok(()) => self.cache_request(Request::Fetch, &base.branch, began_at),
             Err(error) if error.to_string().contains("couldn't find remote ref") => {
                 bail!(self.missing_base(base)?)
             }
@@ -292,29 +335,31 @@ impl Repo<'_> {
 
     /// A `git fetch` that changes no ref but those that it is given.
     pub(crate) fn fetch_command(&self) -> Git {
-        self.git()
-            .without_hooks()
-            .subcommand("fetch -q --refmap= --no-tags --no-prune-tags --no-write-fetch-head")
-            .args(["--no-recurse-submodules", "--no-auto-maintenance"])
+        as_fetch(self.git())
     }
 
     /// Fails if the remote has a branch with the name of the folder that grid's branches are in.
     /// git cannot have both.
     pub fn ensure_room_for_branches(&self) -> Result<()> {
-        let folder = BRANCH_PREFIX.trim_end_matches('/');
+        let prefix = &self.station.settings.worktree.branch_prefix;
+        let folder = prefix.as_str().trim_end_matches('/');
         if self.remote_heads()?.contains_key(&branch_ref(folder)) {
             let remote = self.remote()?;
             let message = format!(
-                "{remote} has a branch named {folder}, and so can have none named {BRANCH_PREFIX}BEAD"
+                "{remote} has a branch named {folder}, and so can have none named {prefix}BEAD"
             );
-            bail!(Code::PushFailed.error(message).hint("rename that branch"));
+            bail!(
+                Code::PushFailed
+                    .error(message)
+                    .hint("rename that branch, or set worktree.branch_prefix")
+            );
         }
         Ok(())
     }
 
     /// The error for a base that the remote does not have.
     pub(crate) fn missing_base(&self, base: &Base) -> Result<Problem> {
-        let Base { remote, branch } = base;
+        let Base { remote, branch, .. } = base;
         let push = format!("git push {remote} {branch}");
         if self.commit_of("HEAD")?.is_none() {
             return Ok(Code::NoBase
@@ -336,7 +381,12 @@ impl Repo<'_> {
 
     /// Asks the remote for the commit of each of its branches, by full ref name.
     pub(crate) fn remote_heads(&self) -> Result<HashMap<String, String>> {
-        list_heads(self.git(), self.remote()?)
+        let mut heads = list_heads(self.git(), self.remote()?)?;
+        if self.upstream_url()?.is_some() {
+            let base = branch_ref(&self.base()?.branch);
+            heads.extend(list_heads(self.git_with_upstream()?, UPSTREAM)?.remove_entry(&base));
+        }
+        Ok(heads)
     }
 
     /// Asks for the commits of the branches at each URL that is pushed to instead of the remote's
@@ -361,6 +411,12 @@ impl Repo<'_> {
         }
         Ok(commits)
     }
+}
+
+fn as_fetch(git: Git) -> Git {
+    git.without_hooks()
+        .subcommand("fetch -q --refmap= --no-tags --no-prune-tags --no-write-fetch-head")
+        .args(["--no-recurse-submodules", "--no-auto-maintenance"])
 }
 
 fn is_missing_base(error: &anyhow::Error) -> bool {

@@ -5,7 +5,7 @@ use std::fs;
 
 use anyhow::{Result, bail};
 use grid_model::report::WithheldKind;
-use grid_model::{Code, Problem, text};
+use grid_model::{Cause, Code, Problem, text};
 
 use super::landing::Landing;
 use crate::call::Git;
@@ -14,6 +14,10 @@ use crate::generated_files::Classified;
 use crate::index::ScratchIndex;
 use crate::repo::branch_ref;
 use crate::status::{self, Entry, EntryKind, Status, names_of};
+
+/// How often a commit is tried again after a hook has changed its files. One formatter's output can be
+/// another's to change.
+const FORMATTER_PASSES: usize = 2;
 
 /// The result of [`Landing::commit`].
 pub struct Committed {
@@ -68,7 +72,7 @@ impl Landing<'_> {
         }
         // Without an identity, this gives a clearer error than `git commit` would.
         self.tree.repo.identity()?;
-        self.run_git_commit(message)?;
+        self.commit_through_hooks(message)?;
         let after = self.tree.status()?;
         self.record_files_of_hooks(&after)?;
         Ok(Committed { head: after.head.unwrap_or_default(), is_new: true })
@@ -223,29 +227,67 @@ impl Landing<'_> {
         ))
     }
 
+    /// A formatter's hook mends the files and fails, so the commit is tried again with what it wrote.
+    fn commit_through_hooks(&mut self, message: &str) -> Result<()> {
+        for _ in 0..FORMATTER_PASSES {
+            match self.run_git_commit(message) {
+                Err(error) if self.stage_what_a_hook_mended(&error)? => {}
+                outcome => return outcome,
+            }
+            // The change may have been nothing but what the formatter has taken back.
+            if index_matches_head(&self.tree.strict_git())? {
+                return Ok(());
+            }
+        }
+        self.run_git_commit(message)
+    }
+
+    /// Says whether a hook that refused the commit has changed any of the work's files.
+    fn stage_what_a_hook_mended(&mut self, error: &anyhow::Error) -> Result<bool> {
+        if Problem::of(error).cause != Some(Cause::HookRefused) {
+            return Ok(false);
+        }
+        let git = self.tree.strict_git();
+        let status = self.tree.status()?;
+        let mut work = self.tree.classify(&status)?.work;
+        work.retain(|entry| !self.tree.marker.copies.contains(&entry.name()));
+        stage(&git, &status, work)?;
+        let tree = git.subcommand("write-tree").text()?;
+        Ok(self.refused_tree.as_ref() != Some(&tree))
+    }
+
     fn run_git_commit(&mut self, message: &str) -> Result<()> {
+        if self.tree.has_hooks()? {
+            self.refused_tree = Some(self.tree.strict_git().subcommand("write-tree").text()?);
+        }
         let committed = self.tree.with_hooks(Commits::Stay, |git| {
             git.with_config("maintenance.auto=false")
                 // The default clean-up can be set to drop lines that start with `#`.
                 .subcommand("commit -q --cleanup=whitespace --file=-")
                 .stdin(message)
-                .or_fail(Code::CommitFailed)
+                .output()
         });
         self.tree.repo.ensure_still_not_bare("a commit hook")?;
-        if let Err(error) = committed {
-            bail!(self.commit_failure(&error));
-        }
-        Ok(())
+        let error = match committed {
+            Ok(output) if output.status.success() => {
+                self.refused_tree = None;
+                return Ok(());
+            }
+            Ok(output) => self.refusal(&output, Code::CommitFailed)?.into(),
+            Err(error) => error,
+        };
+        bail!(self.commit_failure(&error))
     }
 
     /// Adds the likely cure to an error of `git commit`.
     pub(super) fn commit_failure(&self, error: &anyhow::Error) -> Problem {
         let problem = Problem::of(error);
-        // These pass by themselves, and say nothing about the commit.
+        // These pass by themselves, or have their cure already.
         if matches!(
             problem.code,
             Code::Killed | Code::Busy | Code::StepFailed | Code::SandboxUnavailable
-        ) {
+        ) || problem.cause.is_some()
+        {
             return problem;
         }
         if self.tree.repo.config.is_on("commit.gpgsign") {

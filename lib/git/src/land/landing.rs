@@ -25,6 +25,8 @@ pub struct Landing<'a> {
     pub(super) withheld: Vec<Withheld>,
     /// The branch that the work is proposed to in the place of the base, if it is stacked.
     pub(super) stack_base: Option<String>,
+    /// The tree of the commit that was last tried, unless it was made.
+    pub(super) refused_tree: Option<String>,
     _step_lock: Lock,
 }
 
@@ -49,6 +51,7 @@ impl<'a> Repo<'a> {
             secrets,
             withheld: Vec::new(),
             stack_base: None,
+            refused_tree: None,
             _step_lock: step_lock,
         })
     }
@@ -62,7 +65,7 @@ impl Landing<'_> {
 
     /// Has the work compared with the bead's stack base, and proposed to that.
     pub fn use_stack_base(&mut self) {
-        self.stack_base = Some(self.tree.place.bead.stack_base_branch());
+        self.stack_base = Some(self.tree.place.stack_base_branch());
     }
 
     /// The text with a mask in the place of each secret.
@@ -90,6 +93,11 @@ impl Landing<'_> {
         }
         let status = self.tree.status()?;
         Ok(names_of(&self.tree.classify(&status)?.generated))
+    }
+
+    /// The tree that a hook has refused to have committed.
+    pub fn refused_tree(&self) -> Option<String> {
+        self.refused_tree.clone()
     }
 
     /// All else that has been held back.

@@ -5,9 +5,11 @@ mod guard;
 mod landing;
 mod push;
 mod push_merges;
+mod refusal;
 mod remote_branch;
 mod rewrite;
 mod root_links;
+mod side_branches;
 mod verify;
 
 pub use commit::Committed;

@@ -1,7 +1,9 @@
 //! Pushing a commit to the bead's branch, never by force.
 
 use anyhow::{Result, bail};
-use grid_model::{Code, text};
+use grid_model::{Code, Problem, text};
+use grid_station::Place;
+use grid_sys::{Output, shell};
 use jiff::Timestamp;
 
 use super::guard::Cleared;
@@ -19,7 +21,8 @@ impl Landing<'_> {
     ///
     /// The remote branch is merged with none of its content, so that the push needs no force. This
     /// is not done if it would undo someone else's change. Returns the new head, if there is one.
-    pub fn rejoin(&mut self, remote: &RemoteBranch) -> Result<Option<String>> {
+    /// `is_for_check` says that the agent was sent to make a check pass.
+    pub fn rejoin(&mut self, remote: &RemoteBranch, is_for_check: bool) -> Result<Option<String>> {
         let tree = &self.tree;
         let Some(tip) = &remote.tip else { return Ok(None) };
         let agent_started_from_tip = tree.marker.built_on.as_ref() == Some(tip);
@@ -29,11 +32,30 @@ impl Landing<'_> {
         if !tree.repo.keeps_others_work(&tree.place, &remote.base, &remote.head, tip)? {
             return Ok(None);
         }
+        if is_for_check && tree.repo.tree_of(&remote.head)? == tree.repo.tree_of(tip)? {
+            bail!(self.history_rewritten(remote, tip));
+        }
         let parents = [remote.head.clone(), tip.clone()];
         let message = "Keep the commits that were rewritten\n";
         let joined = self.make_commit(&tree_revision(&remote.head), &parents, message, None)?;
         self.move_branch(&joined)?;
         Ok(Some(joined))
+    }
+
+    /// A check that judges commits, and not files, would find the old ones again after a rejoin.
+    fn history_rewritten(&self, remote: &RemoteBranch, tip: &str) -> Problem {
+        let Place { bead, branch, path, .. } = &self.tree.place;
+        let message = format!(
+            "the agent changed the commits of {branch} and none of its files, so its history must be \
+             rewritten, and grid never pushes by force"
+        );
+        let hint = format!(
+            "read those commits, then run `git -C {} push --force-with-lease={branch}:{tip} {} {branch}` \
+             and `grid-beadw gate {bead} --retry`. If the check wants a sign-off, set land.signoff",
+            shell::quoted(&path.to_string_lossy()),
+            remote.base.remote,
+        );
+        Code::HistoryRewritten.error(message).hint(hint)
     }
 
     /// Fails if a push would have to overwrite commits, or would bring back commits that someone
@@ -73,13 +95,16 @@ impl Landing<'_> {
                 git = git.arg("--recurse-submodules=check");
             }
             let refspec = format!("{}:{}", remote.head, branch_ref(&place.branch));
-            git.args([name, &refspec]).or_fail(Code::PushFailed)
+            git.args([name, &refspec]).output()
         };
         let pushed = repo.push_durably(|target| {
             self.tree.with_hooks(Commits::AreUndone, |git| push(git, target))
         });
         repo.ensure_still_not_bare("the pre-push hook")?;
-        pushed?;
+        let output = pushed?;
+        if !output.status.success() {
+            bail!(self.push_refusal(&output, remote)?);
+        }
         repo.record_push(&place, remote.tip.as_deref(), &remote.head)
     }
 
@@ -124,17 +149,17 @@ impl PushTarget<'_> {
 
 impl Repo<'_> {
     /// Does `push`, and has what it wrote on the disk if the remote is on this machine.
-    pub(super) fn push_durably<T>(
+    pub(super) fn push_durably(
         &self,
-        push: impl FnOnce(&PushTarget) -> Result<T>,
-    ) -> Result<()> {
+        push: impl FnOnce(&PushTarget) -> Result<Output>,
+    ) -> Result<Output> {
         let local_git_dir = self.local_push_target()?;
         let began = FileTime::just_before(Timestamp::now());
-        push(&PushTarget { repo: self, is_local: local_git_dir.is_some() })?;
-        match local_git_dir {
-            Some(git_dir) => sync_folders_of(&git_dir, began),
-            None => Ok(()),
+        let output = push(&PushTarget { repo: self, is_local: local_git_dir.is_some() })?;
+        if let Some(git_dir) = local_git_dir {
+            sync_folders_of(&git_dir, began)?;
         }
+        Ok(output)
     }
 }
 

@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use grid_model::{Code, text};
+use grid_model::{Cause, Code, text};
 use grid_station::Script;
 use grid_sys::store;
 
 use super::landing::Landing;
+use super::remote_branch::RemoteBranch;
 use crate::tree::Tree;
 
 /// Why a commit may go on to be pushed. A command that fails is an error, with the code
@@ -53,6 +54,12 @@ impl Landing<'_> {
         self.tree.save_marker()?;
         Ok(Verification::Passed)
     }
+
+    /// Merges the base into the branch, if the base has moved and they do not conflict. Returns the
+    /// new head.
+    pub fn take_in_base(&mut self, remote: &RemoteBranch) -> Result<Option<String>> {
+        self.tree.take_in_base(&remote.head, &remote.base)
+    }
 }
 
 impl Tree<'_> {
@@ -66,6 +73,7 @@ impl Tree<'_> {
             timeout: station.settings.land.verify_timeout.0,
             failure: Code::VerifyFailed,
             unfinished,
+            not_found: Some(Cause::CommandNotFound),
             log: &station.log_path(&self.place.bead, "verify"),
         })
     }

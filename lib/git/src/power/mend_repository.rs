@@ -12,7 +12,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
-use grid_model::{BRANCH_PREFIX, BeadId, Versioned};
+use grid_model::settings::UPSTREAM;
+use grid_model::{BeadId, BranchPrefix, Versioned};
 use grid_sys::{Lock, MountId, store};
 use serde::{Deserialize, Serialize};
 
@@ -150,11 +151,18 @@ impl Repo<'_> {
 
     /// The files of the refs that grid writes, and their lock files, by their names.
     fn own_loose_refs(&self) -> Result<Vec<String>> {
-        let mut folders = vec!["refs/grid".to_owned(), branch_ref(BRANCH_PREFIX)];
+        let own = self.own_branches();
+        let mut folders = vec!["refs/grid".to_owned(), format!("refs/remotes/{UPSTREAM}")];
         let mut names = Vec::new();
+        for prefix in own.prefixes() {
+            names.extend(self.files_below(&branch_ref(prefix.as_str()))?);
+        }
+        names.retain(|name| {
+            own.contains(name.trim_start_matches("refs/heads/").trim_end_matches(".lock"))
+        });
         if let Ok(remote) = self.remote() {
             let tracking = format!("refs/remotes/{remote}/");
-            folders.push(format!("{tracking}{BRANCH_PREFIX}"));
+            folders.extend(own.prefixes().iter().map(|prefix| format!("{tracking}{prefix}")));
             // Finding the base may need the network, so it is found only when it could matter.
             let mut others = self.files_below(&tracking)?;
             others.retain(|name| name.ends_with(".lock") || self.has_blank_ref(name));
@@ -162,7 +170,7 @@ impl Repo<'_> {
                 && let Ok(base) = self.base_within(Duration::MAX)
             {
                 others.retain(|name| name.trim_end_matches(".lock") == base.tracking_ref());
-                names = others;
+                names.extend(others);
             }
         }
         for folder in folders {
@@ -306,7 +314,7 @@ impl Repo<'_> {
 fn branch_of(marker: &Marker) -> String {
     match &marker.branch {
         Some(branch) => branch_ref(branch),
-        None => branch_ref(&format!("{BRANCH_PREFIX}{}", marker.bead)),
+        None => branch_ref(&format!("{}{}", BranchPrefix::default(), marker.bead)),
     }
 }
 

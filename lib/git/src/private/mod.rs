@@ -24,7 +24,7 @@ mod refs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use grid_model::{BRANCH_PREFIX, Code};
+use grid_model::Code;
 use grid_station::{Place, Purpose, Repository, SandboxPlan};
 use grid_sys::{Env, Lock, random_hex, store};
 
@@ -240,10 +240,13 @@ impl OtherBranches {
     pub fn files(&self) -> Result<Vec<(PathBuf, String)>> {
         let real = &self.0;
         let list = real.git.clone().subcommand("for-each-ref");
-        let rows =
-            list.args(["--format=%(refname) %(objectname)", &branch_ref(BRANCH_PREFIX)]).text()?;
-        let others = rows.lines().filter_map(|row| row.split_once(' '));
-        let others = others.filter(|(name, _)| *name != branch_ref(&real.branch));
+        let own = grid_station::OwnBranches::of(&real.common);
+        let folders = own.prefixes().into_iter().map(|prefix| branch_ref(prefix.as_str()));
+        let rows = list.arg("--format=%(refname) %(objectname)").args(folders).text()?;
+        let others = rows.lines().filter_map(|row| row.split_once(' ')).filter(|(name, _)| {
+            let branch = name.trim_start_matches("refs/heads/");
+            branch != real.branch && own.contains(branch)
+        });
         Ok(others.map(|(name, id)| (real.common.join(name), format!("{id}\n"))).collect())
     }
 }

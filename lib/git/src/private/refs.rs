@@ -134,7 +134,7 @@ impl Refs {
 /// and the worktree's next sandbox has them again.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Kept {
-    pub(super) refs: BTreeMap<String, String>,
+    pub(crate) refs: BTreeMap<String, String>,
     /// The oldest comes first.
     pub(crate) stash: Vec<ReflogEntry>,
 }

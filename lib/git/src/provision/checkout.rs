@@ -63,7 +63,7 @@ impl<'a> Repo<'a> {
         let base = self.fetch(fetch_age)?;
         let local_ref = branch_ref(&place.branch);
         let tracking_ref = base.tracking_ref_of(&place.branch);
-        let stack_base_ref = base.tracking_ref_of(&place.bead.stack_base_branch());
+        let stack_base_ref = base.tracking_ref_of(&place.stack_base_branch());
         let wanted = [&base.tracking_ref(), &local_ref, &tracking_ref, &stack_base_ref];
         let mut tips = self.tips(wanted.map(String::clone))?;
         let base_tip = match tips.remove(&base.tracking_ref()) {
@@ -161,8 +161,17 @@ impl<'a> Repo<'a> {
         }
         let git_dir =
             Repository::git_dir_of(&place.path)?.context("git made no worktree")?.canonicalize()?;
+        self.share_git_crypt_keys(&git_dir)?;
         sync_registration(&place.path, &git_dir)?;
         Ok(git_dir)
+    }
+
+    /// git-crypt looks for its keys in a worktree's own git directory, and only the root's has them.
+    fn share_git_crypt_keys(&self, git_dir: &Path) -> Result<()> {
+        if self.common_dir().join("git-crypt").is_dir() {
+            std::os::unix::fs::symlink("../../git-crypt", git_dir.join("git-crypt"))?;
+        }
+        Ok(())
     }
 
     /// Syncs the folders that lead to a new worktree's `.git` file, registration and branch. Its

@@ -41,6 +41,7 @@ impl Tree<'_> {
                 timeout: station.settings.worktree.timeout.0,
                 failure: Code::SetupFailed,
                 unfinished: Code::SetupFailed,
+                not_found: None,
                 log: &log,
             };
             script

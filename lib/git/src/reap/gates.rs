@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use grid_model::{BRANCH_PREFIX, text};
+use grid_model::text;
 use jiff::SignedDuration;
 
 use super::history;
@@ -71,13 +71,13 @@ impl Repo<'_> {
         if trees.is_empty() {
             return Vec::new();
         }
-        let pattern = match trees {
-            [only] => branch_ref(&only.place.branch),
-            _ => branch_ref(BRANCH_PREFIX),
+        let patterns: Vec<String> = match trees {
+            [only] => vec![branch_ref(&only.place.branch)],
+            _ => self.own_branches().prefixes().iter().map(|it| branch_ref(it.as_str())).collect(),
         };
         // The worktrees are read while the remote is being asked.
         let ask_shared = || {
-            let branches = self.tips([pattern]);
+            let branches = self.tips(patterns);
             let published = self.published_tips();
             let stashes = list_stashes(self.git());
             (branches, published, stashes)
@@ -124,7 +124,8 @@ impl Repo<'_> {
         }
         // A commit that has not been fetched yet may have them as ancestors.
         let base = self.fetch(Duration::ZERO)?;
-        let fetched = self.tips([base.tracking_ref(), base.tracking_ref_of(BRANCH_PREFIX)])?;
+        let fetched =
+            self.tips([vec![base.tracking_ref()], self.tracking_folders(&base)].concat())?;
         published_tips.extend(fetched.into_values().map(|tip| tip.sha));
         history::not_reachable_from(self.git(), commits, &published_tips)
     }

@@ -272,6 +272,7 @@ impl Tree<'_> {
             timeout: station.settings.worktree.timeout.0,
             failure: Code::TeardownFailed,
             unfinished: Code::TeardownFailed,
+            not_found: None,
             log: &station.log_path(&self.place.bead, "teardown"),
         })
     }

@@ -78,6 +78,7 @@ impl Repo<'_> {
 
     /// Makes a commit that is to be published: in the user's name, and signed if the user's are.
     pub fn commit_as_user(&self, tree: &str, parents: &[&str], message: &str) -> Result<String> {
+        let message = self.signed_off(message)?;
         let mut git = self.git().without_hooks().subcommand("commit-tree").arg(tree).stdin(message);
         if self.config.is_on("commit.gpgsign") {
             git = git.arg("--gpg-sign");

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use grid_model::{BRANCH_PREFIX, Code};
+use grid_model::Code;
 
 use crate::repo::Repo;
 use crate::upstream::Base;
@@ -37,7 +37,8 @@ impl Repo<'_> {
             .git()
             .subcommand("for-each-ref")
             .arg("--format=%(refname) %(objectname) %(tree)")
-            .args([base.tracking_ref(), base.tracking_ref_of(BRANCH_PREFIX)])
+            .arg(base.tracking_ref())
+            .args(self.tracking_folders(&base))
             .or_fail(Code::GitFailed)?;
         if listing.stderr.contains("broken ref") {
             bail!(listing.failure(Code::GitFailed));

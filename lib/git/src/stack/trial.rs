@@ -1,12 +1,12 @@
 //! Verifying a tree that no worktree has, and remembering the trees that have passed.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
 use grid_model::{Code, Problem, derived_name};
 use grid_station::Place;
-use grid_sys::store;
+use grid_sys::{Lock, store};
 
 use super::remote::FetchedBase;
 use crate::provision::ProvisionOptions;
@@ -54,6 +54,33 @@ impl<'a> Repo<'a> {
         }
     }
 
+    /// Runs `land.verify` on the base by itself, one caller at a time. Only a verdict that is no older
+    /// than `age` is taken as it is, since a base also turns red when a service goes or a date passes.
+    pub fn verify_base(
+        &'a self,
+        place: &Place,
+        base: &FetchedBase,
+        age: Duration,
+    ) -> Result<TrialOutcome> {
+        // A step lock is not waited for as long as a verify may take.
+        let _turn = Lock::take(&place.step_lock().with_extension("turn"))?;
+        let pass = self.pass_path(&base.tree);
+        let failure = pass.with_extension("failed");
+        let is_recent = |path: &Path| age_of(path).is_some_and(|elapsed| elapsed < age);
+        if is_recent(&pass) {
+            return Ok(TrialOutcome::AlreadyPassed);
+        }
+        if is_recent(&failure) {
+            return Ok(TrialOutcome::Failed);
+        }
+        store::remove(&pass)?;
+        let outcome = self.verify_tree(place, base, &base.tree)?;
+        if outcome == TrialOutcome::Failed {
+            store::write_bytes(&failure, b"")?;
+        }
+        Ok(outcome)
+    }
+
     fn provision_and_verify(&'a self, place: &Place) -> Result<()> {
         let options = ProvisionOptions { fetch_age: Duration::MAX, submodule_repositories: None };
         let mut tree = self.provision(place, options)?;
@@ -80,12 +107,14 @@ impl<'a> Repo<'a> {
     fn forget_old_passes(&self) -> Result<()> {
         for name in store::names(&self.passes_folder())? {
             let path = self.passes_folder().join(name);
-            if let Ok(written_at) = path.metadata().and_then(|file| file.modified())
-                && written_at.elapsed().is_ok_and(|age| age > PASS_MAX_AGE)
-            {
+            if age_of(&path).is_some_and(|age| age > PASS_MAX_AGE) {
                 store::remove(&path)?;
             }
         }
         Ok(())
     }
+}
+
+fn age_of(path: &Path) -> Option<Duration> {
+    path.metadata().ok()?.modified().ok()?.elapsed().ok()
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::{Result, bail};
 use grid_model::report::WithheldKind;
-use grid_model::{BRANCH_PREFIX, Code, text};
+use grid_model::{Code, text};
 
 use super::Rules;
 use crate::land::{Landing, RemoteBranch};
@@ -38,9 +38,7 @@ impl Landing<'_> {
             let message =
                 format!("the work is built on {short}, which {reason}, and conflicts without it");
             let hint = format!(
-                "run `git rebase --onto {}/{} {short}` in {}, then land again",
-                base.remote,
-                base.branch,
+                "run `git rebase --onto {base} {short}` in {}, then land again",
                 self.tree.place.path.display()
             );
             bail!(Code::ForeignWork.error(message).hint(hint));
@@ -86,15 +84,15 @@ impl Landing<'_> {
         }
         // What the branch had when it was checked out is its own, whatever other branch has that too.
         let mut list = repo.plain_git().subcommand("rev-list --ignore-missing");
-        list = list.arg(format!("--exclude={BRANCH_PREFIX}*")).args(["--branches", "--not"]);
+        list = list.args(repo.excluding_own_branches()?).args(["--branches", "--not"]);
         list = list.args(self.tree.marker.checkout.iter().map(|checkout| &checkout.commit));
         let elsewhere: HashSet<String> = list.args(remote.published()).arg("--").lines()?;
         others.retain(|id| elsewhere.contains(*id));
         if !others.is_empty() {
             // The agent may have merged a branch that the remote has.
             let list = repo.plain_git().subcommand("rev-list").arg(&remote.head);
-            let remotes = format!("--remotes={}", remote.base.remote);
-            let unpushed: HashSet<String> = list.args(["--not", &remotes, "--"]).lines()?;
+            let unpushed: HashSet<String> =
+                list.arg("--not").args(repo.public_refs()?).arg("--").lines()?;
             others.retain(|id| unpushed.contains(*id));
         }
         Ok(others)
@@ -102,7 +100,7 @@ impl Landing<'_> {
 }
 
 /// Whether `HEAD` moved because a commit was made, and not to one that was there.
-pub(super) fn has_made_commit(entry: &ReflogEntry) -> bool {
+pub(crate) fn has_made_commit(entry: &ReflogEntry) -> bool {
     let (command, rest) = entry.cause.split_once(':').unwrap_or_default();
     let only_moves = ["checkout", "reset", "(start)", "(reset)", "(finish)", "(abort)"];
     !command.is_empty()

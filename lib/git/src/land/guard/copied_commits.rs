@@ -6,7 +6,7 @@ use std::collections::HashSet;
 
 use anyhow::{Result, bail};
 use grid_model::report::WithheldKind;
-use grid_model::{BRANCH_PREFIX, Code, text};
+use grid_model::{Code, text};
 
 use super::Rules;
 use super::commits::has_made_commit;
@@ -72,10 +72,10 @@ impl Landing<'_> {
         let mut originals = list(tips.iter().map(String::as_str).collect(), Vec::new())?;
         // What the branch had when it was checked out is its own, and so is what was made here.
         let checked_out = self.tree.marker.checkout.iter().map(|it| it.commit.as_str()).collect();
-        let not_grids = format!("--exclude={BRANCH_PREFIX}*");
+        let not_grids = self.tree.repo.excluding_own_branches()?;
         let remotes = format!("--remotes={}", remote.base.remote);
         originals.extend(list(
-            vec![&not_grids, "--branches"],
+            not_grids.iter().map(String::as_str).chain(["--branches"]).collect(),
             [vec![&remotes[..]], checked_out].concat(),
         )?);
         let made_here: HashSet<&String> =

@@ -19,8 +19,10 @@ use anyhow::{Result, bail};
 use grid_model::report::{Preview, WithheldKind};
 use grid_model::{Code, Problem, forge_text, text};
 
+pub(super) use self::commits::has_made_commit;
 use super::landing::Landing;
 use super::remote_branch::RemoteBranch;
+use crate::message::with_trailer;
 use crate::objects::{Commit, path_in};
 use crate::repo::tree_revision;
 
@@ -211,7 +213,8 @@ impl Landing<'_> {
         let own_lines: HashSet<&str> = rules.message.lines().map(str::trim_end).collect();
         let is_signed_off = |commit: &Commit| commit.message.contains("Signed-off-by: ");
         let mut sign_off = None;
-        if commits.iter().any(is_signed_off) {
+        let signs_off = self.tree.repo.station.settings.land.signoff;
+        if signs_off || commits.iter().any(is_signed_off) {
             sign_off = Some(format!("Signed-off-by: {}", self.tree.repo.identity()?));
         }
         self.reworded(commits, |message| {
@@ -223,7 +226,10 @@ impl Landing<'_> {
                     || sign_off.as_deref() == Some(line.trim_end());
                 harmless += if is_users { line } else { defused };
             }
-            harmless
+            match &sign_off {
+                Some(line) if signs_off => with_trailer(&harmless, line),
+                _ => harmless,
+            }
         })
     }
 }
