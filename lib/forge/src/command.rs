@@ -11,7 +11,8 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::interface::{Forge, Found, Proposal, Target};
+use crate::interface::{BaseChecks, Forge, Found, Proposal, Target};
+use crate::lacking;
 use crate::rate_limit::RateLimited;
 use crate::remote_url::without_login;
 
@@ -19,7 +20,8 @@ const PROTOCOL_VERSION: u64 = 1;
 const MAX_MESSAGE_BYTES: usize = 2000;
 
 /// The forge behind `land.forge_command`. The program is run once for each request.
-pub(crate) struct CommandForge {
+pub(crate) struct CommandForge<'a> {
+    station: &'a Station,
     program: Run,
     /// The remote's URL, with no login.
     remote: Option<String>,
@@ -113,8 +115,8 @@ impl Refusal {
     }
 }
 
-impl CommandForge {
-    pub(crate) fn new(station: &Station, urls: &[String]) -> Result<Self> {
+impl<'a> CommandForge<'a> {
+    pub(crate) fn new(station: &'a Station, urls: &[String]) -> Result<Self> {
         let settings = &station.settings.land;
         let words = settings.forge_command.iter().map(|word| station.own_argument(word));
         let words = words.collect::<Result<Vec<_>>>()?;
@@ -127,7 +129,18 @@ impl CommandForge {
         };
         let program = station.tool(program, &station.repository.root, settings.forge_timeout.0);
         let remote = urls.first().map(|url| without_login(url));
-        Ok(Self { program: program.args(args), remote })
+        Ok(Self { station, program: program.args(args), remote })
+    }
+
+    /// Like [`ask`](Self::ask), for an operation that the program need not know.
+    fn ask_if_known<T: DeserializeOwned>(&self, op: &str, fields: Value) -> Result<Option<T>> {
+        let answer = match self.ask(op, fields) {
+            Ok(answer) => Some(answer),
+            Err(error) if Problem::of(&error).code == Code::ForgeFailed => None,
+            Err(error) => return Err(error),
+        };
+        lacking::note(self.station, op, answer.is_none());
+        Ok(answer)
     }
 
     /// Runs the program with one request. `fields` is an object with the operation's own fields.
@@ -154,7 +167,7 @@ impl CommandForge {
     }
 }
 
-impl Forge for CommandForge {
+impl Forge for CommandForge<'_> {
     fn check(&self) -> Result<String> {
         let answer: CheckAnswer = self.ask("check", json!({}))?;
         Ok(answer.repository)
@@ -180,6 +193,17 @@ impl Forge for CommandForge {
 
     fn label(&self, number: u64, labels: &[String]) -> Result<()> {
         self.ask::<IgnoredAny>("label", json!({ "number": number, "labels": labels }))?;
+        Ok(())
+    }
+
+    fn base_checks(&self, branch: &str) -> Result<BaseChecks> {
+        Ok(self.ask_if_known("base", json!({ "branch": branch }))?.unwrap_or_default())
+    }
+
+    fn rerun(&self, run: &str) -> Result<()> {
+        if self.ask_if_known::<IgnoredAny>("rerun", json!({ "run": run }))?.is_none() {
+            bail!(Code::ForgeFailed.error("the forge command did not run the check again"));
+        }
         Ok(())
     }
 

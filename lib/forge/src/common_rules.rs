@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 
 use anyhow::Result;
 use grid_model::pr::{Comment, Pr, PrState, Report};
-use grid_model::text;
+use grid_model::{log_excerpt, text};
 use grid_station::Station;
 
-use crate::interface::{Forge, Found, Proposal, Target};
+use crate::interface::{BaseChecks, FROM_A_FORK, Forge, Found, Proposal, Target};
 use crate::latest::last_of_each;
 use crate::rate_limit;
 
@@ -18,6 +18,7 @@ const MAX_TEXT_BYTES: usize = 16 << 10;
 pub(crate) struct WithCommonRules<'a> {
     pub(crate) station: &'a Station,
     pub(crate) forge: Box<dyn Forge + 'a>,
+    pub(crate) is_from_fork: bool,
 }
 
 impl Forge for WithCommonRules<'_> {
@@ -43,7 +44,18 @@ impl Forge for WithCommonRules<'_> {
         rate_limit::call(self.station, || self.forge.label(number, labels))
     }
 
+    fn base_checks(&self, branch: &str) -> Result<BaseChecks> {
+        rate_limit::call(self.station, || self.forge.base_checks(branch))
+    }
+
+    fn rerun(&self, run: &str) -> Result<()> {
+        rate_limit::call(self.station, || self.forge.rerun(run))
+    }
+
     fn obstacle_to_stacks(&self) -> Result<Option<String>> {
+        if self.is_from_fork {
+            return Ok(Some(FROM_A_FORK.into()));
+        }
         rate_limit::call(self.station, || self.forge.obstacle_to_stacks())
     }
 
@@ -84,7 +96,9 @@ fn trimmed(mut report: Report, state: PrState) -> Report {
     // The conflicting paths come from git, and never from a forge.
     report.conflicts.clear();
     for check in &mut report.checks {
-        check.detail = text::tail(&check.detail, MAX_TEXT_BYTES).into();
+        if check.detail.len() > MAX_TEXT_BYTES {
+            check.detail = log_excerpt::of(check.detail.as_bytes());
+        }
     }
     for review in &mut report.reviews {
         trim_comment(&mut review.comment);

@@ -1,8 +1,9 @@
 //! What grid asks of a forge.
 
 use anyhow::{Result, bail};
-use grid_model::pr::Pr;
+use grid_model::pr::{Check, Pr};
 use grid_model::{Code, ProgramVersion};
+use serde::Deserialize;
 
 /// A pull request that is to be opened.
 pub struct Proposal<'a> {
@@ -12,6 +13,26 @@ pub struct Proposal<'a> {
     pub body: &'a str,
     pub draft: bool,
     pub labels: &'a [String],
+}
+
+impl Proposal<'_> {
+    /// The branch as GitHub and Gitea name it, in the repository itself or in a fork.
+    pub(crate) fn head(&self, fork_owner: Option<&str>) -> String {
+        match fork_owner {
+            Some(owner) => format!("{owner}:{}", self.branch),
+            None => self.branch.into(),
+        }
+    }
+}
+
+/// A repository's name for people. grid never chooses the upstream of a fork by itself.
+pub(crate) fn described(repository: &str, parent: Option<String>) -> String {
+    match parent {
+        Some(parent) => format!(
+            "{repository}, a fork; to open pull requests in its upstream, set land.repository = {parent:?}"
+        ),
+        None => repository.into(),
+    }
 }
 
 /// Where a pull request is to be merged, and whether it may be yet.
@@ -25,6 +46,9 @@ pub struct Target<'a> {
 /// undone.
 pub(crate) const ONLY_REBASE: &str = "the repository allows merges only by rebase";
 
+/// A stack base would have to be a branch of the upstream.
+pub(crate) const FROM_A_FORK: &str = "the remote is a fork";
+
 /// A pull request as [`Forge::find`] returns it.
 #[derive(Clone, Debug)]
 pub struct Found {
@@ -34,6 +58,16 @@ pub struct Found {
     pub head: String,
     pub base: String,
     pub labels: Vec<String>,
+}
+
+/// How the checks stand on the branch that pull requests are merged into.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct BaseChecks {
+    /// The names, or patterns, of the checks that a merge requires.
+    pub required: Vec<String>,
+    /// The checks of its latest commit, without their logs.
+    pub checks: Vec<Check>,
 }
 
 /// One repository on a forge.
@@ -48,7 +82,7 @@ pub trait Forge: Send + Sync {
         Ok(None)
     }
 
-    /// The pull requests from a branch of the repository itself, newest first.
+    /// The pull requests from a branch of the remote, newest first.
     fn find(&self, branch: &str) -> Result<Vec<Found>>;
 
     fn open(&self, proposal: &Proposal) -> Result<Pr>;
@@ -59,6 +93,13 @@ pub trait Forge: Send + Sync {
     /// Each of these pull requests with its report, by rising number. A pull request that does not
     /// exist is left out, and the report of one that has ended has only the head and the base.
     fn report(&self, numbers: &[u64]) -> Result<Vec<Pr>>;
+
+    fn base_checks(&self, branch: &str) -> Result<BaseChecks>;
+
+    /// Runs the failed checks again that have this value of `rerun`.
+    fn rerun(&self, _run: &str) -> Result<()> {
+        bail!(Code::ForgeFailed.error("this forge cannot run a check again"))
+    }
 
     /// Why pull requests cannot be stacked here, if they cannot.
     fn obstacle_to_stacks(&self) -> Result<Option<String>>;

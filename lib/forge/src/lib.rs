@@ -10,10 +10,12 @@ mod common_rules;
 mod gitea;
 mod github;
 mod interface;
+mod lacking;
 mod latest;
 mod rate_limit;
 mod remote_url;
 
 pub use choose::choose;
-pub use interface::{Forge, Found, Proposal, Target};
+pub use interface::{BaseChecks, Forge, Found, Proposal, Target};
+pub use lacking::lacking_features;
 pub use rate_limit::limited_until;

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::client::Gitea;
 use super::site::encode_segment;
 use crate::check_logs;
+use crate::interface::BaseChecks;
 use crate::latest::last_of_each;
 
 /// How the description of a cancelled job starts. Actions tells such a job from a failed one in no
@@ -26,6 +27,19 @@ struct CommitStatus {
     status: String,
     description: String,
     target_url: String,
+}
+
+#[derive(Deserialize)]
+struct Branch {
+    commit: Commit,
+    #[serde(default)]
+    enable_status_check: bool,
+    status_check_contexts: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+struct Commit {
+    id: String,
 }
 
 /// A page of the runs of workflows, or of the jobs in one run.
@@ -65,15 +79,38 @@ impl CommitStatus {
 }
 
 impl Gitea<'_> {
+    pub(super) fn checks_with_logs(&self, head: &str) -> Result<Vec<Check>> {
+        let statuses = self.latest_statuses(head)?.into_iter();
+        Ok(statuses.map(|status| self.check_of(head, status)).collect())
+    }
+
+    pub(super) fn checks_of_base(&self, branch: &str) -> Result<BaseChecks> {
+        let path: Vec<_> = branch.split('/').map(encode_segment).collect();
+        let branch: Branch =
+            self.api.get(&self.api.repo_path(format!("/branches/{}", path.join("/"))))?;
+        let mut base = BaseChecks::default();
+        if branch.enable_status_check {
+            base.required = branch.status_check_contexts.unwrap_or_default();
+        }
+        for status in self.latest_statuses(&branch.commit.id)? {
+            base.checks.push(Check::new(
+                status.context.clone(),
+                status.state(),
+                None,
+                String::new(),
+            ));
+        }
+        Ok(base)
+    }
+
     /// The latest status of each check on the commit `head`.
-    pub(super) fn checks(&self, head: &str) -> Result<Vec<Check>> {
+    fn latest_statuses(&self, head: &str) -> Result<Vec<CommitStatus>> {
         let path = self.api.repo_path(format!("/commits/{}/status", encode_segment(head)));
         let mut statuses = self
             .api
             .list_within(&path, |page: CombinedStatus| page.statuses.unwrap_or_default())?;
         statuses.sort_by_key(|status| status.id);
-        let latest = last_of_each(statuses, |status| status.context.clone());
-        Ok(latest.into_iter().map(|status| self.check_of(head, status)).collect())
+        Ok(last_of_each(statuses, |status| status.context.clone()))
     }
 
     fn check_of(&self, head: &str, status: CommitStatus) -> Check {
@@ -83,7 +120,7 @@ impl Gitea<'_> {
             && let Some(job_path) = actions_path(&status.target_url)
         {
             let run_key = format!("{} {head} {}", self.address(), status.id);
-            log = check_logs::tail(self.station, &run_key, || self.job_log(head, job_path));
+            log = check_logs::excerpt(self.station, &run_key, || self.job_log(head, job_path));
         }
         let url = if status.target_url.is_empty() {
             None
@@ -93,7 +130,7 @@ impl Gitea<'_> {
             Some(status.target_url)
         };
         let detail = check_logs::detail(&status.description, &log.unwrap_or_default());
-        Check { name: status.context, state, url, detail }
+        Check::new(status.context, state, url, detail)
     }
 
     /// A status links to its job by position, and the API wants ids. The link itself is never

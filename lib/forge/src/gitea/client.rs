@@ -18,6 +18,8 @@ const PUSH_POLL_INTERVAL: Duration = Duration::from_millis(250);
 pub(crate) struct Gitea<'a> {
     pub(super) station: &'a Station,
     pub(super) api: Api,
+    /// The owner of the fork that has the branches, if they are not in the repository itself.
+    pub(super) fork_owner: Option<String>,
     repository: OnceLock<Repository>,
 }
 
@@ -29,6 +31,13 @@ pub(super) struct Repository {
     pub(super) allow_squash_merge: Option<bool>,
     /// What the token's account may do.
     pub(super) permissions: Permissions,
+    pub(super) parent: Option<Named>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Named {
+    /// `OWNER/NAME`.
+    pub(super) full_name: String,
 }
 
 #[derive(Deserialize)]
@@ -38,11 +47,15 @@ pub(super) struct Permissions {
 }
 
 impl<'a> Gitea<'a> {
-    pub(crate) fn new(station: &'a Station, urls: &[String]) -> Result<Self> {
+    pub(crate) fn new(
+        station: &'a Station,
+        urls: &[String],
+        fork_owner: Option<String>,
+    ) -> Result<Self> {
         let settings = &station.settings.land;
         let site = Site::of(settings, &station.env, urls)?;
         let api = Api::new(site, settings.forge_timeout.0);
-        Ok(Self { station, api, repository: OnceLock::new() })
+        Ok(Self { station, api, fork_owner, repository: OnceLock::new() })
     }
 
     /// The URL of the repository's page.

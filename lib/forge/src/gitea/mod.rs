@@ -19,7 +19,8 @@ pub(crate) use self::client::Gitea;
 use self::pulls::Pull;
 use self::writers::Writers;
 use crate::interface::{
-    Forge, Found, ONLY_REBASE, Proposal, Target, supported_version, truncate_chars,
+    BaseChecks, Forge, Found, ONLY_REBASE, Proposal, Target, described, supported_version,
+    truncate_chars,
 };
 
 const OLDEST_GITEA: ProgramVersion = ProgramVersion(1, 22, 0);
@@ -37,14 +38,14 @@ struct ServerVersion {
 impl Forge for Gitea<'_> {
     fn check(&self) -> Result<String> {
         let repository = self.repository()?;
-        if !repository.permissions.push || repository.archived {
+        if (!repository.permissions.push && self.fork_owner.is_none()) || repository.archived {
             bail!(
                 Code::ForgeAuth
                     .error(format!("the token's account may not write to {}", self.address()))
                     .hint("use an account with write access, or a fork as the remote")
             );
         }
-        Ok(self.address())
+        Ok(described(&self.address(), repository.parent.as_ref().map(|it| it.full_name.clone())))
     }
 
     fn check_version(&self) -> Result<Option<String>> {
@@ -65,7 +66,7 @@ impl Forge for Gitea<'_> {
     fn open(&self, proposal: &Proposal) -> Result<Pr> {
         let prefix = if proposal.draft { DRAFT_PREFIX } else { "" };
         let request = json!({
-            "head": proposal.branch,
+            "head": proposal.head(self.fork_owner.as_deref()),
             "base": proposal.base,
             "title": truncate_chars(&format!("{prefix}{}", proposal.title), MAX_TITLE_CHARS),
             "body": proposal.body,
@@ -80,6 +81,10 @@ impl Forge for Gitea<'_> {
         let path = self.api.repo_path(format!("/issues/{number}/labels"));
         self.api.post(&path, &json!({ "labels": self.label_ids(labels)? }))?;
         Ok(())
+    }
+
+    fn base_checks(&self, branch: &str) -> Result<BaseChecks> {
+        self.checks_of_base(branch)
     }
 
     fn obstacle_to_stacks(&self) -> Result<Option<String>> {
@@ -131,7 +136,7 @@ impl Forge for Gitea<'_> {
             };
             if pull.state() == PrState::Open {
                 report.mergeable = pull.mergeability();
-                report.checks = self.checks(&report.head)?;
+                report.checks = self.checks_with_logs(&report.head)?;
                 let feedback = self.feedback(&pull, &mut writers)?;
                 report.reviews = feedback.reviews;
                 report.threads = feedback.threads;

@@ -7,7 +7,7 @@ use grid_model::pr::{Mergeable, Pr, PrState};
 use serde::Deserialize;
 
 use super::api::none_on_status;
-use super::client::Gitea;
+use super::client::{Gitea, Named};
 use super::labels::Label;
 use crate::interface::Found;
 use crate::latest::last_of_each;
@@ -42,6 +42,7 @@ pub(super) struct PullBranch {
     pub(super) branch: String,
     pub(super) sha: String,
     repo_id: i64,
+    repo: Option<Named>,
 }
 
 #[derive(Deserialize)]
@@ -98,7 +99,7 @@ impl Pull {
 type Listed = Option<Pull>;
 
 impl Gitea<'_> {
-    /// The pull requests from a branch of the repository itself.
+    /// The pull requests from a branch of the remote.
     pub(super) fn pulls_from(&self, branch: &str) -> Result<Vec<Pull>> {
         // In this order, a pull request that ends between the two requests is not missed.
         let mut listed: Vec<Listed> = self.api.list(&self.api.repo_path("/pulls?state=open"))?;
@@ -106,8 +107,14 @@ impl Gitea<'_> {
         listed
             .extend(self.api.list_while::<Listed>(&ended, |seen| seen.len() < MAX_ENDED_SEARCHED)?);
         // Anyone can open a pull request from a fork's branch of the same name.
-        let is_from_branch =
-            |pull: &Pull| pull.head.branch == branch && pull.head.repo_id == pull.base.repo_id;
+        let is_from_remote = |Pull { head, base, .. }: &Pull| match &self.fork_owner {
+            Some(own) => {
+                let owner = head.repo.as_ref().and_then(|repo| repo.full_name.split('/').next());
+                owner.is_some_and(|owner| owner.eq_ignore_ascii_case(own))
+            }
+            None => head.repo_id == base.repo_id,
+        };
+        let is_from_branch = |pull: &Pull| pull.head.branch == branch && is_from_remote(pull);
         let pulls = listed.into_iter().flatten().filter(is_from_branch);
         self.with_final_heads(last_of_each(pulls, |pull| pull.number))
     }

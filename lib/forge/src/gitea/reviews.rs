@@ -87,7 +87,7 @@ impl Gitea<'_> {
             let is_official = official_reviewers.contains(&author);
             let official_on = if is_official { Some(pull.base.branch.as_str()) } else { None };
             let can_write = writers.can_push(&author, official_on)?;
-            Ok(Comment { id, author, can_write, body })
+            Ok(Comment { id, author, can_write, bot: false, body })
         };
 
         let mut reviews = Vec::new();

@@ -6,7 +6,7 @@ use grid_station::Station;
 use grid_sys::{Output, Run};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 use ureq::http::HeaderMap;
 
 use super::overload::{QueryTooHeavy, was_too_heavy};
@@ -24,6 +24,8 @@ pub(crate) struct Github<'a> {
     /// `[HOST/]OWNER/NAME`. gh is always given this, since its own guess prefers an `upstream`
     /// remote.
     pub(crate) repository: String,
+    /// The owner of the fork that has the branches, if they are not in the repository itself.
+    pub(crate) fork_owner: Option<String>,
 }
 
 /// The parts of [`Github::repository`].
@@ -66,6 +68,27 @@ impl<'a> Response<'a> {
         }
         Some(Self { status, headers, body: &rest[length..] })
     }
+}
+
+/// The field with a commit's checks.
+pub(super) const ROLLUP: &str = "statusCheckRollup";
+
+/// The answer's data. GitHub gives null both for a commit with no checks and for one whose checks the
+/// token may not read, so the second becomes a list of one check that cannot be read.
+fn with_refusals_marked(mut answer: Value) -> Value {
+    let mut data = answer["data"].take();
+    for path in
+        answer["errors"].as_array().into_iter().flatten().filter_map(|it| it["path"].as_array())
+    {
+        let Some(end) = path.iter().position(|step| step == ROLLUP) else { continue };
+        let steps =
+            path[..=end].iter().map(|step| format!("/{}", step.to_string().trim_matches('"')));
+        if let Some(rollup @ Value::Null) = data.pointer_mut(&steps.collect::<String>()) {
+            let contexts = json!({ "pageInfo": { "hasNextPage": false }, "nodes": [null] });
+            *rollup = json!({ "id": "", "contexts": contexts });
+        }
+    }
+    data
 }
 
 pub(super) fn unreadable_answer(reason: impl std::fmt::Display) -> Problem {
@@ -131,6 +154,9 @@ impl Github<'_> {
     pub(super) fn run_for_body(&self, command: Run) -> Result<Value> {
         let output = self.run(command)?;
         let response = Response::parse(&output.stdout).unwrap_or_default();
+        if response.status != 0 && response.body.trim_ascii().is_empty() {
+            return Ok(Value::Null);
+        }
         Ok(serde_json::from_slice(response.body).map_err(unreadable_answer)?)
     }
 
@@ -149,7 +175,7 @@ impl Github<'_> {
             .arg(format!("--raw-field=query={query}"))
             .output()?;
         let response = Response::parse(&output.stdout).unwrap_or_default();
-        let mut answer: Value = serde_json::from_slice(response.body).unwrap_or_default();
+        let answer: Value = serde_json::from_slice(response.body).unwrap_or_default();
         if was_too_heavy(response.status, &answer) {
             let failure = self.failure(&output);
             if failure.is::<RateLimited>() {
@@ -161,7 +187,7 @@ impl Github<'_> {
         let has_only_harmless_errors =
             answer["errors"].as_array().is_none_or(|errors| errors.iter().all(is_harmless));
         if answer["data"].is_object() && has_only_harmless_errors {
-            return Ok(answer["data"].take());
+            return Ok(with_refusals_marked(answer));
         }
         if !output.status.success() {
             return Err(self.failure(&output));

@@ -15,7 +15,9 @@ use serde::Deserialize;
 pub(crate) use self::gh::Github;
 use self::gh::RepositoryName;
 use self::report::pr_state;
-use crate::interface::{Forge, Found, Proposal, Target, supported_version, truncate_chars};
+use crate::interface::{
+    BaseChecks, Forge, Found, Proposal, Target, described, supported_version, truncate_chars,
+};
 
 const OLDEST_GH: ProgramVersion = ProgramVersion(2, 21, 0);
 
@@ -32,7 +34,13 @@ struct ListedPr {
     head_ref_oid: String,
     base_ref_name: String,
     is_cross_repository: bool,
+    head_repository_owner: Option<Account>,
     labels: Vec<Label>,
+}
+
+#[derive(Deserialize)]
+struct Account {
+    login: String,
 }
 
 #[derive(Deserialize)]
@@ -46,6 +54,14 @@ struct Label {
 struct RepositoryView {
     /// An app's token, as in CI, has no permission to show.
     viewer_permission: Option<String>,
+    parent: Option<Parent>,
+}
+
+/// The repository that another is a fork of.
+#[derive(Deserialize)]
+struct Parent {
+    name: String,
+    owner: Account,
 }
 
 impl ListedPr {
@@ -69,17 +85,19 @@ impl Forge for Github<'_> {
     fn check(&self) -> Result<String> {
         let command = self
             .gh(&["repo", "view"])
-            .arg("--json=nameWithOwner,viewerPermission")
+            .arg("--json=nameWithOwner,viewerPermission,parent")
             .args(["--", &self.repository]);
         let view: RepositoryView = self.run_for_json(command)?;
-        if matches!(view.viewer_permission.as_deref(), Some("READ" | "TRIAGE")) {
+        let may_only_read = matches!(view.viewer_permission.as_deref(), Some("READ" | "TRIAGE"));
+        if may_only_read && self.fork_owner.is_none() {
             bail!(
                 Code::ForgeAuth
                     .error(format!("gh's account may not write to {}", self.repository))
                     .hint("use an account with write access, or a fork as the remote")
             );
         }
-        Ok(self.repository.clone())
+        let parent = view.parent.map(|parent| format!("{}/{}", parent.owner.login, parent.name));
+        Ok(described(&self.repository, parent))
     }
 
     fn check_version(&self) -> Result<Option<String>> {
@@ -92,17 +110,22 @@ impl Forge for Github<'_> {
             .gh_pr("list")
             .arg(format!("--head={branch}"))
             .args(["--state=all", "--limit=100"])
-            .arg("--json=number,url,state,headRefOid,baseRefName,isCrossRepository,labels");
+            .arg("--json=number,url,state,headRefOid,baseRefName,isCrossRepository,headRepositoryOwner,labels");
         let mut listed: Vec<ListedPr> = self.run_for_json(command)?;
         // Anyone can open a pull request from a fork's branch of the same name.
-        listed.retain(|pr| !pr.is_cross_repository);
+        listed.retain(|pr| match (&self.fork_owner, &pr.head_repository_owner) {
+            (Some(own), owner) => {
+                owner.as_ref().is_some_and(|it| it.login.eq_ignore_ascii_case(own))
+            }
+            (None, _) => !pr.is_cross_repository,
+        });
         listed.into_iter().map(ListedPr::into_found).collect()
     }
 
     fn open(&self, proposal: &Proposal) -> Result<Pr> {
         let mut command = self
             .gh_pr("create")
-            .arg(format!("--head={}", proposal.branch))
+            .arg(format!("--head={}", proposal.head(self.fork_owner.as_deref())))
             .arg(format!("--base={}", proposal.base))
             .arg(format!("--title={}", truncate_chars(proposal.title, MAX_TITLE_CHARS)))
             .arg("--body-file=-")
@@ -130,6 +153,15 @@ impl Forge for Github<'_> {
             .arg(format!("repos/{owner}/{name}/issues/{number}/labels"))
             .args(labels.iter().map(|label| format!("--raw-field=labels[]={label}")));
         self.run(command)?;
+        Ok(())
+    }
+
+    fn base_checks(&self, branch: &str) -> Result<BaseChecks> {
+        self.checks_of_base(branch)
+    }
+
+    fn rerun(&self, run: &str) -> Result<()> {
+        self.rest("POST", &format!("/actions/runs/{run}/rerun-failed-jobs"), &[])?;
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::gh::{Github, RepositoryName, unreadable_answer};
+use super::gh::{Github, ROLLUP, RepositoryName, unreadable_answer};
 
 /// The most pull requests that one query asks for. Each asks for about 620 nodes, of the 500,000 that
 /// GitHub allows. The tighter limit is the ten seconds that GitHub gives to one query.
@@ -33,7 +33,7 @@ pub(super) const CHECKS: Connection = Connection {
         "__typename \
          ... on StatusContext { context state description targetUrl } \
          ... on CheckRun { databaseId name conclusion detailsUrl title summary text \
-           checkSuite { app { slug } workflowRun { event workflow { name } } } }"
+           checkSuite { app { slug } workflowRun { databaseId event workflow { name } } } }"
             .into()
     },
 };
@@ -43,7 +43,7 @@ pub(super) const REVIEWS: Connection = Connection {
     field: "reviews",
     first_page_size: 100,
     more_arguments: ", states: [APPROVED, CHANGES_REQUESTED, DISMISSED]",
-    item_fields: || "id state body author { login } authorCanPushToRepository".into(),
+    item_fields: || "id state body author { __typename login } authorCanPushToRepository".into(),
 };
 
 pub(super) const THREADS: Connection = Connection {
@@ -60,8 +60,8 @@ pub(super) const COMMENTS: Connection = Connection {
     first_page_size: 20,
     more_arguments: "",
     item_fields: || {
-        "id state body author { login } \
-         pullRequestReview { author { login } authorCanPushToRepository }"
+        "id state body author { __typename login } \
+         pullRequestReview { author { __typename login } authorCanPushToRepository }"
             .into()
     },
 };
@@ -128,8 +128,8 @@ fn is_harmless(error: &Value) -> bool {
     let Some(path) = error["path"].as_array() else { return false };
     let is_unknown_number =
         error["type"] == "NOT_FOUND" && path.len() == 2 && path[0] == "repository";
-    // The token may not see a check, or the workflow that the check comes from.
-    let is_within_check = path.windows(2).any(|pair| pair[0] == "contexts" && pair[1] == "nodes");
+    // The token may not see the checks, one of them, or the workflow that the check comes from.
+    let is_within_check = path.iter().any(|step| step == ROLLUP || step == "contexts");
     is_unknown_number || is_within_check
 }
 
@@ -149,6 +149,25 @@ impl Github<'_> {
             }
         }
         Ok(pulls)
+    }
+
+    /// The branch's `Ref`, with its rules and the first page of its checks. It is null if there is none.
+    pub(super) fn query_base(&self, branch: &str) -> Result<Value> {
+        let RepositoryName { owner, name, .. } = self.repository_name();
+        let query = format!(
+            "query GridBase($owner: String!, $name: String!, $ref: String!) {{ \
+               repository(owner: $owner, name: $name) {{ ref(qualifiedName: $ref) {{ \
+                 refUpdateRule {{ requiredStatusCheckContexts }} \
+                 rules(first: 100) {{ nodes {{ parameters {{ ... on RequiredStatusChecksParameters \
+                   {{ requiredStatusChecks {{ context }} }} }} }} }} \
+                 target {{ ... on Commit {{ statusCheckRollup {{ id {} }} }} }} }} }} }}",
+            CHECKS.first_page()
+        );
+        let variables =
+            [("owner", owner), ("name", name), ("ref", &format!("refs/heads/{branch}"))];
+        // A token may be refused any of the three parts.
+        let is_of_a_part = |error: &Value| error["path"].as_array().is_some_and(|it| it.len() > 2);
+        Ok(self.graphql(&query, &variables, is_of_a_part)?["repository"]["ref"].take())
     }
 
     /// All items of a list in the node `parent_id`, given the list's first page.

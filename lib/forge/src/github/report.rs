@@ -5,10 +5,10 @@ use grid_model::Code;
 use grid_model::pr::{Comment, Mergeable, Pr, PrState, Report, Review, Thread, Verdict};
 use serde::Deserialize;
 
-use super::checks::CheckNode;
+use super::checks::{CheckRollup, Logs};
 use super::gh::Github;
 use super::overload::QueryTooHeavy;
-use super::query::{CHECKS, COMMENTS, PULLS_PER_QUERY, Page, REVIEWS, THREADS};
+use super::query::{COMMENTS, PULLS_PER_QUERY, Page, REVIEWS, THREADS};
 use crate::latest::last_of_each;
 
 #[derive(Deserialize)]
@@ -42,13 +42,6 @@ struct CommitNode {
 struct Commit {
     oid: String,
     status_check_rollup: Option<CheckRollup>,
-}
-
-/// All of a commit's checks.
-#[derive(Deserialize)]
-struct CheckRollup {
-    id: String,
-    contexts: Page<Option<CheckNode>>,
 }
 
 #[derive(Deserialize)]
@@ -86,6 +79,8 @@ struct Authorship {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 struct Actor {
     login: String,
+    #[serde(default, rename = "__typename")]
+    kind: String,
 }
 
 impl ReviewOrComment {
@@ -102,11 +97,12 @@ impl ReviewOrComment {
 
     fn into_comment(self) -> Comment {
         let can_write = self.author_can_push();
+        let bot = self.authorship.author.as_ref().is_some_and(|actor| actor.kind == "Bot");
         let author = match self.authorship.author {
             Some(actor) => actor.login,
             None => "ghost".into(),
         };
-        Comment { id: self.id, author, can_write, body: self.body }
+        Comment { id: self.id, author, can_write, bot, body: self.body }
     }
 }
 
@@ -159,8 +155,7 @@ impl Github<'_> {
             // The checks of any other commit than the head say nothing about the head.
             let head = pull.commits.nodes.into_iter().find(|node| node.commit.oid == report.head);
             if let Some(rollup) = head.and_then(|node| node.commit.status_check_rollup) {
-                let nodes = self.all_pages(&CHECKS, &rollup.id, rollup.contexts)?;
-                report.checks = self.latest_checks(nodes);
+                report.checks = self.latest_checks(rollup, Logs::Wanted)?;
             }
             report.reviews = latest_verdicts(self.all_pages(&REVIEWS, &pull.id, pull.reviews)?);
             for node in self.all_pages(&THREADS, &pull.id, pull.review_threads)? {
