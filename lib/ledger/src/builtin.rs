@@ -159,6 +159,18 @@ impl Store for Builtin {
         self.database.read(|db| select(db, "WHERE is_open", []))
     }
 
+    fn unfinished_children(&self) -> Result<Vec<Bead>> {
+        let clause = "WHERE instr(json, 'parent-child') AND json ->> 'status' IS NOT 'closed'";
+        self.database.read(|db| select(db, clause, []))
+    }
+
+    fn children(&self, parent: &str) -> Result<Vec<Bead>> {
+        let clause = "WHERE instr(json, 'parent-child') AND instr(json, ?)";
+        let mut beads = self.database.read(|db| select(db, clause, [parent]))?;
+        beads.retain(|bead| bead.parents().any(|id| id == parent));
+        Ok(beads)
+    }
+
     fn open_gates(&self) -> Result<Vec<Bead>> {
         self.database.read(|db| select(db, &format!("WHERE {OPEN_GATE}"), []))
     }

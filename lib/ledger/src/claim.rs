@@ -2,9 +2,11 @@
 
 use anyhow::{Result, bail};
 use grid_model::{Bead, BeadId, Code, Problem};
+use grid_station::AGENT_ACTOR_PREFIX;
 use jiff::Timestamp;
 
 use crate::change::{Change, metadata_of};
+use crate::family::awaits_acceptance;
 use crate::ledger::Ledger;
 use crate::store::{ACTOR, NOT_WORK_MARKS, OWN_TYPES, SESSION_KEY, STATION_KEY, is_deferred};
 
@@ -86,7 +88,7 @@ impl Ledger<'_> {
         } else if is_deferred(bead) {
             Some(format!("it is deferred until {}", bead.text("defer_until")))
         } else {
-            None
+            awaits_acceptance(bead)
         }
     }
 
@@ -150,7 +152,7 @@ impl Ledger<'_> {
 
     /// The session for which this station holds the bead, if it does.
     pub fn session_of(&self, bead: &Bead) -> Result<Option<BeadId>> {
-        let is_ours = bead.text("assignee") == ACTOR
+        let is_ours = is_assigned_to_grid(bead)
             && self.station.existing_id()?.as_deref() == Some(bead.meta(STATION_KEY));
         if !is_ours {
             return Ok(None);
@@ -185,6 +187,12 @@ impl Ledger<'_> {
         self.void(session, reason)?;
         Ok(bead)
     }
+}
+
+/// `bd prime` tells an agent to assign its bead to itself, which changes nothing about the claim.
+fn is_assigned_to_grid(bead: &Bead) -> bool {
+    let assignee = bead.text("assignee");
+    assignee == ACTOR || assignee.strip_prefix(AGENT_ACTOR_PREFIX) == Some(bead.text("id"))
 }
 
 /// Who has claimed the bead, in words, if anyone has. `own_station` is the id of this station.

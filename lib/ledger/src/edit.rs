@@ -4,6 +4,7 @@ use anyhow::{Result, bail};
 use grid_model::{Bead, BeadId, Code};
 
 use crate::change::{Change, Draft};
+use crate::family::FILED_BY_KEY;
 use crate::ledger::Ledger;
 use crate::session::{CloseCause, ensure_session};
 use crate::state::{CLOSE, Transition};
@@ -20,6 +21,11 @@ impl Ledger<'_> {
             let names = settings.substation.iter().map(|substation| &*substation.name);
             let rig = names.filter(|name| id.has_prefix(name)).max_by_key(|name| name.len());
             draft.metadata.entry("rig".into()).or_insert(rig.unwrap_or_default().into());
+        }
+        if let Some(own) = self.station.env.get("GRID_BEAD_ID")
+            && self.station.env.get("GRID_SESSION_ID").is_some()
+        {
+            draft.metadata.insert(FILED_BY_KEY.into(), own.to_string_lossy().into());
         }
         let bead = draft.into_bead(id);
         validate::issue_type(&bead, settings)?;

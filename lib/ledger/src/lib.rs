@@ -12,6 +12,7 @@ mod change;
 mod claim;
 mod door;
 mod edit;
+mod family;
 mod gate;
 mod held;
 mod import;

@@ -11,9 +11,14 @@ use grid_model::{Bead, Dependency};
 use crate::ledger::Ledger;
 use crate::store::is_deferred;
 
+/// The types of bead whose work is usually done in their children.
+const GROUPS: [&str; 2] = ["epic", "feature"];
+
 /// The ancestors of some beads, and all that those beads and their ancestors wait for.
 pub struct Prerequisites {
     by_id: HashMap<String, Bead>,
+    /// The ids of the children of those that stand for their children's work.
+    children: HashMap<String, Vec<String>>,
 }
 
 /// A prerequisite that is not closed, by its id.
@@ -31,7 +36,19 @@ impl Ledger<'_> {
         for found in self.get_all(&Vec::from_iter(wanted))? {
             by_id.insert(found.text("id").to_owned(), found);
         }
-        Ok(Prerequisites { by_id })
+        // A `waits-for` edge waits for the other bead's children.
+        let waited_for =
+            beads.iter().chain(by_id.values()).flat_map(|it| it.depends_on("waits-for"));
+        let is_closed_group =
+            |bead: &&Bead| bead.is_closed() && GROUPS.contains(&bead.issue_type());
+        let groups = by_id.values().filter(is_closed_group).map(|bead| bead.text("id"));
+        let mut children = HashMap::new();
+        for parent in waited_for.chain(groups).collect::<BTreeSet<_>>() {
+            let ids =
+                self.store.children(parent)?.iter().map(|it| it.text("id").to_owned()).collect();
+            children.insert(parent.to_owned(), ids);
+        }
+        Ok(Prerequisites { by_id, children })
     }
 
     /// The parents of these beads, and theirs, by id.
@@ -52,7 +69,11 @@ impl Ledger<'_> {
 impl Prerequisites {
     /// The ids of all that a bead waits for, which includes all that its ancestors wait for.
     pub fn of<'a>(&'a self, bead: &'a Bead) -> impl Iterator<Item = &'a str> {
-        self.with_ancestors(bead).into_iter().flat_map(awaited)
+        let direct = |member| awaited(member).chain(member.depends_on("waits-for"));
+        self.with_ancestors(bead).into_iter().flat_map(direct).flat_map(|id| {
+            let children = self.children.get(id).into_iter().flatten();
+            [id].into_iter().chain(children.map(String::as_str))
+        })
     }
 
     /// What holds the bead back, if anything does. An ancestor that is closed waits for nothing.

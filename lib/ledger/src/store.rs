@@ -36,6 +36,12 @@ pub(crate) trait Store: Send + Sync {
     /// The open beads, blocked or not.
     fn open(&self) -> Result<Vec<Bead>>;
 
+    /// The beads that have a parent, and are not closed.
+    fn unfinished_children(&self) -> Result<Vec<Bead>>;
+
+    /// All children of a bead.
+    fn children(&self, parent: &str) -> Result<Vec<Bead>>;
+
     /// The gates that are not closed.
     fn open_gates(&self) -> Result<Vec<Bead>>;
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::call::Flags;
 use crate::change::Change;
-use crate::store::{ACTOR, NOT_WORK_MARKS};
+use crate::store::{ACTOR, NOT_WORK_MARKS, SESSION_KEY};
 
 /// Each flag of `bd create` that takes a text, with the field of a bead that it sets.
 const CREATE_TEXT_FLAGS: [(&str, &str); 6] = [
@@ -105,7 +105,7 @@ fn field_flags(seen: &Bead, change: &Change, known: &Flags) -> Vec<String> {
 
     let mut flags = Vec::new();
     for (field, text) in change.texts() {
-        let is_set_by_claim = uses_claim && matches!(field, "assignee" | "status");
+        let is_set_by_claim = uses_claim && field == "status";
         if !is_set_by_claim {
             flags.push(text_flag(field, text, known));
         }
@@ -116,7 +116,9 @@ fn field_flags(seen: &Bead, change: &Change, known: &Flags) -> Vec<String> {
         flags.push("--force".into());
     }
     if uses_claim {
-        flags.push("--claim".into());
+        // bd 1.x lets an actor claim the same bead twice, so each claim is made under its own name.
+        let session = change.metadata.get(SESSION_KEY).map_or("", String::as_str);
+        flags.extend(["--claim".into(), flag("actor", format!("{ACTOR}-{session}"))]);
     }
     if let Some(priority) = change.priority {
         flags.push(flag("priority", priority));

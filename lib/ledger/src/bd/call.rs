@@ -13,10 +13,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::storage::Storage;
-use super::{reply, version};
+use super::{reply, validation, version};
 use crate::store::ACTOR;
 
-const ENVIRONMENT: [(&str, &str); 8] = [
+const ENVIRONMENT: [(&str, &str); 9] = [
     ("BD_NON_INTERACTIVE", "1"),
     ("BD_DISABLE_METRICS", "1"),
     // Some versions stage their export in the user's index.
@@ -25,6 +25,8 @@ const ENVIRONMENT: [(&str, &str); 8] = [
     // A contributor's routing would send new beads to another repository.
     ("BD_ROUTING_MODE", "explicit"),
     ("BD_ROUTING_DEFAULT", "."),
+    // bd would list only the beads whose label goes with the working folder.
+    ("BD_DIRECTORY_LABELS", "{}"),
     // Either of these would win over the workspace.
     ("BEADS_DB", ""),
     ("BD_DB", ""),
@@ -142,6 +144,9 @@ impl<'a> Bd<'a> {
             .args(args);
         if !READING_VERBS.contains(&args[0]) {
             command = command.grace(WRITE_GRACE);
+        }
+        for (name, value) in validation::variables_for(args) {
+            command = command.env(name, value);
         }
         let began = Instant::now();
         let mut pause = FIRST_PAUSE;

@@ -4,6 +4,7 @@ mod arguments;
 mod call;
 mod reply;
 mod storage;
+mod validation;
 mod version;
 
 use std::io::{BufWriter, Cursor, Write};
@@ -105,6 +106,17 @@ impl Store for Bd<'_> {
 
     fn open(&self) -> Result<Vec<Bead>> {
         Ok(reply::beads(self.call(&["list", "--limit=0", "--status=open"], None)?)?)
+    }
+
+    fn unfinished_children(&self) -> Result<Vec<Bead>> {
+        let mut beads = reply::beads(self.call(&["list", "--limit=0"], None)?)?;
+        beads.retain(|bead| !bead.is_closed() && bead.parents().next().is_some());
+        Ok(beads)
+    }
+
+    fn children(&self, parent: &str) -> Result<Vec<Bead>> {
+        let args = ["list", "--all", "--limit=0", &format!("--parent={parent}")];
+        Ok(reply::beads(self.call(&args, None)?)?)
     }
 
     fn open_gates(&self) -> Result<Vec<Bead>> {

@@ -102,6 +102,8 @@ pub(super) fn failure(verb: &str, status: Option<i32>, complaint: &str) -> Probl
         Code::AlreadyClaimed.error(message)
     } else if complaint.contains("invalid issue type") && complaint.contains("session") {
         session_type_missing()
+    } else if complaint.contains("metadata validation failed") {
+        Code::LedgerFailed.error(message).hint("bd's setting validation.metadata asks for that")
     } else {
         Code::LedgerFailed.error(message)
     }
