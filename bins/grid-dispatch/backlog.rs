@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::{Result, bail};
 use grid_agents::Choice;
-use grid_lifecycle::StackReport;
+use grid_lifecycle::{StackReport, Urgency};
 use grid_model::settings::AgentKind;
 use grid_model::{Bead, BeadId, Code, Job, Problem};
 use grid_station::{Place, Station};
@@ -23,7 +23,7 @@ pub(crate) struct Backlog {
 /// As much of a ready bead as planning needs. The claim reads the rest.
 pub(crate) struct Candidate {
     pub(crate) id: BeadId,
-    pub(crate) priority: i64,
+    pub(crate) urgency: Urgency,
     pub(crate) substation: String,
     pub(crate) agent: Option<AgentKind>,
     /// Whether it will ask for a review. A stacked draft does not yet.
@@ -79,7 +79,7 @@ pub(crate) fn candidates(
         let opens_pr = has_forge && job.key::<StackReport>("stack").is_none();
         candidates.push(Candidate {
             id: bead.id()?,
-            priority: bead.priority(),
+            urgency: Urgency::of(&bead),
             substation,
             agent,
             opens_pr,

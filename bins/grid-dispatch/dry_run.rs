@@ -62,7 +62,7 @@ pub(crate) fn print(tool: &Tool, station: &Station, listing: Listing) -> Result<
 fn plan(station: &Station, held_back: &mut HashMap<String, String>) -> Result<Vec<Line>> {
     let ready = grid_steps::ready(station)?.filter_map(|ready| {
         let reason = match ready.readiness {
-            Readiness::Ready => return Some(ready.job()),
+            Readiness::Ready => return Some(ready.job(station)),
             Readiness::Waits(reason) => reason,
             Readiness::Unknown(problem) => problem.to_string(),
         };

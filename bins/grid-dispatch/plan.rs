@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use grid_lifecycle::{Action, BeadState, Next, Step};
+use grid_lifecycle::{Action, BeadState, Next, Step, Urgency};
 use grid_model::BeadId;
 use grid_model::settings::AgentKind;
 use grid_records::pauses::Pause;
@@ -41,6 +41,8 @@ pub(crate) struct Need {
     /// Absent if it is not claimed.
     pub(crate) state: Option<BeadState>,
     pub(crate) agent: Option<AgentKind>,
+    /// Present for a bead that has not been begun.
+    pub(crate) if_new: Option<Urgency>,
     pub(crate) opens_pr: bool,
     pub(crate) awaits_merge: bool,
     /// How often its provider has refused it, where other beads should try that agent first.
@@ -54,6 +56,7 @@ impl Need {
             next,
             state: None,
             agent: None,
+            if_new: None,
             opens_pr: false,
             awaits_merge: false,
             refusals: None,
@@ -111,7 +114,8 @@ impl Limits {
         let retries = usize::from(need.next.retry.is_some());
         let prs = usize::from(need.opens_pr);
         if phase == Phase::Preparing
-            && let Some(pause) = self.pauses.iter().find(|pause| pause.applies_to(need.agent))
+            && let Some(pause) =
+                self.pauses.iter().find(|pause| pause.holds(need.agent, need.if_new))
         {
             Verdict::Paused(Box::new(pause.clone()))
         } else if let Some(at) = need.next.at
@@ -156,7 +160,7 @@ pub(crate) fn in_fair_order(
         *turn += 1;
         turns.push((*turn, candidate));
     }
-    turns.sort_by_key(|(turn, candidate)| (candidate.priority, *turn));
+    turns.sort_by_key(|(turn, candidate)| (candidate.urgency.priority, *turn));
     turns.into_iter().map(|(_, candidate)| candidate).collect()
 }
 
@@ -221,7 +225,7 @@ mod tests {
     fn priority_comes_first_and_then_substations_take_turns() {
         let candidate = |(id, priority): (&str, i64)| Candidate {
             id: id.parse().unwrap(),
-            priority,
+            urgency: Urgency { priority, filed_at: None },
             substation: id[..1].into(),
             agent: None,
             opens_pr: false,

@@ -45,6 +45,10 @@ impl Summary {
         {
             return Ok(());
         }
+        if context.until == Until::Interrupted && next.retry.is_some() && record.pause().is_some() {
+            self.include(&bead);
+            return Ok(());
+        }
         let wait = time::roughly(time::since(Timestamp::now(), next.at.unwrap_or_default()));
         // A claimed bead has nobody else to come back to it.
         let persists = record.claim.is_some() && context.until == Until::Interrupted;
@@ -113,8 +117,9 @@ impl Summary {
 
 /// A worker that only brought the ledger or a branch up to date has nothing to tell.
 fn is_news(need: &Need, after: &BeadRecord, next: &Next) -> bool {
-    // A restack says for itself what it has done.
-    if need.next.action == Action::Restack && after.is_in_review() && next.retry.is_none() {
+    // These say for themselves what they have done.
+    let is_upkeep = matches!(need.next.action, Action::Restack | Action::UpdatePullRequest);
+    if is_upkeep && after.is_in_review() && next.retry.is_none() {
         return false;
     }
     let has_only_published = need.next.action.step() == Some(Step::Session)

@@ -139,7 +139,8 @@ impl Survey {
             };
             let need =
                 Need::new(candidate.id.clone(), next_when_ready(record, &station.settings, now));
-            needs.push(Need { agent: candidate.agent, opens_pr: candidate.opens_pr, ..need });
+            let Candidate { agent, opens_pr, urgency, .. } = *candidate;
+            needs.push(Need { agent, opens_pr, if_new: Some(urgency), ..need });
         }
         needs.sort_by_key(|need| need.refusals);
         needs

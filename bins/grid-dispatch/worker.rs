@@ -5,9 +5,9 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use grid_lifecycle::{Action, BeadRecord, Failure, Next, Step};
+use grid_lifecycle::{Action, BeadRecord, Failure, Next, Remedy, Step};
 use grid_model::report::{JobError, Session};
-use grid_model::{BeadId, Code, Job, Owner, Problem, text};
+use grid_model::{BeadId, Code, Job, Problem, text};
 use grid_records::Observed;
 use grid_steps::{run_tool, store_failure};
 
@@ -88,7 +88,7 @@ impl<'a> Worker<'a> {
         if is_claimed {
             self.say(&format!("claimed: {}", text::one_line(record.bead.text("title"))));
         } else if let Some(error) = self.job.error() {
-            if error.owner() == Owner::Nobody || error.code == Code::BeadNotFound.name() {
+            if Remedy::for_error(&error) == Remedy::Nothing {
                 bail!(Problem::from(error));
             }
             // The tool was killed, and could not store its failure.
@@ -127,7 +127,11 @@ impl<'a> Worker<'a> {
 
     fn error_to_store(&self) -> JobError {
         match self.job.error() {
-            Some(error) if error.owner() != Owner::Nobody && !error.is_of_the_exit() => error,
+            Some(error)
+                if Remedy::for_error(&error) != Remedy::Nothing && !error.is_of_the_exit() =>
+            {
+                error
+            }
             other => {
                 let message =
                     other.map_or("its step changed nothing".into(), |error| error.message);

@@ -5,8 +5,8 @@ use std::thread::Scope;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use grid_lifecycle::{Action, Next, Step};
-use grid_model::{Bead, BeadId, Code, Job, Owner, Problem, time};
+use grid_lifecycle::{Action, Next, Remedy, Step};
+use grid_model::{Bead, BeadId, Code, Job, Problem, time};
 use grid_records::pauses::{Pause, PauseStarts};
 use grid_steps::notify;
 use jiff::Timestamp;
@@ -142,6 +142,13 @@ impl<'a> Workers<'a> {
         let mut limits = self.survey.limits(&station, &busy)?;
         limits.leave_room_for(&phases, retrying, station.settings.dispatch.jobs.0);
         self.pause_starts.follow(&station, &mut limits.pauses);
+        for pause in limits.pauses.iter().filter(|pause| pause.cause.holds_only_new_beads()) {
+            // A bead waits this one out, even if no other is ready.
+            if pause.until.is_none() && self.said.insert(pause.id()) {
+                self.context.tool.say(&pause.to_string());
+                notify::announce_pause(&station, pause);
+            }
+        }
         outlook.has_room |= limits.starts > 0;
         let pr_limit = format!("no more beads are begun while {}", Verdict::TooManyPrs);
         if limits.prs > 0 {
@@ -225,7 +232,7 @@ impl<'a> Workers<'a> {
             let wait = station.settings.dispatch.interval.0.max(SLOT_PAUSE);
             self.passed_over.insert(bead.clone(), Instant::now() + wait);
             // A claim is refused if the backlog is older than what the claim has just read.
-            if problem.code.owner() != Owner::Nobody && problem.code != Code::BeadNotFound {
+            if Remedy::for_problem(&problem) != Remedy::Nothing {
                 self.summary.report_problem(self.context, bead, job, problem);
             }
             return false;

@@ -8,7 +8,8 @@ use grid_cli::{Listing, Targets};
 /// With no forge, git alone tells whether the branch has been
 /// merged, by a squash or a rebase too, and whether it conflicts with the base.
 ///
-/// It only reads. `grid-beadw session` acts on what it finds: a round, a gate, or the bead's close.
+/// Without --update it only reads. `grid-beadw session` acts on what it finds: a round, a gate, or the
+/// bead's close.
 ///
 /// Input: Jobs on stdin, or ids as arguments, or --all.
 ///
@@ -24,6 +25,9 @@ pub(crate) struct Args {
     /// Take every claimed bead whose work has landed
     #[arg(long, conflicts_with = "ids")]
     pub(crate) all: bool,
+    /// Also do on the forge what is owed to each pull request
+    #[arg(long)]
+    pub(crate) update: bool,
     #[command(flatten)]
     pub(crate) listing: Listing,
 }

@@ -2,9 +2,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use grid_cli::Tool;
-use grid_model::Job;
 use grid_model::pr::{CheckState, Report};
 use grid_model::report::{Pr, word};
+use grid_model::{Job, Problem};
+use grid_station::Station;
 
 mod args;
 
@@ -30,9 +31,24 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
     };
     jobs.looked_up_by(grid_records::job_for).in_batches(
         BATCH,
-        |jobs| grid_steps::read_prs(station, jobs),
+        |jobs| {
+            let mut problems = grid_steps::read_prs(station, jobs);
+            for (job, problem) in jobs.iter_mut().zip(&mut problems) {
+                if args.update && problem.is_none() {
+                    *problem = update(tool, station, job).err().map(|error| Problem::of(&error));
+                }
+            }
+            problems
+        },
         print,
     )
+}
+
+fn update(tool: &Tool, station: &Station, job: &mut Job) -> Result<()> {
+    for done in grid_steps::update_pr(station, job)? {
+        tool.say(&format!("{}: {done}", job.id()?));
+    }
+    Ok(())
 }
 
 fn row(job: Job) -> (Job, [String; 5]) {

@@ -28,7 +28,7 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
         match readiness {
             Readiness::Ready => {
                 let cells = [id.into(), bead.priority().to_string(), bead.text("title").into()];
-                rows.push((found.job(), cells));
+                rows.push((found.job(&station), cells));
             }
             Readiness::Waits(reason) => tool.say(&format!("{id} waits: {reason}")),
             Readiness::Unknown(problem) => tool.complain(id, problem),

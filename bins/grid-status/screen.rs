@@ -74,7 +74,10 @@ pub(crate) fn draw(status: &Status, all: bool) -> String {
     let spend = status.rows.iter().fold(Usage::default(), |sum, row| sum + row.spend);
     let today = overview.spent_today;
     if spend != Usage::default() || today != Usage::default() {
-        lines.push(format!("These sessions have used {spend}; all agents today, {today}."));
+        lines.push(format!("These sessions have used {spend}; all agents in 24 hours, {today}."));
+    }
+    if overview.is_notional {
+        lines.push(format!("Note: {}.", grid_model::NOTIONAL_DOLLARS));
     }
     if status.rows.iter().any(|row| row.spend.cost_usd.is_none() && row.spend.tokens() > 0) {
         lines.push("Where an agent states no cost, the caps on tokens bind.".into());

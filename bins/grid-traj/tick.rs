@@ -13,8 +13,11 @@ use serde_json::json;
 /// With `retry`, pauses end first, and those beads get new tries. An empty list stands for all.
 pub(crate) fn run(tool: &Tool, station: &Station, retry: Option<&[BeadId]>) -> Result<()> {
     if let Some(beads) = retry {
-        for agent in grid_records::pauses::lift(station)? {
-            tool.say(&format!("{} is no longer paused", word(agent)));
+        for pause in grid_records::pauses::lift(station)? {
+            tool.say(&format!(
+                "{} is no longer paused",
+                pause.agent.map_or("dispatch".into(), word)
+            ));
         }
         for bead in grid_steps::grant_tries(station, beads)? {
             tool.say(&format!("{bead} has new tries"));

@@ -38,7 +38,7 @@ impl Check {
         match found {
             Ok(detail) => Self { name, ok: true, detail, code: None, hint: None },
             Err(error) => {
-                let Problem { code, message, hint } = Problem::of(&error);
+                let Problem { code, message, hint, .. } = Problem::of(&error);
                 Self { name, ok: false, detail: message, code: Some(code.name()), hint }
             }
         }
@@ -174,7 +174,7 @@ fn check_agent(station: &Station) -> Result<String> {
 /// Fails while the station is paused because the agent's login or credit was refused.
 fn ensure_account_works(station: &Station, agent: AgentKind) -> Result<()> {
     for pause in grid_records::pauses::current(station)? {
-        if pause.applies_to(Some(agent))
+        if pause.holds(Some(agent), None)
             && matches!(pause.cause, PauseCause::Auth | PauseCause::NoCredit)
         {
             bail!(
@@ -225,16 +225,17 @@ fn check_substation(station: &Station, substation: &Substation) -> Vec<Check> {
         Err(error) => return vec![Check::new("repository", Err(error))],
     };
     vec![
-        Check::new("remote", check_remote(&repo)),
+        Check::new("remote", check_remote(station, substation, &repo)),
         Check::new("identity", repo.identity()),
         Check::new("forge", check_forge(station, &repo)),
     ]
 }
 
-fn check_remote(repo: &Repo) -> Result<String> {
+fn check_remote(station: &Station, substation: &Substation, repo: &Repo) -> Result<String> {
     repo.ensure_room_for_branches()?;
     let RegisteredRoot { base, base_sha } = repo.register_root()?;
-    Ok(format!("{}/{} at {}", base.remote, base.branch, text::head(&base_sha, 12)))
+    grid_steps::ensure_may_land(station, repo, substation, &repo.fetch(Duration::ZERO)?)?;
+    Ok(format!("{base} at {}", text::head(&base_sha, 12)))
 }
 
 fn check_forge(station: &Station, repo: &Repo) -> Result<String> {

@@ -6,6 +6,7 @@
 
 mod approvals;
 mod beads;
+mod branch;
 mod jobs;
 mod land;
 mod merges;
@@ -13,6 +14,8 @@ pub mod notify;
 mod outcome;
 mod pace;
 mod pr;
+mod pr_checks;
+mod pr_update;
 mod preflight;
 mod ready;
 mod reap;
@@ -35,7 +38,8 @@ pub use merges::release_merged_commits;
 pub use outcome::{grant_tries, store_failure};
 pub use pace::Pace;
 pub use pr::{awaiting_merge, read_prs};
-pub use preflight::{Preflight, has_forge};
+pub use pr_update::update_pr;
+pub use preflight::{Preflight, ensure_may_land, has_forge};
 pub use ready::{Readiness, ReadyBead, ready};
 pub use reap::{ReapCandidate, ReapOptions, reap, reap_candidates, sweep};
 pub use spawn::{awaiting_restart, start, wait};

@@ -1,7 +1,7 @@
 //! Storing how a step went.
 
 use anyhow::Result;
-use grid_lifecycle::{BeadEvent, BeadRecord, RetryRules, Step};
+use grid_lifecycle::{BeadEvent, BeadRecord, Remedy, RetryRules, Step};
 use grid_model::report::JobError;
 use grid_model::{BeadId, Job, Problem};
 use grid_station::Station;
@@ -51,7 +51,7 @@ fn tool_of(step: Step) -> &'static str {
         Step::Start | Step::Wait => "grid-spawn",
         Step::Land => "grid-land",
         Step::Reap => "grid-reap",
-        Step::ReadPullRequest => "grid-pr",
+        Step::ReadPullRequest | Step::UpdatePullRequest => "grid-pr",
         Step::Restack => "grid-stack",
         Step::Script => "",
     }
@@ -70,11 +70,11 @@ pub fn store_failure(
     let failed = BeadEvent::StepFailed { attempt: before.stamp(), step, error, at, rules };
     let after = grid_records::update(station, &before.id, &[failed])?;
     let (Some(claim), Some(failure)) = (&after.claim, after.failure(step)) else { return Ok(()) };
-    let is_retried =
-        failure.may_pass() || [Step::Wait, Step::Session, Step::Release].contains(&step);
+    let is_retried = failure.remedy() == Remedy::TryAgain
+        || [Step::Wait, Step::Session, Step::Release].contains(&step);
     if failure.at == at && is_retried && failure.spent_last_try() {
         let next_try = failure.retry_at;
-        let stuck = json!({ "tries": failure.tries, "error": failure.error, "next_try": next_try });
+        let stuck = json!({ "tries": failure.tries.max(failure.kills), "error": failure.error, "next_try": next_try });
         let about = About::session(&after.id, &claim.session);
         notify::post(station, "stuck", &format!("{}:{at}", claim.session), &about, stuck);
     }

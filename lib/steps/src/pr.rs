@@ -8,16 +8,16 @@ use anyhow::Result;
 use grid_forge::Forge;
 use grid_git::{ProposedBranch, RemoteSnapshot, Repo};
 use grid_lifecycle::{BeadEvent, BeadRecord, Step};
-use grid_model::pr::{CheckState, Mergeable, Report};
+use grid_model::pr::{Mergeable, Report};
 use grid_model::report::{Land, Pr, PrState};
 use grid_model::{BeadId, Code, Job, Problem, Versioned};
 use grid_station::{Place, Station};
 use grid_sys::store;
-use grid_trajectory::{About, Entry, Kind, Trajectory};
+use grid_trajectory::Trajectory;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use crate::outcome::store_outcome;
+use crate::pr_checks;
 use crate::stack::endings::Endings;
 
 /// A job whose pull request is to be read.
@@ -121,7 +121,7 @@ impl Query {
         }
         job.set(&pr);
         if self.record.pr.as_ref() != Some(&pr) {
-            Trajectory::of(station).append_best_effort(checks_concluded(bead, job, &pr));
+            Trajectory::of(station).append_best_effort(pr_checks::concluded(bead, job, &pr));
         }
         let pushed_head = self.record.pushed_head().map(String::from);
         grid_records::update(station, bead, &[BeadEvent::PullRequestRead { pushed_head, pr }])?;
@@ -173,35 +173,25 @@ impl Query {
     }
 }
 
-/// The trajectory's record of the checks on a head, once one has failed or all have ended.
-fn checks_concluded(bead: &BeadId, job: &Job, pr: &Pr) -> Option<Entry> {
-    let report = pr.report.as_ref()?;
-    let failed = report.checks.iter().filter(|check| check.state == CheckState::Failed);
-    let failed: Vec<_> = failed.map(|check| &check.name).collect();
-    let is_pending = report.checks.iter().any(|check| check.state == CheckState::Pending);
-    if report.checks.is_empty() || failed.is_empty() && is_pending {
-        return None;
-    }
-    let outcome = if failed.is_empty() { "passed" } else { "failed" };
-    let payload =
-        json!({ "outcome": outcome, "head": report.head, "failed": failed, "number": pr.number });
-    let subject = format!("{bead}:{}:{outcome}", report.head);
-    Some(Entry::new(Kind::CiConcluded, subject, &About::job(job), payload))
-}
-
 /// The pull request of each query, all of one substation.
 fn ask(station: &Station, queries: &[Query]) -> Result<Vec<Option<Pr>>> {
     let repo = Repo::open(station, &queries[0].place.substation)?;
     match grid_forge::choose(station, &repo.urls()?)? {
-        Some(forge) => ask_forge(&repo, &*forge, queries),
+        Some(forge) => ask_forge(station, &repo, &*forge, queries),
         None => ask_git(station, &repo, queries),
     }
 }
 
-fn ask_forge(repo: &Repo, forge: &dyn Forge, queries: &[Query]) -> Result<Vec<Option<Pr>>> {
+fn ask_forge(
+    station: &Station,
+    repo: &Repo,
+    forge: &dyn Forge,
+    queries: &[Query],
+) -> Result<Vec<Option<Pr>>> {
     let began = Instant::now();
     let numbers = queries.iter().map(|query| query.number(forge)).collect::<Result<Vec<_>>>()?;
     let mut reported = forge.report(&numbers.iter().flatten().copied().collect::<Vec<_>>())?;
+    pr_checks::weigh(station, repo, forge, &mut reported)?;
     for pr in &mut reported {
         if pr.state == PrState::Open
             && let Some(report) = &mut pr.report

@@ -1,14 +1,19 @@
 //! Finding out before an agent is paid for that its work could not be landed.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
-use anyhow::Result;
-use grid_git::Repo;
+use anyhow::{Result, bail};
+use grid_git::{Base, Repo};
 use grid_model::settings::AgentKind;
-use grid_model::{Code, Problem};
-use grid_station::{Station, Substation};
+use grid_model::{Cause, Code, Problem};
+use grid_station::{Place, Station, Substation};
+use grid_sys::Run;
+
+const SHELL_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Remembers the substations that have passed, and whether each has a forge.
 #[derive(Default)]
@@ -37,8 +42,8 @@ impl Preflight {
         // A start waits for a cluster that is only away.
         tolerating(Code::SlurmUnavailable, grid_runtime::check_provider(station))?;
         let repo = Repo::open(station, substation)?;
-        repo.fetch(station.settings.worktree.fetch_age.0)?;
-        repo.ensure_room_for_branches()?;
+        let base = repo.fetch(station.settings.worktree.fetch_age.0)?;
+        ensure_may_land(station, &repo, substation, &base)?;
         repo.identity()?;
         let forge = grid_forge::choose(station, &repo.urls()?)?;
         if let Some(forge) = &forge {
@@ -48,6 +53,46 @@ impl Preflight {
         passed.insert(substation.name.clone(), forge.is_some());
         Ok(forge.is_some())
     }
+}
+
+/// Checks that a branch can be pushed, and that `land.verify` can be run.
+pub fn ensure_may_land(
+    station: &Station,
+    repo: &Repo,
+    substation: &Substation,
+    base: &Base,
+) -> Result<()> {
+    repo.ensure_room_for_branches()?;
+    let place = substation.place(format!("{}-preflight", substation.name).parse()?);
+    repo.ensure_may_push(base, &station.settings.worktree.branch_prefix.branch(&place.bead, 0))?;
+    ensure_verify_can_run(station, &place)
+}
+
+/// Finds a mistake in the syntax of `land.verify`, and a first program that is not installed. A path
+/// may be of a file that set-up or a bead is to make.
+fn ensure_verify_can_run(station: &Station, place: &Place) -> Result<()> {
+    let Some(command) = &station.settings.land.verify else { return Ok(()) };
+    let env = station.command_env(place);
+    let has_folder_in_worktree = env
+        .get("PATH")
+        .is_some_and(|path| std::env::split_paths(path).any(|folder| folder.is_relative()));
+    let shell = Run::new("/bin/sh", Path::new("/"), env, SHELL_TIMEOUT).named("land.verify");
+    shell.clone().args(["-n", "-c", command]).checked(Code::BadSettings)?;
+
+    let program = command.split_whitespace().next().unwrap_or("");
+    let is_plain_name = program.chars().all(|c| c.is_alphanumeric() || "-_+.".contains(c));
+    // Set-up may install it, and a line like `lint || true` does without.
+    let may_be_elsewhere = station.settings.worktree.setup.is_some() || has_folder_in_worktree;
+    let may_be_missing = command.contains("||") || command.contains("()");
+    if program.is_empty() || !is_plain_name || may_be_elsewhere || may_be_missing {
+        return Ok(());
+    }
+    if !shell.args(["-c", r#"command -v -- "$1""#, "sh", program]).output()?.status.success() {
+        let problem =
+            Code::ProgramMissing.error(format!("land.verify runs {program}, which was not found"));
+        bail!(problem.because(Cause::CommandNotFound).hint("install it, or mend land.verify"));
+    }
+    Ok(())
 }
 
 fn tolerating<T>(code: Code, result: Result<T>) -> Result<()> {

@@ -46,6 +46,7 @@ pub fn ready(station: &Station) -> Result<impl Iterator<Item = ReadyBead>> {
         beads.sort_by_key(|bead| (bead.priority(), Reverse(lengths.get(bead.text("id")).copied())));
     }
     let prerequisites = ledger.prerequisites(&beads)?;
+    let parents = if beads.is_empty() { HashSet::new() } else { ledger.unfinished_parents()? };
     let mut judged = HashMap::new();
     let mut beginnings = Beginnings::new(station);
     Ok(beads.into_iter().filter_map(move |bead| {
@@ -71,6 +72,10 @@ pub fn ready(station: &Station) -> Result<impl Iterator<Item = ReadyBead>> {
             }
             (None, None, None) => Readiness::Ready,
         };
+        if parents.contains(bead.text("id")) {
+            readiness =
+                Readiness::Waits("its children are worked on, and it closes after them".into());
+        }
         if matches!(readiness, Readiness::Ready) {
             let closed =
                 prerequisites.of(&bead).filter(|id| !unfinished.iter().any(|it| it.contains(id)));
@@ -82,10 +87,13 @@ pub fn ready(station: &Station) -> Result<impl Iterator<Item = ReadyBead>> {
 
 impl ReadyBead {
     /// The bead as a job, with `stack` if it is to be stacked.
-    pub fn job(&self) -> Job {
+    pub fn job(&self, station: &Station) -> Job {
         let mut job = Job::new(&self.bead);
         if let (Ok(id), false) = (self.bead.id(), self.stacked_on.is_empty()) {
-            let stack = StackReport { on: self.stacked_on.clone(), base: id.stack_base_branch() };
+            let stack = StackReport {
+                on: self.stacked_on.clone(),
+                base: station.settings.worktree.branch_prefix.stack_base(&id),
+            };
             job.set_key("stack", &stack);
         }
         job

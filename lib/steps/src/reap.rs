@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use grid_git::{GateName, Reaped, Reaping, Repo};
 use grid_ledger::Ledger;
-use grid_lifecycle::{BeadEvent, BeadRecord, Step};
+use grid_lifecycle::{BeadEvent, BeadRecord, Remedy, Step};
 use grid_model::report::{Reap, ReapOutcome};
-use grid_model::{AttemptId, BeadId, Job, Owner, Problem};
+use grid_model::{AttemptId, BeadId, Job, Problem};
 use grid_station::{Place, Station};
 use grid_sys::process::Identity;
 use grid_sys::{Lock, os};
@@ -144,14 +144,15 @@ impl Target {
         }
         let Some(problem) = problem else { return Vec::new() };
         let mut entries = Vec::from_iter(removal.map(|removal| removal.effect.failed(problem)));
-        if problem.code.owner() != Owner::Nobody {
+        if Remedy::for_problem(problem) != Remedy::Nothing {
             entries.extend(kept_entry(trajectory, &self.place, &self.about, &problem.message));
         }
         entries
     }
 
     fn store(&self, station: &Station, reap: &Reap, problem: Option<&Problem>) -> Result<()> {
-        let was_not_tried = problem.is_some_and(|problem| problem.code.owner() == Owner::Nobody);
+        let was_not_tried =
+            problem.is_some_and(|problem| Remedy::for_problem(problem) == Remedy::Nothing);
         if self.record.claim.is_none() || was_not_tried {
             return Ok(());
         }

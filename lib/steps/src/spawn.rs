@@ -5,7 +5,8 @@ use grid_agents::Choice;
 use grid_git::LandedWork;
 use grid_ledger::Ledger;
 use grid_lifecycle::{
-    AttemptStamp, BeadEvent, BeadRecord, Claim, PauseCause, Spending, Step, estimated_usd, spending,
+    AttemptStamp, BeadEvent, BeadRecord, Claim, PauseCause, RoundCause, Spending, Step, Urgency,
+    spending,
 };
 use grid_model::report::{Exit, Session};
 use grid_model::{BeadId, Code, Job};
@@ -31,6 +32,7 @@ pub fn start(
     run_step(station, Step::Start, job, |job, record| {
         ensure_has_work(station, job, record, request)?;
         check_before_paying(station, job, record, preflight)?;
+        crate::branch::follow_prefix(station, job, record)?;
         if record.stack.is_stacked() {
             let place = station.place(&job.bead()?)?;
             crate::stack::base::prepare(station, &place, &place.begin_step(station)?)?;
@@ -114,9 +116,15 @@ fn start_attempt<'a>(
         if let Some(head) = record.land.as_ref().and_then(|land| land.head.as_deref())
             && request.command.is_empty()
         {
-            let is_retried = decisions.budget_reset_at_epoch == decisions.epoch;
-            request.landed = Some(LandedWork { head, is_retried });
+            request.landed = Some(LandedWork { head, is_retried: decisions.is_retried() });
         }
+        // A reviewer is to see only what they asked for, and a stack is followed by its restacks.
+        let is_for_review =
+            decisions.round.as_ref().is_some_and(|it| it.causes() == [RoundCause::Review]);
+        request.follows_base = decisions.state.is_restart()
+            && request.command.is_empty()
+            && !is_for_review
+            && !record.stack.is_stacked();
         if let Some(round) = &decisions.round {
             job.set_key("round", &round.report(decisions.rounds));
         }
@@ -158,20 +166,19 @@ fn ensure_allowed(
         let message = format!("{id} has used {spent}, which reaches its budget");
         bail!(Code::BudgetReached.error(message).hint(hint));
     }
+    let is_begun = claim.is_none_or(Claim::has_attempt);
+    let if_new = if is_begun { None } else { Some(Urgency::of(&job.bead()?)) };
     for pause in pauses::current(station)? {
-        let hint = match pause.cause {
-            PauseCause::DayBudget => "raise budget.day_usd or budget.day_tokens, or wait",
+        let binds = match pause.cause {
+            PauseCause::DayBudget | PauseCause::SpendingUnknown => true,
             // A low disk holds up only the dispatcher.
-            PauseCause::LowDisk => continue,
-            PauseCause::RateLimited | PauseCause::Auth | PauseCause::NoCredit => {
-                // Someone who starts an agent by hand may be finding out whether it works again.
-                if claim.is_none() || !pause.applies_to(Some(agent)) {
-                    continue;
-                }
-                "`grid-traj tick --retry` ends the pause now"
-            }
+            PauseCause::LowDisk => false,
+            // Someone who starts an agent by hand may be finding out whether it works again.
+            _ => claim.is_some() && pause.holds(Some(agent), if_new),
         };
-        bail!(Code::Paused.error(pause.to_string()).hint(hint));
+        if binds {
+            bail!(pause.problem());
+        }
     }
     Ok(())
 }
@@ -214,13 +221,9 @@ fn note_outside_changes(station: &Station, job: &mut Job, attempt: &Attempt, exi
     }
 }
 
-/// Takes in what an attempt's end means for the day's spending and for its agent's pause. Each exit
+/// Takes in what an attempt's end means for its agent's pause. Each exit
 /// counts once, however often this is called.
 pub(crate) fn take_in_exit(station: &Station, attempt: &Attempt, exit: &Exit) -> Result<()> {
-    let usage = exit.usage.unwrap_or_default();
-    if let Some(usd) = estimated_usd(attempt.agent(), usage, &station.settings) {
-        attempt.charge(station, usd, exit.ended_at.unwrap_or(attempt.began().at))?;
-    }
     if let Some(pause) = pauses::note_attempt(station, attempt, exit)? {
         notify::announce_pause(station, &pause);
     }

@@ -23,6 +23,7 @@ pub struct ListedWorktree {
 
 pub fn add_worktree(station: &Station, job: &mut Job) -> Result<()> {
     run_step(station, Step::AddWorktree, job, |job, record| {
+        crate::branch::follow_prefix(station, job, record)?;
         let bead = job.bead()?;
         let place = station.place(&bead)?;
         place.ensure_named_by(job)?;

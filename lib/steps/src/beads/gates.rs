@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 use grid_ledger::Ledger;
-use grid_lifecycle::{BeadRecord, BeadState, Claim, Failure, Step};
+use grid_lifecycle::{BeadRecord, BeadState, Claim, Failure, HoldCause, Step};
 use grid_model::report::{WithheldKind, word};
-use grid_model::{Bead, BeadId, Code, Job};
+use grid_model::{Bead, BeadId, Code, Job, NOTIONAL_DOLLARS};
+use grid_runtime::Attempt;
 use grid_station::Station;
 use grid_trajectory::{About, Entry, Kind, Trajectory};
 use schemars::JsonSchema;
@@ -66,10 +67,14 @@ struct Choice {
 fn choices(record: &BeadRecord) -> Vec<Choice> {
     let bead = &record.id;
     let choice = |aim, command| Choice { aim, command };
-    let mut choices = vec![
-        choice("To try again", format!("grid-beadw gate {bead} --retry --note 'what to do'")),
-        choice("To give up", format!("grid-beadw gate {bead} --give-up")),
-    ];
+    let cause = record.claim.as_ref().and_then(|claim| claim.state().hold_cause());
+    let retry = if cause == Some(HoldCause::Blocked) {
+        choice("To answer", format!("grid-beadw gate {bead} --retry --note 'your answer'"))
+    } else {
+        choice("To try again", format!("grid-beadw gate {bead} --retry --note 'what to do'"))
+    };
+    let mut choices =
+        vec![retry, choice("To give up", format!("grid-beadw gate {bead} --give-up"))];
     let code = record.failure(Step::Land).and_then(Failure::code);
     if let Some(land) = &record.land
         && matches!(code, Some(Code::Withheld | Code::ProtectedPath | Code::ForeignWork))
@@ -101,7 +106,12 @@ pub(super) fn open_gate(
     session_bead: &Bead,
 ) -> Result<()> {
     let BeadState::Held { cause, reason, .. } = claim.state() else { return Ok(()) };
-    let reason = &locked.station.with_denials(locked.id(), reason);
+    let mut reason = locked.station.with_denials(locked.id(), reason);
+    let latest = Attempt::latest(locked.station, &claim.session)?;
+    if *cause == HoldCause::Budget && latest.is_some_and(|attempt| attempt.is_on_subscription()) {
+        reason += &format!("; {NOTIONAL_DOLLARS}");
+    }
+    let reason = &reason;
     let about = locked.about(&claim.session);
     let choices = choices(&grid_records::read(locked.station, locked.id())?);
     let lines: Vec<_> = choices.iter().map(|it| format!("{}: {}", it.aim, it.command)).collect();

@@ -99,7 +99,19 @@ impl<'a> LockedRecord<'a> {
 
     /// Closes the bead, with the session and the gate of its claim.
     pub(super) fn close(&self, reason: &str, cause: CloseCause) -> Result<Bead> {
-        let close = || self.ledger.close(self.id(), reason, cause);
+        let close = || {
+            let bead = self.ledger.require(self.id())?;
+            let close_parents = || match cause {
+                CloseCause::Merged => self.ledger.close_finished_parents(&bead),
+                CloseCause::Other => Ok(()),
+            };
+            // Before, so that a parent is never ready in between. And after, for two last children
+            // that are merged at once.
+            close_parents()?;
+            let closed = self.ledger.close(self.id(), reason, cause)?;
+            close_parents()?;
+            Ok(closed)
+        };
         let Some(Claim { session, .. }) = &self.record.claim else {
             return write_ledger(self.station, "close", &About::bead(self.id()), reason, close);
         };

@@ -2,6 +2,7 @@
 //!
 //! Each part adopts what an earlier run has done, so a landing can be killed anywhere.
 
+mod blame;
 mod propose;
 mod readiness;
 mod texts;
@@ -10,13 +11,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use grid_git::{Cleared, Judgement, Landing, RemoteBranch, Repo, Rules, Verification};
-use grid_lifecycle::{Answered, BeadEvent, BeadRecord, Step};
+use grid_lifecycle::{Answered, BeadEvent, BeadRecord, RoundCause, Step};
 use grid_model::report::{Exit, Land, LandOutcome, Pr, PrState, Preview, WithheldKind};
 use grid_model::{Code, Job, Problem};
+use grid_records::pauses;
 use grid_station::Station;
 use grid_trajectory::{About, Effect, Entry, Kind, Trajectory};
 use serde_json::json;
 
+use self::blame::BaseVerdict;
 use self::propose::{Proposals, Proposer};
 use self::texts::Texts;
 use crate::beads::withdrawal::ensure_not_withdrawn;
@@ -42,7 +45,15 @@ pub fn land(station: &Station, job: &mut Job, options: LandOptions) -> Result<()
         return land_and_store(station, job, options);
     }
     job.set(&Land::default());
-    let landed = run_step(station, Step::Land, job, |job, _| land_and_store(station, job, options));
+    let landed = run_step(station, Step::Land, job, |job, record| {
+        crate::branch::follow_prefix(station, job, record)?;
+        land_and_store(station, job, options)
+    });
+    let problem = landed.as_ref().err().map(Problem::of);
+    // The landing's own outcome says more than a failure to note it here.
+    if let Ok(Some(pause)) = pauses::note_landing(station, &job.id()?, problem.as_ref()) {
+        notify::announce_pause(station, &pause);
+    }
     wake_dispatcher(station);
     landed
 }
@@ -71,24 +82,28 @@ fn land_and_store(station: &Station, job: &mut Job, options: LandOptions) -> Res
     readiness::ensure_verify_is_kept(station, &record, options)?;
     // A broken template is found before anything is pushed.
     let mut texts = Texts::render(station, job, &git)?;
+    texts.commit_message = repo.signed_off(&texts.commit_message)?;
     texts.body += &stack::notes::for_body(station, &record)?;
     let left_ignored = &left_ignored(&record);
 
     let mut run = LandingRun {
         station,
         repo: &repo,
+        record: &record,
         git,
         texts: &texts,
         rules: Rules { allow: options.allow, message: &texts.commit_message, left_ignored },
         about: About::job(job),
         land: Land::default(),
         pr: record.pr.clone(),
+        base_merges: 0,
     };
     if options.dry_run {
         return run.preview(job);
     }
-    let landed = run.take_steps(&record);
+    let landed = run.take_steps();
     run.land.left_out = run.git.left_out().unwrap_or_default();
+    run.land.refused_tree = run.git.refused_tree();
     run.land.withheld = run.git.withheld();
     job.set(&run.land);
     job.set_or_remove(run.pr.as_ref());
@@ -117,16 +132,20 @@ fn left_ignored(record: &BeadRecord) -> Vec<String> {
 struct LandingRun<'a> {
     station: &'a Station,
     repo: &'a Repo<'a>,
+    record: &'a BeadRecord,
     git: Landing<'a>,
     texts: &'a Texts,
     rules: Rules<'a>,
     about: About,
     land: Land,
     pr: Option<Pr>,
+    /// How often a failed verify has led to merging the base.
+    base_merges: u32,
 }
 
 impl LandingRun<'_> {
-    fn take_steps(&mut self, record: &BeadRecord) -> Result<()> {
+    fn take_steps(&mut self) -> Result<()> {
+        let record = self.record;
         let committed = self.git.commit(self.rules.message)?;
         self.land.committed = committed.is_new;
         let mut head = committed.head;
@@ -146,20 +165,23 @@ impl LandingRun<'_> {
                 return Ok(());
             }
             if !remote.has_change && !remote.takes_back {
+                self.git.ensure_no_work_on_side_branch(&head)?;
                 self.land.outcome = LandOutcome::NoChange;
                 return Ok(());
             }
             self.ensure_pushable(&proposals, &remote)?;
             match self.git.guard(&remote, self.rules)? {
                 Judgement::Rewritten(rewritten) => head = rewritten,
-                // Verifying takes long enough for people to act on the branch, or on the base.
-                Judgement::Cleared(_) if self.verify(&head)? == Verification::Passed => {}
-                Judgement::Cleared(cleared) => {
-                    ensure_not_withdrawn(self.station, &record.id)?;
-                    merges::prepare_for_push(self.station, self.repo, record, &head)?;
-                    self.push(&head, &cleared)?;
-                    return self.propose(&proposer, &proposals, &remote);
-                }
+                Judgement::Cleared(cleared) => match self.verify_on_todays_base(&head, &remote)? {
+                    // Verifying takes long enough for people to act on the branch, or on the base.
+                    Some(to_look_at) => head = to_look_at,
+                    None => {
+                        ensure_not_withdrawn(self.station, &record.id)?;
+                        merges::prepare_for_push(self.station, self.repo, record, &head)?;
+                        self.push(&head, &cleared)?;
+                        return self.propose(&proposer, &proposals, &remote);
+                    }
+                },
             }
         }
         bail!(Code::StepFailed.error("the remote keeps changing under the landing"))
@@ -202,7 +224,9 @@ impl LandingRun<'_> {
     fn compare_with_remote(&mut self, head: &mut String) -> Result<RemoteBranch> {
         self.land.head = Some(head.clone());
         let mut remote = self.git.remote_branch(head)?;
-        if let Some(rejoined) = self.git.rejoin(&remote)? {
+        let round = self.record.claim.as_ref().and_then(|claim| claim.decisions.round.as_ref());
+        let is_for_check = round.is_some_and(|it| it.evidence.contains_key(&RoundCause::Check));
+        if let Some(rejoined) = self.git.rejoin(&remote, is_for_check)? {
             *head = rejoined;
             self.land.head = Some(head.clone());
             remote = self.git.remote_branch(head)?;
@@ -245,6 +269,53 @@ impl LandingRun<'_> {
             return Err(Code::PullRequestEnded.error(message).hint("its worktree is kept").into());
         }
         self.git.ensure_pushable(remote)
+    }
+
+    /// Gives the head to take another look at, unless this one is known to pass. A failure on a base
+    /// that has moved on says nothing yet, so today's is merged in first.
+    fn verify_on_todays_base(
+        &mut self,
+        head: &str,
+        remote: &RemoteBranch,
+    ) -> Result<Option<String>> {
+        let Self { station, repo, record, .. } = *self;
+        let shared_for = station.settings.budget.pause.0;
+        if let Some(failure) = blame::earlier_red_base(record, head) {
+            // Whoever has granted new tries may just have mended something.
+            let age = if failure.tries == 0 { Duration::ZERO } else { shared_for };
+            self.land.verify_log = self.git.verify_log();
+            if let BaseVerdict::Red(problem) = blame::judge_base(station, repo, record, age)? {
+                bail!(problem);
+            }
+            if let Some(merged) = self.git.take_in_base(remote)? {
+                return Ok(Some(merged));
+            }
+        }
+        let problem = match self.verify(head) {
+            Ok(Verification::Passed) => return Ok(Some(head.into())),
+            Ok(_) => return Ok(None),
+            Err(error) if Problem::of(&error).code == Code::VerifyFailed => Problem::of(&error),
+            Err(error) => return Err(error),
+        };
+        if !blame::looks_at_base(record) {
+            bail!(blame::blamed(problem, BaseVerdict::NotToBlame));
+        }
+        if self.base_merges == 0
+            && let Some(merged) = self.git.take_in_base(remote)?
+        {
+            self.base_merges += 1;
+            return Ok(Some(merged));
+        }
+        let verdict = blame::judge_base(station, repo, record, shared_for)?;
+        // The base may have been mended while verify ran.
+        if matches!(verdict, BaseVerdict::NotToBlame) && self.base_merges < 2 {
+            let remote = self.git.remote_branch(head)?;
+            if let Some(merged) = self.git.take_in_base(&remote)? {
+                self.base_merges += 1;
+                return Ok(Some(merged));
+            }
+        }
+        bail!(blame::blamed(problem, verdict))
     }
 
     fn verify(&mut self, head: &str) -> Result<Verification> {

@@ -4,7 +4,6 @@ use anyhow::Result;
 use grid_forge::{Forge, Found, Proposal};
 use grid_git::{ProposedBranch, Repo};
 use grid_lifecycle::BeadRecord;
-use grid_model::STACK_BASE_PREFIX;
 use grid_model::pr::{Pr, PrState, Report};
 use grid_station::Station;
 use grid_trajectory::{About, Effect, Trajectory};
@@ -75,7 +74,7 @@ impl<'a> Proposer<'a> {
         let stack = &self.record.stack;
         match found.pr.state {
             PrState::Open => false,
-            PrState::Merged if found.base.starts_with(STACK_BASE_PREFIX) => true,
+            PrState::Merged if self.record.prefix.is_stack_base(&found.base) => true,
             PrState::Merged | PrState::Closed => stack.has_lost(found.pr.number),
         }
     }
@@ -143,7 +142,7 @@ impl<'a> Proposer<'a> {
             base,
             title: &text.title,
             body: &text.body,
-            draft: settings.draft || base.starts_with(STACK_BASE_PREFIX),
+            draft: settings.draft || self.record.prefix.is_stack_base(base),
             labels: &settings.labels,
         };
         let effect = Effect::new(EFFECT, &self.about);

@@ -5,7 +5,6 @@ use std::time::Duration;
 use anyhow::Result;
 use grid_git::{FetchedBase, Repo};
 use grid_lifecycle::{BeadRecord, Beneath, StackEvent};
-use grid_model::BeadId;
 use grid_station::{Place, Station};
 use grid_sys::Lock;
 
@@ -51,7 +50,7 @@ pub(crate) fn prepare(station: &Station, place: &Place, step: &Lock) -> Result<(
         return restore(station, &repo, &base, &record);
     }
     // An earlier stack base has nothing built on it.
-    delete_if_present(&repo, &base, &record.id)?;
+    delete_if_present(&repo, &base, &record)?;
     let commit = build(&repo, &base, &beneath, &record, None)?;
     let layers = beneath.current_layers(&record);
     if layers.is_empty() {
@@ -62,7 +61,7 @@ pub(crate) fn prepare(station: &Station, place: &Place, step: &Lock) -> Result<(
     repo.keep_commits(&[(&record.id, &commit)])?;
     let built = StackEvent::BaseBuilt { base: commit.clone(), layers, is_behind: has_branch };
     store(station, &record.id, [built])?;
-    repo.push_merges(&[(&record.id.stack_base_branch(), &commit)])?;
+    repo.push_merges(&[(&record.stack_base_branch(), &commit)])?;
     if has_branch { Ok(()) } else { repo.begin_branch(place, &commit, step) }
 }
 
@@ -74,7 +73,7 @@ pub(crate) fn restore(
     record: &BeadRecord,
 ) -> Result<()> {
     let Some(commit) = &record.stack.base else { return Ok(()) };
-    let branch = record.id.stack_base_branch();
+    let branch = record.stack_base_branch();
     match base.tip_of(&branch) {
         Some(tip) if tip == commit || !repo.is_ancestor(tip, commit)? => return Ok(()),
         Some(_) => {}
@@ -83,9 +82,13 @@ pub(crate) fn restore(
     repo.push_merges(&[(&branch, commit)])
 }
 
-pub(super) fn delete_if_present(repo: &Repo, base: &FetchedBase, bead: &BeadId) -> Result<()> {
-    if base.tip_of(&bead.stack_base_branch()).is_some() {
-        repo.delete_stack_base(bead)?;
+pub(super) fn delete_if_present(
+    repo: &Repo,
+    base: &FetchedBase,
+    record: &BeadRecord,
+) -> Result<()> {
+    if base.tip_of(&record.stack_base_branch()).is_some() {
+        repo.delete_stack_base(&record.id)?;
     }
     Ok(())
 }
@@ -96,5 +99,5 @@ pub(crate) fn release(station: &Station, record: &BeadRecord) -> Result<()> {
         return Ok(());
     }
     let repo = Repo::open(station, &station.place(&record.bead)?.substation)?;
-    delete_if_present(&repo, &repo.fetch_branches(Duration::ZERO)?, &record.id)
+    delete_if_present(&repo, &repo.fetch_branches(Duration::ZERO)?, record)
 }

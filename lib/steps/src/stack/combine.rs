@@ -8,7 +8,7 @@ use grid_git::{FetchedBase, Merged, OwnChange, Repo};
 use grid_lifecycle::{BeadRecord, Combined, StackEvent};
 use grid_model::pr::{Pr, PrState};
 use grid_model::rehearsal::Rehearsal;
-use grid_model::{BRANCH_PREFIX, BeadId, Code, derived_name, text};
+use grid_model::{BeadId, Code, derived_name, text};
 use grid_station::Station;
 use serde::Serialize;
 
@@ -41,7 +41,8 @@ pub fn combine(station: &Station, rehearsal: &Rehearsal) -> Result<Combination> 
         records.push(grid_records::read(station, &rehearsed.bead)?);
         parts.push(&rehearsed.head);
     }
-    let branch = format!("{BRANCH_PREFIX}combined/{}", derived_name(&parts, 12));
+    let branch =
+        format!("{}combined/{}", station.settings.worktree.branch_prefix, derived_name(&parts, 12));
     let repo = Repo::open(station, &station.substation(&rehearsal.substation)?)?;
     let base = repo.fetch_branches(Duration::MAX)?;
     let head = match base.tip_of(&branch) {

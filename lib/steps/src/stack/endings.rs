@@ -10,7 +10,7 @@ use anyhow::Result;
 use grid_git::{ProposedBranch, Repo};
 use grid_lifecycle::{BeadEvent, BeadRecord, Combined, LostProposal, StackEvent};
 use grid_model::pr::{Pr, PrState, Report};
-use grid_model::{STACK_BASE_PREFIX, forge_text, text};
+use grid_model::{forge_text, text};
 use grid_station::{Station, Substation};
 
 use super::store;
@@ -136,7 +136,7 @@ fn why_no_verdict(repo: &Repo, record: &BeadRecord, pr: &Pr) -> Result<Option<St
     let was_open = record.pr.as_ref().is_some_and(|known| known.state == PrState::Open);
     if pr.state == PrState::Closed
         && was_open
-        && target.starts_with(STACK_BASE_PREFIX)
+        && record.prefix.is_stack_base(target)
         && repo.fetch_branches(Duration::ZERO)?.tip_of(target).is_none()
     {
         return Ok(Some(CLOSED_WITH_BASE.into()));

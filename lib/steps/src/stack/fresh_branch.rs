@@ -44,7 +44,7 @@ pub(super) fn move_change(run: &Restack, off: &BeadId) -> Result<String> {
     repo.discard_unused(&place, step)?;
     repo.begin_branch(&place, &start, step)?;
     close_pull_request(run, off, &place.branch)?;
-    base::delete_if_present(repo, base, id)?;
+    base::delete_if_present(repo, base, record)?;
     grid_git::add(station, &place, step)?;
     let layers = beneath.current_layers(record);
     let base = if layers.is_empty() { None } else { Some(new_base) };

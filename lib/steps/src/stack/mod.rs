@@ -14,7 +14,7 @@ mod fresh_branch;
 pub(crate) mod notes;
 pub(crate) mod rehearse;
 pub(crate) mod restack;
-mod trial;
+pub(crate) mod trial;
 
 use anyhow::Result;
 use grid_lifecycle::{BeadEvent, BeadRecord, StackEvent};

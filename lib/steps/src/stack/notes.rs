@@ -28,7 +28,7 @@ pub(crate) fn for_body(station: &Station, record: &BeadRecord) -> Result<String>
             "\nThis is built on {}. Until that work is merged, this is a draft on `{}` and must not \
              be merged. grid then retargets it and marks it ready.\n",
             beneath.join(", "),
-            record.id.stack_base_branch()
+            record.stack_base_branch()
         );
     }
     Ok(notes)

@@ -158,7 +158,7 @@ impl Restack<'_> {
         if self.record.stack.is_stacked() {
             let draft = self.station.settings.land.draft;
             self.retarget(Target { base: &self.base.base.branch, draft })?;
-            base::delete_if_present(self.repo, &self.base, &id)?;
+            base::delete_if_present(self.repo, &self.base, &self.record)?;
         }
         self.store([StackEvent::Restacked { head: new_head }, StackEvent::Unstacked])?;
         Ok(format!("restacked on {}, where it can now be merged", self.base.base.branch))
@@ -216,7 +216,7 @@ impl Restack<'_> {
     ) -> Result<String> {
         let mut base_branch = self.base.base.branch.clone();
         if self.record.stack.is_stacked() {
-            base_branch = self.record.id.stack_base_branch();
+            base_branch = self.record.stack_base_branch();
             self.repo.keep_commits(&[(&self.record.id, new_base)])?;
             self.store(events)?;
             self.push(Some(new_base), &self.head)?;
@@ -234,7 +234,7 @@ impl Restack<'_> {
     /// Moves the bead's branch, and its stack base's if one is given.
     fn push(&self, stack_base: Option<&str>, head: &str) -> Result<()> {
         let branch = self.record.branch();
-        let base_branch = self.record.id.stack_base_branch();
+        let base_branch = self.record.stack_base_branch();
         let mut branches = Vec::new();
         if let Some(commit) = stack_base
             && self.base.tip_of(&base_branch) != stack_base
@@ -265,7 +265,7 @@ impl Restack<'_> {
     }
 
     fn target_stack_base(&self) -> Result<()> {
-        let branch = self.record.id.stack_base_branch();
+        let branch = self.record.stack_base_branch();
         if self.open.as_ref().is_some_and(|open| open.base != branch) {
             self.retarget(Target { base: &branch, draft: true })?;
         }
@@ -297,7 +297,7 @@ impl Restack<'_> {
     fn undo_foreign_commits(&mut self) -> Result<()> {
         let id = self.record.id.clone();
         let (Some(own), Some(tip)) =
-            (&self.record.stack.base, self.base.tip_of(&id.stack_base_branch()))
+            (&self.record.stack.base, self.base.tip_of(&self.record.stack_base_branch()))
         else {
             return Ok(());
         };

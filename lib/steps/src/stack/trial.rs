@@ -5,7 +5,7 @@ use grid_lifecycle::BeadRecord;
 use grid_station::{Place, Station, Substation};
 
 /// The place for trials with the code of these beads. `name` is no bead's id.
-pub(super) fn place_for(
+pub(crate) fn place_for(
     station: &Station,
     substation: &Substation,
     name: &str,

@@ -36,6 +36,7 @@ fn new_history(pass: &mut Pass, attempt: &Attempt) -> Result<Vec<Entry>> {
         return Ok(Vec::new());
     }
     announce_questions(pass, attempt)?;
+    attempt.keep_supervisor_going()?;
     let liveness = attempt.liveness()?;
     if liveness == Liveness::Ended {
         attempt.conclude()?;

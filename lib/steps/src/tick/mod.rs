@@ -39,6 +39,12 @@ pub fn tick(station: &Station, asks_ledger: bool) -> Result<Tick> {
         _one_at_a_time = Some(Lock::take(&station.home.join("locks/tick"))?);
     }
     let mut tick = Tick::default();
+    for words in grid_forge::lacking_features(station) {
+        let note = Entry::new(Kind::Note, &words, &About::default(), json!({ "text": words }));
+        if Trajectory::of(station).append(&[note]).is_ok_and(|added| added > 0) {
+            tick.news.push(words);
+        }
+    }
     while tick.passes < MOST_PASSES {
         tick.passes += 1;
         let asks_ledger = asks_ledger && tick.passes == 1;

@@ -8,6 +8,7 @@ use grid_trajectory::{Entry, Kind, Topic};
 use serde_json::json;
 
 use super::pass::{Pass, ScanCost};
+use crate::notify;
 
 pub(super) fn follow_heartbeats(pass: &mut Pass) -> Result<()> {
     pass.each(Roster(pass.station).open()?, |pass, (session, _)| {
@@ -39,6 +40,9 @@ fn follow(pass: &mut Pass, attempt: &Attempt) -> Result<bool> {
             let silence = time::roughly(heartbeat.silence(&now));
             let basis = format!("no output and no change in its worktree for {silence}");
             pass.tick.news.push(format!("{}: stalled: {basis}", attempt.bead()));
+            let details = json!({ "reason": basis, "last_activity": heartbeat.heard.at });
+            let subject = format!("{id}:{}", heartbeat.heard.at);
+            notify::post(pass.station, "stall", &subject, &attempt.about(), details);
             Some(entry(Kind::LivenessLost).inferred(basis).opens(Topic::Stall, id))
         }
         (true, Some(false)) if heartbeat.heard != stored.heard => {
