@@ -130,9 +130,10 @@ for program in sbatch slurmctld slurmd munged; do
 done
 
 # The tests of power cuts make and mount a disk, and their control turns syncing off.
-# Those of the sandbox make certificates, sign commits and download.
+# Those of the sandbox make certificates, sign commits and download. Others use a repository's own tools.
 for pair in mkfs.ext4:e2fsprogs mount:mount nsenter:util-linux eatmydata:eatmydata \
-    bwrap:bubblewrap openssl:openssl ssh-keygen:openssh-client curl:curl; do
+    bwrap:bubblewrap openssl:openssl ssh-keygen:openssh-client curl:curl \
+    git-crypt:git-crypt pre-commit:pre-commit; do
     if ! PATH=$PATH:/usr/sbin command -v "${pair%:*}" >/dev/null; then
         need apt-get "${pair#*:}"
         echo "install-real: installing Debian's ${pair#*:}" >&2

@@ -26,6 +26,6 @@ fn a_full_disk_gives_clear_errors_and_loses_nothing() {
         .says("No space left on device")
         .says("the disk is full");
     let failed = "grid-spawn wait app-1: 1\ngrid-beadw claim app-2: 1\ngrid-dispatch --drain: 1\ngrid-traj note hello: 1";
-    // The exit of the first attempt could not be recorded, so it was not taken for a success.
-    assert_eq!(ran.text(), format!("{failed}\napp-1 1\napp-1 2\napp-2 1"));
+    // The agent that succeeded meanwhile is not run again.
+    assert_eq!(ran.text(), format!("{failed}\napp-1 1\napp-2 1"));
 }

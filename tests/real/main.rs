@@ -48,6 +48,7 @@ mod stacks;
 mod talking;
 mod transcripts;
 mod upgrade;
+mod waste;
 mod whole_loop;
 
 /// The ledger that the contract is run on.

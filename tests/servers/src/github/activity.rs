@@ -14,6 +14,7 @@ pub struct CheckRun<'a> {
     pub summary: Option<&'a str>,
     /// `None` once it has expired.
     pub log: Option<&'a str>,
+    pub annotation: Option<&'a str>,
 }
 
 /// Each node is beside the commit or the pull request that it belongs to.
@@ -24,6 +25,12 @@ pub struct Activity {
     pub threads: Vec<(u64, Value)>,
     /// Whether check runs are refused, as they are to a fine-grained token.
     pub hides_runs: bool,
+    /// Whether the whole field with a commit's checks is refused.
+    pub hides_rollup: bool,
+    /// The checks that a ruleset requires.
+    pub required: Vec<String>,
+    /// How often the failed jobs of a run were asked to be run again.
+    pub reruns: usize,
     logs: Vec<(String, String)>,
 }
 
@@ -40,8 +47,13 @@ impl GitHub {
         let id = 50_000_000_000 + activity.contexts.len() as u64;
         let path = format!("/repos/{OWNER}/{NAME}/actions/jobs/{id}/logs");
         activity.logs.extend(run.log.map(|log| (path, log.into())));
-        let origin =
-            run.workflow.map(|name| json!({ "event": "push", "workflow": { "name": name } }));
+        let annotations =
+            Vec::from_iter(run.annotation.map(|message| json!({ "message": message })));
+        let path = format!("/repos/{OWNER}/{NAME}/check-runs/{id}/annotations");
+        activity.logs.push((path, json!(annotations).to_string()));
+        let origin = run
+            .workflow
+            .map(|name| json!({ "databaseId": 7, "event": "push", "workflow": { "name": name } }));
         let node = json!({
             "__typename": "CheckRun",
             "databaseId": id,
@@ -55,6 +67,19 @@ impl GitHub {
         });
         // Newest first, so that a reader cannot go by the order.
         activity.contexts.insert(0, (commit.into(), node));
+    }
+
+    pub fn require_check(&self, name: &str) {
+        self.repository().activity.required.push(name.into());
+    }
+
+    pub fn reruns(&self) -> usize {
+        self.repository().activity.reruns
+    }
+
+    /// Keep all checks from the token.
+    pub fn hide_checks(&self) {
+        self.repository().activity.hides_rollup = true;
     }
 
     pub fn add_status(&self, commit: &str, context: &str, state: &str, description: &str) {

@@ -28,6 +28,10 @@ impl Handler for Mutex<Repository> {
                 Err(response) => response,
             };
         }
+        if request.path.ends_with("/actions/runs/7/rerun-failed-jobs") {
+            repository.activity.reruns += 1;
+            return Response::new(201, "application/json", String::new());
+        }
         if let Some(answer) = rest(&mut repository, request) {
             return Response::json(200, answer);
         }
@@ -68,6 +72,7 @@ fn graphql(repository: &mut Repository, request: &Value) -> Answer {
 
     match operation_name(&query) {
         "GridReport" => report::pulls(repository, &query),
+        "GridBase" => Ok(report::base(repository, &query, &text(&variables["ref"]))),
         "GridPage" => Ok(report::next_page(repository, &query, variables)),
         name @ ("GridReady" | "GridDraft") => {
             let number = text(&variables["id"]).trim_start_matches("PR_").parse().ok();
@@ -156,8 +161,10 @@ fn list(repository: &mut Repository, variables: &Value) -> Value {
 }
 
 fn create(repository: &mut Repository, input: &Value) -> Answer {
+    let head = text(&input["headRefName"]);
     let pull = Pull {
-        head: text(&input["headRefName"]),
+        fork_owner: head.split_once(':').map(|(owner, _)| owner.into()),
+        head: head.rsplit(':').next().unwrap().into(),
         base: text(&input["baseRefName"]),
         title: text(&input["title"]),
         body: text(&input["body"]),
@@ -210,8 +217,8 @@ pub fn pull_node(pull: &Pull) -> Value {
         "baseRefName": pull.base,
         "headRefName": pull.head,
         "headRefOid": pull.head_oid,
-        "isCrossRepository": pull.from_fork,
-        "headRepositoryOwner": { "login": if pull.from_fork { "stranger" } else { OWNER } },
+        "isCrossRepository": pull.from_fork || pull.fork_owner.is_some(),
+        "headRepositoryOwner": { "login": if pull.from_fork { "stranger" } else { pull.fork_owner.as_deref().unwrap_or(OWNER) } },
         "labels": { "totalCount": pull.labels.len(), "nodes": label_nodes(&pull.labels) },
     })
 }

@@ -29,6 +29,17 @@ pub fn pulls(repository: &mut Repository, query: &str) -> Answer {
                 node.take();
             }
         }
+        if repository.activity.hides_rollup
+            && let Some(rollup) =
+                found[alias].pointer_mut("/commits/nodes/0/commit/statusCheckRollup")
+        {
+            rollup.take();
+            let path =
+                json!(["repository", alias, "commits", "nodes", 0, "commit", "statusCheckRollup"]);
+            errors.push(
+                json!({ "type": "FORBIDDEN", "path": path, "message": "Resource not accessible" }),
+            );
+        }
         if pull.is_none() {
             let message =
                 format!("Could not resolve to a PullRequest with the number of {number}.");
@@ -47,6 +58,19 @@ pub fn pulls(repository: &mut Repository, query: &str) -> Answer {
     } else {
         Err(Response::json(200, json!({ "data": data, "errors": errors })))
     }
+}
+
+pub fn base(repository: &Repository, query: &str, name: &str) -> Value {
+    let tip = repository.branches.tip(name.trim_start_matches("refs/heads/")).unwrap();
+    let id = format!("SCR_{tip}");
+    let contexts = page(&repository.activity, query, &id, "contexts", 0);
+    let required = repository.activity.required.iter().map(|name| json!({ "context": name }));
+    let rule = json!({ "parameters": { "requiredStatusChecks": Value::from_iter(required) } });
+    json!({ "repository": { "ref": {
+        "refUpdateRule": null,
+        "rules": { "nodes": [{ "parameters": null }, rule] },
+        "target": { "statusCheckRollup": { "id": id, "contexts": contexts } },
+    } } })
 }
 
 pub fn next_page(repository: &Repository, query: &str, variables: &Value) -> Value {

@@ -33,7 +33,10 @@ pub struct Pull {
     pub state: PullState,
     /// The head's commit. It follows the branch until the pull request ends.
     pub head_oid: String,
+    /// Whether it is from a stranger's fork.
     pub from_fork: bool,
+    /// The owner of the fork that it was opened from. Such a fork's branches are those of this repository.
+    pub fork_owner: Option<String>,
 }
 
 pub struct Repository {

@@ -34,6 +34,7 @@ pub fn answer(request: &Value, step: &Step, serial: usize) -> Response {
         Step::Background(command) => {
             call("Bash", json!({ "command": command, "run_in_background": true }))
         }
+        Step::Tool(name, input) => call(name, serde_json::from_str(input).unwrap()),
         Step::Delegate(prompt) => call(
             "Agent",
             json!({ "description": "Help", "prompt": prompt, "run_in_background": false }),

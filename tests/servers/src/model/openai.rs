@@ -11,8 +11,10 @@ pub fn conversation(request: &Value) -> Vec<Event<'_>> {
     for item in items(&request["input"]) {
         if item["type"] == "function_call_output" {
             events.push(Event::ToolResult);
-        } else if item["role"] == "user" {
-            let texts = items(&item["content"]).filter_map(|block| block["text"].as_str());
+        } else if item["role"] == "user" || item["type"] == "agent_message" {
+            // A subagent's task is passed on as the model wrote it.
+            let texts = items(&item["content"])
+                .filter_map(|block| block["text"].as_str().or(block["encrypted_content"].as_str()));
             events.extend(texts.map(Event::Prompt));
         }
     }
@@ -23,7 +25,7 @@ pub fn conversation(request: &Value) -> Vec<Event<'_>> {
 pub fn answer(step: &Step, serial: usize) -> Response {
     let item = match step {
         Step::Status(status) => return error(*status),
-        Step::Background(_) | Step::CutOff(_) => return error(400),
+        Step::Background(_) | Step::CutOff(_) | Step::Tool(..) => return error(400),
         Step::Say(text) => json!({
             "type": "message",
             "id": format!("msg_{serial:08}"),

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 const MARKER: &str = "MODEL-SCRIPT ";
 
-/// One answer of the model. Only `Shell`, `Background` and `Delegate` lead on to the next step.
+/// One answer of the model. Only the calls of tools lead on to the next step.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
     /// Have the agent run a shell command.
@@ -15,6 +15,8 @@ pub enum Step {
     CutOff(String),
     /// Have it give this prompt to a subagent. Pi has none.
     Delegate(String),
+    /// Have Claude Code call the tool of this name, with this JSON.
+    Tool(String, String),
     /// End the turn with this text.
     Say(String),
     /// Fail with this HTTP status.
@@ -72,6 +74,7 @@ impl Step {
             Self::Delegate(prompt) => json!({ "delegate": prompt }),
             Self::Background(command) => json!({ "background": command }),
             Self::CutOff(text) => json!({ "cut_off": text }),
+            Self::Tool(name, input) => json!({ "tool": [name, input] }),
             Self::Say(text) => json!({ "say": text }),
             Self::Status(status) => json!({ "status": status }),
         }
@@ -84,6 +87,7 @@ impl Step {
             "delegate" => Some(Self::Delegate(value.as_str()?.into())),
             "background" => Some(Self::Background(value.as_str()?.into())),
             "cut_off" => Some(Self::CutOff(value.as_str()?.into())),
+            "tool" => Some(Self::Tool(value[0].as_str()?.into(), value[1].as_str()?.into())),
             "say" => Some(Self::Say(value.as_str()?.into())),
             "status" => Some(Self::Status(value.as_u64()?.try_into().ok()?)),
             _ => None,
