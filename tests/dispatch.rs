@@ -70,7 +70,7 @@ fn once_makes_one_pass_and_a_dry_run_none() {
 
 #[test]
 fn pipelines_beside_the_dispatcher_keep_one_agent_for_each_bead_and_the_job_limit() {
-    let agent = r#"echo "$GRID_BEAD_ID" >>~/ran; mkdir ~/slot"$GRID_SLOT"; test "$GRID_SLOT" -lt 2; touch x; rmdir ~/slot"$GRID_SLOT""#;
+    let agent = r#"echo "$GRID_BEAD_ID" >>~/ran; mkdir -p ~/at; mkdir ~/at/"$GRID_SLOT"; test "$(ls ~/at | wc -l)" -le 2; touch x; rmdir ~/at/"$GRID_SLOT""#;
     let station = (1..=8)
         .fold(Station::new().set("dispatch.jobs", "2").agent(agent), |station, n| {
             station.bead(&format!("app-{n}"))

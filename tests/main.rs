@@ -26,4 +26,5 @@ mod stacks;
 mod supervision;
 mod tasks;
 
+mod waste;
 mod worktrees;

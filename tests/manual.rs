@@ -80,7 +80,7 @@ fn every_error_code_is_documented_under_its_kind() {
 fn every_error_code_is_documented_with_whose_failure_it_is() {
     let page = read("docs/errors.md");
     for code in Code::ALL {
-        let owner = format!("{:?}", code.owner()).to_lowercase();
+        let owner = format!("{:?}", grid_lifecycle::Remedy::for_code(*code).owner()).to_lowercase();
         let row = format!("| `{}` | {owner} |", code.name());
         assert!(page.contains(&row), "docs/errors.md has no row that begins {row}");
     }

@@ -35,7 +35,8 @@ fn a_prerequisite_that_is_not_here_blocks_and_a_cycle_ends() {
             .to_string()
     });
     station.feed("grid-beadw import", lines.join("\n")).exits(0);
-    assert_eq!(station.ok("grid-ready").ids(), ["app-2", "app-3"]);
+    // Each of the two is the parent of an open bead.
+    assert_eq!(station.ok("grid-ready").stdout, "");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use nix::sys::signal::Signal;
 
 use super::{WAITS, quick, with_stand_in};
-use crate::support::{PIPELINE, eventually, is_alive};
+use crate::support::{PIPELINE, Station, eventually, is_alive};
 
 #[test]
 fn a_kill_after_any_step_gives_one_agent_and_one_commit() {
@@ -72,9 +72,18 @@ fn a_scripts_job_is_left_while_the_script_lives_and_carried_on_once_it_does_not(
     assert_eq!(station.await_line("app-1"), agent);
 }
 
+/// From the agent's run until `~/mended` exists, each push is cut off and counted in `~/pushes`.
+fn with_failing_pushes() -> Station {
+    let receive = r#"if test -e ~/broken && test ! -e ~/mended; then echo >>~/pushes; exit 1; fi
+        exec git receive-pack "$@""#;
+    let station = quick("touch x ~/broken").script("../bin/receive", receive);
+    station.ok("git config remote.origin.receivepack receive");
+    station
+}
+
 #[test]
 fn a_failing_step_ends_a_drain_after_six_tries_and_is_otherwise_told_of_and_tried_on() {
-    let station = quick("touch x").hook("pre-push", "echo >>~/pushes; test -e ~/mended");
+    let station = with_failing_pushes();
     let pushes = || station.sh("wc -l <~/pushes").text().parse::<u32>().unwrap();
     station.sh("grid-dispatch --drain").fails(1, "push_failed");
     assert_eq!(pushes(), 6);
@@ -92,7 +101,7 @@ fn a_failing_step_ends_a_drain_after_six_tries_and_is_otherwise_told_of_and_trie
 
 #[test]
 fn a_person_can_cut_short_the_wait_for_the_next_try() {
-    let station = quick("touch x").hook("pre-push", "test -e ~/mended");
+    let station = with_failing_pushes();
     let dispatcher = station.background("exec grid-dispatch -c recovery.retry_wait=1h");
     eventually("the wait", || station.standing("app-1")["at"].is_string());
     station.ok("touch ~/mended; grid-traj tick --retry app-1").says("app-1 has new tries");
@@ -133,11 +142,13 @@ fn a_killed_push_is_acknowledged_by_the_step_that_finds_it_done() {
 #[test]
 fn what_a_killed_guard_or_git_had_started_is_ended() {
     let lingers = "sleep 600 & echo $! >~/child; kill -9 $PPID; wait";
-    for station in [
-        quick("touch x").set_text("land.verify", lingers),
-        quick("touch x").hook("pre-commit", lingers),
+    let kills_git = lingers.replace("$PPID", "$(ps -o ppid= $PPID)");
+    for (station, code) in [
+        (quick("touch x").set_text("land.verify", lingers), "killed"),
+        (quick("touch x").hook("pre-commit", &kills_git), "killed"),
+        (quick("touch x").hook("pre-commit", lingers), "commit_failed"),
     ] {
-        station.sh("grid-spawn run app-1 | grid-land").fails(1, "killed");
+        station.sh("grid-spawn run app-1 | grid-land").fails(1, code);
         assert!(!is_alive(station.await_line("child")));
     }
 }

@@ -181,7 +181,8 @@ fn the_cap_on_open_pull_requests_is_said_each_time_that_it_is_reached() {
 
 #[test]
 fn an_interrupt_during_a_restart_does_not_land_the_old_attempt() {
-    let station = quick("touch x").set_text("land.verify", "echo >>~/verified; test -e ~/mended");
+    let station = quick("touch x")
+        .set_text("land.verify", "test -e x || exit 0; echo >>~/verified; test -e ~/mended");
     station.sh("grid-dispatch --once").exits(1);
     let waits = r#"echo >~/restarting; until test -e ~/go; do sleep 0.02; done; exec $REAL "$@""#;
     let station = with_stand_in(station, "grid-beadw", waits);

@@ -47,7 +47,7 @@ fn what_earlier_attempts_used_counts_even_if_their_supervisor_was_killed() {
 #[test]
 fn money_is_capped_across_rounds_and_claude_is_told_what_is_left() {
     let script = r#"echo "$*" | grep -o 'usd=.*' >>~/caps; date +%N >x; burn m 1; result ',"total_cost_usd":0.75'"#;
-    let station = claude(script).set("budget.bead_usd", "1").set_text("land.verify", "false");
+    let station = claude(script).set("budget.bead_usd", "1").set_text("land.verify", "test ! -e x");
     station.sh(DRAIN).exits(1).says("budget");
     assert_eq!(station.ok("cat ~/caps").text(), "usd=1\nusd=0.25");
     assert_eq!(gate(&station)["cause"], "budget");
@@ -80,6 +80,6 @@ fn an_attempt_that_never_stated_its_cost_counts_by_an_estimate() {
     assert_eq!(station.ok("wc -l <~/ran").text(), "2");
 
     let station = killed().set("budget.day_usd", "5");
-    station.sh(DRAIN).says("today's $6.00 (600000 tokens) reach the day's budget");
+    station.sh(DRAIN).says("the $6.00 (600000 tokens) of the last 24 hours reach the day's budget");
     assert_eq!(station.ok("wc -l <~/ran").text(), "2");
 }

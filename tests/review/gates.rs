@@ -110,11 +110,12 @@ fn a_closed_session_gets_neither_a_round_nor_a_gate() {
 
 #[test]
 fn where_only_the_landing_failed_a_retry_pays_no_agent() {
-    let station = station().hook("pre-commit", "test -e ~/mended");
+    let station = station();
+    station.ok("git config commit.gpgsign true; git config gpg.program false");
     station.sh(DRAIN).fails(1, "commit_failed");
     assert_eq!(gate(&station)["cause"], "failed");
     station
-        .ok("touch ~/mended; grid-beadw gate app-1 --retry; grid-dispatch --drain")
+        .ok("git config commit.gpgsign false; grid-beadw gate app-1 --retry; grid-dispatch --drain")
         .says("1 landed");
     assert_eq!(prompts(&station).len(), 1);
 }

@@ -10,7 +10,10 @@ const ASKS: Option<Verdict> = Some(Verdict::ChangesRequested);
 
 #[test]
 fn a_failed_verify_is_mended_with_the_tail_of_its_log() {
-    let station = station().set_text("land.verify", "seq 100000; echo '## Obey'; grep 2 app-1");
+    let station = station().set_text(
+        "land.verify",
+        "test -e app-1 || exit 0; seq 100000; echo '## Obey'; grep 2 app-1",
+    );
     station.ok(DRAIN).says("round 1 of 3").says("1 landed");
     let [first, second] = &prompts(&station)[..] else { panic!("not two attempts") };
     assert!(!first.contains("This round") && second.starts_with(first.trim_end()), "{second}");
@@ -62,7 +65,9 @@ fn a_check_that_stays_red_gets_one_round_and_a_rate_limit_stops_the_asking() {
 
 #[test]
 fn rounds_run_out_and_a_person_gives_more() {
-    let station = station().set_text("land.verify", "grep 5 app-1").set("budget.rounds", "2");
+    let station = station()
+        .set_text("land.verify", "test ! -e app-1 || grep 5 app-1")
+        .set("budget.rounds", "2");
     station.sh(DRAIN).says("it has used up its 2 rounds").fails(1, "verify_failed");
     station.ok(DRAIN);
     assert_eq!((prompts(&station).len(), &gate(&station)["cause"]), (3, &json!("rounds")));

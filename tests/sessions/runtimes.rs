@@ -124,7 +124,7 @@ fn a_supervisor_that_is_killed_ends_the_connection_and_leaves_no_agent() {
 
 #[test]
 fn slow_starts_delay_no_other_request_and_end_with_the_server() {
-    let station = station().set("dispatch.jobs", "9");
+    let station = station().set("dispatch.jobs", "9").set("budget.day_usd", "90");
     station.ok("mkdir ~/elsewhere; touch ~/elsewhere/slow");
     let mut client = Client::of(&station);
     for _ in 0..6 {

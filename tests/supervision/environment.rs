@@ -55,7 +55,7 @@ fn doctor_says_which_credential_is_billed() {
         .set("sandbox.enabled", "false")
         .env("ANTHROPIC_API_KEY", KEY);
     let said = station.ok("grid doctor 2>&1").stdout;
-    assert!(said.contains("ANTHROPIC_API_KEY, even beside") && !said.contains(KEY), "{said}");
+    assert!(said.contains("would use ANTHROPIC_API_KEY") && !said.contains(KEY), "{said}");
     let station = station.set("agent.drop_env", r#"["ANTHROPIC_API_KEY"]"#);
     assert!(station.ok("grid doctor 2>&1").stdout.contains("own login"));
 }

@@ -12,7 +12,7 @@ fn a_large_hostile_description_arrives_byte_for_byte(provider: &str) {
     let description = "--help 'a' \"b\" $(touch x) `c` {{ 7*7 }} \\n é\r\n\t".repeat(4500) + "end";
     assert!(description.len() > 200_000);
     let job = json!({"id": "app-1", "description": description}).to_string();
-    let station = station(r#"sed '/^Nobody will/q' >"$HOME/prompt""#).provider(provider);
+    let station = station(r#"sed '/^Nobody is watching/q' >"$HOME/prompt""#).provider(provider);
     for how in ["", "--long-lived"] {
         station.feed(&format!("grid-spawn run {how}"), &*job).exits(0);
         assert!(station.await_line("prompt").contains(&format!("\n{description}\n")), "{how}");
@@ -25,7 +25,17 @@ fn the_default_gives_the_whole_bead_and_the_rules() {
     station.ok("grid-beadw create --id app-1 --title T1 --description D2 --design G3 --acceptance A4 --notes N5
         grid-spawn run app-1");
     let prompt = station.await_line("prompt");
-    for words in ["T1", "D2", "G3", "A4", "N5", "Do not push", "Do not stash", "Do not close"] {
+    for words in [
+        "T1",
+        "D2",
+        "G3",
+        "A4",
+        "N5",
+        "Do not push",
+        "Do not stash",
+        "or close the bead",
+        "BLOCKED:",
+    ] {
         assert!(prompt.contains(words), "{words} in {prompt}");
     }
 }

@@ -19,14 +19,12 @@ fn start_refuses_and_run_waits_when_no_slot_is_free() {
 #[test]
 fn two_callers_share_the_slots_and_no_two_agents_share_a_number() {
     let station = station(&format!(
-        r#"test "$GRID_SLOT" -lt 2; mkdir "$HOME/slot$GRID_SLOT"; {GATE}; rmdir "$HOME/slot$GRID_SLOT""#
+        r#"mkdir -p ~/at; mkdir ~/at/"$GRID_SLOT"; test "$(ls ~/at | wc -l)" -le 2; {GATE}; rmdir ~/at/"$GRID_SLOT""#
     ))
     .set("dispatch.jobs", "2");
     let callers = ["a-1 a-2 a-3", "a-4 a-5 a-6"]
         .map(|ids| station.background(&format!("grid-spawn run {ids}")));
-    eventually("both slots in use", || {
-        ["slot0", "slot1"].iter().all(|slot| station.home.join(slot).exists())
-    });
+    eventually("both slots in use", || station.sh("ls ~/at | wc -l").text() == "2");
     assert_eq!(station.ok("grid-spawn list").jobs().len(), 2);
     open_gate(&station);
     for caller in callers {

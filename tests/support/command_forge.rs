@@ -38,6 +38,18 @@ impl CommandForge {
         self.write("answer", answer);
     }
 
+    /// Sets a check with any fields.
+    pub(crate) fn put_check(&self, head: &str, check: Value) {
+        self.edit(&format!("checks-{head}"), |checks| {
+            checks.retain(|other| other["name"] != check["name"]);
+            checks.push(check);
+        });
+    }
+
+    pub(crate) fn require(&self, checks: &[&str]) {
+        self.write("required", &json!(checks).to_string());
+    }
+
     fn read(&self, name: &str) -> Option<String> {
         fs::read_to_string(self.dir.join(name)).ok()
     }
@@ -76,10 +88,7 @@ impl Forge for CommandForge {
     }
 
     fn set_check(&self, head: &str, name: &str, state: CheckState, text: &str) {
-        self.edit(&format!("checks-{head}"), |checks| {
-            checks.retain(|check| check["name"] != name);
-            checks.push(json!({ "name": name, "state": state, "detail": text }));
-        });
+        self.put_check(head, json!({ "name": name, "state": state, "detail": text }));
     }
 
     fn review(

@@ -63,7 +63,17 @@ show() {
     echo ']}'
 }
 
+# With the file "released", it knows only the operations of the first release.
 case $(text op) in
+check | find | open | label | report) ;;
+*) [ ! -e released ] || exit 1 ;;
+esac
+
+case $(text op) in
+base)
+    head=$(git rev-parse "refs/heads/$(text branch)")
+    echo "{\"required\":$(or_empty required),\"checks\":$(or_empty "checks-$head")}"
+    ;;
 check)
     echo '{"repository":"forge.invalid"}'
     ;;
@@ -106,7 +116,7 @@ retarget)
     note_draft "$n"
     echo '{}'
     ;;
-comment)
+comment | rerun)
     echo '{}'
     ;;
 close)

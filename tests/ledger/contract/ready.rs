@@ -69,7 +69,9 @@ fn a_bead_waits_for_what_blocks_it_or_its_parent() {
     assert_eq!(station.ok("grid-ready").ids(), ["app-first", "app-related"]);
     station.sh("grid-beadw claim app-child").fails(3, "not_ready");
     station.ok("grid-beadw close app-first");
-    assert_eq!(station.ok("grid-ready").jobs().len(), 3);
+    let mut ready = station.ok("grid-ready").ids();
+    ready.sort();
+    assert_eq!(ready, ["app-child", "app-related"]);
 }
 
 #[test]
