@@ -106,6 +106,7 @@ codes! {
     OutcomeUnknown "outcome_unknown" Failure,
     CommitFailed "commit_failed" Failure,
     VerifyFailed "verify_failed" Failure,
+    ChangesRequested "changes_requested" Failure,
     StackConflict "stack_conflict" Failure,
     BaseFails "base_fails" Failure,
     MergeUnproven "merge_unproven" Failure,

@@ -13,6 +13,10 @@ const KEYWORDS: &str = "close closes closed closing fix fixes fixed fixing resol
 const SKIP_MARKERS: [&str; 7] =
     ["skipci", "ciskip", "noci", "skipactions", "actionsskip", "skipazp", "azpskip"];
 
+/// What follows one of these tags is not shown, until the tag is closed.
+const HIDING_TAGS: [&str; 8] =
+    ["!", "?", "details", "script", "style", "textarea", "template", "select"];
+
 /// How far after a keyword or a bracket its reference or its marker is looked for.
 const LOOK_AHEAD_BYTES: usize = 300;
 
@@ -53,6 +57,48 @@ pub fn defused_value(value: &str, template: &str) -> String {
         shown.insert(at + 1, BREAK);
     }
     shown
+}
+
+/// The text with nothing left in it that could hide what follows it on a page: no comment, no folded
+/// part, and no block of code that stays open.
+pub fn contained(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for (at, character) in text.char_indices() {
+        shown.push(character);
+        if character == '<' {
+            let rest = crate::text::head(&text[at + 1..], 10).to_lowercase();
+            if HIDING_TAGS.iter().any(|tag| rest.starts_with(tag)) {
+                shown.push(BREAK);
+            }
+        }
+    }
+    if let Some(fence) = open_fence(text) {
+        shown += &format!("\n{fence}");
+    }
+    shown
+}
+
+/// The marks that began a block of code, if the text ends within one.
+fn open_fence(text: &str) -> Option<&str> {
+    let mut open: Option<&str> = None;
+    for line in text.lines().map(str::trim) {
+        let mark = if line.starts_with('~') { '~' } else { '`' };
+        let (marks, rest) = line.split_at(line.len() - line.trim_start_matches(mark).len());
+        match open {
+            None if marks.len() >= 3 && !rest.contains('`') => open = Some(marks),
+            Some(fence) if marks.starts_with(fence) && rest.is_empty() => open = None,
+            _ => {}
+        }
+    }
+    open
+}
+
+/// A name or a command as code on one line.
+pub fn code(text: &str) -> String {
+    let line = defused(&crate::text::one_line(text)).replace("<!", "<\u{200b}!");
+    let marks = "`".repeat(line.split(|c| c != '`').map(str::len).max().unwrap_or(0) + 1);
+    let space = if line.contains('`') { " " } else { "" };
+    format!("{marks}{space}{line}{space}{marks}")
 }
 
 fn is_keyword(word: &str) -> bool {
@@ -122,6 +168,18 @@ mod tests {
         );
         assert_eq!(defused_value("See #12", "fix: {{ x }}"), "See #12");
         assert_eq!(defused_value("#12 crashes", "{{ x }}"), "#12 crashes");
+    }
+
+    #[test]
+    fn nothing_hides_what_comes_after_it() {
+        for (text, expected) in [
+            ("a <!-- b <DETAILS> Vec<u8>", "a <|!-- b <|DETAILS> Vec<u8>"),
+            ("````md\n```\nx", "````md\n```\nx\n````"),
+            ("```\nx\n```\n```a``` b", "```\nx\n```\n```a``` b"),
+        ] {
+            assert_eq!(contained(text).replace(BREAK, "|"), expected);
+        }
+        assert_eq!(code("a `b`\n@c").replace(BREAK, "|"), "`` a `b` @|c ``");
     }
 
     #[test]

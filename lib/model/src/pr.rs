@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::signature;
 use crate::text::glob_matches;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -67,6 +68,18 @@ pub struct Report {
     /// The review threads that are not resolved.
     #[serde(default)]
     pub threads: Vec<Thread>,
+    /// What was said outside the threads and the verdicts, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub comments: Vec<Remark>,
+}
+
+impl Report {
+    /// Whether grid has posted the text that it knows by this key.
+    pub fn has_own(&self, key: &str) -> bool {
+        let in_threads = self.threads.iter().flat_map(|thread| &thread.comments);
+        let mut all = self.comments.iter().map(|remark| &remark.comment).chain(in_threads);
+        all.any(|comment| signature::keys_in(&comment.body).contains(&key))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -158,10 +171,23 @@ pub enum Verdict {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Thread {
+    /// What the forge needs for a reply, if it takes one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
     pub path: String,
     pub line: Option<u64>,
     /// Oldest first.
     pub comments: Vec<Comment>,
+}
+
+/// A plain comment, or the text of a review that gives no verdict.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Remark {
+    /// Whether it is a review's.
+    #[serde(default)]
+    pub review: bool,
+    #[serde(flatten)]
+    pub comment: Comment,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -182,5 +208,19 @@ pub struct Comment {
 impl Comment {
     pub fn is_by_bot(&self) -> bool {
         self.author.ends_with("[bot]") || self.bot
+    }
+
+    /// Whether grid wrote it. Its author says nothing of that, since grid uses a person's login.
+    pub fn is_own(&self) -> bool {
+        // A forge may drop the signature, which is an HTML comment.
+        let has_byline =
+            [signature::OF_GRID, signature::OF_AGENT].iter().any(|it| self.body.starts_with(it));
+        has_byline || !signature::keys_in(&self.body).is_empty()
+    }
+
+    /// Whether its first word is `/grid`.
+    pub fn is_instruction(&self) -> bool {
+        let first_word = self.body.split_whitespace().next().unwrap_or("");
+        first_word.trim_end_matches([':', ',']).eq_ignore_ascii_case("/grid")
     }
 }

@@ -233,6 +233,8 @@ impl std::ops::Add for Usage {
 pub enum LandOutcome {
     Landed,
     NoChange,
+    /// The commit has passed the guard and verify, and `--no-push` has stopped there.
+    Ready,
     #[default]
     Failed,
 }
@@ -248,6 +250,9 @@ pub struct Land {
     pub pushed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verify_log: Option<PathBuf>,
+    /// With the outcome `ready`, the commit from which the bead's own change is counted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forked_from: Option<String>,
     /// The tree that a hook refused to have committed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refused_tree: Option<String>,

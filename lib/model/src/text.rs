@@ -132,6 +132,11 @@ pub fn glob_matches(pattern: &str, text: &str) -> bool {
     true
 }
 
+/// A commit's id as people and forges shorten it.
+pub fn short(commit: &str) -> &str {
+    head(commit, 12)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -15,7 +15,9 @@ mod values;
 pub use kinds::{AgentKind, ForgeKind, LedgerKind, ProviderKind, Ruling};
 pub use rule::Rule;
 pub use tables::*;
-pub use values::{Count, Dollars, Jobs, Memory, NonZeroPeriod, Period, Prefix, RefName, Template};
+pub use values::{
+    CommandLine, Count, Dollars, Jobs, Memory, NonZeroPeriod, Period, Prefix, RefName, Template,
+};
 
 pub const FILE_NAME: &str = "grid.toml";
 pub use fork::{Fork, UPSTREAM};

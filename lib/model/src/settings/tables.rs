@@ -13,7 +13,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::kinds::{AgentKind, ForgeKind, LedgerKind, ProviderKind, Ruling};
 use super::rule::Rule;
 use super::values::{
-    Count, Dollars, Jobs, Memory, NonZeroPeriod, Period, Prefix, RefName, Template,
+    CommandLine, Count, Dollars, Jobs, Memory, NonZeroPeriod, Period, Prefix, RefName, Template,
 };
 use super::{checks, schema};
 use crate::{BranchPrefix, HostRule};
@@ -44,6 +44,7 @@ table!(Settings {
     spawn: Spawn = Spawn::default(),
     slurm: Slurm = Slurm::default(),
     land: Land = Land::default(),
+    critic: Critic = Critic::default(),
     reap: Reap = Reap::default(),
     dispatch: Dispatch = Dispatch::default(),
     recovery: Recovery = Recovery::default(),
@@ -165,7 +166,20 @@ table!(Land {
     signoff: bool = false,
     draft: bool = false,
     labels: Vec<String> = Vec::new(),
+    #[serde(deserialize_with = "checks::names")]
+    reviewers: Vec<String> = Vec::new(),
 });
+
+table!(Critic {
+    agent: Option<AgentKind> = None,
+    command: Option<CommandLine> = None,
+});
+
+impl Critic {
+    pub fn is_on(&self) -> bool {
+        self.agent.is_some() || self.command.is_some()
+    }
+}
 
 table!(Reap {
     salvage_age: Period = Period::seconds(30 * 86400),

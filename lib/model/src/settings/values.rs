@@ -235,3 +235,11 @@ fn check_ref_name(name: &str) -> Result<(), String> {
     }
     Ok(())
 }
+
+/// A command, as a line for the shell or as a list of words.
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(untagged, expecting = "a line for the shell, or a list of words")]
+pub enum CommandLine {
+    Shell(String),
+    Words(Vec<String>),
+}
