@@ -11,7 +11,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::interface::{BaseChecks, Forge, Found, Proposal, Target};
+use crate::interface::{BaseChecks, Forge, Found, Proposal, Target, ThreadReply};
 use crate::lacking;
 use crate::rate_limit::RateLimited;
 use crate::remote_url::without_login;
@@ -58,6 +58,11 @@ struct CheckAnswer {
 struct OpenAnswer {
     number: u64,
     url: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct BodyAnswer {
+    body: String,
 }
 
 #[derive(Deserialize)]
@@ -143,6 +148,12 @@ impl<'a> CommandForge<'a> {
         Ok(answer)
     }
 
+    /// The same, where not knowing it is the error `Unsupported`.
+    fn ask_optional<T: DeserializeOwned>(&self, op: &str, fields: Value) -> Result<T> {
+        let lacking = || Code::Unsupported.error(format!("the forge command has no {op}"));
+        Ok(self.ask_if_known(op, fields)?.ok_or_else(lacking)?)
+    }
+
     /// Runs the program with one request. `fields` is an object with the operation's own fields.
     fn ask<T: DeserializeOwned>(&self, op: &str, fields: Value) -> Result<T> {
         let request = Request { v: PROTOCOL_VERSION, op, remote: self.remote.as_deref(), fields };
@@ -201,9 +212,7 @@ impl Forge for CommandForge<'_> {
     }
 
     fn rerun(&self, run: &str) -> Result<()> {
-        if self.ask_if_known::<IgnoredAny>("rerun", json!({ "run": run }))?.is_none() {
-            bail!(Code::ForgeFailed.error("the forge command did not run the check again"));
-        }
+        self.ask_optional::<IgnoredAny>("rerun", json!({ "run": run }))?;
         Ok(())
     }
 
@@ -223,7 +232,31 @@ impl Forge for CommandForge<'_> {
     }
 
     fn comment(&self, number: u64, body: &str) -> Result<()> {
-        self.ask::<IgnoredAny>("comment", json!({ "number": number, "body": body }))?;
+        self.ask_optional::<IgnoredAny>("comment", json!({ "number": number, "body": body }))?;
+        Ok(())
+    }
+
+    fn reply(&self, number: u64, replies: &[ThreadReply]) -> Result<()> {
+        for reply in replies {
+            let fields = json!({ "number": number, "thread": reply.thread, "body": reply.body() });
+            self.ask_optional::<IgnoredAny>("reply", fields)?;
+        }
+        Ok(())
+    }
+
+    fn body(&self, number: u64) -> Result<String> {
+        let answer: BodyAnswer = self.ask_optional("body", json!({ "number": number }))?;
+        Ok(answer.body)
+    }
+
+    fn set_body(&self, number: u64, body: &str) -> Result<()> {
+        self.ask_optional::<IgnoredAny>("edit", json!({ "number": number, "body": body }))?;
+        Ok(())
+    }
+
+    fn request_review(&self, number: u64, reviewer: &str) -> Result<()> {
+        let fields = json!({ "number": number, "login": reviewer });
+        self.ask_optional::<IgnoredAny>("reviewer", fields)?;
         Ok(())
     }
 

@@ -4,15 +4,17 @@ use std::cmp::Reverse;
 
 use anyhow::Result;
 use grid_model::pr::{Comment, Pr, PrState, Report};
-use grid_model::{log_excerpt, text};
+use grid_model::{log_excerpt, signature, text};
 use grid_station::Station;
 
-use crate::interface::{BaseChecks, FROM_A_FORK, Forge, Found, Proposal, Target};
+use crate::interface::{BaseChecks, FROM_A_FORK, Forge, Found, Proposal, Target, ThreadReply};
 use crate::latest::last_of_each;
 use crate::rate_limit;
 
 /// The most that a report keeps of one comment, or of one check's detail.
 const MAX_TEXT_BYTES: usize = 16 << 10;
+/// A report keeps this many of the latest comments outside threads.
+const MAX_COMMENTS: usize = 300;
 
 /// Wraps a forge, so that the forge's own module need not keep these rules.
 pub(crate) struct WithCommonRules<'a> {
@@ -67,6 +69,22 @@ impl Forge for WithCommonRules<'_> {
         rate_limit::call(self.station, || self.forge.comment(number, body))
     }
 
+    fn reply(&self, number: u64, replies: &[ThreadReply]) -> Result<()> {
+        rate_limit::call(self.station, || self.forge.reply(number, replies))
+    }
+
+    fn body(&self, number: u64) -> Result<String> {
+        rate_limit::call(self.station, || self.forge.body(number))
+    }
+
+    fn set_body(&self, number: u64, body: &str) -> Result<()> {
+        rate_limit::call(self.station, || self.forge.set_body(number, body))
+    }
+
+    fn request_review(&self, number: u64, reviewer: &str) -> Result<()> {
+        rate_limit::call(self.station, || self.forge.request_review(number, reviewer))
+    }
+
     fn close(&self, number: u64) -> Result<()> {
         rate_limit::call(self.station, || self.forge.close(number))
     }
@@ -90,8 +108,14 @@ impl Forge for WithCommonRules<'_> {
 }
 
 fn trimmed(mut report: Report, state: PrState) -> Report {
+    report.comments.retain(|remark| !remark.comment.body.trim().is_empty());
+    report.comments.drain(..report.comments.len().saturating_sub(MAX_COMMENTS));
+    for remark in &mut report.comments {
+        trim_comment(&mut remark.comment);
+    }
     if state != PrState::Open {
-        return Report { head: report.head, base: report.base, ..Report::default() };
+        let comments = if state == PrState::Closed { report.comments } else { Vec::new() };
+        return Report { head: report.head, base: report.base, comments, ..Report::default() };
     }
     // The conflicting paths come from git, and never from a forge.
     report.conflicts.clear();
@@ -112,5 +136,10 @@ fn trimmed(mut report: Report, state: PrState) -> Report {
 }
 
 fn trim_comment(comment: &mut Comment) {
-    comment.body = text::head(&comment.body, MAX_TEXT_BYTES).into();
+    if comment.body.len() <= MAX_TEXT_BYTES {
+        return;
+    }
+    let start = text::head(&comment.body, MAX_TEXT_BYTES);
+    let keys = signature::keys_in(&comment.body);
+    comment.body = if keys.is_empty() { start.into() } else { signature::signed(start, &keys) };
 }

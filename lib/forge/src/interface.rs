@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use grid_model::pr::{Check, Pr};
-use grid_model::{Code, ProgramVersion};
+use grid_model::{Code, ProgramVersion, derived_name, signature};
 use serde::Deserialize;
 
 /// A pull request that is to be opened.
@@ -22,6 +22,14 @@ impl Proposal<'_> {
             Some(owner) => format!("{owner}:{}", self.branch),
             None => self.branch.into(),
         }
+    }
+}
+
+/// The field of a request for a review, and the name that goes into it. GitHub and Gitea agree in this.
+pub(crate) fn reviewer_field(reviewer: &str) -> (&'static str, &str) {
+    match reviewer.split_once('/') {
+        Some((_, team)) => ("team_reviewers", team),
+        None => ("reviewers", reviewer),
     }
 }
 
@@ -70,7 +78,25 @@ pub struct BaseChecks {
     pub checks: Vec<Check>,
 }
 
-/// One repository on a forge.
+/// An answer in a review's thread.
+pub struct ThreadReply<'a> {
+    /// The thread's `id`, and its file.
+    pub thread: &'a str,
+    pub path: &'a str,
+    /// What is answered, for a forge that cannot show the answer beside it.
+    pub quote: &'a str,
+    pub text: &'a str,
+    /// What it is [signed](signature) with.
+    pub key: &'a str,
+}
+
+impl ThreadReply<'_> {
+    pub(crate) fn body(&self) -> String {
+        signature::signed(self.text, &[self.key])
+    }
+}
+
+/// One repository on a forge. An operation that a forge lacks fails with `Unsupported`.
 pub trait Forge: Send + Sync {
     /// Checks that pull requests can be opened in the repository, and returns the repository's
     /// name.
@@ -91,7 +117,8 @@ pub trait Forge: Send + Sync {
     fn label(&self, number: u64, labels: &[String]) -> Result<()>;
 
     /// Each of these pull requests with its report, by rising number. A pull request that does not
-    /// exist is left out, and the report of one that has ended has only the head and the base.
+    /// exist is left out, and the report of one that has ended has only the head, the base and, if
+    /// it was not merged, the comments.
     fn report(&self, numbers: &[u64]) -> Result<Vec<Pr>>;
 
     fn base_checks(&self, branch: &str) -> Result<BaseChecks>;
@@ -108,6 +135,25 @@ pub trait Forge: Send + Sync {
     fn retarget(&self, number: u64, target: Target) -> Result<()>;
 
     fn comment(&self, number: u64, body: &str) -> Result<()>;
+
+    /// Posts a text, unless the pull request has it already.
+    fn comment_once(&self, number: u64, text: &str) -> Result<()> {
+        let key = derived_name(&[text], 16);
+        let mut reports = self.report(&[number])?.into_iter().filter_map(|pr| pr.report);
+        if reports.any(|report| report.has_own(&key)) {
+            return Ok(());
+        }
+        self.comment(number, &signature::signed(&format!("{} {text}", signature::OF_GRID), &[&key]))
+    }
+
+    fn reply(&self, number: u64, replies: &[ThreadReply]) -> Result<()>;
+
+    fn body(&self, number: u64) -> Result<String>;
+
+    fn set_body(&self, number: u64, body: &str) -> Result<()>;
+
+    /// Asks a login, or a team that is named `ORGANISATION/TEAM`, for a review.
+    fn request_review(&self, number: u64, reviewer: &str) -> Result<()>;
 
     /// Closes a pull request that another one has replaced.
     fn close(&self, number: u64) -> Result<()>;

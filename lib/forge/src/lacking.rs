@@ -6,9 +6,14 @@ use grid_station::Station;
 use grid_sys::store;
 
 /// Each operation that grid can do without, and what is then missing.
-const FEATURES: [(&str, &str); 2] = [
+const FEATURES: [(&str, &str); 7] = [
     ("base", "a check that is not required, or that fails on the base too, counts like any other"),
     ("rerun", "a failed check starts a round at once"),
+    ("body", "a pull request keeps the body that it was opened with"),
+    ("edit", "a pull request keeps the body that it was opened with"),
+    ("comment", "answers and gates are not posted"),
+    ("reply", "all threads are answered in one comment"),
+    ("reviewer", "land.reviewers are not asked"),
 ];
 
 fn mark(station: &Station, op: &str) -> PathBuf {

@@ -3,6 +3,7 @@
 //! [`Forge`] is what every forge can do, and [`choose`] picks one: `github`, `gitea`, or a user's
 //! `command`.
 
+mod cache;
 mod check_logs;
 mod choose;
 mod command;
@@ -16,6 +17,6 @@ mod rate_limit;
 mod remote_url;
 
 pub use choose::choose;
-pub use interface::{BaseChecks, Forge, Found, Proposal, Target};
+pub use interface::{BaseChecks, Forge, Found, Proposal, Target, ThreadReply};
 pub use lacking::lacking_features;
 pub use rate_limit::limited_until;

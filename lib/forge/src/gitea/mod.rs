@@ -3,6 +3,7 @@
 mod api;
 mod checks;
 mod client;
+mod comments;
 mod labels;
 mod pulls;
 mod reviews;
@@ -19,8 +20,8 @@ pub(crate) use self::client::Gitea;
 use self::pulls::Pull;
 use self::writers::Writers;
 use crate::interface::{
-    BaseChecks, Forge, Found, ONLY_REBASE, Proposal, Target, described, supported_version,
-    truncate_chars,
+    BaseChecks, Forge, Found, ONLY_REBASE, Proposal, Target, ThreadReply, described,
+    reviewer_field, supported_version, truncate_chars,
 };
 
 const OLDEST_GITEA: ProgramVersion = ProgramVersion(1, 22, 0);
@@ -119,6 +120,27 @@ impl Forge for Gitea<'_> {
         Ok(())
     }
 
+    fn reply(&self, number: u64, replies: &[ThreadReply]) -> Result<()> {
+        self.reply_in_one_review(number, replies)
+    }
+
+    fn body(&self, number: u64) -> Result<String> {
+        Ok(self.api.get::<Pull>(&self.api.repo_path(format!("/pulls/{number}")))?.body)
+    }
+
+    fn set_body(&self, number: u64, body: &str) -> Result<()> {
+        self.api
+            .patch(&self.api.repo_path(format!("/pulls/{number}")), &json!({ "body": body }))?;
+        Ok(())
+    }
+
+    fn request_review(&self, number: u64, reviewer: &str) -> Result<()> {
+        let (field, name) = reviewer_field(reviewer);
+        let path = self.api.repo_path(format!("/pulls/{number}/requested_reviewers"));
+        self.api.post(&path, &json!({ field: [name] }))?;
+        Ok(())
+    }
+
     fn close(&self, number: u64) -> Result<()> {
         let path = self.api.repo_path(format!("/pulls/{number}"));
         self.api.patch(&path, &json!({ "state": "closed" }))?;
@@ -140,6 +162,9 @@ impl Forge for Gitea<'_> {
                 let feedback = self.feedback(&pull, &mut writers)?;
                 report.reviews = feedback.reviews;
                 report.threads = feedback.threads;
+                report.comments = feedback.remarks;
+            } else if pull.state() == PrState::Closed {
+                report.comments = self.remarks(&pull, None, &mut writers)?;
             }
             prs.push(Pr { report: Some(report), ..pull.pr() });
         }

@@ -25,6 +25,13 @@ pub(super) struct Pull {
     pub(super) base: PullBranch,
     #[serde(default)]
     pub(super) title: String,
+    #[serde(default)]
+    pub(super) body: String,
+    /// How many plain comments it has.
+    #[serde(default)]
+    pub(super) comments: u64,
+    #[serde(default)]
+    pub(super) updated_at: String,
     labels: Option<Vec<Label>>,
     html_url: String,
     state: String,

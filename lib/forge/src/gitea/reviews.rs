@@ -2,31 +2,35 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use anyhow::Result;
-use grid_model::pr::{Comment, Review, Thread, Verdict};
+use anyhow::{Result, bail};
+use grid_model::pr::{Comment, Remark, Review, Thread, Verdict};
+use grid_model::{Code, signature};
 use serde::Deserialize;
+use serde_json::json;
 
 use super::client::Gitea;
 use super::pulls::Pull;
 use super::writers::{User, Writers};
+use crate::interface::ThreadReply;
 use crate::latest::last_of_each;
 
 /// What reviewers have said on a pull request, and not taken back or resolved.
 pub(super) struct Feedback {
     pub(super) reviews: Vec<Review>,
     pub(super) threads: Vec<Thread>,
+    pub(super) remarks: Vec<Remark>,
 }
 
 #[derive(Deserialize)]
-struct PullReview {
-    id: u64,
+pub(super) struct PullReview {
+    pub(super) id: u64,
     /// A request for a team's review has no user.
-    user: Option<User>,
-    state: String,
-    body: String,
-    dismissed: bool,
+    pub(super) user: Option<User>,
+    pub(super) state: String,
+    pub(super) body: String,
+    pub(super) dismissed: bool,
     /// Whether the review counts towards the approvals that the base requires.
-    official: bool,
+    pub(super) official: bool,
     comments_count: u64,
 }
 
@@ -68,17 +72,52 @@ impl PullReview {
             _ => None,
         }
     }
+
+    /// Whether it has comments beyond the answers that grid made it for.
+    fn has_comments_of_people(&self) -> bool {
+        self.comments_count > signature::keys_in(&self.body).len() as u64
+    }
 }
 
-fn login_of(user: &Option<User>) -> String {
+pub(super) fn login_of(user: &Option<User>) -> String {
     user.as_ref().map_or("ghost", |user| &user.login).into()
 }
 
 impl Gitea<'_> {
+    pub(super) fn reviews(&self, number: u64) -> Result<Vec<PullReview>> {
+        self.api.list(&self.api.repo_path(format!("/pulls/{number}/reviews")))
+    }
+
+    /// Gitea's API cannot add to a thread, so the answers are a review with a comment on each line.
+    pub(super) fn reply_in_one_review(&self, number: u64, replies: &[ThreadReply]) -> Result<()> {
+        if self.reviews(number)?.iter().any(|review| review.state == "PENDING") {
+            bail!(
+                Code::Unsupported.error("that would submit a review that is still being written")
+            );
+        }
+        let mut comments = Vec::new();
+        for reply in replies {
+            let (new_line, old_line) = reply.thread.split_once('/').unwrap_or_default();
+            comments.push(json!({
+                "path": reply.path,
+                "new_position": new_line.parse::<u64>()?,
+                "old_position": old_line.parse::<u64>()?,
+                "body": format!("{}\n\n{}", reply.quote, reply.body()),
+            }));
+        }
+        let keys: Vec<&str> = replies.iter().map(|reply| reply.key).collect();
+        let body =
+            signature::signed(&format!("{} The agent has answered.", signature::OF_GRID), &keys);
+        let path = self.api.repo_path(format!("/pulls/{number}/reviews"));
+        self.api.post(&path, &json!({ "event": "COMMENT", "body": body, "comments": comments }))?;
+        Ok(())
+    }
+
     pub(super) fn feedback(&self, pull: &Pull, writers: &mut Writers) -> Result<Feedback> {
         let path = self.api.repo_path(format!("/pulls/{}/reviews", pull.number));
-        let mut submitted: Vec<PullReview> = self.api.list(&path)?;
+        let mut submitted = self.reviews(pull.number)?;
         submitted.retain(|review| review.state != "PENDING");
+        let remarks = self.remarks(pull, Some(&submitted), writers)?;
         let official = submitted.iter().filter(|review| review.official);
         let official_reviewers: HashSet<_> =
             official.map(|review| login_of(&review.user)).collect();
@@ -103,7 +142,7 @@ impl Gitea<'_> {
         }
 
         let mut threads = Vec::new();
-        for review in submitted.iter().filter(|review| review.comments_count > 0) {
+        for review in submitted.iter().filter(|review| review.has_comments_of_people()) {
             // This list is not paged. Replies are in it, whoever wrote them.
             let review_comments = self.api.get(&format!("{path}/{}/comments", review.id))?;
             for (location, thread) in unresolved_threads(review_comments) {
@@ -111,10 +150,11 @@ impl Gitea<'_> {
                 for ReviewComment { id, user, body, .. } in thread {
                     comments.push(comment_by(&user, format!("comment-{id}"), body)?);
                 }
-                threads.push(Thread { line: location.line(), path: location.path, comments });
+                let id = Some(format!("{}/{}", location.new_line, location.old_line));
+                threads.push(Thread { id, line: location.line(), path: location.path, comments });
             }
         }
-        Ok(Feedback { reviews, threads })
+        Ok(Feedback { reviews, threads, remarks })
     }
 }
 

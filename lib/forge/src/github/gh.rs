@@ -160,6 +160,25 @@ impl Github<'_> {
         Ok(serde_json::from_slice(response.body).map_err(unreadable_answer)?)
     }
 
+    /// Calls the REST API. `path` is within the repository, and is empty or starts with a slash. A
+    /// field whose name ends in `[]` is a list of one.
+    pub(super) fn rest(&self, method: &str, path: &str, fields: &[(&str, &str)]) -> Result<Value> {
+        let RepositoryName { owner, name, .. } = self.repository_name();
+        let mut command = self
+            .gh_api()
+            .arg(format!("--method={method}"))
+            .arg(format!("repos/{owner}/{name}{path}"));
+        for (name, value) in fields {
+            // A body can be longer than an argument may be.
+            command = if *name == "body" {
+                command.arg("--field=body=@-").stdin(*value)
+            } else {
+                command.arg(format!("--raw-field={name}={value}"))
+            };
+        }
+        self.run_for_body(command)
+    }
+
     /// Runs a GraphQL query and returns its `data`, if `is_harmless` accepts each of its errors.
     pub(super) fn graphql(
         &self,

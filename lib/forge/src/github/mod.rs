@@ -1,6 +1,7 @@
 //! GitHub, through `gh`.
 
 mod checks;
+mod comments;
 mod gh;
 mod overload;
 mod query;
@@ -16,7 +17,8 @@ pub(crate) use self::gh::Github;
 use self::gh::RepositoryName;
 use self::report::pr_state;
 use crate::interface::{
-    BaseChecks, Forge, Found, Proposal, Target, described, supported_version, truncate_chars,
+    BaseChecks, Forge, Found, Proposal, Target, ThreadReply, described, reviewer_field,
+    supported_version, truncate_chars,
 };
 
 const OLDEST_GH: ProgramVersion = ProgramVersion(2, 21, 0);
@@ -175,6 +177,32 @@ impl Forge for Github<'_> {
 
     fn comment(&self, number: u64, body: &str) -> Result<()> {
         self.rest("POST", &format!("/issues/{number}/comments"), &[("body", body)])?;
+        Ok(())
+    }
+
+    fn reply(&self, number: u64, replies: &[ThreadReply]) -> Result<()> {
+        // GraphQL would add the reply to a review that the login's owner has yet to submit, unseen.
+        for reply in replies {
+            let path = format!("/pulls/{number}/comments/{}/replies", reply.thread);
+            self.rest("POST", &path, &[("body", &reply.body())])?;
+        }
+        Ok(())
+    }
+
+    fn body(&self, number: u64) -> Result<String> {
+        let pull = self.rest("GET", &format!("/pulls/{number}"), &[])?;
+        Ok(pull["body"].as_str().unwrap_or("").into())
+    }
+
+    fn set_body(&self, number: u64, body: &str) -> Result<()> {
+        self.rest("PATCH", &format!("/pulls/{number}"), &[("body", body)])?;
+        Ok(())
+    }
+
+    fn request_review(&self, number: u64, reviewer: &str) -> Result<()> {
+        let (field, name) = reviewer_field(reviewer);
+        let path = format!("/pulls/{number}/requested_reviewers");
+        self.rest("POST", &path, &[(&format!("{field}[]"), name)])?;
         Ok(())
     }
 

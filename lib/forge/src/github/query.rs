@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::gh::{Github, ROLLUP, RepositoryName, unreadable_answer};
 
-/// The most pull requests that one query asks for. Each asks for about 620 nodes, of the 500,000 that
+/// The most pull requests that one query asks for. Each asks for about 720 nodes, of the 500,000 that
 /// GitHub allows. The tighter limit is the ten seconds that GitHub gives to one query.
 pub(super) const PULLS_PER_QUERY: usize = 25;
 
@@ -42,7 +42,7 @@ pub(super) const REVIEWS: Connection = Connection {
     parent_type: "PullRequest",
     field: "reviews",
     first_page_size: 100,
-    more_arguments: ", states: [APPROVED, CHANGES_REQUESTED, DISMISSED]",
+    more_arguments: ", states: [APPROVED, CHANGES_REQUESTED, DISMISSED, COMMENTED]",
     item_fields: || "id state body author { __typename login } authorCanPushToRepository".into(),
 };
 
@@ -60,10 +60,18 @@ pub(super) const COMMENTS: Connection = Connection {
     first_page_size: 20,
     more_arguments: "",
     item_fields: || {
-        "id state body author { __typename login } \
+        "id fullDatabaseId state body author { __typename login } \
          pullRequestReview { author { __typename login } authorCanPushToRepository }"
             .into()
     },
+};
+
+pub(super) const PLAIN_COMMENTS: Connection = Connection {
+    parent_type: "PullRequest",
+    field: "comments",
+    first_page_size: 100,
+    more_arguments: "",
+    item_fields: || "id body author { __typename login }".into(),
 };
 
 impl Connection {
@@ -114,12 +122,13 @@ fn report_query(numbers: &[i32]) -> String {
     let checks = CHECKS.first_page();
     let reviews = REVIEWS.first_page();
     let threads = THREADS.first_page();
+    let comments = PLAIN_COMMENTS.first_page();
     format!(
         "query GridReport($owner: String!, $name: String!) {{ \
            repository(owner: $owner, name: $name) {{ {pulls}}} }} \
          fragment Pull on PullRequest {{ id number url state headRefOid baseRefName mergeable \
            commits(last: 1) {{ nodes {{ commit {{ oid statusCheckRollup {{ id {checks} }} }} }} }} \
-           {reviews} {threads} }}"
+           {reviews} {threads} {comments} }}"
     )
 }
 

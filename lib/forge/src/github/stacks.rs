@@ -1,9 +1,8 @@
 //! What stacks need of GitHub: changing a pull request, and knowing how it can be merged.
 
 use anyhow::Result;
-use serde_json::Value;
 
-use super::gh::{Github, RepositoryName, unreadable_answer};
+use super::gh::{Github, unreadable_answer};
 use crate::interface::{ONLY_REBASE, Target};
 
 const MARK_READY: &str = "mutation GridReady($id: ID!) \
@@ -35,16 +34,5 @@ impl Github<'_> {
             self.graphql(MARK_READY, &[("id", id)], |_| false)?;
         }
         Ok(())
-    }
-
-    /// Calls the REST API. `path` is within the repository, and is empty or starts with a slash.
-    pub(super) fn rest(&self, method: &str, path: &str, fields: &[(&str, &str)]) -> Result<Value> {
-        let RepositoryName { owner, name, .. } = self.repository_name();
-        let command = self
-            .gh_api()
-            .arg(format!("--method={method}"))
-            .arg(format!("repos/{owner}/{name}{path}"))
-            .args(fields.iter().map(|(name, value)| format!("--raw-field={name}={value}")));
-        self.run_for_body(command)
     }
 }
