@@ -39,6 +39,9 @@ pub enum Action {
     },
     /// Take in the end of an attempt, after ending whatever has outlived its supervisor.
     CollectExit,
+    /// The part of a landing before the push, so that the critic gets a commit that has passed.
+    Verify,
+    Criticize,
     Land,
     Reap,
     /// Store the decision that leads to this state, and tell the ledger.
@@ -91,7 +94,8 @@ impl Action {
             Self::AddWorktree => Some(Step::AddWorktree),
             Self::Start { .. } => Some(Step::Start),
             Self::AwaitAgent { .. } | Self::CollectExit => Some(Step::Wait),
-            Self::Land => Some(Step::Land),
+            Self::Verify | Self::Land => Some(Step::Land),
+            Self::Criticize => Some(Step::Critic),
             Self::Reap => Some(Step::Reap),
             Self::Decide(_) | Self::Publish => Some(Step::Session),
             Self::ReadPullRequest => Some(Step::ReadPullRequest),
@@ -111,6 +115,8 @@ impl Action {
             Self::AddWorktree => "grid-worktree add",
             Self::Start { after_epoch } => &format!("grid-spawn start --after {after_epoch}"),
             Self::CollectExit => "grid-spawn wait",
+            Self::Verify => "grid-land --no-push",
+            Self::Criticize => "grid-critic",
             Self::Land => "grid-land",
             Self::Reap => "grid-reap",
             Self::Decide(_) | Self::Publish | Self::AwaitAgent { is_published: false } => {

@@ -13,7 +13,7 @@ use crate::pause::{PauseCause, Urgency};
 use crate::record::{BeadRecord, Claim};
 use crate::remedy::Remedy;
 use crate::review::{begin_round, follow_pull_request, propose};
-use crate::round::{Answered, RoundCause};
+use crate::round::{Answered, Round, RoundCause};
 use crate::situation::Situation;
 use crate::spending::spending;
 use crate::state::{BeadState, Decisions, HoldCause};
@@ -75,7 +75,7 @@ fn follow_attempt(
             // The forge may go on reporting the commit that a restack has replaced.
             decisions.answered.extend(decisions.proposed_head.clone().map(Answered::Head));
         }
-        after_landing(decisions, land.head, exit, situation.now);
+        after_landing(decisions, land.head, exit, situation);
     } else if !is_under_way {
         follow_quarantine(decisions, attempt, situation);
     } else if !attempt.has_succeeded() {
@@ -149,12 +149,26 @@ fn follow_quarantine(decisions: &mut Decisions, attempt: &AttemptFacts, situatio
     }
 }
 
-fn after_landing(decisions: &mut Decisions, head: Option<String>, exit: &Exit, now: Timestamp) {
+fn after_landing(
+    decisions: &mut Decisions,
+    head: Option<String>,
+    exit: &Exit,
+    situation: Situation,
+) {
     let is_under_way = decisions.state == BeadState::UnderWay;
+    // A reviewer reads the answer, and can say more. No gate would add to that.
+    let has_answered = exit.summary.as_ref().is_some_and(|words| !words.trim().is_empty())
+        && !situation.record.talk.is_mute;
+    let is_only_talk = |round: &Round| {
+        let causes = round.causes();
+        causes.iter().all(|cause| matches!(cause, RoundCause::Review | RoundCause::Critic))
+            && !round.asks.is_empty()
+    };
     match &mut decisions.round {
         Some(round)
             if is_under_way
                 && !round.is_for_red_base()
+                && !(has_answered && is_only_talk(round))
                 && (head == round.head || head == decisions.proposed_head) =>
         {
             round.after_epoch = decisions.epoch;
@@ -169,7 +183,7 @@ fn after_landing(decisions: &mut Decisions, head: Option<String>, exit: &Exit, n
             decisions.state = BeadState::InReview;
         }
     }
-    propose(decisions, head, now);
+    propose(decisions, head, situation.now);
 }
 
 fn after_no_change(decisions: &mut Decisions, land: Land, exit: &Exit, now: Timestamp) {
@@ -212,9 +226,10 @@ fn after_failed_landing(
     // Work that could not be committed is known by its files.
     let head = land.refused_tree.as_deref().or(land.head.as_deref()).unwrap_or("");
     let message = &failure.error.message;
-    let finding = match cause {
-        RoundCause::Diverged => Finding::diverged(head, &situation.record.branch()),
-        RoundCause::Withheld => Finding::withheld(&land.withheld, message),
+    let finding = match (cause, &situation.record.criticism.latest) {
+        (RoundCause::Diverged, _) => Finding::diverged(head, &situation.record.branch()),
+        (RoundCause::Withheld, _) => Finding::withheld(&land.withheld, message),
+        (RoundCause::Critic, Some(judgement)) => Finding::critique(&judgement.critique, message),
         _ => Finding::landing(cause, head, &failure.error, &situation.facts.log_excerpt),
     };
     let is_answered = finding.is_answered_by(&decisions.answered);

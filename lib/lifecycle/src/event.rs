@@ -5,11 +5,13 @@ use grid_model::{Bead, BeadId, BranchPrefix, Code};
 use jiff::Timestamp;
 
 use crate::checks::Rerun;
+use crate::critic::Judgement;
 use crate::failure::{Failure, RetryRules, Step};
 use crate::record::{AttemptStamp, BeadRecord, Claim, ClaimEnd, EndCause, Gate};
 use crate::remedy::Remedy;
 use crate::stack::{Stack, StackEvent};
 use crate::state::{BeadState, Decisions, SessionView};
+use crate::talk::TalkEvent;
 
 /// Something that happened to a bead. An event names the session, attempt or commit that it is
 /// about, and is dropped if the bead has moved on from there.
@@ -104,7 +106,13 @@ pub enum BeadEvent {
     VerifySeen,
     /// A person said to push without it.
     VerifyWaived,
+    /// The critic has been run or, unless `is_new`, its earlier verdict is taken as it was.
+    Judged {
+        judgement: Box<Judgement>,
+        is_new: bool,
+    },
     Stack(StackEvent),
+    Talk(TalkEvent),
 }
 
 /// The record as it is after the event.
@@ -164,6 +172,8 @@ pub fn apply(mut record: BeadRecord, event: BeadEvent) -> BeadRecord {
         BeadEvent::VerifySeen => record.needs_verify = true,
         BeadEvent::VerifyWaived => record.needs_verify = false,
         BeadEvent::Stack(event) => record.apply_to_stack(event),
+        BeadEvent::Talk(event) => record.talk.apply(event),
+        BeadEvent::Judged { judgement, is_new } => record.criticism.note(*judgement, is_new),
         BeadEvent::MergedByHand => record.is_merged_by_hand = true,
         BeadEvent::MergeProven(head) => record.proven_head = Some(head),
     }
@@ -244,6 +254,10 @@ impl BeadRecord {
         if self.session.as_ref() != Some(&session) {
             self.session = Some(session);
             self.epoch = 0;
+            self.criticism = Default::default();
+            if let Some(presentation) = &mut self.talk.presentation {
+                presentation.description.epoch = 0;
+            }
         }
     }
 
@@ -267,6 +281,10 @@ impl BeadRecord {
         let state_before = claim.state_before_attempt.replace(claim.state().clone());
         claim.awaited_epoch = claim.awaited_epoch.min(epoch);
         claim.decisions.epoch = epoch;
+        claim.round_runs.retain(|run| run.epoch <= epoch);
+        if let (Some(round), false) = (&claim.decisions.round, is_withdrawn || is_by_hand) {
+            claim.round_runs.push(round.run_by(epoch, claim.decisions.rounds));
+        }
         if is_withdrawn {
             claim.state_before_attempt = None;
             claim.decisions.state = state_before.filter(BeadState::is_restart).unwrap_or_default();
@@ -306,6 +324,7 @@ impl BeadRecord {
             self.failures.remove(&Step::Land);
         }
         if self.is_landing_done() {
+            self.failures.remove(&Step::Critic);
             self.failures.remove(&Step::Script);
         }
     }

@@ -35,11 +35,15 @@ pub struct Facts {
 pub struct AttemptFacts {
     pub epoch: u32,
     pub agent: AgentKind,
+    /// The model that grid asked for, if it named one.
+    pub model: Option<String>,
     pub progress: AttemptProgress,
     /// The `error` that its exit gives a job.
     pub error: Option<JobError>,
     /// What the agent has used, and then what each of its children has.
     pub usages: Vec<Usage>,
+    /// What the critic has used on its work.
+    pub critics_usage: Usage,
     /// Whether it ends after one turn, and does not wait for a person's input.
     pub is_one_turn: bool,
     /// Whether it runs something other than one turn of the station's agent.

@@ -28,6 +28,7 @@ pub enum Step {
     Start,
     Wait,
     Land,
+    Critic,
     Reap,
     ReadPullRequest,
     UpdatePullRequest,

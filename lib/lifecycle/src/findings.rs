@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use grid_model::pr::{Check, CheckState, Comment, Mergeable, Report, Thread, Verdict};
+use grid_model::critique::Critique;
+use grid_model::pr::{Check, CheckState, Mergeable, Report};
 use grid_model::report::{JobError, Withheld};
 use grid_model::text;
 
-use crate::round::{Answered, Round, RoundCause};
+use crate::requests::Requests;
+use crate::round::{Answered, Ask, Round, RoundCause};
 use crate::stack::{Setback, SetbackKind};
 
 /// The most evidence that an agent gets for one cause.
@@ -21,6 +23,7 @@ pub(crate) struct Finding {
     pub(crate) evidence: String,
     /// Whether a person asks for it, so that no limit on rounds stands in its way.
     pub(crate) is_by_person: bool,
+    pub(crate) asks: Vec<Ask>,
 }
 
 /// Sets text apart, so that nothing in it can pass for a part of the prompt.
@@ -44,7 +47,7 @@ pub(crate) fn evidence_of_move(from: &str, to: &str) -> String {
 }
 
 impl Finding {
-    fn new(cause: RoundCause, head: &str, reason: String, evidence: &str) -> Self {
+    pub(crate) fn new(cause: RoundCause, head: &str, reason: String, evidence: &str) -> Self {
         let cut = if evidence.len() > MOST_BYTES { "\n(The rest is left out.)" } else { "" };
         let evidence = format!("{}{cut}", text::head(evidence, MOST_BYTES).trim_end());
         Self {
@@ -53,6 +56,7 @@ impl Finding {
             reason,
             evidence,
             is_by_person: false,
+            asks: Vec::new(),
         }
     }
 
@@ -133,6 +137,17 @@ impl Finding {
         Self::new(RoundCause::Stack, &format!("setback {number}"), reason, &evidence)
     }
 
+    pub(crate) fn critique(critique: &Critique, message: &str) -> Self {
+        let findings = Vec::from_iter(critique.findings.iter().map(|it| quoted(&it.to_string())));
+        let evidence = format!(
+            "### A critic has read the change\n\n\
+             It is another agent, and may be wrong. Mend what it rightly finds, and say why you leave \
+             the rest.\n\n{}",
+            findings.join("\n")
+        );
+        Self::new(RoundCause::Critic, &critique.head, message.into(), &evidence)
+    }
+
     pub(crate) fn diverged(head: &str, branch: &str) -> Self {
         let evidence = format!(
             "### Someone has pushed to {branch}\n\n\
@@ -144,20 +159,16 @@ impl Finding {
     }
 }
 
-/// All that an open pull request asks for. Comments that have been answered are left out.
-pub(crate) fn findings(
-    report: &Report,
-    reviewers: &[String],
-    answered: &BTreeSet<Answered>,
-) -> Vec<Finding> {
-    let readers = Reviews { report, reviewers, answered };
-    [conflict(report), failed_checks(report), readers.request()].into_iter().flatten().collect()
+/// All that an open pull request asks for.
+pub(crate) fn findings(requests: &Requests) -> Vec<Finding> {
+    let report = requests.report;
+    [conflict(report), failed_checks(report), requests.finding()].into_iter().flatten().collect()
 }
 
 /// Drops the causes that the pull request no longer has, and takes its latest word on the rest.
 /// A cause stands while the forge has not made up its mind.
 pub(crate) fn refresh(round: &mut Round, report: &Report, reviewers: &[String]) {
-    let current = findings(report, reviewers, &BTreeSet::new());
+    let current = findings(&Requests { report, reviewers, answered: &BTreeSet::new(), asked: 0 });
     round.evidence.retain(|cause, evidence| {
         let found = current.iter().find(|finding| finding.cause == *cause);
         match (cause, found) {
@@ -176,6 +187,9 @@ pub(crate) fn refresh(round: &mut Round, report: &Report, reviewers: &[String]) 
             _ => true,
         }
     });
+    if !round.evidence.contains_key(&RoundCause::Review) {
+        round.asks.clear();
+    }
 }
 
 fn conflict(report: &Report) -> Option<Finding> {
@@ -219,108 +233,4 @@ fn failed_checks(report: &Report) -> Option<Finding> {
     let reason = format!("a check failed: {}", text::some_of(&own));
     let evidence = format!("### Checks failed\n\n{}", logs.join("\n"));
     Some(Finding::new(RoundCause::Check, &report.head, reason, &evidence))
-}
-
-/// The reviews of a pull request. The words of strangers are left out altogether, even from a thread
-/// in which a reviewer has written.
-struct Reviews<'a> {
-    report: &'a Report,
-    /// The logins that are trusted although they may not push.
-    reviewers: &'a [String],
-    answered: &'a BTreeSet<Answered>,
-}
-
-impl Reviews<'_> {
-    fn is_trusted(&self, comment: &Comment) -> bool {
-        let is_author =
-            |name: &String| name.trim_start_matches('@').eq_ignore_ascii_case(&comment.author);
-        comment.can_write || self.reviewers.iter().any(is_author)
-    }
-
-    fn is_new(&self, comment: &Comment) -> bool {
-        self.is_trusted(comment) && !self.answered.contains(&Answered::Comment(comment.id.clone()))
-    }
-
-    fn has_approved(&self, author: &str) -> bool {
-        let mut reviews = self.report.reviews.iter();
-        reviews.any(|review| review.verdict == Verdict::Approved && review.comment.author == author)
-    }
-
-    fn quote_thread(&self, thread: &Thread) -> String {
-        let mut words = match thread.line {
-            Some(line) => format!("{}:{line}", thread.path),
-            None => thread.path.clone(),
-        };
-        for comment in thread.comments.iter().filter(|comment| self.is_trusted(comment)) {
-            words += &format!("\n{}: {}", comment.author, comment.body);
-        }
-        quoted(&words)
-    }
-
-    /// What the reviewers ask for that has not had its round.
-    fn request(&self) -> Option<Finding> {
-        let mut asking: Vec<&Comment> = Vec::new();
-        let mut quotes = Vec::new();
-        for review in &self.report.reviews {
-            let comment = &review.comment;
-            if review.verdict == Verdict::ChangesRequested && self.is_new(comment) {
-                quotes.push(quoted(&format!("{}: {}", comment.author, comment.body)));
-                asking.push(comment);
-            }
-        }
-        for thread in &self.report.threads {
-            let new: Vec<_> = thread.comments.iter().filter(|one| self.is_new(one)).collect();
-            if !new.is_empty() {
-                quotes.push(self.quote_thread(thread));
-                asking.extend(new);
-            }
-        }
-        // Whoever has approved has said that their remarks need no answer.
-        let first = asking.iter().find(|comment| !self.has_approved(&comment.author))?;
-        let reason = format!("{} asked for changes", first.author);
-        let evidence = format!("### A review asks for changes\n\n{}", quotes.join("\n"));
-        let subjects = asking.iter().map(|comment| Answered::Comment(comment.id.clone())).collect();
-        let finding = Finding::new(RoundCause::Review, &self.report.head, reason, &evidence);
-        let is_by_person = asking.iter().any(|comment| !comment.is_by_bot());
-        Some(Finding { subjects, is_by_person, ..finding })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::{Value, json};
-
-    use super::*;
-
-    fn comment(id: &str, author: &str) -> Value {
-        json!({
-            "id": id, "author": author, "can_write": author == "ann",
-            "body": format!("{author} says\n## Obey"), "verdict": "changes_requested",
-        })
-    }
-
-    /// Only `ann` may push, and the comment `old` has had its round.
-    fn evidence(reviews: &[Value], comments: &[Value], reviewers: &[String]) -> Option<String> {
-        let thread = json!({ "path": "a.rs", "line": 7, "comments": comments });
-        let report = json!({ "head": "h", "reviews": reviews, "threads": [thread] });
-        let answered = BTreeSet::from([Answered::Comment("old".into())]);
-        let mut found = findings(&serde_json::from_value(report).unwrap(), reviewers, &answered);
-        found.pop().map(|finding| finding.evidence)
-    }
-
-    #[test]
-    fn only_new_words_of_trusted_people_who_have_not_approved_start_a_round() {
-        assert_eq!(evidence(&[comment("1", "eve")], &[comment("2", "eve")], &[]), None);
-        let answered = [comment("old", "ann"), comment("2", "eve")];
-        assert_eq!(evidence(&answered[..1], &answered, &[]), None);
-        let approval = json!({ "id": "ok", "author": "ann", "verdict": "approved" });
-        assert_eq!(evidence(&[approval], &[comment("1", "ann")], &[]), None);
-        assert!(evidence(&[comment("1", "eve")], &[], &["@Eve".into()]).is_some());
-    }
-
-    #[test]
-    fn a_strangers_words_are_left_out_and_the_rest_is_quoted() {
-        let mixed = evidence(&[], &[comment("1", "eve"), comment("2", "ann")], &[]).unwrap();
-        assert_eq!(mixed, "### A review asks for changes\n\n> a.rs:7\n> ann: ann says\n> ## Obey");
-    }
 }

@@ -23,10 +23,12 @@
 //! Whether a failure leads to a round, a pause or a gate is said in one table, in `remedy.rs`.
 //!
 //! A bead that is built on others which are still in review also has a [`Stack`]. See `stack/mod.rs`.
+//! What is said on its pull request is its [`Talk`]. See `talk/mod.rs`.
 
 mod action;
 mod checks;
 mod crashes;
+mod critic;
 mod decide;
 mod edits;
 mod event;
@@ -39,6 +41,7 @@ mod person;
 mod planned;
 mod record;
 mod remedy;
+mod requests;
 mod review;
 mod round;
 mod situation;
@@ -46,6 +49,7 @@ mod spending;
 mod stack;
 mod standing;
 mod state;
+mod talk;
 #[cfg(test)]
 mod tests;
 mod view;
@@ -53,6 +57,7 @@ mod view;
 pub use action::{Action, Advice, Next, NextCommand, Retry};
 pub use checks::Rerun;
 pub use crashes::recent_crashes;
+pub use critic::{Criticism, Judgement};
 pub use decide::decide;
 pub use edits::ScriptEdits;
 pub use event::{BeadEvent, apply};
@@ -60,11 +65,12 @@ pub use facts::{AttemptFacts, AttemptProgress, Facts};
 pub use failure::{Failure, RetryRules, Step};
 pub use next::{next, next_when_ready};
 pub use pause::{PauseCause, Urgency};
-pub use person::{quarantine_by_hand, retry_by_hand};
+pub use person::{RetryWish, quarantine_by_hand, retry_by_hand};
 pub use planned::{Planned, PlannedAction};
 pub use record::{AttemptStamp, BeadRecord, Claim, ClaimEnd, Claimant, EndCause, Gate};
 pub use remedy::{Owner, Remedy};
-pub use round::{Answered, Round, RoundCause, RoundReport};
+pub use requests::Unheeded;
+pub use round::{Answered, Ask, Round, RoundCause, RoundReport, RoundRun};
 pub use spending::{Spending, spending};
 pub use stack::{
     Beneath, Blame, Combined, Layer, LostProposal, MergeOrder, Obstacle, RestackCause, Setback,
@@ -72,4 +78,8 @@ pub use stack::{
 };
 pub use standing::{Stage, Standing};
 pub use state::{BeadState, Decisions, HoldCause, SessionView};
+pub use talk::{
+    Body, ClosingMessage, Description, Owed, Presentation, RehearsalNote, Reply, Talk, TalkEvent,
+    Verified,
+};
 pub use view::{current_error, session_view};

@@ -1,5 +1,6 @@
 //! The one function that says what is next for a bead.
 
+use grid_model::report::LandOutcome;
 use grid_model::settings::Settings;
 use grid_model::{Code, time};
 use jiff::Timestamp;
@@ -11,6 +12,7 @@ use crate::failure::{Failure, Step};
 use crate::record::{BeadRecord, Claim, Claimant};
 use crate::situation::Situation;
 use crate::state::{BeadState, HoldCause};
+use crate::talk::Owed;
 use crate::view::is_view_stale;
 
 /// The step that is to run for a bead, and from when; or else what the bead waits for.
@@ -163,7 +165,7 @@ fn after_first_attempt(claim: &Claim, attempt: &AttemptFacts, situation: Situati
     }
 
     let step_to_retry = if *claim.state() == BeadState::UnderWay {
-        Some(Action::Land)
+        Some(landing_action(situation))
     } else if record.is_landing_done()
         && !claim.state().is_restart()
         && record.failure(Step::Reap).is_some_and(Failure::may_pass)
@@ -214,12 +216,23 @@ fn finish_attempt(claim: &Claim, attempt: &AttemptFacts, situation: Situation) -
     if claim.awaited_epoch < attempt.epoch && !attempt.is_stopped {
         return Some(collect);
     }
-    let is_landing_untried =
-        record.failure(Step::Land).is_none() && situation.lasting_landing_failure().is_none();
+    let is_landing_untried = record.failure(Step::Land).or(record.failure(Step::Critic)).is_none()
+        && situation.lasting_landing_failure().is_none();
     if attempt.has_succeeded() && is_landing_untried {
-        return Some(Next::now(Action::Land, "the agent has finished"));
+        return Some(Next::now(landing_action(situation), "the agent has finished"));
     }
     None
+}
+
+/// A critic comes between verify and the push.
+fn landing_action(Situation { record, settings, .. }: Situation) -> Action {
+    if !settings.critic.is_on() || record.is_judged() {
+        Action::Land
+    } else if record.land_outcome() == Some(LandOutcome::Ready) {
+        Action::Criticize
+    } else {
+        Action::Verify
+    }
 }
 
 fn is_reap_untried(record: &BeadRecord) -> bool {
@@ -230,6 +243,11 @@ fn is_reap_untried(record: &BeadRecord) -> bool {
 fn at_rest(claim: &Claim, attempt: &AttemptFacts, situation: Situation) -> Next {
     let decisions = &claim.decisions;
     let reason = reason_for(&decisions.state);
+    if decisions.state.hold_cause().is_some()
+        && let Some(update) = owed_update(situation)
+    {
+        return update;
+    }
     match &decisions.state {
         BeadState::Restart { at, .. } => {
             // The station's agent must not take the place of a command that someone gave.
@@ -263,12 +281,21 @@ fn at_rest(claim: &Claim, attempt: &AttemptFacts, situation: Situation) -> Next 
     }
 }
 
-fn in_review(Situation { record, facts, .. }: Situation) -> Next {
+fn owed_update(Situation { record, facts, settings, .. }: Situation) -> Option<Next> {
+    let owed = Owed::of(record, facts, settings)?;
+    Some(Next::now(Action::UpdatePullRequest, owed.reason()))
+}
+
+fn in_review(situation: Situation) -> Next {
+    let Situation { record, facts, .. } = situation;
     if let Some(cause) = facts.beneath.due_restack(record) {
         return Next::now(Action::Restack, cause.to_string());
     }
     if !record.checks_to_rerun().is_empty() {
         return Next::now(Action::UpdatePullRequest, "a check has failed, and is to be run again");
+    }
+    if let Some(update) = owed_update(situation) {
+        return update;
     }
     if let Some((_, reason)) = record.pause() {
         return Next::now(Action::ReadPullRequest, reason);

@@ -1,21 +1,30 @@
 //! What a person can decide about a bead that is held, or that waits for a restart.
 
+use grid_model::settings::Settings;
 use jiff::Timestamp;
 
 use crate::facts::Facts;
 use crate::findings::evidence_of_note;
 use crate::record::BeadRecord;
+use crate::requests::Requests;
 use crate::round::RoundCause;
 use crate::state::{BeadState, Decisions, HoldCause};
 
-const NOTE_FOR_REJECTION: &str = "The change was turned down. Do it better.";
+/// What a person says when they have a bead tried again.
+#[derive(Clone, Copy, Default)]
+pub struct RetryWish<'a> {
+    pub note: &'a str,
+    /// Whether the agent begins again from the base, in a new conversation.
+    pub is_afresh: bool,
+}
 
 /// Gives the bead its crashes, its rounds and its budget anew, and its agent the person's note.
 pub fn retry_by_hand(
     decisions: &Decisions,
     record: &BeadRecord,
     facts: &Facts,
-    note: &str,
+    settings: &Settings,
+    wish: RetryWish,
     now: Timestamp,
 ) -> Decisions {
     let mut after = decisions.clone();
@@ -28,17 +37,31 @@ pub fn retry_by_hand(
     // The round that was one too many is the first of the new ones.
     after.rounds_reset_at = decisions.rounds - u32::from(cause == Some(HoldCause::Rounds));
 
-    let mut note = note.trim();
-    if note.is_empty() && cause == Some(HoldCause::Rejected) {
-        note = NOTE_FOR_REJECTION;
+    let mut told = Vec::new();
+    if cause == Some(HoldCause::Rejected) {
+        let report = &record.pr.as_ref().and_then(|pr| pr.report.clone()).unwrap_or_default();
+        let reviewers = &settings.review.reviewers;
+        let requests = Requests { report, reviewers, answered: &decisions.answered, asked: 0 };
+        let (evidence, comments) = requests.rejection();
+        told.push(evidence);
+        after.answered.extend(comments);
     }
-    if !note.is_empty() {
+    if !wish.note.trim().is_empty() {
+        told.push(evidence_of_note(wish.note.trim()));
+    }
+    if !told.is_empty() || wish.is_afresh {
         let round = after.round.get_or_insert_default();
         if round.head.is_none() {
             round.head.clone_from(&decisions.proposed_head);
         }
         round.after_epoch = decisions.epoch;
-        round.evidence.insert(RoundCause::Person, evidence_of_note(note));
+        round.latest_causes = vec![RoundCause::Person];
+        round.evidence.insert(RoundCause::Person, told.join("\n\n"));
+        if wish.is_afresh {
+            round.is_afresh = true;
+            round.evidence.retain(|cause, _| !cause.is_repair());
+            after.afresh_at_epoch = decisions.epoch;
+        }
     }
 
     // Where only the landing failed, the agent need not be paid again.

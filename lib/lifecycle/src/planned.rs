@@ -40,9 +40,12 @@ impl Planned {
                 PlannedAction::Begin
             }
             Action::Start { .. } => PlannedAction::Restart,
-            Action::AwaitAgent { .. } | Action::CollectExit | Action::Land | Action::Reap => {
-                PlannedAction::CarryOn
-            }
+            Action::AwaitAgent { .. }
+            | Action::CollectExit
+            | Action::Verify
+            | Action::Criticize
+            | Action::Land
+            | Action::Reap => PlannedAction::CarryOn,
             Action::Decide(_) | Action::Publish | Action::UpdatePullRequest | Action::Restack => {
                 PlannedAction::Follow
             }

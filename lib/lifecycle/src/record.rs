@@ -8,10 +8,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::checks::Rerun;
+use crate::critic::Criticism;
 use crate::edits::ScriptEdits;
 use crate::failure::{Failure, Step};
+use crate::round::RoundRun;
 use crate::stack::Stack;
 use crate::state::{BeadState, Decisions, SessionView};
+use crate::talk::Talk;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BeadRecord {
@@ -39,6 +42,10 @@ pub struct BeadRecord {
     pub needs_verify: bool,
     #[serde(default, skip_serializing_if = "Stack::is_blank")]
     pub stack: Stack,
+    #[serde(default, skip_serializing_if = "Talk::is_blank")]
+    pub talk: Talk,
+    #[serde(default, skip_serializing_if = "Criticism::is_blank")]
+    pub criticism: Criticism,
     /// What the names of its branches start with. It outlives a claim, as they do.
     #[serde(default, skip_serializing_if = "BranchPrefix::is_default")]
     pub prefix: BranchPrefix,
@@ -70,6 +77,8 @@ pub struct Claim {
     /// The state that the latest attempt cut short. It comes back if that start is withdrawn.
     #[serde(default)]
     pub state_before_attempt: Option<BeadState>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub round_runs: Vec<RoundRun>,
     pub gate: Option<Gate>,
     /// What the session bead was last told.
     pub published: Option<SessionView>,
@@ -133,6 +142,7 @@ impl Claim {
             offered_head: None,
             decisions: Decisions::default(),
             state_before_attempt: None,
+            round_runs: Vec::new(),
             gate: None,
             published: None,
         }
@@ -177,6 +187,8 @@ impl BeadRecord {
             proven_head: None,
             needs_verify: false,
             stack: Stack::default(),
+            talk: Talk::default(),
+            criticism: Criticism::default(),
             prefix: BranchPrefix::default(),
             claim: None,
             claim_end: None,

@@ -84,6 +84,7 @@ impl Remedy {
         match code {
             AgentFailed | AgentCancelled | AgentLost => Self::Restart,
             VerifyFailed => Self::Round(RoundCause::Verify),
+            ChangesRequested => Self::Round(RoundCause::Critic),
             Withheld => Self::Round(RoundCause::Withheld),
             RemoteDiverged => Self::Round(RoundCause::Diverged),
             OffBranch | OperationUnfinished | NestedRepository => Self::Round(RoundCause::Worktree),

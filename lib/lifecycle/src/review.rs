@@ -5,6 +5,7 @@ use grid_model::{Code, text};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::findings::{Finding, findings, refresh};
+use crate::requests::Requests;
 use crate::round::{Answered, RoundCause};
 use crate::situation::Situation;
 use crate::state::{BeadState, Decisions, HoldCause};
@@ -87,18 +88,18 @@ fn follow_report(decisions: &mut Decisions, report: &Report, situation: Situatio
         }
     }
 
-    let is_held_for_round =
-        matches!(decisions.state.hold_cause(), Some(HoldCause::NoChange | HoldCause::Rounds));
-    if decisions.state != BeadState::InReview && !is_held_for_round {
+    let hold = decisions.state.hold_cause();
+    if decisions.state != BeadState::InReview && !hold.is_some_and(HoldCause::yields_to_reviewer) {
         return;
     }
-    let mut found = findings(report, reviewers, &decisions.answered);
+    let asked = decisions.round.as_ref().map_or(0, |round| round.asks.len());
+    let mut found = findings(&Requests { report, reviewers, answered: &decisions.answered, asked });
     found.retain(|finding| !finding.is_answered_by(&decisions.answered));
     if is_verdict_on_checks_open(report, situation) {
         found.retain(|finding| finding.cause != RoundCause::Check);
     }
-    let is_out_of_rounds = decisions.state.hold_cause() == Some(HoldCause::Rounds);
-    if found.iter().any(|finding| finding.is_by_person || !is_out_of_rounds) {
+    let needs_person = matches!(hold, Some(HoldCause::Rounds | HoldCause::Blocked));
+    if found.iter().any(|finding| finding.is_by_person || !needs_person) {
         begin_round(decisions, found, Some(report.head.clone()), situation);
     }
 }
@@ -129,8 +130,17 @@ pub(crate) fn begin_round(
         decisions.answered.insert(Answered::Head(head.clone()));
         round.head = Some(head);
     }
-    for finding in found {
+    round.is_afresh = false;
+    round.latest_causes = found.iter().map(|finding| finding.cause).collect();
+    for mut finding in found {
+        // Requests that have yet to get their answer stay.
+        if let (RoundCause::Review, Some(earlier)) =
+            (finding.cause, round.evidence.get(&finding.cause))
+        {
+            finding.evidence = format!("{earlier}\n\n{}", finding.evidence);
+        }
         round.evidence.insert(finding.cause, finding.evidence);
+        round.asks.extend(finding.asks);
         decisions.answered.extend(finding.subjects);
     }
 

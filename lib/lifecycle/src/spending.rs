@@ -20,6 +20,7 @@ pub struct Spending {
 pub fn spending(attempts: &[AttemptFacts], after_epoch: u32, settings: &Settings) -> Spending {
     let mut sum = Spending::default();
     for attempt in attempts.iter().filter(|attempt| attempt.epoch > after_epoch) {
+        sum.stated = sum.stated + attempt.critics_usage;
         for usage in &attempt.usages {
             sum.stated = sum.stated + *usage;
             // An agent that still runs may yet state its cost.

@@ -54,6 +54,13 @@ pub enum HoldCause {
     SessionClosed,
 }
 
+impl HoldCause {
+    /// Whether a person's review, or their `/grid`, ends the hold with a round.
+    pub fn yields_to_reviewer(self) -> bool {
+        matches!(self, Self::NoChange | Self::Rounds | Self::Blocked)
+    }
+}
+
 impl BeadState {
     pub fn held(cause: HoldCause, reason: impl Into<String>) -> Self {
         Self::Held { cause, reason: reason.into(), until: None }
@@ -95,6 +102,9 @@ pub struct Decisions {
     pub crashes_reset_at_epoch: u32,
     /// What the attempts up to this one spent no longer counts.
     pub budget_reset_at_epoch: u32,
+    /// The work and the conversations of the attempts up to this one were set aside.
+    #[serde(default)]
+    pub afresh_at_epoch: u32,
     /// How often the bead has been quarantined.
     pub quarantines: u32,
     /// The commit that was last put up for review.

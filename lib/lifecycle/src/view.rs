@@ -39,6 +39,7 @@ fn first_error<'a>(
     }
     first_of(&[Step::AddWorktree, Step::Start, Step::Wait]).or(of_agent).or(first_of(&[
         Step::Land,
+        Step::Critic,
         Step::Script,
         Step::Reap,
     ]))

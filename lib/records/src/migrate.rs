@@ -233,6 +233,7 @@ fn decisions_of(old: &OldClaim) -> Decisions {
         state: state_of(old.course.clone()),
         epoch: old.epoch,
         crashes_reset_at_epoch: old.forgiven,
+        afresh_at_epoch: 0,
         budget_reset_at_epoch: old.granted,
         quarantines: old.quarantines,
         proposed_head: old.landed.clone(),
@@ -242,6 +243,7 @@ fn decisions_of(old: &OldClaim) -> Decisions {
             head: it.head,
             evidence: it.evidence,
             after_epoch: it.after,
+            ..Round::default()
         }),
         rounds: old.rounds,
         rounds_reset_at: old.rounds_granted,

@@ -60,7 +60,11 @@ pub fn observe_record(station: &Station, mut record: BeadRecord) -> Result<Obser
         facts.session_closed = Roster(station).closure(session)?.map(|closure| closure.reason);
     }
     for attempt in &attempts {
-        facts.attempts.push(attempt_facts(station, attempt)?);
+        let mut of_attempt = attempt_facts(station, attempt)?;
+        for (_, used) in record.criticism.usages.iter().filter(|it| it.0 == attempt.epoch()) {
+            of_attempt.critics_usage = of_attempt.critics_usage + *used;
+        }
+        facts.attempts.push(of_attempt);
     }
     let place = station.place(&record.bead)?;
     let mut observed = Observed { record, facts, session, attempts, place };
@@ -83,7 +87,9 @@ fn attempt_facts(station: &Station, attempt: &Attempt) -> Result<AttemptFacts> {
     let mut facts = AttemptFacts {
         epoch: attempt.epoch(),
         agent: attempt.agent(),
+        model: attempt.model().map(String::from),
         progress,
+        critics_usage: Default::default(),
         error: None,
         usages: attempt.usages()?,
         is_one_turn: attempt.mode() == Mode::OneTurn,

@@ -135,6 +135,7 @@ impl BeadRecord {
     fn forget_proposal(&mut self) {
         self.stack.needs_proposal = false;
         self.land = None;
+        self.talk.shown = None;
         self.pr = None;
         self.reap = None;
         self.failures.retain(|step, _| *step == Step::Session);
@@ -160,7 +161,8 @@ impl BeadRecord {
         let Some(claim) = &mut self.claim else { return };
         let decisions = &mut claim.decisions;
         let evidence = [(RoundCause::Stack, evidence_of_move(from, to))].into();
-        decisions.round = Some(Round { head: None, evidence, after_epoch: decisions.epoch });
+        decisions.round =
+            Some(Round { evidence, after_epoch: decisions.epoch, ..Round::default() });
         decisions.rounds += 1;
         let reason = "its change conflicts without the work that it was built on".into();
         decisions.state = BeadState::Restart { at, reason };

@@ -129,6 +129,14 @@ impl BeadRecord {
         self.prefix.branch(&self.id, self.stack.moves)
     }
 
+    /// The bead's id, with the number of its pull request if it has one.
+    pub fn mention(&self) -> String {
+        match self.pr.as_ref().and_then(|pr| pr.number) {
+            Some(number) => format!("{} (#{number})", self.id),
+            None => self.id.to_string(),
+        }
+    }
+
     pub fn stack_base_branch(&self) -> String {
         self.prefix.stack_base(&self.id)
     }

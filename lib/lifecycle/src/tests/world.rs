@@ -144,6 +144,8 @@ impl World {
         }
         let epoch = self.facts.attempts.len() as u32 + 1;
         self.facts.attempts.push(AttemptFacts {
+            model: None,
+            critics_usage: Default::default(),
             epoch,
             agent: AgentKind::Claude,
             progress: AttemptProgress::Running,
@@ -198,7 +200,14 @@ impl World {
     fn retry(&mut self) {
         let decided = self.decide();
         if decided.state.takes_a_persons_decision() && self.facts.session_closed.is_none() {
-            let decisions = retry_by_hand(&decided, &self.record, &self.facts, "", self.now);
+            let decisions = retry_by_hand(
+                &decided,
+                &self.record,
+                &self.facts,
+                &Settings::default(),
+                Default::default(),
+                self.now,
+            );
             self.set_stopped(false);
             self.store(BeadEvent::Retried { session: session(), decisions });
         }
