@@ -13,6 +13,13 @@ pub const SANDBOX_PROMPT: &str = include_str!("sandbox_prompt.md");
 /// Renders the prompt for a job, from the repository's template or the default one.
 pub fn prompt(station: &Station, job: &Job) -> Result<String> {
     let mut prompt = template::render("agent.prompt", &prompt_template(station)?, job)?;
+    if station.settings.agent.prompt.is_none()
+        && let Ok(place) = station.place(&job.bead()?)
+        && let Some(form) = station.pull_request_template(&place.substation.repository)?
+    {
+        prompt += "\nWrite that summary in this repository's form for pull requests, without its comments:\n\n";
+        prompt.extend(form.lines().map(|line| format!("> {line}\n")));
+    }
     // The evidence is added whatever the template says, since no round can be done without it.
     if let Some(round) = job.key::<Value>("round")
         && let Some(evidence) = round["evidence"].as_str()

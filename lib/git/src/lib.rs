@@ -7,6 +7,7 @@
 //! three stages of a worktree's life, and the other modules are what those stages share.
 
 mod call;
+mod change;
 mod commands;
 mod config;
 mod diff;
@@ -46,6 +47,7 @@ mod tree;
 mod upstream;
 
 pub use call::ask_git_to_sync;
+pub use change::{ChangeKind, ChangedFile};
 pub use fork::ForkPoint;
 pub use land::{Cleared, Committed, Judgement, Landing, RemoteBranch, Rules, Verification};
 pub use marker::noted_worktree;

@@ -34,34 +34,47 @@ impl<'a> Repo<'a> {
         Ok(patterns.iter().map(|pattern| format!("--exclude={pattern}")).collect())
     }
 
-    /// Gives a branch that has no worktree the files of today's base, if it has nothing beyond the
-    /// commit `settled`. What the remote has of it stays in its history, so that no push needs force.
-    pub fn restart_branch(&self, place: &Place, settled: &str, _step: &Lock) -> Result<()> {
+    /// Gives a branch that has no worktree the files of today's base, or of its stack base. What the
+    /// remote has of it stays in its history, so that no push needs force.
+    ///
+    /// A branch with more than the commit `settled` is left alone, and the answer is then false. With
+    /// no such commit, all that is on the remote counts as settled.
+    pub fn restart_branch(
+        &self,
+        place: &Place,
+        settled: Option<&str>,
+        _step: &Lock,
+    ) -> Result<bool> {
         let base = self.fetch_branches(Duration::ZERO)?;
+        let start = base.tip_of(&place.stack_base_branch()).unwrap_or(&base.tip);
         let published = base.tip_of(&place.branch);
         let local = self.branch_tip(&place.branch)?;
         if local.as_ref().is_some_and(|tip| tip.worktree.is_some()) {
-            return Ok(());
+            return Ok(false);
         }
         let local = local.map(|tip| tip.sha);
         let tips: Vec<&str> = local.as_deref().into_iter().chain(published).collect();
+        let settled = settled.or(published).unwrap_or(start);
+        let tree = self.tree_of(start)?;
         for tip in &tips {
+            let is_restarted = self.tree_of(tip)? == tree && self.is_ancestor(settled, tip)?;
             if !self.is_part_of_proposal(tip, settled) {
-                return Ok(());
+                return Ok(is_restarted);
             }
         }
         if tips.is_empty() {
-            return Ok(());
+            return Ok(true);
         }
-        let commits: Vec<&str> = [base.tip.as_str()].into_iter().chain(published).collect();
+        let commits: Vec<&str> = [start].into_iter().chain(published).collect();
         let message = format!("Begin {} again from {}\n", place.bead, base.base.branch);
-        let start = self.join(&base.tree, &commits, &message)?;
+        let start = self.join(&tree, &commits, &message)?;
         if let Some(published) = published {
             self.record_shared_head(place, published)?;
         }
         let update =
             self.git().without_hooks().subcommand("update-ref").arg(branch_ref(&place.branch));
-        self.durably(|| update.args([&start, local.as_deref().unwrap_or("")]).run())
+        self.durably(|| update.args([&start, local.as_deref().unwrap_or("")]).run())?;
+        Ok(true)
     }
 
     /// Gives the bead's branch this prefix in the place of `old`, unless the remote has that branch.

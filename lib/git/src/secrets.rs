@@ -1,5 +1,6 @@
 //! The secrets that grid itself has given to a worktree.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
@@ -10,6 +11,7 @@ use grid_sys::{Env, store};
 
 use crate::local_files::has_dependency_name;
 use crate::marker::{Marker, marker_path};
+use crate::repo::Repo;
 use crate::tree::Tree;
 
 /// A larger copy is data, and no file of settings.
@@ -31,7 +33,33 @@ pub fn note_passed_secrets(place: &Place, env: &Env) -> Result<()> {
 impl Tree<'_> {
     /// A search for these secrets, for those in grid's own environment, and for the well-known forms.
     pub(crate) fn secrets(&self) -> Result<Secrets> {
-        let station = self.repo.station;
+        self.repo.secrets_with(&self.place, &self.marker.passed_secrets, &self.marker.copies)
+    }
+}
+
+impl Repo<'_> {
+    /// The same for a place whose worktree may have been reaped.
+    pub fn secrets_at(&self, place: &Place) -> Result<Secrets> {
+        if let Some(path) = marker_path(place)
+            && let Some(marker) = store::read::<Marker>(&path)?
+        {
+            return self.secrets_with(place, &marker.passed_secrets, &marker.copies);
+        }
+        let mut copies = BTreeSet::new();
+        if let Some(patterns) = self.include_patterns()? {
+            let included = self.included_files(&patterns)?;
+            copies.extend(included.iter().map(|path| path.to_string_lossy().into_owned()));
+        }
+        self.secrets_with(place, [], &copies)
+    }
+
+    fn secrets_with<'f>(
+        &self,
+        place: &Place,
+        passed_secrets: impl IntoIterator<Item = &'f Fingerprint>,
+        copies: &BTreeSet<String>,
+    ) -> Result<Secrets> {
+        let station = self.station;
         let mut known = KnownSecrets::default();
         let mut in_env = station.env.secrets();
         // What the settings pass on is known to be in the agent's reach, so a short value counts too.
@@ -45,15 +73,15 @@ impl Tree<'_> {
         for secret in in_env {
             known.add_value(&secret, "the environment");
         }
-        for fingerprint in &self.marker.passed_secrets {
+        for fingerprint in passed_secrets {
             known.add_fingerprint(fingerprint);
         }
-        for name in &self.marker.copies {
+        for name in copies {
             if Path::new(name).ancestors().any(has_dependency_name) {
                 continue;
             }
             // The agent may have changed or deleted its copy, and a person the original.
-            for top in [self.repo.root(), &self.place.path] {
+            for top in [self.root(), &place.path] {
                 for secret in secrets_in_settings(&settings_text(&top.join(name))) {
                     known.add_value(&secret, name);
                 }

@@ -10,6 +10,7 @@ mod lookup;
 mod own_files;
 mod pipeline;
 mod place;
+mod pull_request_template;
 mod python_path;
 mod repository;
 mod sandbox;

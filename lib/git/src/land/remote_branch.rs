@@ -17,7 +17,7 @@ pub struct RemoteBranch {
     /// Whether the head has no change left, while the remote branch still proposes one.
     pub takes_back: bool,
     pub(super) head: String,
-    pub(super) base_tip: String,
+    pub base_tip: String,
     /// Where the real base is, if `base` is a stack base.
     real_base_tip: Option<String>,
     /// The remote branch's commit, if the remote has the branch.

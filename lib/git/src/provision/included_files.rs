@@ -17,13 +17,8 @@ use crate::tree::Tree;
 const MOST_SCRIPT_BYTES: u64 = 64 << 10;
 
 impl Tree<'_> {
-    /// The text of `.worktreeinclude`, if there is one. It is a person's own, like the settings.
-    pub(super) fn include_patterns(&self) -> Result<Option<String>> {
-        self.repo.station.read_own_file(self.repo.repository(), ".worktreeinclude".as_ref())
-    }
-
     pub(super) fn copy_included_files(&mut self) -> Result<()> {
-        let Some(patterns) = self.include_patterns()? else { return Ok(()) };
+        let Some(patterns) = self.repo.include_patterns()? else { return Ok(()) };
         let top = self.place.path.clone();
         let mut missing = Vec::new();
         for path in self.repo.included_files(&patterns)? {
@@ -96,8 +91,13 @@ impl Tree<'_> {
 }
 
 impl Repo<'_> {
+    /// The text of `.worktreeinclude`, if there is one. It is a person's own, like the settings.
+    pub(crate) fn include_patterns(&self) -> Result<Option<String>> {
+        self.station.read_own_file(self.repository(), ".worktreeinclude".as_ref())
+    }
+
     /// The root checkout's files that match `patterns` and that git ignores.
-    fn included_files(&self, patterns: &str) -> Result<Vec<PathBuf>> {
+    pub(crate) fn included_files(&self, patterns: &str) -> Result<Vec<PathBuf>> {
         let pattern_file = tempfile::NamedTempFile::new()?;
         fs::write(&pattern_file, patterns)?;
         let mut matching = self

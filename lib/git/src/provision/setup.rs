@@ -19,7 +19,7 @@ impl Tree<'_> {
         Ok(self.has_submodules()
             || self.may_have_post_checkout_hook()
             || self.repo.station.settings.worktree.setup.is_some()
-            || self.include_patterns()?.is_some())
+            || self.repo.include_patterns()?.is_some())
     }
 
     /// Finishes provisioning. A file that differs afterwards is a set-up file, and so nobody's

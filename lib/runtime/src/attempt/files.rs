@@ -146,6 +146,10 @@ impl Attempt {
         self.plan.mode
     }
 
+    pub fn model(&self) -> Option<&str> {
+        self.plan.model.as_deref()
+    }
+
     pub fn agent(&self) -> AgentKind {
         self.plan.agent
     }

@@ -118,6 +118,7 @@ fn earlier_conversation(spec: &AttemptSpec) -> Result<Option<EarlierConversation
     let mut latest: Option<EarlierConversation> = None;
     for attempt in Attempt::all(spec.station, spec.session)? {
         if attempt.agent() == spec.choice.kind
+            && attempt.epoch() > spec.request.forgets_up_to
             && let Some(Exit { agent_session: Some(id), usage, .. }) = attempt.exit()?
         {
             let before = match latest {

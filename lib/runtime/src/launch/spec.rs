@@ -39,6 +39,8 @@ pub struct StartRequest<'a> {
     pub prompt: Option<&'a str>,
     /// A paragraph to add at the end of the prompt.
     pub notice: Option<&'a str>,
+    /// The conversations of the attempts up to this one are not gone on with.
+    pub forgets_up_to: u32,
     /// The agent's own conversation to go on with, unless the session has one.
     pub conversation: Option<&'a str>,
 }
