@@ -13,6 +13,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use crate::outcome::run_step;
+use crate::talk::post::post_what_is_owed;
 
 /// Goes by the pull request as it was last read. Says what was done.
 pub fn update_pr(station: &Station, job: &mut Job) -> Result<Vec<String>> {
@@ -21,7 +22,9 @@ pub fn update_pr(station: &Station, job: &mut Job) -> Result<Vec<String>> {
         let Some(forge) = grid_forge::choose(station, &repo.urls()?)? else {
             return Ok(Vec::new());
         };
-        rerun_checks(station, &*forge, record, &About::job(job))
+        let mut done = rerun_checks(station, &*forge, record, &About::job(job))?;
+        done.extend(post_what_is_owed(station, &repo, &*forge, &record.id)?);
+        Ok(done)
     })
 }
 

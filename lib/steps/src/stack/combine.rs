@@ -12,7 +12,7 @@ use grid_model::{BeadId, Code, derived_name, text};
 use grid_station::Station;
 use serde::Serialize;
 
-use super::{notes, store};
+use super::store;
 use crate::beads::withdrawal::ensure_not_withdrawn;
 
 /// A branch with the changes of several beads.
@@ -107,7 +107,7 @@ fn close_earlier_ones(forge: &dyn Forge, records: &[BeadRecord], branch: &str) -
         for found in forge.find(earlier)? {
             if let (PrState::Open, Some(number)) = (found.pr.state, found.pr.number) {
                 // A forge command may lack these. The earlier one then stays open.
-                let _ = forge.comment(number, &format!("`{branch}` replaces this."));
+                let _ = forge.comment_once(number, &format!("`{branch}` replaces this."));
                 let _ = forge.close(number);
             }
         }
@@ -128,7 +128,7 @@ fn propose(
     let mut body =
         String::from("Merging this closes these beads, and their own pull requests:\n\n");
     for record in records {
-        body += &format!("1. {}\n", notes::mention(record));
+        body += &format!("1. {}\n", record.mention());
     }
     body += &format!("\nAt {}, {}.\n", text::head(&rehearsal.base_sha, 12), rehearsal.verdict());
     let settings = &station.settings.land;

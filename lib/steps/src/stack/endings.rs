@@ -91,8 +91,8 @@ impl<'a> Endings<'a> {
             && let Some(forge) = grid_forge::choose(self.station, &repo.urls()?)?
         {
             // A forge command may lack these, and the bead is merged all the same.
-            let _ =
-                forge.comment(number, &format!("This was merged as a part of #{whole_number}."));
+            let _ = forge
+                .comment_once(number, &format!("This was merged as a part of #{whole_number}."));
             let _ = forge.close(number);
         }
         let proven = BeadEvent::MergeProven(record.pushed_head().unwrap_or(head).into());

@@ -70,7 +70,7 @@ fn close_pull_request(run: &Restack, off: &BeadId, new_branch: &str) -> Result<(
         &run.record.id,
         [StackEvent::ProposalLost(LostProposal { number, reason })],
     )?;
-    forge.comment(number, &comment)?;
+    forge.comment_once(number, &comment)?;
     forge.close(number)
 }
 

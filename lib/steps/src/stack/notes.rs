@@ -1,45 +1,47 @@
-//! What a stacked bead's pull request says of its stack. Only ids, numbers and grid's own words go
-//! into it.
+//! What pull requests say of ties and rehearsals. Only ids, numbers and grid's own words go into it.
 
 use anyhow::Result;
-use grid_lifecycle::BeadRecord;
+use grid_lifecycle::{BeadEvent, BeadRecord, RehearsalNote, TalkEvent};
+use grid_model::forge_text::defused;
+use grid_model::rehearsal::Rehearsal;
+use grid_model::{BeadId, text};
 use grid_station::Station;
-
-/// A bead's id, with the number of its pull request if it has one.
-pub(super) fn mention(record: &BeadRecord) -> String {
-    match record.pr.as_ref().and_then(|pr| pr.number) {
-        Some(number) => format!("{} (#{number})", record.id),
-        None => record.id.to_string(),
-    }
-}
-
-/// The paragraphs that are added to the body of a new pull request.
-pub(crate) fn for_body(station: &Station, record: &BeadRecord) -> Result<String> {
-    let mut notes = String::new();
-    if let Some(lost) = record.stack.lost_proposals.last() {
-        notes += &format!("\nThis replaces #{}, which {}.\n", lost.number, lost.reason);
-    }
-    let mut beneath = Vec::new();
-    for layer in &record.stack.layers {
-        beneath.push(mention(&grid_records::read(station, &layer.bead)?));
-    }
-    if !beneath.is_empty() {
-        notes += &format!(
-            "\nThis is built on {}. Until that work is merged, this is a draft on `{}` and must not \
-             be merged. grid then retargets it and marks it ready.\n",
-            beneath.join(", "),
-            record.stack_base_branch()
-        );
-    }
-    Ok(notes)
-}
 
 /// The comment for both pull requests of a tie.
 pub(super) fn for_tie(later: &BeadRecord, earlier: &BeadRecord) -> String {
-    let later = mention(later);
-    let earlier = mention(earlier);
+    let later = later.mention();
+    let earlier = earlier.mention();
     format!(
         "{later} and {earlier} do not work together as they are, so they are now tied: {later} is \
          stacked on {earlier}, is reworked to fit it, and is merged after it."
     )
+}
+
+/// Gives each of the records what the rehearsal found, for the body of its pull request.
+pub(super) fn store_rehearsal(
+    station: &Station,
+    rehearsal: &Rehearsal,
+    records: &[BeadRecord],
+) -> Result<()> {
+    let record_of = |bead: &BeadId| records.iter().find(|record| record.id == *bead);
+    let order = Vec::from_iter(rehearsal.order.iter().filter_map(|it| record_of(&it.bead)));
+    let mentions = Vec::from_iter(order.iter().map(|record| record.mention()));
+    for record in records {
+        let Some(head) = record.published_head() else { continue };
+        let mut sentences = Vec::new();
+        if order.iter().any(|rehearsed| rehearsed.id == record.id) {
+            let base_sha = text::short(&rehearsal.base_sha);
+            sentences.push(format!("at {base_sha}, {}.", rehearsal.verdict()));
+            sentences.push(format!("The merge order is {}.", mentions.join(", ")));
+        }
+        let clashes = rehearsal.clashes.iter().filter(|clash| clash.bead == record.id);
+        sentences.extend(clashes.map(|clash| format!("{}.", clash.describe(&rehearsal.base))));
+        if sentences.is_empty() {
+            sentences.push("it was left out of the latest rehearsal.".into());
+        }
+        let text = defused(&text::one_line(&sentences.join(" "))).replace('<', "&lt;");
+        let note = TalkEvent::Rehearsed(RehearsalNote { head: head.into(), text });
+        grid_records::update(station, &record.id, &[BeadEvent::Talk(note)])?;
+    }
+    Ok(())
 }

@@ -31,6 +31,7 @@ pub fn rehearse(station: &Station, mends: bool) -> Result<Vec<Rehearsal>> {
             }
         }
         grid_records::rehearsals::keep(station, &rehearsal)?;
+        super::notes::store_rehearsal(station, &rehearsal, &records)?;
         rehearsals.push(rehearsal);
     }
     Ok(rehearsals)

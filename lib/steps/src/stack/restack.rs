@@ -10,7 +10,8 @@ use anyhow::{Result, bail};
 use grid_forge::{Forge, Found, Target};
 use grid_git::{FetchedBase, Merged, Repo, TrialOutcome};
 use grid_lifecycle::{
-    BeadRecord, Beneath, MergeOrder, RestackCause, SetbackKind, StackEvent, Step,
+    BeadEvent, BeadRecord, Beneath, MergeOrder, RestackCause, SetbackKind, StackEvent, Step,
+    TalkEvent, Verified,
 };
 use grid_model::report::PrState;
 use grid_model::{BeadId, Code, Job, text};
@@ -22,6 +23,7 @@ use serde_json::json;
 use super::{base, fresh_branch, notes, store, trial};
 use crate::beads::withdrawal::ensure_not_withdrawn;
 use crate::outcome::run_step;
+use crate::talk::public_text::PublicText;
 use crate::wakeup::wake_dispatcher;
 
 /// The claimed beads that are stacked or behind, each after those that it is stacked on.
@@ -149,6 +151,7 @@ impl Restack<'_> {
         }
         self.repo.keep_commits(&[(&id, &new_head)])?;
         self.store(events)?;
+        self.note_verified(&tree, &new_head)?;
         self.push(if is_on_others { Some(&new_base) } else { None }, &new_head)?;
         if is_on_others {
             self.target_stack_base()?;
@@ -162,6 +165,22 @@ impl Restack<'_> {
         }
         self.store([StackEvent::Restacked { head: new_head }, StackEvent::Unstacked])?;
         Ok(format!("restacked on {}, where it can now be merged", self.base.base.branch))
+    }
+
+    /// A tree that has changed has just passed. One that has not is as good as the commit before.
+    fn note_verified(&self, tree: &str, new_head: &str) -> Result<()> {
+        let Some(command) = &self.station.settings.land.verify else { return Ok(()) };
+        let is_unchanged = self.base.tree_of(&self.record.branch()) == Some(tree);
+        let command = match &self.record.talk.verified {
+            Some(before) if is_unchanged && before.head == self.head => before.command.clone(),
+            _ if is_unchanged => return Ok(()),
+            _ => {
+                let secrets = self.repo.secrets_at(&self.place)?;
+                PublicText::new(self.station, &self.place, |it| secrets.masked(it)).masked(command)
+            }
+        };
+        let verified = TalkEvent::Verified(Verified { command, head: new_head.into() });
+        grid_records::update(self.station, &self.record.id, &[BeadEvent::Talk(verified)]).map(drop)
     }
 
     /// The branch's tree with the new base merged in, or what its agent has to mend.
@@ -286,7 +305,7 @@ impl Restack<'_> {
             let Some(earlier) = self.beneath.get(&layer.bead) else { continue };
             let comment = notes::for_tie(&self.record, earlier);
             for number in [&self.record, earlier].iter().filter_map(|it| it.pr.as_ref()?.number) {
-                forge.comment(number, &comment)?;
+                forge.comment_once(number, &comment)?;
             }
         }
         Ok(())
