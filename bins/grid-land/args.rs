@@ -25,6 +25,9 @@ pub(crate) struct Args {
     /// Add `preview`, with what would be published and what would be held back, and change nothing
     #[arg(long)]
     pub(crate) dry_run: bool,
+    /// Stop once the commit has passed the guard and verify, as for `grid-critic`
+    #[arg(long, conflicts_with = "dry_run")]
+    pub(crate) no_push: bool,
     /// Publish what is held back as secret, too_large, local_file, ignored_source, protected, stash,
     /// unfinished or unverified
     #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = parse_kind)]

@@ -23,7 +23,7 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
     let jobs = tool.jobs(station, args.targets.ids)?;
     let jobs =
         jobs.looked_up_by(grid_steps::job_with_text).completed_by(grid_steps::add_missing_text);
-    let options = LandOptions { dry_run: args.dry_run, allow: &args.allow };
+    let options = LandOptions { dry_run: args.dry_run, no_push: args.no_push, allow: &args.allow };
     jobs.each(Handling::side_by_side(station.settings.dispatch.jobs.0).doing("landing"), |job| {
         let landed = grid_steps::land(station, job, options);
         if let Some(preview) = job.key::<Preview>("preview") {
@@ -44,7 +44,10 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
             let withheld = if landed.is_ok() { &land.withheld[..] } else { &[] };
             tell_what_is_left(tool, &job.id()?, &land.left_out, withheld);
         }
-        landed
+        for done in landed? {
+            tool.say(&format!("{}: {done}", job.id()?));
+        }
+        Ok(())
     })
 }
 

@@ -3,6 +3,7 @@
 //! Each part adopts what an earlier run has done, so a landing can be killed anywhere.
 
 mod blame;
+mod presenting;
 mod propose;
 mod readiness;
 mod texts;
@@ -11,19 +12,22 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use grid_git::{Cleared, Judgement, Landing, RemoteBranch, Repo, Rules, Verification};
-use grid_lifecycle::{Answered, BeadEvent, BeadRecord, RoundCause, Step};
+use grid_lifecycle::{Answered, BeadEvent, BeadRecord, Body, RoundCause, Step, TalkEvent, apply};
 use grid_model::report::{Exit, Land, LandOutcome, Pr, PrState, Preview, WithheldKind};
 use grid_model::{Code, Job, Problem};
 use grid_records::pauses;
-use grid_station::Station;
+use grid_station::{Place, Station};
 use grid_trajectory::{About, Effect, Entry, Kind, Trajectory};
 use serde_json::json;
 
 use self::blame::BaseVerdict;
+use self::presenting::Presenter;
 use self::propose::{Proposals, Proposer};
 use self::texts::Texts;
 use crate::beads::withdrawal::ensure_not_withdrawn;
-use crate::outcome::run_step;
+use crate::outcome::{run_step, store_outcome};
+use crate::talk::post::post_what_is_owed;
+use crate::talk::public_text::PublicText;
 use crate::wakeup::wake_dispatcher;
 use crate::{merges, notify, stack};
 
@@ -34,12 +38,15 @@ const MOST_PASSES: usize = 10;
 pub struct LandOptions<'a> {
     /// Whether to add `preview` to the job, and to commit, verify, push and store nothing.
     pub dry_run: bool,
+    /// Whether to stop once the commit has passed the guard and verify.
+    pub no_push: bool,
     /// What a person lets through.
     pub allow: &'a [WithheldKind],
 }
 
-/// Lands a job, or as much of it as is still to do, and adds `land` and `pr`.
-pub fn land(station: &Station, job: &mut Job, options: LandOptions) -> Result<()> {
+/// Lands a job, or as much of it as is still to do, and adds `land` and `pr`. Says what else was done on
+/// the pull request.
+pub fn land(station: &Station, job: &mut Job, options: LandOptions) -> Result<Vec<String>> {
     job.remove_key("preview");
     if options.dry_run {
         return land_and_store(station, job, options);
@@ -58,7 +65,7 @@ pub fn land(station: &Station, job: &mut Job, options: LandOptions) -> Result<()
     landed
 }
 
-fn land_and_store(station: &Station, job: &mut Job, options: LandOptions) -> Result<()> {
+fn land_and_store(station: &Station, job: &mut Job, options: LandOptions) -> Result<Vec<String>> {
     let place = station.place(&job.bead()?)?;
     place.ensure_named_by(job)?;
     let repo = Repo::open(station, &place.substation)?;
@@ -80,26 +87,29 @@ fn land_and_store(station: &Station, job: &mut Job, options: LandOptions) -> Res
     }
     readiness::ensure_finished(station, &record, &git, options)?;
     readiness::ensure_verify_is_kept(station, &record, options)?;
-    // A broken template is found before anything is pushed.
-    let mut texts = Texts::render(station, job, &git)?;
+    let mut texts =
+        Texts::render(station, job, &PublicText::new(station, &place, |words| git.masked(words)))?;
     texts.commit_message = repo.signed_off(&texts.commit_message)?;
-    texts.body += &stack::notes::for_body(station, &record)?;
     let left_ignored = &left_ignored(&record);
 
     let mut run = LandingRun {
         station,
         repo: &repo,
+        place: &place,
         record: &record,
+        job: job.clone(),
+        no_push: options.no_push,
         git,
         texts: &texts,
         rules: Rules { allow: options.allow, message: &texts.commit_message, left_ignored },
         about: About::job(job),
         land: Land::default(),
         pr: record.pr.clone(),
+        talk: Vec::new(),
         base_merges: 0,
     };
     if options.dry_run {
-        return run.preview(job);
+        return run.preview(job).map(|()| Vec::new());
     }
     let landed = run.take_steps();
     run.land.left_out = run.git.left_out().unwrap_or_default();
@@ -112,10 +122,28 @@ fn land_and_store(station: &Station, job: &mut Job, options: LandOptions) -> Res
     {
         notify::post(station, "pr", &format!("{}#{number}", place.bead), &run.about, json!(pr));
     }
-    let event = BeadEvent::Landed { attempt: record.stamp(), land: run.land, pr: run.pr };
-    let stored = grid_records::update(station, &place.bead, &[event]);
+    let has_pull_request = run.pr.as_ref().is_some_and(|pr| pr.number.is_some());
+    let has_presented = !run.talk.is_empty();
+    let stored = grid_records::update(station, &place.bead, &run.events());
     landed?;
-    stored.map(drop)
+    let record = stored?;
+    Ok(if has_pull_request && has_presented {
+        tell_forge(station, &repo, &record)
+    } else {
+        Vec::new()
+    })
+}
+
+/// The work has landed whatever comes of this, and `grid-pr --update` does what is left.
+fn tell_forge(station: &Station, repo: &Repo, record: &BeadRecord) -> Vec<String> {
+    let post = || match grid_forge::choose(station, &repo.urls()?)? {
+        Some(forge) => post_what_is_owed(station, repo, &*forge, &record.id),
+        None => Ok(Vec::new()),
+    };
+    post().unwrap_or_else(|error| {
+        let _ = store_outcome(station, record, Step::UpdatePullRequest, Some(Problem::of(&error)));
+        vec![format!("its pull request is behind, until `grid-pr --update` works: {error:#}")]
+    })
 }
 
 fn left_ignored(record: &BeadRecord) -> Vec<String> {
@@ -132,13 +160,17 @@ fn left_ignored(record: &BeadRecord) -> Vec<String> {
 struct LandingRun<'a> {
     station: &'a Station,
     repo: &'a Repo<'a>,
+    place: &'a Place,
     record: &'a BeadRecord,
+    job: Job,
+    no_push: bool,
     git: Landing<'a>,
     texts: &'a Texts,
     rules: Rules<'a>,
     about: About,
     land: Land,
     pr: Option<Pr>,
+    talk: Vec<TalkEvent>,
     /// How often a failed verify has led to merging the base.
     base_merges: u32,
 }
@@ -175,16 +207,52 @@ impl LandingRun<'_> {
                 Judgement::Cleared(cleared) => match self.verify_on_todays_base(&head, &remote)? {
                     // Verifying takes long enough for people to act on the branch, or on the base.
                     Some(to_look_at) => head = to_look_at,
+                    None if self.no_push => return self.stop_before_push(&head, &remote),
                     None => {
                         ensure_not_withdrawn(self.station, &record.id)?;
                         merges::prepare_for_push(self.station, self.repo, record, &head)?;
+                        let talk = self.presentation(&head, &remote)?;
                         self.push(&head, &cleared)?;
+                        self.talk = talk;
                         return self.propose(&proposer, &proposals, &remote);
                     }
                 },
             }
         }
         bail!(Code::StepFailed.error("the remote keeps changing under the landing"))
+    }
+
+    fn stop_before_push(&mut self, head: &str, remote: &RemoteBranch) -> Result<()> {
+        let earlier = self.record.land.as_ref().filter(|land| land.head.as_deref() == Some(head));
+        if self.land.pushed && earlier.is_some_and(|land| land.outcome == LandOutcome::Landed) {
+            self.land.outcome = LandOutcome::Landed;
+        } else {
+            self.land.outcome = LandOutcome::Ready;
+            self.land.forked_from = self.repo.merge_base(head, &remote.base_tip)?;
+        }
+        Ok(())
+    }
+
+    fn presentation(&self, head: &str, remote: &RemoteBranch) -> Result<Vec<TalkEvent>> {
+        let Self { station, repo, place, record, .. } = *self;
+        let public = PublicText::new(station, place, |words| self.git.masked(words));
+        Presenter { station, repo, place, record, job: &self.job, public }
+            .present(&remote.base_tip, head)
+    }
+
+    /// What the landing has come to, for the record.
+    fn events(&self) -> Vec<BeadEvent> {
+        let (land, pr) = (self.land.clone(), self.pr.clone());
+        let mut events = vec![BeadEvent::Landed { attempt: self.record.stamp(), land, pr }];
+        events.extend(self.talk.iter().cloned().map(BeadEvent::Talk));
+        events
+    }
+
+    /// The body that a pull request would get now.
+    fn body(&self) -> Result<Option<Body>> {
+        let record = self.events().into_iter().fold(self.record.clone(), apply);
+        let observed = grid_records::observe_record(self.station, record)?;
+        Ok(Body::of(&observed.record, &observed.facts, &self.station.settings))
     }
 
     /// Takes the same way up to the guard, with commits that nothing refers to.
@@ -199,6 +267,11 @@ impl LandingRun<'_> {
                 break;
             }
             preview = self.git.preview(&remote)?;
+            if let Some(TalkEvent::Presented { presentation, .. }) =
+                self.presentation(&head, &remote)?.first()
+            {
+                preview.body.clone_from(&presentation.text);
+            }
             match self
                 .git
                 .ensure_pushable(&remote)
@@ -213,7 +286,6 @@ impl LandingRun<'_> {
             }
         }
         preview.title.clone_from(&self.texts.title);
-        preview.body.clone_from(&self.texts.body);
         preview.left_out = self.git.left_out()?;
         preview.withheld = self.git.withheld();
         job.set_key("preview", &preview);
@@ -252,10 +324,15 @@ impl LandingRun<'_> {
         proposals: &Proposals,
         remote: &RemoteBranch,
     ) -> Result<()> {
-        if (remote.has_change || proposals.open().is_some())
-            && let Some(pr) = proposer.propose(proposals, self.texts, &remote.base.branch)?
+        if let Some(open) = proposals.open() {
+            self.pr = proposer.adopt(open)?;
+        } else if remote.has_change
+            && proposer.has_forge()
+            && let Some(body) = self.body()?
         {
-            self.pr = Some(pr);
+            self.pr =
+                proposer.open(&self.texts.title, &body.merged_into(""), &remote.base.branch)?;
+            self.talk.push(TalkEvent::BodyShown(body.digest()));
         }
         self.land.outcome =
             if remote.has_change { LandOutcome::Landed } else { LandOutcome::NoChange };

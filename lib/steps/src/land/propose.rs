@@ -9,8 +9,6 @@ use grid_station::Station;
 use grid_trajectory::{About, Effect, Trajectory};
 use serde_json::json;
 
-use super::texts::Texts;
-
 const EFFECT: &str = "pull_request";
 
 /// What has been proposed from a branch.
@@ -125,23 +123,23 @@ impl<'a> Proposer<'a> {
         Trajectory::of(self.station).acknowledge(EFFECT, &self.about, is_proposed.into(), basis);
     }
 
-    /// Opens the pull request, or adopts the one that is open. Without a forge there is none.
-    pub(super) fn propose(
-        &self,
-        proposals: &Proposals,
-        text: &Texts,
-        base: &str,
-    ) -> Result<Option<Pr>> {
+    pub(super) fn has_forge(&self) -> bool {
+        self.forge.is_some()
+    }
+
+    pub(super) fn adopt(&self, open: &Found) -> Result<Option<Pr>> {
+        let Some(forge) = self.forge.as_deref() else { return Ok(None) };
+        adopt(forge, open, &self.station.settings.land.labels).map(Some)
+    }
+
+    pub(super) fn open(&self, title: &str, body: &str, base: &str) -> Result<Option<Pr>> {
         let Some(forge) = self.forge.as_deref() else { return Ok(None) };
         let settings = &self.station.settings.land;
-        if let Some(open) = proposals.open() {
-            return adopt(forge, open, &settings.labels).map(Some);
-        }
         let proposal = Proposal {
             branch: &self.branch,
             base,
-            title: &text.title,
-            body: &text.body,
+            title,
+            body,
             draft: settings.draft || self.record.prefix.is_stack_base(base),
             labels: &settings.labels,
         };
