@@ -7,9 +7,11 @@
 #![expect(dead_code, reason = "only the schema of this type is used")]
 
 use grid_git::Overview;
+use grid_lifecycle::Unheeded;
 use grid_lifecycle::{NextCommand, Planned, RoundReport, StackReport, Standing};
 use grid_mailbox::OperationReport;
 use grid_model::Bead;
+use grid_model::critique::Critique;
 use grid_model::report::{Exit, JobError, Land, Pr, Preview, Reap, Session};
 use grid_status::{Execution, Publication, Spend};
 use grid_steps::OpenGate;
@@ -29,7 +31,9 @@ pub(crate) struct Job {
     land: Land,
     preview: Preview,
     changed_outside: Vec<String>,
+    critique: Critique,
     pr: Pr,
+    unheeded: Vec<Unheeded>,
     reap: Reap,
     round: RoundReport,
     stack: StackReport,

@@ -6,6 +6,8 @@
 mod beadw;
 #[path = "../../../bins/grid-console/args.rs"]
 mod console;
+#[path = "../../../bins/grid-critic/args.rs"]
+mod critic;
 #[path = "../../../bins/grid-dispatch/args.rs"]
 mod dispatch;
 #[path = "../../../bins/grid/args.rs"]
@@ -47,6 +49,7 @@ pub(crate) fn commands() -> [Command; TOOLS.len()] {
         command::<grid::Args>(),
         command::<beadw::Args>(),
         command::<console::Args>(),
+        command::<critic::Args>(),
         command::<dispatch::Args>(),
         command::<hook::Args>(),
         command::<land::Args>(),

@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 use crate::env::Env;
 
 /// Every program that is installed.
-pub const TOOLS: [&str; 17] = [
+pub const TOOLS: [&str; 18] = [
     "grid",
     "grid-beadw",
     "grid-console",
+    "grid-critic",
     "grid-dispatch",
     "grid-hook",
     "grid-land",
