@@ -185,6 +185,9 @@ pub(crate) struct Gate {
     /// Try again, with the bead's crashes, rounds and budget counted anew
     #[arg(long, group = "decision")]
     pub(crate) retry: bool,
+    /// Begin again from the base, in a new conversation; what only the worktree has is salvaged
+    #[arg(long, requires = "retry", conflicts_with = "give_up")]
+    pub(crate) afresh: bool,
     /// End the session and leave the bead blocked; its worktree, branch and pull request stay
     #[arg(long, group = "decision")]
     pub(crate) give_up: bool,

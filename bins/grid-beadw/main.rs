@@ -3,7 +3,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use grid_cli::{Handling, Jobs, Targets, Tool};
 use grid_ledger::{CloseCause, Ledger};
-use grid_lifecycle::Claimant;
+use grid_lifecycle::{Claimant, RetryWish};
 use grid_model::{Bead, BeadId, Code, Job, Problem};
 use grid_station::{Pipeline, Station};
 use grid_steps::{GateDecision, Pace, Release};
@@ -69,7 +69,11 @@ fn act(args: Args, tool: &Tool, station: &Station) -> Result<()> {
         }),
         Args::Close { targets, reason, merged } => {
             let cause = if *merged { CloseCause::Merged } else { CloseCause::Other };
-            each_bead(targets, &|job| grid_steps::close(station, job, reason, cause))
+            each_bead(targets, &|job| {
+                grid_steps::close(station, job, reason, cause)?;
+                show::pull_request_left_open(tool, station, &job.id()?);
+                Ok(())
+            })
         }
         Args::Delete(targets) => each_bead(targets, &|job| grid_steps::delete(station, job)),
         Args::Session(targets) => beads(targets)?
@@ -78,10 +82,11 @@ fn act(args: Args, tool: &Tool, station: &Station) -> Result<()> {
         Args::Gate(Gate { targets, retry: false, give_up: false, listing, .. }) => {
             show::gates(tool, station, &targets.ids, *listing)
         }
-        Args::Gate(Gate { targets, retry, note, .. }) => {
+        Args::Gate(Gate { targets, retry, afresh, note, .. }) => {
             let note = note.as_deref().unwrap_or("");
+            let wish = RetryWish { note, is_afresh: *afresh };
             let decision =
-                if *retry { GateDecision::Retry(note) } else { GateDecision::GiveUp(note) };
+                if *retry { GateDecision::Retry(wish) } else { GateDecision::GiveUp(note) };
             each_bead(targets, &|job| grid_steps::decide_at_gate(station, job, decision))
         }
         Args::List { targets, all, listing } => {

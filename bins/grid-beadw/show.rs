@@ -6,7 +6,8 @@ use anyhow::Result;
 use grid_agents::Choice;
 use grid_cli::{Listing, Tool};
 use grid_ledger::Ledger;
-use grid_model::{Bead, Job, text};
+use grid_model::pr::PrState;
+use grid_model::{Bead, BeadId, Job, text};
 use grid_station::Station;
 
 pub(crate) fn created(tool: &Tool, station: &Station, bead: &Bead) {
@@ -87,5 +88,17 @@ pub(crate) fn gates(
 pub(crate) fn labels_with_commas(tool: &Tool, labels: &[String]) {
     for label in labels.iter().filter(|label| label.contains(',')) {
         tool.say(&format!("{label:?} is one label; for several, repeat the option"));
+    }
+}
+
+/// Closing a bead closes no pull request, and nothing follows it from then on.
+pub(crate) fn pull_request_left_open(tool: &Tool, station: &Station, bead: &BeadId) {
+    if let Ok(record) = grid_records::read(station, bead)
+        && let Some(pr) = record.pr.filter(|pr| pr.state == PrState::Open)
+        && let (Some(name), None) = (pr.name(), record.claim)
+    {
+        tool.say(&format!(
+            "{bead}: its pull request {name} is still open; merge or close it yourself"
+        ));
     }
 }

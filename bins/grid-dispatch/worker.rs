@@ -176,14 +176,16 @@ impl<'a> Worker<'a> {
     fn announce(&self, action: &Action) {
         let station = self.context.station();
         match (action, &station.settings.land.verify) {
-            (Action::Land, Some(_)) => {
+            (Action::Criticize, _) => self.say("the critic is judging it"),
+            (Action::Land, _) if station.settings.critic.is_on() => self.say("landing"),
+            (Action::Verify | Action::Land, Some(_)) => {
                 let log = station.log_path(&self.bead, "verify");
                 self.say(&format!(
                     "agent finished; verifying, with the output in {}",
                     log.display()
                 ));
             }
-            (Action::Land, None) => self.say("agent finished; landing"),
+            (Action::Verify | Action::Land, None) => self.say("agent finished; landing"),
             _ => {}
         }
     }

@@ -129,6 +129,10 @@ fn describe(row: &Row) -> String {
     cells.push(text::one_line(bead.text("title")));
     let mut lines = vec![cells.join("  ")];
     lines.extend(row.standing.reason.as_deref().map(text::one_line));
+    for words in &row.unheeded {
+        lines.push(format!("{} wrote: {}", words.author, words.text));
+        lines.push(format!("Not acted on: {}.", words.reason));
+    }
     if row.standing.stage == Stage::Held
         && let Ok(Some(Exit { output_head: Some(output), .. })) = row.job.get()
     {

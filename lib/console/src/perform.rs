@@ -39,7 +39,7 @@ pub(crate) fn perform(action: &Action, station: &Station, tasks: &[Task]) -> Res
             answer(station, target, approval, *decision)?
         }
         Action::Retry(gate) => {
-            run_gate_decision(station, &gate.id, GateDecision::Retry(""))?;
+            run_gate_decision(station, &gate.id, GateDecision::Retry(Default::default()))?;
             "It is tried again, once a dispatcher runs."
         }
         Action::GiveUp(gate) => {

@@ -49,7 +49,8 @@ pub(crate) fn advise_on_step(
     let bead = &observed.record.id;
     standing.at.take_if(|at| *at <= Timestamp::now());
     let Some(claim) = &observed.record.claim else { return Ok(()) };
-    if next.action.step().is_none() || next.action == Action::ReadPullRequest {
+    let is_only_news = next.action == Action::UpdatePullRequest && next.retry.is_none();
+    if next.action.step().is_none() || next.action == Action::ReadPullRequest || is_only_news {
         return Ok(());
     }
     if has_dispatcher {

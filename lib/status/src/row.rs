@@ -1,7 +1,7 @@
 //! One session, as the status shows it.
 
 use anyhow::Result;
-use grid_lifecycle::{HoldCause, Stage, Standing, spending};
+use grid_lifecycle::{HoldCause, Stage, Standing, Unheeded, spending};
 use grid_model::report::{Session, SessionBeadState, SessionState, Usage};
 use grid_model::{Bead, BeadId, Job, Problem};
 use grid_records::Observed;
@@ -24,6 +24,7 @@ pub struct Row {
     pub standing: Standing,
     pub spend: Usage,
     pub started_at: Option<Timestamp>,
+    pub unheeded: Vec<Unheeded>,
     pub is_closed: bool,
     /// The session's latest attempt.
     pub attempt: Option<Attempt>,
@@ -73,6 +74,10 @@ impl Row {
             part.state = Some(SessionState::Bead(session_bead_state(&standing, is_closed)));
             job.set(&part);
         }
+        let unheeded = observed.record.unheeded(&station.settings);
+        if !unheeded.is_empty() {
+            job.set_key("unheeded", &unheeded);
+        }
         job.set_key("next", &next.command_for(&observed.record.id));
         let row = Self {
             job,
@@ -82,6 +87,7 @@ impl Row {
             standing,
             spend: spending(&observed.facts.attempts, 0, &station.settings).stated,
             started_at: observed.attempts.first().map(|attempt| attempt.began().at),
+            unheeded,
             is_closed,
             attempt: observed.latest().cloned(),
             problem: None,
@@ -100,6 +106,7 @@ impl Row {
             standing: Standing::new(Stage::Held, Some(problem.message.clone())),
             spend: Usage::default(),
             started_at: None,
+            unheeded: Vec::new(),
             is_closed: false,
             attempt: None,
             problem: Some(problem),

@@ -1,10 +1,13 @@
 //! Getting a bead's branch ready for a step: its name, and where it begins.
 
-use anyhow::Result;
-use grid_git::Repo;
-use grid_lifecycle::{BeadEvent, BeadRecord};
-use grid_model::Job;
+use anyhow::{Result, bail};
+use grid_git::{GateName, Repo};
+use grid_ledger::Ledger;
+use grid_lifecycle::{BeadEvent, BeadRecord, EndCause};
+use grid_model::{Code, Job};
 use grid_station::{Occupancy, Station};
+
+use crate::reap::{ReapOptions, reap};
 
 /// Gives the bead's branch the prefix of the settings, unless anything of it has been published.
 pub(crate) fn follow_prefix(station: &Station, job: &Job, record: &BeadRecord) -> Result<()> {
@@ -24,15 +27,44 @@ pub(crate) fn follow_prefix(station: &Station, job: &Job, record: &BeadRecord) -
     Ok(())
 }
 
-/// A bead that is opened again after its merge begins from today's base, whatever branch is left.
-pub(crate) fn begin_anew_if_merged(station: &Station, record: &BeadRecord) -> Result<()> {
-    let is_merged_and_closed = record.is_merged() && record.claim.is_none();
-    let (Some(head), true) = (record.published_head(), is_merged_and_closed) else { return Ok(()) };
+/// A bead that is opened again, after its merge or after it was given up, begins from today's base.
+pub(crate) fn begin_anew_if_ended(station: &Station, record: &BeadRecord) -> Result<()> {
+    if record.claim.is_some() {
+        return Ok(());
+    }
+    if record.claim_end.as_ref().is_some_and(|end| end.cause == EndCause::GivenUp) {
+        // A claim that is going to be refused must change nothing.
+        let bead = Ledger::of(station).get(&record.id)?;
+        let is_open_again = bead.is_some_and(|bead| bead.text("status") == "open");
+        return if is_open_again { begin_afresh(station, record) } else { Ok(()) };
+    }
+    let (Some(head), true) = (record.published_head(), record.is_merged()) else { return Ok(()) };
     let place = station.place(&record.bead)?;
     let step = place.begin_step(station)?;
     // A worktree that was kept holds work that came after the merge.
-    if place.path.exists() {
-        return Ok(());
+    if !place.path.exists() {
+        Repo::open(station, &place.substation)?.restart_branch(&place, Some(head), &step)?;
     }
-    Repo::open(station, &place.substation)?.restart_branch(&place, head, &step)
+    Ok(())
+}
+
+/// Salvages what only the bead's worktree has, and gives its branch the files of the base.
+pub(crate) fn begin_afresh(station: &Station, record: &BeadRecord) -> Result<()> {
+    let allow = &[GateName::Uncommitted, GateName::Unpushed, GateName::Stashed];
+    let options = ReapOptions { dry_run: false, allow, is_patient: true };
+    if let Some(problem) =
+        reap(station, &mut [&mut Job::new(&record.bead)], options).pop().flatten()
+    {
+        bail!(problem);
+    }
+    let place = station.place(&record.bead)?;
+    let step = place.begin_step(station)?;
+    if !Repo::open(station, &place.substation)?.restart_branch(&place, None, &step)? {
+        let branch = &place.branch;
+        let message =
+            format!("{branch} is checked out, or has commits that are saved nowhere else");
+        let hint = format!("keep them with `git branch -m {branch} mine-{}`", record.id);
+        bail!(Code::ForeignWork.error(message).hint(hint));
+    }
+    Ok(())
 }

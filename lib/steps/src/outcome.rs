@@ -50,6 +50,7 @@ fn tool_of(step: Step) -> &'static str {
         Step::AddWorktree => "grid-worktree",
         Step::Start | Step::Wait => "grid-spawn",
         Step::Land => "grid-land",
+        Step::Critic => "grid-critic",
         Step::Reap => "grid-reap",
         Step::ReadPullRequest | Step::UpdatePullRequest => "grid-pr",
         Step::Restack => "grid-stack",

@@ -108,10 +108,11 @@ fn start_attempt<'a>(
         ensure_allowed(station, job, claim.as_ref(), spent)?;
     }
     request.spent = spent.charged();
-    for outdated in ["standing", "next", "round", "preview", "changed_outside"] {
+    for outdated in ["standing", "next", "round", "preview", "critique", "changed_outside"] {
         job.remove_key(outdated);
     }
     if let Some(Claim { decisions, .. }) = &claim {
+        request.forgets_up_to = decisions.afresh_at_epoch;
         request.catches_up = decisions.proposed_head.is_some() || decisions.round.is_some();
         if let Some(head) = record.land.as_ref().and_then(|land| land.head.as_deref())
             && request.command.is_empty()

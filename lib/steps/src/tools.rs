@@ -43,11 +43,13 @@ pub fn run_gate_decision(
     gate: &BeadId,
     decision: GateDecision,
 ) -> Result<(), Problem> {
-    let (option, note) = match decision {
-        GateDecision::Retry(note) => ("--retry", note),
-        GateDecision::GiveUp(note) => ("--give-up", note),
+    let (options, note) = match decision {
+        GateDecision::Retry(wish) if wish.is_afresh => (vec!["--retry", "--afresh"], wish.note),
+        GateDecision::Retry(wish) => (vec!["--retry"], wish.note),
+        GateDecision::GiveUp(note) => (vec!["--give-up"], note),
     };
-    let words = ["grid-beadw", "gate", option, &format!("--note={note}")];
+    let note = format!("--note={note}");
+    let words = [vec!["grid-beadw", "gate", &note], options].concat();
     match run_tool(station, &words, Job::new(&Bead::named(gate.as_str()))).job.error() {
         Some(error) => Err(error.into()),
         None => Ok(()),

@@ -47,7 +47,7 @@ fn claim_for_job(station: &Station, job: &mut Job, by: &Claimant) -> Result<()> 
     let session = grid_runtime::new_session_id(&station.place(&known)?.substation.name)?;
     Ledger::of(station).await_import()?;
     let stacked_on = layers_for_claim(station, &id)?;
-    crate::branch::begin_anew_if_merged(station, &grid_records::read(station, &id)?)?;
+    crate::branch::begin_anew_if_ended(station, &grid_records::read(station, &id)?)?;
     let locked = LockedRecord::lock_with(station, &id, &session)?;
     let claim = Claim::new(session.clone(), by.clone(), Timestamp::now());
     let bead = write_claim(&locked, claim, &stacked_on)?;

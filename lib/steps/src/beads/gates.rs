@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use grid_ledger::Ledger;
-use grid_lifecycle::{BeadRecord, BeadState, Claim, Failure, HoldCause, Step};
+use grid_lifecycle::{BeadRecord, BeadState, Claim, Failure, HoldCause, RetryWish, Step};
 use grid_model::report::{WithheldKind, word};
 use grid_model::{Bead, BeadId, Code, Job, NOTIONAL_DOLLARS};
 use grid_runtime::Attempt;
@@ -18,7 +18,7 @@ use crate::notify;
 /// What a person decides about a held bead, with their note.
 #[derive(Clone, Copy)]
 pub enum GateDecision<'a> {
-    Retry(&'a str),
+    Retry(RetryWish<'a>),
     GiveUp(&'a str),
 }
 
@@ -75,6 +75,12 @@ fn choices(record: &BeadRecord) -> Vec<Choice> {
     };
     let mut choices =
         vec![retry, choice("To give up", format!("grid-beadw gate {bead} --give-up"))];
+    if cause == Some(HoldCause::Rejected) {
+        choices.push(choice(
+            "To begin again from the base",
+            format!("grid-beadw gate {bead} --retry --afresh"),
+        ));
+    }
     let code = record.failure(Step::Land).and_then(Failure::code);
     if let Some(land) = &record.land
         && matches!(code, Some(Code::Withheld | Code::ProtectedPath | Code::ForeignWork))
@@ -156,8 +162,8 @@ pub(super) fn close_gates(
 
 fn close_gate(locked: &LockedRecord, about: &About, gate: &BeadId, why: GateClosing) -> Result<()> {
     let details = match why {
-        GateClosing::Decided(GateDecision::Retry(note)) => {
-            vec![("decision", "retry"), ("note", note)]
+        GateClosing::Decided(GateDecision::Retry(wish)) => {
+            vec![("decision", "retry"), ("note", wish.note)]
         }
         GateClosing::Decided(GateDecision::GiveUp(note)) => {
             vec![("decision", "give_up"), ("note", note)]

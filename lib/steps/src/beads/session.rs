@@ -3,10 +3,10 @@
 use anyhow::{Result, bail};
 use grid_ledger::{CloseCause, Ledger};
 use grid_lifecycle::{
-    Action, BeadEvent, BeadRecord, BeadState, Claim, Claimant, Decisions, HoldCause, Stage,
-    Standing, Step, apply, current_error, decide, quarantine_by_hand, retry_by_hand,
+    Action, BeadEvent, BeadRecord, BeadState, Claim, Claimant, Decisions, HoldCause, RetryWish,
+    Stage, Standing, Step, apply, current_error, decide, quarantine_by_hand, retry_by_hand,
 };
-use grid_model::report::{JobError, Pr, Session, SessionBeadState};
+use grid_model::report::{JobError, Pr, Session, SessionBeadState, Worktree};
 use grid_model::{Bead, BeadId, Code, Job};
 use grid_records::Observed;
 use grid_runtime::{Attempt, Liveness, Roster};
@@ -30,12 +30,12 @@ pub fn update_session(station: &Station, job: &mut Job) -> Result<()> {
     add_next(station, job)
 }
 
-/// `retry` is the note of a person who says to try again.
+/// `retry` is the wish of a person who says to try again.
 fn update(
     station: &Station,
     job: &mut Job,
     record: &BeadRecord,
-    retry: Option<&str>,
+    retry: Option<RetryWish>,
 ) -> Result<()> {
     let Some(session) = session_in_ledger(station, job, record)? else { return Ok(()) };
     let latest = Attempt::latest(station, &session)?;
@@ -173,7 +173,7 @@ fn update_after_attempt(
     claim: &Claim,
     latest: &Attempt,
     job: &mut Job,
-    retry: Option<&str>,
+    retry: Option<RetryWish>,
 ) -> Result<()> {
     let station = locked.station;
     let session_bead = locked.ledger.get(&claim.session)?;
@@ -205,9 +205,9 @@ fn update_after_attempt(
     }
     let gate_closing = if observed.facts.session_closed.is_some() {
         GateClosing::SessionTerminal
-    } else if let Some(PersonsEdit::Retry(note)) = edit {
+    } else if let Some(PersonsEdit::Retry(wish)) = edit {
         latest.lift_halt()?;
-        GateClosing::Decided(GateDecision::Retry(note))
+        GateClosing::Decided(GateDecision::Retry(wish))
     } else if after.state().hold_cause().is_some() {
         GateClosing::Unclassified
     } else {
@@ -241,7 +241,7 @@ fn import_work_bead(locked: &LockedRecord, claim: &Claim, job: &mut Job) -> Resu
 /// What a person has said about a bead, at its gate or by changing the state of its session bead.
 #[derive(Clone, Copy)]
 enum PersonsEdit<'a> {
-    Retry(&'a str),
+    Retry(RetryWish<'a>),
     Quarantine,
 }
 
@@ -249,7 +249,7 @@ impl<'a> PersonsEdit<'a> {
     fn of(
         claim: &Claim,
         session_bead: Option<&Bead>,
-        retry: Option<&'a str>,
+        retry: Option<RetryWish<'a>>,
         observed: &Observed,
     ) -> Option<Self> {
         if observed.facts.session_closed.is_some() {
@@ -259,8 +259,10 @@ impl<'a> PersonsEdit<'a> {
         let is_own_quarantine = published == Some(SessionBeadState::Quarantined)
             || claim.state().hold_cause() == Some(HoldCause::Quarantine);
         match (retry, session_bead?.meta("state")) {
-            (Some(note), _) => Some(Self::Retry(note)),
-            (None, "spawning") if claim.state().hold_cause().is_some() => Some(Self::Retry("")),
+            (Some(wish), _) => Some(Self::Retry(wish)),
+            (None, "spawning") if claim.state().hold_cause().is_some() => {
+                Some(Self::Retry(RetryWish::default()))
+            }
             (None, "quarantined") if !is_own_quarantine => Some(Self::Quarantine),
             (None, _) => None,
         }
@@ -283,8 +285,15 @@ fn decision_events(
     let mut events = Vec::new();
     let mut decisions = decide_now(observed);
     match edit {
-        Some(PersonsEdit::Retry(note)) => {
-            let retried = retry_by_hand(&decisions, &observed.record, &observed.facts, note, now);
+        Some(PersonsEdit::Retry(wish)) => {
+            let retried = retry_by_hand(
+                &decisions,
+                &observed.record,
+                &observed.facts,
+                &station.settings,
+                wish,
+                now,
+            );
             let event = BeadEvent::Retried { session: session.clone(), decisions: retried };
             observed.record = apply(observed.record.clone(), event.clone());
             events.push(event);
@@ -332,11 +341,15 @@ pub fn decide_at_gate(station: &Station, job: &mut Job, decision: GateDecision) 
         observed = bead_that_waits(station, job)?;
     }
     *job = observed.job()?;
-    let note = match decision {
+    let wish = match decision {
         GateDecision::GiveUp(note) => return give_up(station, job, note),
-        GateDecision::Retry(note) => note,
+        GateDecision::Retry(wish) => wish,
     };
-    update(station, job, &observed.record, Some(note))?;
+    if wish.is_afresh {
+        crate::branch::begin_afresh(station, &observed.record)?;
+        job.remove::<Worktree>();
+    }
+    update(station, job, &observed.record, Some(wish))?;
     add_next(station, job)?;
     if let Some(Standing { stage: Stage::Held, reason, next, .. }) = job.key("standing") {
         let hint = format!("run `{}`", next.unwrap_or_default());

@@ -194,7 +194,12 @@ fn is_session_step_due(station: &Station, record: &BeadRecord) -> bool {
     let next = observed.next(station);
     match next.action {
         Action::Decide(_) | Action::Publish => next.at.is_none(),
-        Action::AwaitAgent { .. } | Action::CollectExit | Action::Land | Action::Reap => {
+        Action::AwaitAgent { .. }
+        | Action::CollectExit
+        | Action::Verify
+        | Action::Criticize
+        | Action::Land
+        | Action::Reap => {
             // The steps that are still due come first, unless the session bead lacks the attempt.
             let progress = |view: &SessionView| (view.epoch, view.state);
             let current = session_view(&observed.record, claim, &observed.facts);
