@@ -43,7 +43,27 @@ impl Forge for GitHub {
             Some(Verdict::ChangesRequested) => "CHANGES_REQUESTED",
             None => "COMMENTED",
         };
-        self.add_review(number, (by.login(), by == Reviewer::Writer), state, body, comments);
+        self.add_review(number, (by.login(), by != Reviewer::Stranger), state, body, comments);
+    }
+
+    fn say(&self, number: u64, by: Reviewer, text: &str) {
+        self.add_comment(number, by.login(), text);
+    }
+
+    fn posted(&self, number: u64) -> Vec<String> {
+        GitHub::pulls(self).remove(number as usize - 1).comments
+    }
+
+    fn body(&self, number: u64) -> String {
+        GitHub::pulls(self).remove(number as usize - 1).body
+    }
+
+    fn edit_body(&self, number: u64, body: &str) {
+        self.set_body(number, body);
+    }
+
+    fn requested(&self, number: u64) -> Vec<String> {
+        GitHub::pulls(self).remove(number as usize - 1).requested
     }
 
     fn dismiss(&self, number: u64, by: Reviewer) {
@@ -145,6 +165,36 @@ impl Forge for Gitea {
         await_head(self, number);
         let review = json!({ "event": event, "body": body, "comments": comments });
         self.ok(by.login(), "POST", &format!("pulls/{number}/reviews"), review);
+    }
+
+    fn say(&self, number: u64, by: Reviewer, text: &str) {
+        self.ok(by.login(), "POST", &format!("issues/{number}/comments"), json!({ "body": text }));
+    }
+
+    fn posted(&self, number: u64) -> Vec<String> {
+        let mut lists = vec![get(self, &format!("issues/{number}/comments"))];
+        for review in self.list(&format!("pulls/{number}/reviews")) {
+            if review["state"] != "PENDING" {
+                lists.push(get(self, &format!("pulls/{number}/reviews/{}/comments", review["id"])));
+            }
+        }
+        let comments = lists.iter().flat_map(|list| list.as_array().unwrap());
+        let bodies = comments.map(|comment| comment["body"].as_str().unwrap().to_owned());
+        bodies.filter(|body| body.ends_with("-->")).collect()
+    }
+
+    fn body(&self, number: u64) -> String {
+        get(self, &format!("pulls/{number}"))["body"].as_str().unwrap().into()
+    }
+
+    fn edit_body(&self, number: u64, body: &str) {
+        self.ok("grid", "PATCH", &format!("pulls/{number}"), json!({ "body": body }));
+    }
+
+    fn requested(&self, number: u64) -> Vec<String> {
+        let pull = get(self, &format!("pulls/{number}"));
+        let users = pull["requested_reviewers"].as_array().into_iter().flatten();
+        users.map(|user| user["login"].as_str().unwrap().into()).collect()
     }
 
     fn dismiss(&self, number: u64, by: Reviewer) {

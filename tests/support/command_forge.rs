@@ -1,6 +1,7 @@
 //! The people's side of `command_forge.sh`.
 
 use std::fs;
+use std::io::Write;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -48,6 +49,18 @@ impl CommandForge {
 
     pub(crate) fn require(&self, checks: &[&str]) {
         self.write("required", &json!(checks).to_string());
+    }
+
+    fn comment(&self, by: Reviewer, body: &str) -> Value {
+        let id = self.serial.fetch_add(1, Ordering::Relaxed).to_string();
+        let can_write = by != Reviewer::Stranger;
+        json!({ "id": id, "author": by.login(), "can_write": can_write, "body": body })
+    }
+
+    fn add_remark(&self, number: u64, remark: &Value) {
+        let path = self.dir.join(format!("{number}/comments"));
+        let mut file = fs::File::options().append(true).open(path).unwrap();
+        file.write_all(format!("{remark}\n").as_bytes()).unwrap();
     }
 
     fn read(&self, name: &str) -> Option<String> {
@@ -99,11 +112,7 @@ impl Forge for CommandForge {
         body: &str,
         comments: &[(&str, u64, &str)],
     ) {
-        let comment = |body: &str| {
-            let id = self.serial.fetch_add(1, Ordering::Relaxed).to_string();
-            let can_write = by == Reviewer::Writer;
-            json!({ "id": id, "author": by.login(), "can_write": can_write, "body": body })
-        };
+        let comment = |body: &str| self.comment(by, body);
         // The script reads the verdict first, so it never has one without its comments.
         self.edit(&format!("{number}/threads"), |threads| {
             let mut places = Vec::new();
@@ -112,7 +121,7 @@ impl Forge for CommandForge {
                     places.push(place);
                     let own = comments.iter().filter(|it| (it.0, it.1) == place);
                     let own: Vec<_> = own.map(|it| comment(it.2)).collect();
-                    threads.push(json!({ "path": place.0, "line": place.1, "comments": own }));
+                    threads.push(json!({ "id": own[0]["id"], "path": place.0, "line": place.1, "comments": own }));
                 }
             }
         });
@@ -123,7 +132,37 @@ impl Forge for CommandForge {
                 reviews.retain(|earlier| earlier["author"] != by.login());
                 reviews.push(review);
             });
+        } else {
+            let mut remark = comment(body);
+            remark["review"] = true.into();
+            self.add_remark(number, &remark);
         }
+    }
+
+    fn say(&self, number: u64, by: Reviewer, text: &str) {
+        self.add_remark(number, &self.comment(by, text));
+    }
+
+    fn posted(&self, number: u64) -> Vec<String> {
+        let is_post =
+            |it: &Value| it["number"] == number && (it["op"] == "comment" || it["op"] == "reply");
+        let posts = self.asked().into_iter().filter(is_post);
+        posts.map(|post| post["body"].as_str().unwrap().into()).collect()
+    }
+
+    fn body(&self, number: u64) -> String {
+        let request: Value =
+            serde_json::from_str(&self.read(&format!("{number}/body")).unwrap()).unwrap();
+        request["body"].as_str().unwrap().into()
+    }
+
+    fn edit_body(&self, number: u64, body: &str) {
+        self.write(&format!("{number}/body"), &json!({ "body": body }).to_string());
+    }
+
+    fn requested(&self, number: u64) -> Vec<String> {
+        let requests = self.asked().into_iter().filter(|it| it["number"] == number);
+        requests.filter_map(|it| it["login"].as_str().map(String::from)).collect()
     }
 
     fn dismiss(&self, number: u64, by: Reviewer) {

@@ -57,6 +57,7 @@ show() {
         printf '%s{"number":%s,"url":"https://forge.invalid/%s","state":"%s",' "$comma" "$n" "$n" "$state"
         printf '"head":"%s","base":"%s","mergeable":"%s",' "$head" "$base" "$mergeable"
         printf '"labels":[%s],"checks":%s,' "$(cat "$n/labels")" "$(or_empty "checks-$head")"
+        printf '"comments":[%s],' "$(paste -s -d , "$n/comments")"
         printf '"reviews":%s,"threads":%s}' "$(or_empty "$n/reviews")" "$(or_empty "$n/threads")"
         comma=,
     done
@@ -94,6 +95,8 @@ open)
         n=$((n + 1))
     done
     list labels >"$n/labels"
+    printf %s "$request" >"$n/body"
+    : >"$n/comments"
     note_draft "$n"
     echo "$(text branch) $(text base)" >"$n/opening"
     mv "$n/opening" "$n/opened"
@@ -116,7 +119,21 @@ retarget)
     note_draft "$n"
     echo '{}'
     ;;
-comment | rerun)
+comment | reply)
+    printf '{"id":"own-%s","author":"grid","can_write":true,%s\n' $$ "${request#?}" >>"$(number)/comments"
+    # The file "afterwards" can end grid before it has learnt of the comment.
+    [ ! -e afterwards ] || sh afterwards
+    echo '{}'
+    ;;
+body)
+    cat "$(number)/body"
+    ;;
+edit)
+    printf %s "$request" >"$(number)/body.new"
+    mv "$(number)/body.new" "$(number)/body"
+    echo '{}'
+    ;;
+rerun | reviewer)
     echo '{}'
     ;;
 close)

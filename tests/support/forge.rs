@@ -17,6 +17,8 @@ pub(crate) struct Pull {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Reviewer {
     Writer,
+    /// The person whose login grid uses.
+    Author,
     /// Anyone with an account.
     Stranger,
 }
@@ -25,6 +27,7 @@ impl Reviewer {
     pub(crate) fn login(self) -> &'static str {
         match self {
             Self::Writer => "writer",
+            Self::Author => "grid",
             Self::Stranger => "stranger",
         }
     }
@@ -53,6 +56,19 @@ pub(crate) trait Forge {
         body: &str,
         comments: &[(&str, u64, &str)],
     );
+
+    /// Writes a plain comment.
+    fn say(&self, number: u64, by: Reviewer, text: &str);
+
+    /// Every comment that has grid's signature, in a thread or not.
+    fn posted(&self, number: u64) -> Vec<String>;
+
+    fn body(&self, number: u64) -> String;
+
+    fn edit_body(&self, number: u64, body: &str);
+
+    /// Who has been asked for a review.
+    fn requested(&self, number: u64) -> Vec<String>;
 
     /// Dismisses the reviewer's latest review.
     fn dismiss(&self, number: u64, by: Reviewer);

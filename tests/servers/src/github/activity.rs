@@ -23,6 +23,7 @@ pub struct Activity {
     pub contexts: Vec<(String, Value)>,
     pub reviews: Vec<(u64, Value)>,
     pub threads: Vec<(u64, Value)>,
+    pub comments: Vec<(u64, Value)>,
     /// Whether check runs are refused, as they are to a fine-grained token.
     pub hides_runs: bool,
     /// Whether the whole field with a commit's checks is refused.
@@ -35,6 +36,29 @@ pub struct Activity {
 }
 
 impl Activity {
+    pub fn add_comment(&mut self, number: u64, login: &str, body: &str) {
+        let id = format!("IC_{}", self.comments.len());
+        self.comments
+            .push((number, json!({ "id": id, "body": body, "author": { "login": login } })));
+    }
+
+    /// Add to the thread that begins with this comment. GitHub refuses while the login has a review pending.
+    pub fn add_reply(&mut self, first: &str, body: &str) -> Option<()> {
+        if self.reviews.iter().any(|(_, review)| review["state"] == "PENDING") {
+            return None;
+        }
+        let is_it = |thread: &Value| thread["comments"][0]["fullDatabaseId"] == first;
+        let (_, thread) = self.threads.iter_mut().find(|(_, thread)| is_it(thread))?;
+        let comments = thread["comments"].as_array_mut()?;
+        let id = format!("PRRC_{first}_{}", comments.len());
+        let author = json!({ "login": "grid" });
+        let review = json!({ "author": author, "authorCanPushToRepository": true });
+        comments.push(json!({
+            "id": id, "state": "SUBMITTED", "body": body, "author": author, "pullRequestReview": review,
+        }));
+        Some(())
+    }
+
     pub fn log_at(&self, path: &str) -> Option<&str> {
         self.logs.iter().find(|(at, _)| at == path).map(|(_, log)| &**log)
     }
@@ -122,6 +146,7 @@ impl GitHub {
             }
             threads[at].1["comments"].as_array_mut().unwrap().push(json!({
                 "id": format!("PRRC_{id}_{index}"),
+                "fullDatabaseId": (9_000_000_000 + 1000 * reviews.len() + index).to_string(),
                 "state": if state == "PENDING" { state } else { "SUBMITTED" },
                 "body": body,
                 "author": { "login": login },
@@ -129,6 +154,14 @@ impl GitHub {
             }));
         }
         reviews.push((number, review));
+    }
+
+    pub fn add_comment(&self, number: u64, login: &str, body: &str) {
+        self.repository().activity.add_comment(number, login, body);
+    }
+
+    pub fn set_body(&self, number: u64, body: &str) {
+        self.repository().pull(number).expect("the pull request exists").body = body.into();
     }
 
     /// Dismiss a reviewer's latest review.

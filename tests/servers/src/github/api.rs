@@ -51,17 +51,38 @@ fn rest(repository: &mut Repository, request: &Request) -> Option<Value> {
         let is_allowed = !repository.merges_only_by_rebase;
         return Some(json!({ "allow_merge_commit": is_allowed, "allow_squash_merge": is_allowed }));
     };
-    let pull = repository.pull(number.parse().ok()?)?;
+    if (*kind, rest) == ("collaborators", &["permission"]) {
+        return Some(json!({ "permission": if *number == "stranger" { "read" } else { "write" } }));
+    }
+    let number = number.parse().ok()?;
+    match (*kind, rest) {
+        ("issues", ["comments"]) => {
+            repository.activity.add_comment(number, "grid", &text(&body["body"]))
+        }
+        ("pulls", ["comments", first, "replies"]) => {
+            repository.activity.add_reply(first, &text(&body["body"]))?;
+        }
+        _ => {}
+    }
+    let pull = repository.pull(number)?;
     match (*kind, rest) {
         ("issues", ["labels"]) => pull.labels.extend(body["labels"].as_array()?.iter().map(text)),
-        ("issues", ["comments"]) => pull.comments.push(text(&body["body"])),
+        ("issues", ["comments"]) | ("pulls", ["comments", _, "replies"]) => {
+            pull.comments.push(text(&body["body"]))
+        }
+        ("pulls", ["requested_reviewers"]) if body["reviewers"] != json!(["grid"]) => {
+            pull.requested.extend(body["reviewers"].as_array()?.iter().map(text));
+        }
+        ("pulls", []) if body["body"].is_string() => pull.body = text(&body["body"]),
         ("pulls", []) if body["state"] == "closed" => pull.state = PullState::Closed,
         ("pulls", []) if body["base"].is_string() => pull.base = text(&body["base"]),
         ("pulls", []) => {}
         _ => return None,
     }
     let id = format!("PR_{}", pull.number);
-    Some(json!({ "node_id": id, "draft": pull.draft, "base": { "ref": pull.base } }))
+    Some(
+        json!({ "node_id": id, "draft": pull.draft, "body": pull.body, "base": { "ref": pull.base } }),
+    )
 }
 
 fn graphql(repository: &mut Repository, request: &Value) -> Answer {

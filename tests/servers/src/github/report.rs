@@ -94,6 +94,7 @@ fn in_full(repository: &Repository, pull: &Pull, query: &str) -> Value {
     node["mergeable"] = if is_clean { "MERGEABLE" } else { "CONFLICTING" }.into();
     node["commits"] =
         json!({ "nodes": [{ "commit": { "oid": pull.head_oid, "statusCheckRollup": rollup } }] });
+    node["comments"] = first(&id, "comments");
     node["reviews"] = first(&id, "reviews");
     node["reviewThreads"] = first(&id, "reviewThreads");
     node
@@ -109,6 +110,7 @@ fn page(activity: &Activity, query: &str, id: &str, field: &str, from: usize) ->
             let own = activity.contexts.iter().filter(|(commit, _)| id == format!("SCR_{commit}"));
             own.map(|(_, node)| node.clone()).collect()
         }
+        "comments" if id.starts_with("PR_") => of_pull(&activity.comments),
         "reviews" => of_pull(&activity.reviews),
         "reviewThreads" => of_pull(&activity.threads),
         _ => {

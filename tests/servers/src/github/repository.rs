@@ -29,7 +29,10 @@ pub struct Pull {
     pub body: String,
     pub draft: bool,
     pub labels: Vec<String>,
+    /// What has been posted through the API, in threads too.
     pub comments: Vec<String>,
+    /// Who has been asked for a review.
+    pub requested: Vec<String>,
     pub state: PullState,
     /// The head's commit. It follows the branch until the pull request ends.
     pub head_oid: String,
