@@ -6,6 +6,7 @@ mod support;
 
 mod command_forge;
 mod console;
+mod conversation;
 mod dispatch;
 mod frame;
 mod front_door;

@@ -30,6 +30,7 @@ mod bd_workspace;
 mod chaos;
 #[path = "../ledger/contract/mod.rs"]
 mod contract;
+mod conversation;
 mod forges;
 mod full_disk;
 mod killed_writer;

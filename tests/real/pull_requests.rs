@@ -30,7 +30,8 @@ fn landing_twice_gives_one_that_names_its_bead_and_carries_the_summary() {
     let third = station.ok("grid-land app-1").job();
 
     let [pull] = &github.pulls()[..] else { panic!("{:?}", github.pulls()) };
-    assert_eq!((&*pull.title, &*pull.body), ("Do app-1 (app-1)", "Added a file.\n\nBead: app-1\n"));
+    assert_eq!(pull.title, "Do app-1 (app-1)");
+    assert!(pull.body.contains("\nAdded a file.\n\nBead: app-1\n"), "{}", pull.body);
     assert_eq!((&*pull.head, &*pull.base, pull.draft), ("grid/app-1", "main", false));
     assert_ne!(first["land"]["head"], pull.head_oid);
     assert_eq!(third["land"]["head"], pull.head_oid);
@@ -52,7 +53,8 @@ fn templates_draft_and_labels_are_applied() {
     station.ok("grid-land app-1");
 
     let pull = &github.pulls()[0];
-    assert_eq!((&*pull.title, &*pull.body), ("[app-1] Do app-1", "On grid/app-1: Added a file."));
+    assert_eq!(pull.title, "[app-1] Do app-1");
+    assert!(pull.body.contains("\nOn grid/app-1: Added a file.\n"), "{}", pull.body);
     assert!(pull.draft);
     assert_eq!(pull.labels, labels);
     let message = station.ok(r#"git -C "$REMOTE" log -1 --format=%B grid/app-1"#);
@@ -194,7 +196,7 @@ fn hostile_text_stays_text() {
     pulls.sort_by_key(|pull| pull.head.clone());
     let title = title.replace('@', "@\u{200b}");
     assert_eq!(pulls[0].title, format!("{title} (app-1)"));
-    assert_eq!(pulls[0].body, "--body-file=f {{ 7*7 }}\n\nBead: app-1\n");
+    assert!(pulls[0].body.contains("\n--body-file=f {{ 7*7 }}\n\nBead: app-1\n"));
     assert_eq!(pulls[1].title, r"two lines \u{1b}[2J (app-2)");
     assert!(pulls[2].title.starts_with("éé") && pulls[2].body.contains("app-3"));
     assert_eq!(station.ok(r#"git -C "$REMOTE" log -1 --format=%s grid/app-1"#).text(), title);

@@ -32,7 +32,8 @@ fn a_log_is_fetched_once_and_one_that_is_gone_fails_nothing() {
         let checks = report(&station, number).checks;
         assert_eq!(github.requests() - before, requests);
         assert!(checks.iter().all(|check| check.state == CheckState::Failed));
-        let with_tail = format!("It failed.\n{}", &log[log.len() - 8192..]);
+        let with_tail = format!("It failed.\n{}", grid_model::log_excerpt::of(log.as_bytes()));
+        assert!(with_tail.ends_with("the reason"));
         assert_eq!(
             checks.iter().map(|check| (&*check.name, &*check.detail)).collect::<Vec<_>>(),
             [("outside", "No agent."), ("A / test", &*with_tail), ("B / test", "It failed.")]
