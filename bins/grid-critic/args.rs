@@ -17,7 +17,7 @@ use grid_cli::Targets;
 #[derive(Parser)]
 #[command(
     name = "grid-critic",
-    after_help = "Example:\n  grid-land --no-push app-12 | grid-critic | grid-land"
+    after_help = "Example:\n  grid-critic app-12\n  grid-land --no-push app-12 | grid-critic | grid-land"
 )]
 pub(crate) struct Args {
     #[command(flatten)]

@@ -20,7 +20,7 @@ Tools, each run as `grid X` or as grid-X:
   traj      Read the log of what happened
   sessions  Read the agents' conversations
   hook      Keep your rules for agents that you start by hand
-  ready, worktree, land, pr, reap: the other steps, for scripts
+  ready, worktree, land, critic, pr, reap: the other steps, for scripts
 
 Example:
   grid init --prefix app

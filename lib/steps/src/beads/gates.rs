@@ -75,12 +75,6 @@ fn choices(record: &BeadRecord) -> Vec<Choice> {
     };
     let mut choices =
         vec![retry, choice("To give up", format!("grid-beadw gate {bead} --give-up"))];
-    if cause == Some(HoldCause::Rejected) {
-        choices.push(choice(
-            "To begin again from the base",
-            format!("grid-beadw gate {bead} --retry --afresh"),
-        ));
-    }
     let code = record.failure(Step::Land).and_then(Failure::code);
     if let Some(land) = &record.land
         && matches!(code, Some(Code::Withheld | Code::ProtectedPath | Code::ForeignWork))
@@ -96,6 +90,12 @@ fn choices(record: &BeadRecord) -> Vec<Choice> {
     if record.claim.as_ref().is_some_and(|claim| claim.decisions.proposed_head.is_some()) {
         let command = format!("grid-beadw close {bead} --merged");
         choices.push(choice("If its change is in the base", command));
+    }
+    if cause == Some(HoldCause::Rejected) {
+        choices.push(choice(
+            "To begin again from the base",
+            format!("grid-beadw gate {bead} --retry --afresh"),
+        ));
     }
     choices
 }
