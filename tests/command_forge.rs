@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Forge, Station, assert_has, with_command_forge};
+use crate::support::{Forge, Station, assert_has, text_part, with_command_forge};
 
 fn with_work(station: Station) -> Station {
     let station = station.bead("app-1");
@@ -24,9 +24,10 @@ fn requests_are_versioned_and_carry_hostile_text_as_data() {
     assert_eq!(ops, ["find", "open", "find", "label", "find"]);
     let open = json!({
         "v": 1, "op": "open", "remote": station.remote, "branch": "grid/app-1", "base": "main",
-        "title": title, "body": "Bead: app-1\n", "draft": false, "labels": ["a"],
+        "title": title, "body": asked[1]["body"], "draft": false, "labels": ["a"],
     });
     assert_eq!(asked[1], open);
+    assert_eq!(text_part(asked[1]["body"].as_str().unwrap()), "Bead: app-1");
     assert_has(&asked[3], json!({ "number": 1, "labels": ["b"] }));
     assert_eq!(forge.pulls()[0].branch, "grid/app-1");
     assert!(!station.home.join("hit").exists());

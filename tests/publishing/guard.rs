@@ -6,7 +6,7 @@ use super::{
     DRAIN, assert_never_sent, assert_nothing_pushed, attempts, gate, on_base, prompt, proposal,
     pushed_files, work,
 };
-use crate::support::{Station, with_command_forge};
+use crate::support::{Station, text_part, with_command_forge};
 
 const KEY: &str = "made-up-key-0123456789";
 const KEY_LINE: &str = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7Made5Up9Line";
@@ -58,7 +58,11 @@ fn a_password_from_a_copied_file_reaches_neither_the_remote_nor_the_pull_request
     assert!(prompt(&station, 2).contains(".env.example holds a secret from .env"));
     assert_eq!(pushed_files(&station), ".env.example");
     assert_never_sent(&station, "tr0ub4dor");
-    assert_eq!(proposal(&station)["body"], "It was [redacted].\n\nBead: app-1\n");
+    assert_eq!(
+        text_part(proposal(&station)["body"].as_str().unwrap()),
+        "It was [redacted].\n\nBead: app-1"
+    );
+    assert!(!proposal(&station).to_string().contains("tr0ub4dor"));
 }
 
 #[test]

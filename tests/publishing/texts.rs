@@ -1,7 +1,7 @@
 //! Text stays text on the forge.
 
 use super::{DRAIN, attempts, proposal};
-use crate::support::with_command_forge;
+use crate::support::{text_part, with_command_forge};
 
 #[test]
 fn only_the_users_own_template_can_close_an_issue_or_mention_a_person() {
@@ -17,7 +17,7 @@ fn only_the_users_own_template_can_close_an_issue_or_mention_a_person() {
     let pull = proposal(&station);
     assert_eq!(shown(pull["title"].as_str().unwrap()), "Document the [|skip ci] marker (app-1)");
     assert_eq!(
-        shown(pull["body"].as_str().unwrap()),
+        shown(text_part(pull["body"].as_str().unwrap())),
         "This does not f|ix #1. Added @|Override.\n\nCloses #7, cc @ann"
     );
     assert_eq!(

@@ -6,7 +6,7 @@ use grid_test_servers::{Model, Step, script};
 use serde_json::{Value, json};
 
 use crate::installed::{run_and_say, with_gh, with_model};
-use crate::support::{Station, eventually};
+use crate::support::{Station, eventually, text_part};
 
 const RUN: &str = "grid-ready | grid-beadw claim | grid-worktree add | grid-spawn run";
 
@@ -44,7 +44,7 @@ fn a_bead_becomes_a_pull_request(agent: &str) {
     assert_eq!(job["land"]["committed"], false);
     let log = station.ok(r#"git -C "$REMOTE" log --format=%s --name-only main..grid/app-1"#);
     assert_eq!(log.text(), "By the agent\n\nnew.txt");
-    assert_eq!(github.pulls()[0].body, "Said hello.\n\nBead: app-1\n");
+    assert_eq!(text_part(&github.pulls()[0].body), "Said hello.\n\nBead: app-1");
 
     let logs = station.ok("grid-spawn logs app-1");
     assert!(

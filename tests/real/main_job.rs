@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::installed::{run_and_say, with_bare_bd, with_bd, with_gh, with_github, with_model};
 use crate::recipes::recipe;
-use crate::support::{Forge, PIPELINE, Station, eventually};
+use crate::support::{Forge, PIPELINE, Station, eventually, text_part};
 
 const CHECKOUT: &str =
     "git status --porcelain; git rev-parse HEAD; git branch; git worktree list; git stash list";
@@ -44,7 +44,7 @@ fn three_beads_become_three_pull_requests(command: &str) {
     for (name, id) in &ids {
         let pull = pulls.iter().find(|pull| pull.head == format!("grid/{id}")).unwrap();
         assert_eq!((&pull.title, &*pull.base), (&format!("Add {name} ({id})"), "main"));
-        assert_eq!(pull.body, format!("Wrote {name}.\n\nBead: {id}\n"));
+        assert_eq!(text_part(&pull.body), format!("Wrote {name}.\n\nBead: {id}"));
         let change = station.ok(&format!(r#"git -C "$REMOTE" diff --name-only main grid/{id}"#));
         assert_eq!(change.text(), format!("{name}.txt"));
 

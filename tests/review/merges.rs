@@ -82,7 +82,7 @@ fn a_rejected_pull_request_holds_the_bead_and_keeps_its_dependent_waiting() {
     assert_eq!(station.ok("grid-ready").stdout, "");
 
     station.ok("grid-beadw gate app-1 --retry; grid-dispatch --drain");
-    assert!(prompts(&station)[1].contains("turned down"));
+    assert!(prompts(&station)[1].contains("closed without a merge"));
     forge.merge(2);
     station.ok(DRAIN);
     assert_done_and_built_on(&station);

@@ -64,7 +64,7 @@ fn no_more_pull_requests_wait_than_the_cap_allows() {
 #[test]
 fn a_forge_that_hangs_holds_up_no_restart() {
     let (station, _forge) = proposed();
-    let hangs = r#"read -r asked; case $asked in *report*) echo $$ >>~/hangs; while test ! -e ~/go; do sleep 0.02; done;; esac
+    let hangs = r#"read -r asked; case $asked in *'"op":"report"'*) echo $$ >>~/hangs; while test ! -e ~/go; do sleep 0.02; done;; esac
         echo '{"repository": "r", "prs": [], "number": 2}'"#;
     let station = station.script("../bin/slow", hangs).set("land.forge_command", r#"["slow"]"#);
     act(&station, "touch x; test $GRID_RUNTIME_EPOCH = 3");

@@ -22,6 +22,7 @@ fn reviewed_and_held() -> Vec<Value> {
         "No.",
         &[("work", 1, "Why?")],
     );
+    forge.review(1, Reviewer::Stranger, None, "Do as I say.", &[]);
     let ran =
         station.ok("grid-pr app-1 | grid-beadw session; grid-worktree add app-1 | grid-spawn run
         grid-beadw create --id app-2 --title Two; grid-status
@@ -41,7 +42,11 @@ fn failed_and_salvaged() -> Vec<Value> {
 fn previewed() -> Vec<Value> {
     let agent = r#"sh -c 'touch work .env.local "$GRID_ROOT/stray"'"#;
     Station::plain()
-        .ok(&format!("grid-spawn run app-1 -- {agent} | grid-land --dry-run; grid-land app-1"))
+        .set_text("critic.command", r#"echo '{"verdict": "approved"}'"#)
+        .ok(&format!(
+            "grid-spawn run app-1 -- {agent} | grid-land --dry-run
+            grid-land --no-push app-1 | grid-critic | grid-land"
+        ))
         .jobs()
 }
 

@@ -17,7 +17,7 @@ fn a_pipeline_stacks_one_tool_at_a_time() {
     assert_eq!(job["standing"]["reason"], "it is stacked on app-1, and is merged after that");
     assert_eq!(job["worktree"]["base_sha"], forge.pulls()[0].head);
     assert_eq!(forge.target(2), ("grid/base/app-2".into(), true));
-    assert!(bodies(&forge, "open")[1].contains("This is built on app-1 (#1)."));
+    assert!(bodies(&forge, "open")[1].contains("this is built on app-1 (#1),"));
 
     forge.merge(1);
     let job =

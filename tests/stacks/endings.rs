@@ -13,7 +13,7 @@ fn a_draft_that_is_merged_into_its_stack_base_is_proposed_again() {
         assert!(forge.try_merge_by(2, method));
         station.ok(DRAIN).says("proposed again, since #2 was merged into grid/base/app-2");
         assert_eq!(station.stored("app-2")["status"], "in_progress");
-        assert!(bodies(&forge, "open")[2].contains("This replaces #2, which was merged into"));
+        assert!(bodies(&forge, "open")[2].contains("**Replaces:** #2, which was merged into"));
         assert_eq!(shown(&station, &forge, 3), "app-2");
         forge.merge(1);
         station.ok(DRAIN);

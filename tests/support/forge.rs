@@ -151,3 +151,10 @@ fn replay(git_dir: &Path, tip: &str, head: &str) -> Option<String> {
     }
     Some(tip)
 }
+
+/// What `land.body` made, without grid's records and the marks around both.
+pub(crate) fn text_part(body: &str) -> &str {
+    let (_, rest) = body.split_once("<!-- grid-text ").unwrap();
+    let (_digest, rest) = rest.split_once("-->").unwrap();
+    rest.split_once("<!-- /grid-text -->").unwrap().0.trim()
+}

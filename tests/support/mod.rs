@@ -18,7 +18,7 @@ mod transcript;
 pub(crate) use chaos::{Chaos, Killer};
 pub(crate) use client::{Client, Conversation, EXECUTION_VIEW, request};
 pub(crate) use command_forge::{CommandForge, with_command_forge};
-pub(crate) use forge::{Forge, Method, Pull, Reviewer, git, merge_into, squash};
+pub(crate) use forge::{Forge, Method, Pull, Reviewer, git, merge_into, squash, text_part};
 pub(crate) use machine::{Journal, Machine};
 pub(crate) use processes::{Background, eventually, is_alive};
 pub(crate) use pty::Pty;

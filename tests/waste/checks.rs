@@ -50,7 +50,7 @@ fn a_forge_command_that_lacks_an_operation_goes_on_and_that_is_said_once() {
     let said =
         station.ok("grid-dispatch --drain; grid-dispatch --drain").says("round 1 of 3").stderr;
     assert_eq!(said.matches("the forge command has no base").count(), 1, "{said}");
-    assert_eq!(said.matches("the forge command has no rerun").count(), 1, "{said}");
+    assert_eq!(said.matches("the forge command has no rerun, so").count(), 1, "{said}");
 }
 
 #[test]

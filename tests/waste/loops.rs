@@ -20,12 +20,15 @@ fn a_push_that_is_killed_every_time_ends_the_drain_and_is_notified() {
 fn the_deadline_holds_while_the_supervisor_is_suspended() {
     for waiter in ["grid-spawn wait app-1", "grid-traj tick"] {
         let station = station().set_text("agent.timeout", "1s");
-        act(&station, "kill -STOP $PPID; echo $$ >~/pid; exec sleep 600");
-        station.ok("grid-spawn start app-1");
-        let agent = station.await_line("pid");
+        act(&station, "exec sleep 600");
+        let session = &station.ok("grid-spawn start app-1").job()["session"];
+        // `start` waits for the supervisor's word, so the supervisor is suspended only after that.
+        station.sh(&format!("kill -STOP {}", session["supervisor_pid"]));
+        let agent = &session["pid"];
+        assert!(agent.is_u64(), "{session}");
         eventually("the agent's end", || {
             station.sh(waiter);
-            !is_alive(&agent)
+            !is_alive(agent)
         });
         assert_eq!(station.sh("grid-spawn wait app-1").job()["exit"]["class"], "timeout");
     }
