@@ -298,16 +298,16 @@ impl Repo<'_> {
             refspecs.insert(0, of_base);
         }
         fetches.push(self.fetch_command().args(["--prune", &base.remote]).args(refspecs));
-        let fetched = fetches.into_iter().try_for_each(|fetch| {
-            ensure_remote_answered(self.durably(|| self.run_locked(fetch, &lock))?).map(drop)
-        });
-        match fetched {
-            Ok(()) => self.cache_request(Request::Fetch, &base.branch, began_at),
-            Err(error) if error.to_string().contains("couldn't find remote ref") => {
-                bail!(self.missing_base(base)?)
+        for fetch in fetches {
+            let output = self.durably(|| self.run_locked(fetch, &lock))?;
+            if let Err(error) = ensure_remote_answered(output) {
+                if error.to_string().contains("couldn't find remote ref") {
+                    bail!(self.missing_base(base)?);
+                }
+                return Err(error);
             }
-            Err(error) => Err(error),
         }
+        self.cache_request(Request::Fetch, &base.branch, began_at)
     }
 
     /// Makes the next fetch a real one.

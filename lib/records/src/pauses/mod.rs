@@ -111,7 +111,10 @@ fn of_all_agents(
     until: Option<Timestamp>,
 ) -> Pause {
     let first_seen = store::read_cache::<Pause>(&first_seen_path(station, cause));
-    let since = first_seen.map_or_else(Timestamp::now, |first_seen| first_seen.since);
+    let since = match first_seen {
+        Some(first_seen) => first_seen.since,
+        None => Timestamp::now(),
+    };
     Pause { cause, agent: None, reason, since, until }
 }
 

@@ -35,6 +35,17 @@ pub fn start(
     start_for(station, job, request, Origin::Step, note_session)
 }
 
+/// A batch job keeps its worktree until its exit is recorded.
+fn conclude_ended_batch_job(station: &Station, session: &BeadId) -> Result<()> {
+    if let Some(previous) = Attempt::latest(station, session)?
+        && previous.is_batch_job()
+        && previous.liveness()? == Liveness::Ended
+    {
+        previous.conclude()?;
+    }
+    Ok(())
+}
+
 pub(super) fn start_for(
     station: &Station,
     job: &mut Job,
@@ -49,13 +60,7 @@ pub(super) fn start_for(
     let step = place.begin_step(station)?;
     let session = &choose_session(station, job, place, request.after)?;
     let was_stopped = is_stopped(station, session)?;
-    // A batch job keeps its worktree until its exit is recorded.
-    if let Some(previous) = Attempt::latest(station, session)?
-        && previous.is_batch_job()
-        && previous.liveness()? == Liveness::Ended
-    {
-        previous.conclude()?;
-    }
+    conclude_ended_batch_job(station, session)?;
     place.ensure_vacant()?;
     let slots = Slots { lender: origin.lender(), ..Slots::of(station) };
     if !request.waits_for_slot && slots.free()? == 0 {

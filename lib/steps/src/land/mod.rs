@@ -80,11 +80,7 @@ fn land_and_store(station: &Station, job: &mut Job, options: LandOptions) -> Res
         }
     }
     place.set_worktree(job, git.worktree())?;
-    if job.get::<Exit>()?.is_none()
-        && let Ok(attempt) = grid_records::attempt_of(station, job)
-    {
-        grid_records::set_attempt(job, &attempt)?;
-    }
+    add_missing_exit(station, job)?;
     readiness::ensure_finished(station, &record, &git, options)?;
     readiness::ensure_verify_is_kept(station, &record, options)?;
     let mut texts =
@@ -132,6 +128,16 @@ fn land_and_store(station: &Station, job: &mut Job, options: LandOptions) -> Res
     } else {
         Vec::new()
     })
+}
+
+/// A job that was named by its id alone has no exit, and the texts need the agent's summary.
+fn add_missing_exit(station: &Station, job: &mut Job) -> Result<()> {
+    if job.get::<Exit>()?.is_none()
+        && let Ok(attempt) = grid_records::attempt_of(station, job)
+    {
+        grid_records::set_attempt(job, &attempt)?;
+    }
+    Ok(())
 }
 
 /// The work has landed whatever comes of this, and `grid-pr --update` does what is left.

@@ -110,7 +110,9 @@ pub(crate) fn flags(
         }
     }
     for kind in [ChangeKind::Deleted, ChangeKind::Edited, ChangeKind::Moved, ChangeKind::Extended] {
-        own.iter().filter(|file| file.kind == kind).for_each(|file| flag(file, ""));
+        for file in own.iter().filter(|file| file.kind == kind) {
+            flag(file, "");
+        }
     }
     if flags.len() > MOST_FLAGS {
         let more = flags.drain(MOST_FLAGS..).count();
