@@ -44,7 +44,10 @@ fn a_bead_becomes_a_pull_request(agent: &str) {
     assert_eq!(job["land"]["committed"], false);
     let log = station.ok(r#"git -C "$REMOTE" log --format=%s --name-only main..grid/app-1"#);
     assert_eq!(log.text(), "By the agent\n\nnew.txt");
-    assert_eq!(text_part(&github.pulls()[0].body), "Said hello.\n\nBead: app-1");
+    let body = github.pulls().remove(0).body;
+    let text = text_part(&body);
+    assert!(text.starts_with("Said hello.\n\n## What was asked\n"), "{text}");
+    assert!(text.ends_with("\n\nBead: app-1"), "{text}");
 
     let logs = station.ok("grid-spawn logs app-1");
     assert!(

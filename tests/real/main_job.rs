@@ -44,7 +44,9 @@ fn three_beads_become_three_pull_requests(command: &str) {
     for (name, id) in &ids {
         let pull = pulls.iter().find(|pull| pull.head == format!("grid/{id}")).unwrap();
         assert_eq!((&pull.title, &*pull.base), (&format!("Add {name} ({id})"), "main"));
-        assert_eq!(text_part(&pull.body), format!("Wrote {name}.\n\nBead: {id}"));
+        let text = text_part(&pull.body);
+        assert!(text.starts_with(&format!("Wrote {name}.\n\n## What was asked\n")), "{text}");
+        assert!(text.ends_with(&format!("\n\nBead: {id}")), "{text}");
         let change = station.ok(&format!(r#"git -C "$REMOTE" diff --name-only main grid/{id}"#));
         assert_eq!(change.text(), format!("{name}.txt"));
 

@@ -85,7 +85,11 @@ fn the_shell_loop_takes_claimed_beads_through_a_crash_a_round_and_a_failed_push_
         .set("dispatch.jobs", "1")
         .set_text("recovery.backoff", "10ms")
         .set_text("land.verify", "echo the test failed; ! grep -sx 1 app-2")
-        .hook("pre-push", "test -e ~/refused || { touch ~/refused; exit 1; }")
+        .hook(
+            "pre-push",
+            "grep -q app-1 || exit 0
+            test -e ~/refused || { touch ~/refused; echo the hook said no; exit 1; }",
+        )
         .bead("app-1")
         .bead("app-2");
     station.ok("grid-beadw claim app-1 app-2");
@@ -99,7 +103,8 @@ fn the_shell_loop_takes_claimed_beads_through_a_crash_a_round_and_a_failed_push_
     }
     shell_loop.wait().exits(0).says("push_failed");
 
-    assert_eq!(station.ok(r#"git -C "$REMOTE" show main:app-1 main:app-2"#).text(), "2\n2");
+    assert_eq!(station.ok(r#"git -C "$REMOTE" show main:app-1 main:app-2"#).text(), "3\n2");
+    assert!(station.ok("cat ~/app-1.3").stdout.contains("the hook said no"));
     assert!(station.ok("cat ~/app-2.2").stdout.contains("the test failed"));
     for bead in ["app-1", "app-2"] {
         assert_eq!(station.stored(bead)["status"], "closed");

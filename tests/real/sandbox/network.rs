@@ -73,12 +73,16 @@ fn the_round_the_gate_and_the_status_name_a_denied_host() {
     let station =
         contained("cat >>~/notes/prompts; touch work; curl -s https://data.invalid || true")
             .set("sandbox.write", r#"["~/notes"]"#)
-            .set_text("land.verify", "curl -s https://data.invalid");
+            .set_text("land.verify", "test ! -e work || curl -s https://data.invalid");
     station.sh(DRAIN).exits(1);
     assert!(station.await_line("notes/prompts").contains(advice));
     assert!(
         station.ok("grid-beadw gate").job()["gate"]["reason"].as_str().unwrap().contains(advice)
     );
+
+    // A check that needs the host on the base too pauses the station.
+    let station = contained("touch work").set_text("land.verify", "curl -s https://data.invalid");
+    station.sh(DRAIN).says("dispatch is paused").says(advice);
 
     let station = contained("curl -s https://data.invalid || true");
     station.sh(DRAIN);

@@ -50,6 +50,8 @@ pub(super) fn judge_base(
             let branch = &base.base.branch;
             let commit = text::head(&base.tip, 12);
             let message = format!("land.verify fails on the base itself, {branch} at {commit}");
+            // A check that needs a denied host fails on every base, and no commit mends that.
+            let message = station.with_denials(&record.id, &message);
             let log = station.log_path(&place.bead, "verify");
             let hint = format!(
                 "its output is in {}. Mend {branch}, or file a bead that does",
