@@ -8,6 +8,7 @@ use grid_model::{log_excerpt, signature, text};
 use grid_station::Station;
 
 use crate::interface::{BaseChecks, FROM_A_FORK, Forge, Found, Proposal, Target, ThreadReply};
+use crate::issue::Issue;
 use crate::latest::last_of_each;
 use crate::rate_limit;
 
@@ -83,6 +84,15 @@ impl Forge for WithCommonRules<'_> {
 
     fn request_review(&self, number: u64, reviewer: &str) -> Result<()> {
         rate_limit::call(self.station, || self.forge.request_review(number, reviewer))
+    }
+
+    fn issues(&self, label: &str) -> Result<Vec<Issue>> {
+        let issues = rate_limit::call(self.station, || self.forge.issues(label))?;
+        Ok(last_of_each(issues, |issue| issue.number))
+    }
+
+    fn is_issue_open(&self, number: u64) -> Result<bool> {
+        rate_limit::call(self.station, || self.forge.is_issue_open(number))
     }
 
     fn close(&self, number: u64) -> Result<()> {

@@ -5,6 +5,8 @@ use grid_model::pr::{Check, Pr};
 use grid_model::{Code, ProgramVersion, derived_name, signature};
 use serde::Deserialize;
 
+use crate::issue::Issue;
+
 /// A pull request that is to be opened.
 pub struct Proposal<'a> {
     pub branch: &'a str,
@@ -154,6 +156,16 @@ pub trait Forge: Send + Sync {
 
     /// Asks a login, or a team that is named `ORGANISATION/TEAM`, for a review.
     fn request_review(&self, number: u64, reviewer: &str) -> Result<()>;
+
+    /// The open issues that have this label.
+    fn issues(&self, _label: &str) -> Result<Vec<Issue>> {
+        bail!(Code::Unsupported.error("only the issues of GitHub and Gitea can be read"))
+    }
+
+    /// One that does not exist is not.
+    fn is_issue_open(&self, _number: u64) -> Result<bool> {
+        bail!(Code::Unsupported.error("only the issues of GitHub and Gitea can be read"))
+    }
 
     /// Closes a pull request that another one has replaced.
     fn close(&self, number: u64) -> Result<()>;

@@ -11,12 +11,15 @@ mod common_rules;
 mod gitea;
 mod github;
 mod interface;
+mod issue;
 mod lacking;
 mod latest;
 mod rate_limit;
 mod remote_url;
 
 pub use choose::choose;
+pub use gitea::is_gitea;
 pub use interface::{BaseChecks, Forge, Found, Proposal, Target, ThreadReply};
+pub use issue::{Issue, Trust};
 pub use lacking::lacking_features;
 pub use rate_limit::limited_until;

@@ -109,7 +109,10 @@ impl Pause {
 
     fn problem(&self) -> Problem {
         Code::ForgeRateLimited
-            .error(format!("the forge limits requests, and is not asked until {:.0}", self.until))
+            .error(format!(
+                "the forge limits requests, and is not asked until {}",
+                time::shown(self.until)
+            ))
             .hint("run the step again after that time")
     }
 }

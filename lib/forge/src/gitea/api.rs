@@ -99,6 +99,15 @@ impl Api {
         format!("repos/{owner}/{name}{rest}")
     }
 
+    /// A server that wants a login for everything is known by the words of its refusal.
+    pub(super) fn is_served(&self) -> bool {
+        let response = self.agent.get(format!("{}/api/v1/version", self.site.root)).call();
+        let body = response.ok().and_then(|mut response| response.body_mut().read_to_vec().ok());
+        let answer: Value = serde_json::from_slice(&body.unwrap_or_default()).unwrap_or_default();
+        answer["version"].is_string()
+            || answer["message"].as_str().is_some_and(|it| it.starts_with("Only signed in user"))
+    }
+
     pub(super) fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
         self.send(path, Request::Get)?.json()
     }

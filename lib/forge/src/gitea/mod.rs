@@ -4,29 +4,37 @@ mod api;
 mod checks;
 mod client;
 mod comments;
+mod issues;
 mod labels;
 mod pulls;
 mod reviews;
 mod site;
 mod writers;
 
+use std::time::Duration;
+
 use anyhow::{Result, bail};
 use grid_model::pr::{Pr, PrState, Report};
 use grid_model::{Code, ProgramVersion};
+use grid_station::Station;
 use serde::Deserialize;
 use serde_json::json;
 
+use self::api::Api;
 pub(crate) use self::client::Gitea;
 use self::pulls::Pull;
+use self::site::Site;
 use self::writers::Writers;
 use crate::interface::{
     BaseChecks, Forge, Found, ONLY_REBASE, Proposal, Target, ThreadReply, described,
     reviewer_field, supported_version, truncate_chars,
 };
+use crate::issue::Issue;
 
 const OLDEST_GITEA: ProgramVersion = ProgramVersion(1, 22, 0);
 const OLDEST_FORGEJO: ProgramVersion = ProgramVersion(7, 0, 0);
 
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_TITLE_CHARS: usize = 255;
 /// Gitea has no other way to make a draft.
 const DRAFT_PREFIX: &str = "WIP: ";
@@ -34,6 +42,12 @@ const DRAFT_PREFIX: &str = "WIP: ";
 #[derive(Deserialize)]
 struct ServerVersion {
     version: String,
+}
+
+/// Whether a Gitea or a Forgejo answers where an http(s) remote is. No login is sent.
+pub fn is_gitea(station: &Station, urls: &[String]) -> bool {
+    let Ok(site) = Site::of(&station.settings.land, &station.env, urls) else { return false };
+    Api::new(site, PROBE_TIMEOUT).is_served()
 }
 
 impl Forge for Gitea<'_> {
@@ -139,6 +153,14 @@ impl Forge for Gitea<'_> {
         let path = self.api.repo_path(format!("/pulls/{number}/requested_reviewers"));
         self.api.post(&path, &json!({ field: [name] }))?;
         Ok(())
+    }
+
+    fn issues(&self, label: &str) -> Result<Vec<Issue>> {
+        self.labelled_issues(label)
+    }
+
+    fn is_issue_open(&self, number: u64) -> Result<bool> {
+        Ok(self.state_of_issue(number)?.as_deref() == Some("open"))
     }
 
     fn close(&self, number: u64) -> Result<()> {

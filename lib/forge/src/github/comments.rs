@@ -109,13 +109,14 @@ impl Github<'_> {
     fn could_author_push(&self, comment: &Comment) -> Result<bool> {
         let subject = format!("{} {}", self.repository, comment.id);
         cache::unless_changed(self.station, &subject, &comment.author, || {
-            match self.rest("GET", &format!("/collaborators/{}/permission", comment.author), &[]) {
-                Ok(answer) => Ok(matches!(answer["permission"].as_str(), Some("admin" | "write"))),
-                // A token that may not push itself is not told.
-                Err(error) if is_refusal(&error) => Ok(false),
-                Err(error) => Err(error),
-            }
+            self.may_push(&comment.author)
         })
+    }
+
+    pub(super) fn may_push(&self, login: &str) -> Result<bool> {
+        // A token that may not push itself is not told.
+        let answer = self.rest_unless_refused(&format!("/collaborators/{login}/permission"))?;
+        Ok(matches!(answer["permission"].as_str(), Some("admin" | "write")))
     }
 
     /// The thread, unless it is resolved or none of its comments has been submitted yet.
@@ -150,9 +151,4 @@ pub(super) fn latest_verdicts(mut reviews: Vec<ReviewOrComment>) -> Vec<Review> 
         verdicts.push(Review { verdict, comment: review.into_comment() });
     }
     verdicts
-}
-
-fn is_refusal(error: &anyhow::Error) -> bool {
-    let message = error.to_string();
-    message.contains("HTTP 403") || message.contains("HTTP 404")
 }

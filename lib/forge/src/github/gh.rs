@@ -179,6 +179,17 @@ impl Github<'_> {
         self.run_for_body(command)
     }
 
+    /// Gets something that may be gone, or hidden from the token. It is then null.
+    pub(super) fn rest_unless_refused(&self, path: &str) -> Result<Value> {
+        let is_refusal = |message: String| {
+            ["HTTP 403", "HTTP 404", "HTTP 410"].iter().any(|it| message.contains(it))
+        };
+        match self.rest("GET", path, &[]) {
+            Err(error) if is_refusal(error.to_string()) => Ok(Value::Null),
+            answer => answer,
+        }
+    }
+
     /// Runs a GraphQL query and returns its `data`, if `is_harmless` accepts each of its errors.
     pub(super) fn graphql(
         &self,

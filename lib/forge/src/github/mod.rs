@@ -3,6 +3,7 @@
 mod checks;
 mod comments;
 mod gh;
+mod issues;
 mod overload;
 mod query;
 mod report;
@@ -20,6 +21,7 @@ use crate::interface::{
     BaseChecks, Forge, Found, Proposal, Target, ThreadReply, described, reviewer_field,
     supported_version, truncate_chars,
 };
+use crate::issue::Issue;
 
 const OLDEST_GH: ProgramVersion = ProgramVersion(2, 21, 0);
 
@@ -204,6 +206,14 @@ impl Forge for Github<'_> {
         let path = format!("/pulls/{number}/requested_reviewers");
         self.rest("POST", &path, &[(&format!("{field}[]"), name)])?;
         Ok(())
+    }
+
+    fn issues(&self, label: &str) -> Result<Vec<Issue>> {
+        self.labelled_issues(label)
+    }
+
+    fn is_issue_open(&self, number: u64) -> Result<bool> {
+        Ok(self.state_of_issue(number)?.as_deref() == Some("open"))
     }
 
     fn close(&self, number: u64) -> Result<()> {

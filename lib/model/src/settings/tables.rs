@@ -37,6 +37,7 @@ table!(Settings {
     #[serde(deserialize_with = "substations")]
     substation: Vec<Substation> = Vec::new(),
     ledger: Ledger = Ledger::default(),
+    plan: Plan = Plan::default(),
     git: Git = Git::default(),
     worktree: Worktree = Worktree::default(),
     agent: Agent = Agent::default(),
@@ -169,6 +170,8 @@ table!(Land {
     #[serde(deserialize_with = "checks::names")]
     reviewers: Vec<String> = Vec::new(),
 });
+
+table!(Plan { label: Option<String> = None });
 
 table!(Critic {
     agent: Option<AgentKind> = None,
