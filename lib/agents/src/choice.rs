@@ -54,6 +54,17 @@ impl Choice {
         })
     }
 
+    /// The words with which a person goes on with one of the agent's conversations.
+    pub fn resuming(&self, conversation: &str) -> Vec<String> {
+        let option = match self.kind {
+            AgentKind::Claude => "--resume",
+            AgentKind::Codex => "resume",
+            AgentKind::Pi => "--session",
+            AgentKind::Command => return self.command.clone(),
+        };
+        [&self.command[..], &[option.into(), conversation.into()]].concat()
+    }
+
     /// Chooses a command that was given on the command line.
     pub fn command(command: &[String]) -> Self {
         Self {

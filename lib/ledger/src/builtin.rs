@@ -171,6 +171,10 @@ impl Store for Builtin {
         Ok(beads)
     }
 
+    fn comments(&self, bead: &Bead) -> Result<Vec<serde_json::Value>> {
+        Ok(bead.fields().get("comments").and_then(|it| it.as_array().cloned()).unwrap_or_default())
+    }
+
     fn open_gates(&self) -> Result<Vec<Bead>> {
         self.database.read(|db| select(db, &format!("WHERE {OPEN_GATE}"), []))
     }

@@ -35,10 +35,10 @@ impl Ledger<'_> {
     }
 
     /// Why a bead cannot be claimed, apart from other beads that block it.
-    pub fn hindrance(&self, bead: &Bead) -> Result<Option<String>> {
-        match holder(bead, self.station.existing_id()?.as_deref()) {
-            Some(holder) => Ok(Some(format!("it is already claimed by {holder}"))),
-            None => Ok(self.why_not_ready(bead)),
+    pub fn hindrance(&self, bead: &Bead, own_station: Option<&str>) -> Option<String> {
+        match holder(bead, own_station) {
+            Some(holder) => Some(format!("it is already claimed by {holder}")),
+            None => self.why_not_ready(bead),
         }
     }
 

@@ -6,6 +6,7 @@
 //! - `door` has the only writes to the store. Each one locks the bead and checks its ownership.
 //! - `session`, `gate`, `claim`, `edit`, `import` and `intervention` build on those writes.
 
+mod background;
 mod bd;
 mod builtin;
 mod change;
@@ -25,6 +26,7 @@ mod state;
 mod store;
 mod validate;
 
+pub use background::Background;
 pub use change::{Change, Draft};
 pub use import::{ImportOutcome, ImportedLine};
 pub use intervention::Intervention;

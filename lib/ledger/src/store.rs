@@ -3,6 +3,7 @@
 use anyhow::Result;
 use grid_model::Bead;
 use jiff::Timestamp;
+use serde_json::Value;
 
 use crate::change::Change;
 
@@ -41,6 +42,9 @@ pub(crate) trait Store: Send + Sync {
 
     /// All children of a bead.
     fn children(&self, parent: &str) -> Result<Vec<Bead>>;
+
+    /// The comments on a bead, oldest first, each with `author` and `text`.
+    fn comments(&self, bead: &Bead) -> Result<Vec<Value>>;
 
     /// The gates that are not closed.
     fn open_gates(&self) -> Result<Vec<Bead>>;

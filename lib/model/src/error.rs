@@ -117,6 +117,7 @@ codes! {
     ForgeRateLimited "forge_rate_limited" Failure,
 
     InvalidId "invalid_id" Refusal,
+    AgentNotTold "agent_not_told" Refusal,
     NotOwned "not_owned" Refusal,
     NotReady "not_ready" Refusal,
     AlreadyClaimed "already_claimed" Refusal,

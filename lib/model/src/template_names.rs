@@ -12,8 +12,8 @@ use crate::bead_fields;
 use crate::report::{Exit, Land, Pr, Session, Worktree};
 
 /// What a job can hold when a template is filled in.
-const TOP_NAMES: [&str; 8] =
-    ["bead", "summary", "worktree", "session", "exit", "land", "pr", "round"];
+const TOP_NAMES: [&str; 9] =
+    ["bead", "background", "summary", "worktree", "session", "exit", "land", "pr", "round"];
 
 /// bd's fields that grid only passes on.
 const OTHER_BEAD_FIELDS: &str = "id owner parent comments created_by started_at due_at \

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
 /// The time from `then` to `now` by the calendar, or zero if `then` is in the future.
 pub fn since(then: Timestamp, now: Timestamp) -> Duration {
@@ -32,4 +33,9 @@ pub fn doubling(first: Duration, failures: u32) -> Duration {
 /// back to before it was set, nobody knows how much of it has passed, and it is over.
 pub fn end_of_wait(set_at: Timestamp, until: Timestamp, now: Timestamp) -> Timestamp {
     if now < set_at { now } else { until }
+}
+
+/// A time as every tool shows it to people, in the machine's zone.
+pub fn shown(at: Timestamp) -> String {
+    at.to_zoned_datetime(TimeZone::system()).strftime("%b %-d %T").to_string()
 }

@@ -16,6 +16,8 @@ mod grid;
 mod hook;
 #[path = "../../../bins/grid-land/args.rs"]
 mod land;
+#[path = "../../../bins/grid-plan/args.rs"]
+mod plan;
 #[path = "../../../bins/grid-pr/args.rs"]
 mod pr;
 #[path = "../../../bins/grid-ready/args.rs"]
@@ -53,6 +55,7 @@ pub(crate) fn commands() -> [Command; TOOLS.len()] {
         command::<dispatch::Args>(),
         command::<hook::Args>(),
         command::<land::Args>(),
+        command::<plan::Args>(),
         command::<pr::Args>(),
         command::<ready::Args>(),
         command::<reap::Args>(),

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use crate::env::Env;
 
 /// Every program that is installed.
-pub const TOOLS: [&str; 18] = [
+pub const TOOLS: [&str; 19] = [
     "grid",
     "grid-beadw",
     "grid-console",
@@ -15,6 +15,7 @@ pub const TOOLS: [&str; 18] = [
     "grid-dispatch",
     "grid-hook",
     "grid-land",
+    "grid-plan",
     "grid-pr",
     "grid-ready",
     "grid-reap",

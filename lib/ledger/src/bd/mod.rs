@@ -119,6 +119,14 @@ impl Store for Bd<'_> {
         Ok(reply::beads(self.call(&args, None)?)?)
     }
 
+    fn comments(&self, bead: &Bead) -> Result<Vec<Value>> {
+        if bead.fields().get("comment_count").and_then(Value::as_u64).unwrap_or(0) == 0 {
+            return Ok(Vec::new());
+        }
+        let answer = self.call(&["comments", bead.text("id")], None)?;
+        Ok(answer.as_array().cloned().unwrap_or_default())
+    }
+
     fn open_gates(&self) -> Result<Vec<Bead>> {
         let answer = self.call(&["list", "--limit=0", "--type=gate", "--include-gates"], None)?;
         let mut gates = reply::beads(answer)?;

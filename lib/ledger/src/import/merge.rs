@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use grid_model::{Bead, text};
+use grid_model::{Bead, planned, text};
 use serde_json::{Map, Value};
 
 use crate::change::{Change, is_empty};
@@ -46,6 +46,11 @@ impl Merge {
     pub(super) fn of(line: &Bead, stored: &Bead) -> Self {
         let age = Age::of(line, stored);
         let mut merge = Self::default();
+        let digest = line.meta(planned::DIGEST);
+        if !digest.is_empty() && digest == stored.meta(planned::DIGEST) && age == Age::Undated {
+            return merge;
+        }
+        merge.drop_unplanned(line, stored);
         for (field, value) in line.fields() {
             if differs(field, value, stored) && !KEPT_BY_THE_STORE.split(' ').any(|it| it == field)
             {
@@ -69,6 +74,22 @@ impl Merge {
 
     pub(super) fn changes(&self, stored: &Bead) -> bool {
         self.close_reason.is_some() || self.change.apply(stored) != *stored
+    }
+
+    /// Takes away what an earlier version of a plan gave the bead, and this one does not.
+    fn drop_unplanned(&mut self, line: &Bead, stored: &Bead) {
+        let dropped = |key| {
+            let is_told = line.fields().get("metadata").is_some_and(|it| it.get(key).is_some());
+            let is_dropped =
+                |name: &&str| is_told && line.meta(key).split(',').all(|it| it != *name);
+            Vec::from_iter(stored.meta(key).split(',').filter(is_dropped))
+        };
+        let is_there = |id: &&str| stored.dependencies().any(|edge| edge.on == *id);
+        let ids = dropped(planned::DEPENDENCIES).into_iter().filter(is_there);
+        self.change.remove_dependencies = ids.filter_map(|id| id.parse().ok()).collect();
+        let is_there = |name: &&str| stored.labels().any(|label| label == *name);
+        let labels = dropped(planned::LABELS).into_iter().filter(is_there);
+        self.change.remove_labels = labels.map(String::from).collect();
     }
 
     fn take_field(&mut self, field: &str, line: &Bead, stored: &Bead, age: Age) {
@@ -105,7 +126,9 @@ impl Merge {
             other.labels().filter(is_lacking).map(String::from).collect()
         };
         self.change.add_labels = lacking(stored, line);
-        self.remark_on_kept("labels", &lacking(line, stored), "--remove-label");
+        let mut kept = lacking(line, stored);
+        kept.retain(|label| !self.change.remove_labels.contains(label));
+        self.remark_on_kept("labels", &kept, "--remove-label");
     }
 
     fn add_dependencies(&mut self, line: &Bead, stored: &Bead) {
@@ -117,7 +140,9 @@ impl Merge {
         }
         let mut kept = Vec::new();
         for dependency in stored.dependencies() {
-            if line.depends_on(dependency.kind).all(|on| on != dependency.on) {
+            let is_dropped =
+                self.change.remove_dependencies.iter().any(|id| id.as_str() == dependency.on);
+            if !is_dropped && line.depends_on(dependency.kind).all(|on| on != dependency.on) {
                 kept.push(format!("{}:{}", dependency.kind, dependency.on));
             }
         }

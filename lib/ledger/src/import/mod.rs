@@ -1,5 +1,6 @@
 //! Importing beads. New ones are added all at once, and each of the others is merged under its lock.
 
+mod cycles;
 mod merge;
 
 use std::collections::{HashMap, HashSet};
@@ -52,6 +53,7 @@ impl Ledger<'_> {
         let new_ids = self.lock_new_ids()?;
         let stored = self.beads_named_in(lines)?;
         self.check_lines(lines, &stored)?;
+        self.refuse_cycles(lines, &stored)?;
         self.refuse_lost_prerequisites(lines, &stored);
 
         let mut added = HashSet::new();
