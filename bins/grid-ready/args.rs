@@ -22,5 +22,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N")]
     pub(crate) limit: Option<usize>,
     #[command(flatten)]
+    pub(crate) filters: grid_cli::Filters,
+    #[command(flatten)]
     pub(crate) listing: Listing,
 }

@@ -13,7 +13,7 @@ fn main() -> ExitCode {
 }
 
 fn run(args: Args, tool: &Tool) -> Result<()> {
-    let station = tool.station()?;
+    let station = grid_station::Station::open(args.filters.applied_to(&tool.invocation))?;
     if station.settings.substation.is_empty() {
         tool.say("no prefix is owned, so nothing is ready; `grid init` sets one");
     }

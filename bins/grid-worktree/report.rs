@@ -136,7 +136,7 @@ pub(crate) fn salvage(tool: &Tool, station: &Station, listing: Listing) -> Resul
         let record = json!({
             "salvage": entry.id, "bead_id": entry.bead, "saved_at": entry.saved_at, "bytes": entry.bytes,
         });
-        let saved_at = format!("{:.0}", entry.saved_at);
+        let saved_at = grid_model::time::shown(entry.saved_at);
         rows.push((
             record,
             [entry.id, entry.bead.to_string(), saved_at, ByteSize(entry.bytes).to_string()],

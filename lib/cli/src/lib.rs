@@ -2,6 +2,9 @@
 //!
 //! This is the only crate that reads the process's environment or touches the terminal.
 
+mod filters;
+mod for_people;
+pub mod layout;
 mod listing;
 mod options;
 mod outline;
@@ -17,12 +20,13 @@ use anyhow::Result;
 use clap::Parser;
 use grid_sys::relay::{self, Request};
 
+pub use filters::Filters;
 pub use listing::Listing;
 pub use options::{COMMON_OPTIONS_HEADING, Targets, command, invocation, parse_word};
-pub use outline::{OUTLINE_ROLE, Outline};
+pub use outline::{BEADS_PLACEHOLDER, OUTLINE_ROLE, Outline};
 pub use roles::Role;
 pub use stream::{Handling, Jobs};
-pub use tool::Tool;
+pub use tool::{Tool, read_text};
 
 /// Parses the command line, calls `run`, and turns all that happened into an exit status.
 pub fn main<Args: Parser>(run: impl FnOnce(Args, &Tool) -> Result<()>) -> ExitCode {

@@ -7,9 +7,12 @@ use grid_model::{Job, text};
 use serde::Serialize;
 
 use crate::Tool;
+use crate::layout::{screen_width, width_of, wrapped};
 
-/// A longer cell is printed whole, and does not widen the other rows.
-const MAX_COLUMN_WIDTH: usize = 200;
+/// A cell that is too long for its column goes on for at most this many lines.
+const MOST_CELL_LINES: usize = 4;
+const NARROWEST_COLUMN: usize = 10;
+const GAP: usize = 2;
 
 /// The option that all listings have.
 #[derive(clap::Args, Clone, Copy)]
@@ -80,14 +83,38 @@ fn print_table<T, const N: usize>(
     for (_, cells) in rows {
         lines.push(cells.map(|cell| text::inert(&text::one_line(&cell))));
     }
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        let widest = lines.iter().map(|line| line[column].chars().count()).max();
-        widest.unwrap_or(0).min(MAX_COLUMN_WIDTH)
-    });
+    let widths = column_widths(&lines);
     for line in &lines {
-        let padded: String =
-            line.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
-        tool.write(format!("{}\n", padded.trim_end()).as_bytes())?;
+        let cells: [_; N] =
+            std::array::from_fn(|at| wrapped(&line[at], widths[at], MOST_CELL_LINES));
+        for row in 0..cells.iter().map(Vec::len).max().unwrap_or(0) {
+            let mut shown = String::new();
+            for (cell, width) in cells.iter().zip(widths) {
+                let part = cell.get(row).map_or("", String::as_str);
+                shown +=
+                    &format!("{part}{}", " ".repeat((width + GAP).saturating_sub(width_of(part))));
+            }
+            tool.write(format!("{}\n", shown.trim_end()).as_bytes())?;
+        }
     }
     Ok(())
+}
+
+/// The widest columns of prose give way until the table fits. Ids and addresses are never broken.
+fn column_widths<const N: usize>(lines: &[[String; N]]) -> [usize; N] {
+    let widest = |column: usize, counts: fn(&str) -> bool| {
+        let cells = lines.iter().map(|line| line[column].as_str()).filter(|cell| counts(cell));
+        cells.map(width_of).max().unwrap_or(0)
+    };
+    let screen = screen_width();
+    let least: [usize; N] = std::array::from_fn(|column| {
+        widest(column, |cell| !cell.contains(' ')).clamp(NARROWEST_COLUMN, screen)
+    });
+    let mut widths: [usize; N] = std::array::from_fn(|column| widest(column, |_| true).min(screen));
+    while widths.iter().sum::<usize>() + GAP * (N - 1) > screen {
+        let giving = (0..N).filter(|column| widths[*column] > least[*column]);
+        let Some(column) = giving.max_by_key(|column| widths[*column]) else { break };
+        widths[column] -= 1;
+    }
+    widths
 }

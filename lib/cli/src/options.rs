@@ -1,6 +1,7 @@
 //! The options that every tool takes, before or after its verb.
 
 use std::ffi::OsString;
+use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -18,6 +19,19 @@ pub const COMMON_OPTIONS_HEADING: &str = "Options of every tool";
 const DIR_OPTION: &str = "frame-dir";
 const OVERRIDE_OPTION: &str = "frame-set";
 const HOME_OPTION: &str = "frame-home";
+const JSON_OPTION: &str = "json";
+
+/// The tools that print jobs for people on a terminal.
+const STEP_TOOLS: [&str; 8] = [
+    "grid-beadw",
+    "grid-critic",
+    "grid-land",
+    "grid-pr",
+    "grid-reap",
+    "grid-spawn",
+    "grid-stack",
+    "grid-worktree",
+];
 
 /// The jobs that a step works on.
 #[derive(clap::Args)]
@@ -35,8 +49,27 @@ pub fn parse_word<T: DeserializeOwned>(word: &str) -> Result<T, String> {
 /// A tool's whole command line: its own arguments, and those of every tool.
 pub fn command<Args: Parser>() -> Command {
     // clap's own global options would drop those before the verb when more follow it.
-    with_common_options(Args::command().version(env!("CARGO_PKG_VERSION")))
-        .mut_subcommands(with_common_options)
+    let mut command = with_common_options(Args::command().version(env!("CARGO_PKG_VERSION")))
+        .mut_subcommands(with_common_options);
+    if STEP_TOOLS.contains(&command.get_name()) {
+        command = with_json_option(command).mut_subcommands(with_json_option);
+    }
+    command
+}
+
+/// A listing has this option already.
+fn with_json_option(command: Command) -> Command {
+    if command.has_subcommands() || command.get_arguments().any(|arg| arg.get_id() == JSON_OPTION) {
+        return command;
+    }
+    let help = "Print JSON Lines on a terminal too";
+    command.arg(
+        Arg::new(JSON_OPTION)
+            .long(JSON_OPTION)
+            .action(ArgAction::SetTrue)
+            .help(help)
+            .help_heading(None::<&str>),
+    )
 }
 
 fn with_common_options(command: Command) -> Command {
@@ -77,7 +110,12 @@ pub(crate) fn parse<Args: Parser>(arguments: Vec<OsString>) -> Result<(Args, Too
         overrides: values(&levels, OVERRIDE_OPTION),
         ..invocation()
     };
-    Ok((Args::from_arg_matches(&matches)?, Tool::new(name, usage.clone(), invocation)))
+    let wants_json =
+        levels.iter().any(|level| matches!(level.try_get_one(JSON_OPTION), Ok(Some(true))));
+    let mut tool = Tool::new(name, usage.clone(), invocation);
+    tool.describes_jobs =
+        STEP_TOOLS.contains(&tool.name.as_str()) && !wants_json && std::io::stdout().is_terminal();
+    Ok((Args::from_arg_matches(&matches)?, tool))
 }
 
 /// As with git, each `-C` is relative to the one before.

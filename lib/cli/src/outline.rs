@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 /// The argument with which any tool prints its outline.
 pub const OUTLINE_ROLE: &str = "--internal-outline";
 
+/// What a completion script has in the place of the beads' ids.
+pub const BEADS_PLACEHOLDER: &str = "GRID_BEADS";
+
 #[derive(Serialize, Deserialize)]
 pub struct Outline {
     name: String,
@@ -28,6 +31,7 @@ struct ArgOutline {
     repeats: bool,
     is_last: bool,
     is_path: bool,
+    is_bead: bool,
     choices: Vec<String>,
 }
 
@@ -79,6 +83,8 @@ impl ArgOutline {
             repeats: matches!(arg.get_action(), ArgAction::Append),
             is_last: arg.is_last_set(),
             is_path: arg.get_value_hint() == ValueHint::AnyPath,
+            is_bead: arg.is_positional()
+                && arg.get_value_names().unwrap_or_default().iter().any(|name| name == "BEAD"),
             choices: arg.get_possible_values().iter().map(|one| one.get_name().into()).collect(),
         }
     }
@@ -96,6 +102,8 @@ impl ArgOutline {
         arg = arg.num_args(1);
         if !self.choices.is_empty() {
             arg.value_parser(PossibleValuesParser::new(&self.choices))
+        } else if self.is_bead {
+            arg.value_parser([BEADS_PLACEHOLDER])
         } else if self.is_path {
             arg.value_hint(ValueHint::AnyPath)
         } else if arg.is_positional() {

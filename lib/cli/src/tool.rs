@@ -27,6 +27,9 @@ pub struct Tool {
     pub(crate) presence: OnceLock<Lock>,
     after_output: OnceLock<AfterOutput>,
     prints_records: AtomicBool,
+    /// Whether jobs are printed for people.
+    pub(crate) describes_jobs: bool,
+    shows_times: AtomicBool,
 }
 
 /// Work that a tool does after each job that it prints, and as it ends. It gives lines to say.
@@ -42,6 +45,20 @@ impl std::fmt::Display for ClosedPipe {
     }
 }
 
+/// All of a person's text, however it was saved. `name` is what an error calls it.
+pub fn read_text(reader: impl Read, name: &str, most_bytes: usize) -> Result<String> {
+    let mut read = Vec::new();
+    let unreadable =
+        |error: &dyn std::fmt::Display| Code::BadInput.error(format!("{name}: {error}"));
+    let mut limited = text::decoded(reader).take(most_bytes as u64 + 1);
+    limited.read_to_end(&mut read).map_err(|error| unreadable(&error))?;
+    if read.len() > most_bytes {
+        let limit = bytesize::ByteSize(most_bytes as u64);
+        bail!(unreadable(&format!("the text is larger than {limit}")));
+    }
+    Ok(String::from_utf8(read).map_err(|error| unreadable(&format!("it is not UTF-8: {error}")))?)
+}
+
 impl Tool {
     pub(crate) fn new(name: String, usage: clap::Command, invocation: Invocation) -> Self {
         Self {
@@ -52,6 +69,8 @@ impl Tool {
             worst: Mutex::new(None),
             presence: OnceLock::new(),
             after_output: OnceLock::new(),
+            describes_jobs: false,
+            shows_times: AtomicBool::new(false),
         }
     }
 
@@ -72,7 +91,16 @@ impl Tool {
 
     /// Like [`say`](Self::say), without the tool's name.
     pub fn say_plainly(&self, line: &str) {
-        let _ = io::stderr().write_all((text::inert(line) + "\n").as_bytes());
+        let mut line = text::inert(line) + "\n";
+        if self.shows_times.load(Ordering::Relaxed) {
+            line = format!("{} {line}", grid_model::time::shown(jiff::Timestamp::now()));
+        }
+        let _ = io::stderr().write_all(line.as_bytes());
+    }
+
+    /// Has each line that is said from now on begin with the time.
+    pub fn show_times(&self) {
+        self.shows_times.store(true, Ordering::Relaxed);
     }
 
     /// Tells of a problem, and counts it in the exit status. The subject may be empty.
@@ -112,16 +140,7 @@ impl Tool {
         if io::stdin().is_terminal() {
             bail!(Code::BadUsage.error("give the text as an argument, or pipe it in"));
         }
-        let mut read = String::new();
-        text::decoded(io::stdin())
-            .take(most_bytes as u64 + 1)
-            .read_to_string(&mut read)
-            .map_err(|error| Code::BadInput.error(format!("stdin: {error}")))?;
-        if read.len() > most_bytes {
-            let limit = bytesize::ByteSize(most_bytes as u64);
-            bail!(Code::BadInput.error(format!("the text is larger than {limit}")));
-        }
-        Ok(read)
+        read_text(io::stdin(), "stdin", most_bytes)
     }
 
     /// A text for an agent. It is the same whether it was given as an argument or piped in.
@@ -157,7 +176,11 @@ impl Tool {
         if let Some(error) = job.error() {
             self.count(error.severity());
         }
-        self.print(job)?;
+        if self.describes_jobs {
+            self.write(crate::for_people::described(job).as_bytes())?;
+        } else {
+            self.print(job)?;
+        }
         self.run_after_output();
         Ok(())
     }
