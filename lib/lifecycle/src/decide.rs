@@ -38,6 +38,7 @@ pub fn decide(
         follow_attempt(&mut decisions, attempt, exit, situation);
         follow_pull_request(&mut decisions, situation);
         follow_setback(&mut decisions, situation);
+        follow_news(&mut decisions, claim, attempt, situation);
         spare_round_for_red_base(&mut decisions, situation);
         if decisions.state.is_restart()
             && let Some(held) = obstacle_to_restart(&decisions, attempt, situation)
@@ -92,6 +93,25 @@ fn follow_attempt(
     {
         let finding =
             Finding::red_base("The verify command", &quoted(&situation.facts.log_excerpt));
+        begin_round(decisions, vec![finding], decisions.proposed_head.clone(), situation);
+    }
+}
+
+/// Starts a round for what the agent has yet to hear, before its work lands or while that is in review.
+fn follow_news(
+    decisions: &mut Decisions,
+    claim: &Claim,
+    attempt: &AttemptFacts,
+    situation: Situation,
+) {
+    let Some(finding) = claim.finding_of_news() else { return };
+    let is_due = match &decisions.state {
+        BeadState::UnderWay => attempt.has_succeeded() && !attempt.is_by_hand,
+        BeadState::InReview => true,
+        BeadState::Held { cause, .. } => finding.is_by_person && cause.yields_to_reviewer(),
+        BeadState::Restart { .. } | BeadState::Merged => false,
+    };
+    if is_due {
         begin_round(decisions, vec![finding], decisions.proposed_head.clone(), situation);
     }
 }

@@ -12,6 +12,7 @@ use crate::remedy::Remedy;
 use crate::stack::{Stack, StackEvent};
 use crate::state::{BeadState, Decisions, SessionView};
 use crate::talk::TalkEvent;
+use crate::told::Told;
 
 /// Something that happened to a bead. An event names the session, attempt or commit that it is
 /// about, and is dropped if the bead has moved on from there.
@@ -102,6 +103,18 @@ pub enum BeadEvent {
     MergedByHand,
     /// git proved that the change up to this landed commit is in the base.
     MergeProven(String),
+    Told {
+        session: BeadId,
+        told: Told,
+    },
+    /// An attempt has started with this task, and with this news in its prompt.
+    AgentBriefed {
+        session: BeadId,
+        task: Option<String>,
+        heard: Vec<Told>,
+    },
+    /// The files of its last session are about to be deleted.
+    SessionPruned(BeadId),
     /// A step ran with `land.verify` set.
     VerifySeen,
     /// A person said to push without it.
@@ -167,6 +180,24 @@ pub fn apply(mut record: BeadRecord, event: BeadEvent) -> BeadRecord {
         BeadEvent::Published { session, view } => {
             if let Some(claim) = record.claim_mut(&session) {
                 claim.published = Some(view);
+            }
+        }
+        BeadEvent::Told { session, told } => {
+            if let Some(claim) =
+                record.claim_mut(&session).filter(|claim| !claim.told.contains(&told))
+            {
+                claim.told.push(told);
+            }
+        }
+        BeadEvent::AgentBriefed { session, task, heard } => {
+            if let Some(claim) = record.claim_mut(&session) {
+                claim.task_given = task;
+                claim.told.retain(|told| !heard.contains(told));
+            }
+        }
+        BeadEvent::SessionPruned(session) => {
+            if record.claim.is_none() && record.session.take_if(|own| *own == session).is_some() {
+                record.epoch = 0;
             }
         }
         BeadEvent::VerifySeen => record.needs_verify = true,

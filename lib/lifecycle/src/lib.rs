@@ -52,6 +52,7 @@ mod state;
 mod talk;
 #[cfg(test)]
 mod tests;
+mod told;
 mod view;
 
 pub use action::{Action, Advice, Next, NextCommand, Retry};
@@ -82,4 +83,5 @@ pub use talk::{
     Body, ClosingMessage, Description, Owed, Presentation, RehearsalNote, Reply, Talk, TalkEvent,
     Verified,
 };
+pub use told::{Told, digest_of_task};
 pub use view::{current_error, session_view};

@@ -218,7 +218,8 @@ fn finish_attempt(claim: &Claim, attempt: &AttemptFacts, situation: Situation) -
     }
     let is_landing_untried = record.failure(Step::Land).or(record.failure(Step::Critic)).is_none()
         && situation.lasting_landing_failure().is_none();
-    if attempt.has_succeeded() && is_landing_untried {
+    let has_heard_all = claim.told.is_empty() || attempt.is_by_hand;
+    if attempt.has_succeeded() && is_landing_untried && has_heard_all {
         return Some(Next::now(landing_action(situation), "the agent has finished"));
     }
     None

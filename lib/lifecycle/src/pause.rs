@@ -1,6 +1,6 @@
 //! Why the station pauses, and the pauses that a bead's record calls for.
 
-use grid_model::{Bead, text};
+use grid_model::{Bead, Code, text};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +29,10 @@ pub enum PauseCause {
     BranchDeclined,
     /// The work of several beads was refused in the same words.
     RefusedAlike,
+    /// The forge refuses the login.
+    ForgeAuth,
+    /// `grid pause`.
+    ByHand,
 }
 
 impl PauseCause {
@@ -37,7 +41,11 @@ impl PauseCause {
     pub fn holds_only_new_beads(self) -> bool {
         matches!(
             self,
-            Self::RedBase | Self::CommandNotFound | Self::BranchDeclined | Self::RefusedAlike
+            Self::RedBase
+                | Self::CommandNotFound
+                | Self::BranchDeclined
+                | Self::RefusedAlike
+                | Self::ForgeAuth
         )
     }
 }
@@ -69,6 +77,11 @@ impl BeadRecord {
     /// The trouble that this bead waits out, and that the next bead would meet too.
     pub fn pause(&self) -> Option<(PauseCause, String)> {
         let decisions = &self.claim.as_ref()?.decisions;
+        let mut failures =
+            [Step::ReadPullRequest, Step::Land].into_iter().filter_map(|it| self.failure(it));
+        if let Some(refusal) = failures.find(|failure| failure.code() == Some(Code::ForgeAuth)) {
+            return Some((PauseCause::ForgeAuth, refusal.described()));
+        }
         let has_had_base_round = decisions.answered.contains(&Answered::RedBase);
         match decisions.state {
             BeadState::UnderWay => {

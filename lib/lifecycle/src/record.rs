@@ -15,6 +15,7 @@ use crate::round::RoundRun;
 use crate::stack::Stack;
 use crate::state::{BeadState, Decisions, SessionView};
 use crate::talk::Talk;
+use crate::told::Told;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BeadRecord {
@@ -79,6 +80,11 @@ pub struct Claim {
     pub state_before_attempt: Option<BeadState>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub round_runs: Vec<RoundRun>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub told: Vec<Told>,
+    /// The digest of the task that the latest attempt was given.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task_given: Option<String>,
     pub gate: Option<Gate>,
     /// What the session bead was last told.
     pub published: Option<SessionView>,
@@ -143,6 +149,8 @@ impl Claim {
             decisions: Decisions::default(),
             state_before_attempt: None,
             round_runs: Vec::new(),
+            told: Vec::new(),
+            task_given: None,
             gate: None,
             published: None,
         }

@@ -109,7 +109,7 @@ impl Remedy {
             | AlreadyClaimed | NotOurClaim | GuardMismatch | BeadExists | InvalidTransition
             | NothingStarted | Busy | NotHeld | AgentRunning | SessionOneTurn | SessionEnded
             | StaleRequest | OperationConflict | TooManyRequests | NotPending | TooDeep
-            | DispatcherRunning => Self::Nothing,
+            | DispatcherRunning | AgentNotTold => Self::Nothing,
         }
     }
 }

@@ -65,7 +65,10 @@ impl Standing {
         if record.claim.is_some() && record.stack.is_stacked() {
             standing.explain_stack(record, facts, next);
         }
-        if next.retry.is_some() {
+        if next.retry.is_some()
+            || (standing.stage == Stage::InReview
+                && record.failure(crate::Step::ReadPullRequest).is_some())
+        {
             standing.reason = Some(next.reason.clone());
         }
         standing.at = next.at.or(standing.at);

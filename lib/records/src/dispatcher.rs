@@ -32,7 +32,8 @@ pub fn take_lock(station: &Station) -> Result<DispatcherLock> {
                 .hint("--dry-run and the step tools work beside it")
         );
     };
-    let name = format!("pid {}, since {:.0}", std::process::id(), Timestamp::now());
+    let name =
+        format!("pid {}, since {}", std::process::id(), grid_model::time::shown(Timestamp::now()));
     lock.note(&name)?;
     Ok(DispatcherLock { _lock: lock, name })
 }

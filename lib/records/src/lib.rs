@@ -2,6 +2,7 @@
 //!
 //! [`update`] is the only writer of a record. [`observe`] gathers what `next` needs to know.
 
+pub mod backlog;
 pub mod dispatcher;
 mod file;
 mod jobs;

@@ -6,7 +6,7 @@ use grid_git::LandedWork;
 use grid_ledger::Ledger;
 use grid_lifecycle::{
     AttemptStamp, BeadEvent, BeadRecord, Claim, PauseCause, RoundCause, Spending, Step, Urgency,
-    spending,
+    digest_of_task, spending,
 };
 use grid_model::report::{Exit, Session};
 use grid_model::{BeadId, Code, Job};
@@ -132,7 +132,38 @@ fn start_attempt<'a>(
     }
     let has_session = job.get::<Session>()?.is_some();
     let note_session = if has_session { grid_records::note_session } else { note_first_session };
-    grid_runtime::start(station, job, request, note_session)
+    if !request.command.is_empty() || request.prompt.is_some() {
+        return grid_runtime::start(station, job, request, note_session);
+    }
+    add_background(station, job)?;
+    let news = claim.as_ref().and_then(Claim::news_for_agent);
+    let started = grid_runtime::start(
+        station,
+        job,
+        StartRequest { notice: news.as_deref(), ..request },
+        note_session,
+    );
+    job.remove_key("background");
+    let attempt = started?;
+    if let Some(Claim { session, told, .. }) = claim {
+        // A person who talks to the agent tells it of changes themselves.
+        let task = if attempt.is_by_hand() { None } else { Some(digest_of_task(&record.bead)) };
+        grid_records::update(
+            station,
+            &record.id,
+            &[BeadEvent::AgentBriefed { session, task, heard: told }],
+        )?;
+    }
+    Ok(attempt)
+}
+
+/// Gives the prompt the bead's parents and comments.
+fn add_background(station: &Station, job: &mut Job) -> Result<()> {
+    let ledger = Ledger::of(station);
+    if ledger.exists() {
+        job.set_key("background", &ledger.background(&job.bead()?)?);
+    }
+    Ok(())
 }
 
 /// Two starts of a bead that has no session may race. This runs under the worktree's lock, so only

@@ -1,6 +1,7 @@
 //! What keeps agents from starting anywhere in the station.
 
 mod alike;
+mod by_hand;
 mod pause;
 mod refusals;
 mod timed;
@@ -18,6 +19,8 @@ use grid_sys::{os, store};
 use jiff::Timestamp;
 
 pub use self::alike::note_landing;
+pub(crate) use self::by_hand::BY_HAND_FILE;
+pub use self::by_hand::{pause, resume};
 pub use self::pause::Pause;
 pub(crate) use self::refusals::is_refused_alone;
 pub use self::refusals::{note_attempt, refusals_to_yield_for};
@@ -25,7 +28,8 @@ pub use self::timed::lift;
 use crate::file::pausing_dir;
 
 /// The causes of the pauses that have no file of their own.
-const WORKED_OUT: [PauseCause; 6] = [
+const WORKED_OUT: [PauseCause; 7] = [
+    PauseCause::ForgeAuth,
     PauseCause::DayBudget,
     PauseCause::SpendingUnknown,
     PauseCause::LowDisk,
@@ -37,7 +41,8 @@ const WORKED_OUT: [PauseCause; 6] = [
 /// The pauses that hold now.
 pub fn current(station: &Station) -> Result<Vec<Pause>> {
     let now = Timestamp::now();
-    let mut pauses = timed::current(station, now)?;
+    let mut pauses = Vec::from_iter(by_hand::current(station)?);
+    pauses.extend(timed::current(station, now)?);
     // The others are worked out each time, so they end as soon as their causes do.
     pauses.extend(of_spending(station));
     pauses.extend(of_records(station)?);

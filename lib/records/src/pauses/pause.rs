@@ -39,6 +39,7 @@ impl Pause {
     pub fn problem(&self) -> Problem {
         let hint = match self.cause {
             PauseCause::DayBudget => "raise budget.day_usd or budget.day_tokens, or wait",
+            PauseCause::ByHand => "`grid resume` ends the pause",
             PauseCause::RedBase => "a bead of priority 0, or one that is filed now, is still begun",
             _ if self.until.is_some() => "`grid-traj tick --retry` ends the pause now",
             _ => "the pause ends when that is mended",
@@ -56,7 +57,12 @@ impl fmt::Display for Pause {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let who = self.agent.map_or("dispatch".into(), word);
         match self.until {
-            Some(until) => write!(f, "{who} is paused until {until:.0}: {}", self.reason),
+            Some(until) => write!(
+                f,
+                "{who} is paused until {}: {}",
+                grid_model::time::shown(until),
+                self.reason
+            ),
             None => write!(f, "{who} is paused: {}", self.reason),
         }
     }

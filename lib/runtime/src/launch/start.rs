@@ -70,7 +70,9 @@ pub(super) fn start_for(
     place.set_worktree(job, grid_git::add(station, place, &step)?)?;
     grid_git::clear_stale_locks(place)?;
     let notice = power_cut::recover(station, place, session, &step)?;
-    let request = StartRequest { notice: notice.as_deref(), ..request };
+    let notices = Vec::from_iter(notice.as_deref().into_iter().chain(request.notice)).join("\n\n");
+    let request =
+        StartRequest { notice: Some(notices.as_str()).filter(|it| !it.is_empty()), ..request };
     if request.catches_up {
         grid_git::Repo::open(station, &place.substation)?.catch_up(place, request.landed, &step)?;
     }

@@ -79,28 +79,30 @@ pub(crate) fn withdrawal_reason(record: &BeadRecord) -> Option<&str> {
 }
 
 /// Refuses to publish the work on a bead that a person has withdrawn. A push cannot be taken back, so
-/// it also waits for a ledger that is down.
-pub(crate) fn ensure_not_withdrawn(station: &Station, bead: &BeadId) -> Result<()> {
+/// it also waits for a ledger that is down. Gives the bead, if the ledger was asked for it.
+pub(crate) fn ensure_not_withdrawn(station: &Station, bead: &BeadId) -> Result<Option<Bead>> {
     let record = grid_records::read(station, bead)?;
     if record.claim.is_none() && withdrawal_reason(&record).is_none() {
-        return Ok(());
+        return Ok(None);
     }
-    if let Some(found) = ask_ledger(station, &record)? {
+    let ledger = Ledger::of(station);
+    let work = ledger.get(bead)?;
+    if let Some(found) = withdrawal(&ledger, &record, work.as_ref())? {
         let reason = found.describe();
         let hint = format!("its worktree is kept; to land it, open {bead} again first");
         bail!(Code::BeadWithdrawn.error(format!("nothing is pushed, since {reason}")).hint(hint));
     }
-    Ok(())
+    Ok(work)
 }
 
-fn ask_ledger(station: &Station, record: &BeadRecord) -> Result<Option<Intervention>> {
-    let ledger = Ledger::of(station);
-    let work = ledger.get(&record.id)?;
+fn withdrawal(
+    ledger: &Ledger,
+    record: &BeadRecord,
+    work: Option<&Bead>,
+) -> Result<Option<Intervention>> {
     match &record.claim {
-        Some(claim) => ledger.intervention(work.as_ref(), claim.claimed_at),
+        Some(claim) => ledger.intervention(work, claim.claimed_at),
         // Whoever has taken the bead over may land its work by hand.
-        None => {
-            Ok(Intervention::seen_in(work.as_ref()).filter(|it| *it != Intervention::Reassigned))
-        }
+        None => Ok(Intervention::seen_in(work).filter(|it| *it != Intervention::Reassigned)),
     }
 }

@@ -4,11 +4,12 @@
 
 use anyhow::{Result, bail};
 use grid_git::Repo;
-use grid_lifecycle::{BeadRecord, spending};
+use grid_lifecycle::{BeadRecord, PauseCause, spending};
 use grid_model::critique::Critique;
 use grid_model::report::{Exit, ExitOutcome, Session, Usage, word};
 use grid_model::settings::{AgentKind, CommandLine};
 use grid_model::{BeadId, Code, Job, derived_name, template};
+use grid_records::pauses::Pause;
 use grid_records::{Observed, pauses};
 use grid_runtime::{Attempt, Closure, Roster, StartRequest};
 use grid_station::{Place, Station, own_shell_command};
@@ -93,9 +94,9 @@ impl<'a> CriticRun<'a> {
                 if spent.reaches_budget(&station.settings) {
                     bail!(Code::BudgetReached.error("the bead's budget is used up"));
                 }
-                if let Some(pause) =
-                    pauses::current(station)?.iter().find(|it| it.holds(agent, None))
-                {
+                // Work that is under way when a person pauses is taken to its end.
+                let binds = |it: &&Pause| it.cause != PauseCause::ByHand && it.holds(agent, None);
+                if let Some(pause) = pauses::current(station)?.iter().find(binds) {
                     bail!(pause.problem());
                 }
                 bead.set("labels", vec![format!("agent:{}", word(agent))]);

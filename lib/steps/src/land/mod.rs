@@ -6,16 +6,19 @@ mod blame;
 mod presenting;
 mod propose;
 mod readiness;
-mod texts;
+pub(crate) mod texts;
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use grid_git::{Cleared, Judgement, Landing, RemoteBranch, Repo, Rules, Verification};
-use grid_lifecycle::{Answered, BeadEvent, BeadRecord, Body, RoundCause, Step, TalkEvent, apply};
+use grid_lifecycle::{
+    Answered, BeadEvent, BeadRecord, BeadState, Body, RoundCause, Step, TalkEvent, apply,
+};
 use grid_model::report::{Exit, Land, LandOutcome, Pr, PrState, Preview, WithheldKind};
 use grid_model::{Code, Job, Problem};
 use grid_records::pauses;
+use grid_runtime::Attempt;
 use grid_station::{Place, Station};
 use grid_trajectory::{About, Effect, Entry, Kind, Trajectory};
 use serde_json::json;
@@ -94,7 +97,7 @@ fn land_and_store(station: &Station, job: &mut Job, options: LandOptions) -> Res
         place: &place,
         record: &record,
         job: job.clone(),
-        no_push: options.no_push,
+        options,
         git,
         texts: &texts,
         rules: Rules { allow: options.allow, message: &texts.commit_message, left_ignored },
@@ -123,6 +126,12 @@ fn land_and_store(station: &Station, job: &mut Job, options: LandOptions) -> Res
     let stored = grid_records::update(station, &place.bead, &run.events());
     landed?;
     let record = stored?;
+    // Whoever has taken a bead in review hands it back by landing.
+    if let Some(claim) = record.claim.as_ref().filter(|claim| *claim.state() == BeadState::InReview)
+        && let Some(latest) = Attempt::latest(station, &claim.session)?
+    {
+        latest.lift_halt()?;
+    }
     Ok(if has_pull_request && has_presented {
         tell_forge(station, &repo, &record)
     } else {
@@ -169,7 +178,7 @@ struct LandingRun<'a> {
     place: &'a Place,
     record: &'a BeadRecord,
     job: Job,
-    no_push: bool,
+    options: LandOptions<'a>,
     git: Landing<'a>,
     texts: &'a Texts,
     rules: Rules<'a>,
@@ -213,9 +222,10 @@ impl LandingRun<'_> {
                 Judgement::Cleared(cleared) => match self.verify_on_todays_base(&head, &remote)? {
                     // Verifying takes long enough for people to act on the branch, or on the base.
                     Some(to_look_at) => head = to_look_at,
-                    None if self.no_push => return self.stop_before_push(&head, &remote),
+                    None if self.options.no_push => return self.stop_before_push(&head, &remote),
                     None => {
-                        ensure_not_withdrawn(self.station, &record.id)?;
+                        let work = ensure_not_withdrawn(self.station, &record.id)?;
+                        readiness::ensure_agent_has_heard_all(self.station, work, self.options)?;
                         merges::prepare_for_push(self.station, self.repo, record, &head)?;
                         let talk = self.presentation(&head, &remote)?;
                         self.push(&head, &cleared)?;

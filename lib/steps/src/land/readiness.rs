@@ -1,10 +1,10 @@
-//! What a landing refuses before it touches anything: unfinished work, and a verify that has vanished.
+//! What a landing refuses: work that is unfinished or out of date, and a verify that has vanished.
 
 use anyhow::{Result, bail};
 use grid_git::Landing;
-use grid_lifecycle::{BeadEvent, BeadRecord, Failure, Step};
-use grid_model::Code;
+use grid_lifecycle::{BeadEvent, BeadRecord, BeadState, Failure, Step, Told, digest_of_task};
 use grid_model::report::{Mode, WithheldKind};
+use grid_model::{Bead, Code};
 use grid_runtime::Attempt;
 use grid_station::Station;
 
@@ -72,4 +72,34 @@ pub(super) fn ensure_verify_is_kept(
         grid_records::update(station, bead, &[event])?;
     }
     Ok(())
+}
+
+/// Refuses work whose agent has yet to hear a message, or that its task has changed. `work` is the bead
+/// as the ledger has it now.
+pub(super) fn ensure_agent_has_heard_all(
+    station: &Station,
+    work: Option<Bead>,
+    options: LandOptions,
+) -> Result<()> {
+    let Some(work) = work else { return Ok(()) };
+    let bead = &work.id()?;
+    let Some(claim) = grid_records::read(station, bead)?.claim else { return Ok(()) };
+    let Some(given) = &claim.task_given else { return Ok(()) };
+    // In any other state it is a person who lands their own work.
+    if *claim.state() != BeadState::UnderWay || options.allow.contains(&WithheldKind::Unfinished) {
+        return Ok(());
+    }
+    let task = digest_of_task(&work);
+    let mut why = "a message waits for its agent";
+    if task != *given {
+        let told = BeadEvent::Told { session: claim.session, told: Told::TaskChanged(task) };
+        grid_records::update(station, bead, &[BeadEvent::BeadRead(work), told])?;
+        why = "its task has changed since its agent read it";
+    } else if claim.told.is_empty() {
+        return Ok(());
+    }
+    let hint = format!(
+        "`grid-spawn run {bead}` tells it, and `grid-land {bead} --allow unfinished` lands as it is"
+    );
+    bail!(Code::AgentNotTold.error(format!("nothing is pushed, since {why}")).hint(hint))
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use grid_model::report::Exit;
 use grid_model::settings::Template;
-use grid_model::{Bead, Job, forge_text, template, text};
+use grid_model::{Bead, Job, forge_text, planned, template, text};
 use grid_station::{Repository, Station};
 
 use crate::talk::public_text::PublicText;
@@ -74,7 +74,15 @@ pub(super) fn body(
             format!("{description}\n\n{}", task(&job.bead()?, public))
         }
     };
-    Ok(text::head(body.trim(), BODY_BYTES).into())
+    Ok(format!("{}{}", text::head(body.trim(), BODY_BYTES), closing_line(&job.bead()?)))
+}
+
+/// What makes a merge close the issue that the bead came from, if it came from one.
+pub(crate) fn closing_line(bead: &Bead) -> String {
+    match bead.meta(planned::ISSUE).parse::<u64>() {
+        Ok(number) => format!("\n\nCloses #{number}"),
+        Err(_) => String::new(),
+    }
 }
 
 fn task(bead: &Bead, public: &PublicText) -> String {

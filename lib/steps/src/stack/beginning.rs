@@ -126,3 +126,8 @@ pub(crate) fn chain_lengths(beads: &[Bead]) -> HashMap<String, usize> {
     }
     lengths
 }
+
+/// Why the substation's forge can have no stacks, if it cannot.
+pub fn obstacle_to_stacks(station: &Station, substation: &Substation) -> Result<Option<String>> {
+    Beginnings::new(station).forge_obstacle(substation)
+}

@@ -131,6 +131,7 @@ fn propose(
         body += &format!("1. {}\n", record.mention());
     }
     body += &format!("\nAt {}, {}.\n", text::head(&rehearsal.base_sha, 12), rehearsal.verdict());
+    body.extend(records.iter().map(|record| crate::land::texts::closing_line(&record.bead)));
     let settings = &station.settings.land;
     forge.open(&Proposal {
         branch,
