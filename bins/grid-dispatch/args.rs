@@ -28,15 +28,14 @@ pub(crate) struct Args {
     /// Run at most N agents at once
     #[arg(long, value_name = "N")]
     pub(crate) jobs: Option<usize>,
-    /// Begin only beads that have one of these labels
-    #[arg(long, value_name = "LABEL", value_delimiter = ',')]
-    pub(crate) label: Vec<String>,
-    /// Begin only beads of these types
-    #[arg(long = "type", value_name = "TYPE", value_delimiter = ',')]
-    pub(crate) types: Vec<String>,
-    /// Print each bead with `plan`: what would be done now, or why it waits
+    #[command(flatten)]
+    pub(crate) filters: grid_cli::Filters,
+    /// Print each bead with `plan`: what would be done now, or why it waits; on a terminal, the whole night
     #[arg(long)]
     pub(crate) dry_run: bool,
+    /// Keep a look at the backlog for grid-status
+    #[arg(long, hide = true)]
+    pub(crate) keep_backlog: bool,
     #[command(flatten)]
     pub(crate) listing: Listing,
 }

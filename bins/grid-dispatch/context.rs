@@ -32,6 +32,8 @@ pub(crate) enum Message {
     BacklogRead(Result<Backlog>),
     /// With the first reason why a pull request could not be read.
     Polled(Option<Problem>),
+    IssuesFollowed(Result<crate::issues::Followed>),
+    BacklogKept,
     Rehearsed(Result<Vec<Rehearsal>>),
     Ticked(Result<Tick>),
     /// With what went wrong in running the notify command.

@@ -127,6 +127,8 @@ impl<'a> Dispatcher<'a> {
                 self.periodic.on_poll(problem);
                 self.workers.survey.expire();
             }
+            Message::IssuesFollowed(followed) => self.periodic.on_issues(followed),
+            Message::BacklogKept => self.periodic.on_backlog_kept(),
             Message::Rehearsed(result) => {
                 self.periodic.on_rehearsal(result);
                 self.workers.survey.expire();

@@ -7,16 +7,19 @@ use anyhow::{Result, bail};
 use grid_cli::Tool;
 use grid_model::Code;
 use grid_station::Station;
-use serde_json::json;
 
 mod args;
 mod backlog;
 mod context;
 mod dispatcher;
 mod dry_run;
+mod forecast;
+mod history;
+mod issues;
 mod outcome;
 mod periodic;
 mod plan;
+mod prospects;
 mod rehearsals;
 mod summary;
 mod survey;
@@ -31,19 +34,17 @@ fn main() -> ExitCode {
 }
 
 fn run(args: Args, tool: &Tool) -> Result<()> {
-    let mut invocation = tool.invocation.clone();
+    let mut invocation = args.filters.applied_to(&tool.invocation);
     if let Some(jobs) = args.jobs {
         invocation.overrides.push(format!("dispatch.jobs={jobs}"));
-    }
-    for (key, words) in [("labels", &args.label), ("types", &args.types)] {
-        if !words.is_empty() {
-            invocation.overrides.push(format!("dispatch.{key}={}", json!(words)));
-        }
     }
     let station = Station::open(invocation)?;
     if station.settings.substation.is_empty() {
         let problem = Code::BadSettings.error("no prefix is owned, so no bead can be dispatched");
         bail!(problem.hint("run `grid init`"));
+    }
+    if args.keep_backlog {
+        return dry_run::keep_backlog(&station);
     }
     if args.dry_run {
         return dry_run::print(tool, &station, args.listing);
@@ -55,5 +56,6 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
     } else {
         Until::Interrupted
     };
+    tool.show_times();
     dispatcher::run(tool, &station, until, !args.listing.is_table())
 }

@@ -1,5 +1,5 @@
-//! What the loop does again and again: ticking, reading pull requests and the backlog, rehearsing
-//! and notifying.
+//! What the loop does again and again: ticking, reading pull requests, issues and the backlog,
+//! rehearsing and notifying.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,11 +14,14 @@ use grid_steps::{Preflight, Tick, notify};
 
 use crate::backlog::{self, Backlog};
 use crate::context::{Context, Message, Until};
+use crate::issues::{self, Followed};
 use crate::rehearsals::Rehearsals;
 use crate::workers::Outlook;
 
 /// Checks and reviews follow soon after a push, so polls start this close and then thin out.
 const FIRST_POLL: Duration = Duration::from_secs(2);
+const KEEP_INTERVAL: Duration = Duration::from_secs(600);
+const KEEP_PATIENCE: Duration = Duration::from_secs(20);
 
 /// A task that never runs twice at once, so that a program which hangs gathers no calls.
 struct PeriodicTask {
@@ -70,6 +73,9 @@ pub(crate) struct PeriodicTasks<'a> {
     tick: PeriodicTask,
     poll: PeriodicTask,
     read: PeriodicTask,
+    issues: PeriodicTask,
+    /// Keeps a look at the backlog, for a status that finds the ledger hanging.
+    keep: PeriodicTask,
     rehearsals: Rehearsals,
     is_notifying: bool,
     is_outbox_stuck: bool,
@@ -93,6 +99,8 @@ impl<'a> PeriodicTasks<'a> {
             tick: PeriodicTask::new(),
             poll: PeriodicTask::new(),
             read: PeriodicTask::new(),
+            issues: PeriodicTask::new(),
+            keep: PeriodicTask { due: Instant::now() + KEEP_INTERVAL, ..PeriodicTask::new() },
             rehearsals: Rehearsals::default(),
             is_notifying: false,
             is_outbox_stuck: false,
@@ -123,6 +131,7 @@ impl<'a> PeriodicTasks<'a> {
             && is_done(&self.tick)
             && is_done(&self.poll)
             && is_done(&self.read)
+            && is_done(&self.issues)
     }
 
     pub(crate) fn follow_settings(&mut self) {
@@ -176,6 +185,18 @@ impl<'a> PeriodicTasks<'a> {
         if self.poll.begin_if_due(outlook.awaits_merge && !(is_single_pass && self.poll.has_run)) {
             scope.spawn(|| context.send(Message::Polled(backlog::poll(&context.station()))));
         }
+        let follows_issues = station.settings.plan.label.is_some();
+        if self.issues.begin_if_due(follows_issues && !(is_single_pass && self.issues.has_run)) {
+            scope.spawn(|| {
+                context.send(Message::IssuesFollowed(issues::follow(&context.station())))
+            });
+        }
+        if self.keep.begin_if_due(context.until == Until::Interrupted) {
+            scope.spawn(|| {
+                grid_records::backlog::look_within(&context.station(), KEEP_PATIENCE);
+                context.send(Message::BacklogKept);
+            });
+        }
         if self.read.begin_if_due(self.wants_backlog(outlook)) {
             let preflight = self.preflight.clone();
             scope.spawn(move || {
@@ -190,12 +211,13 @@ impl<'a> PeriodicTasks<'a> {
             self.is_notifying = true;
             scope.spawn(move || context.send(Message::Notified(notify::deliver(&station))));
         }
-        let tasks = [&self.tick, &self.poll, &self.read].into_iter();
+        let tasks = [&self.tick, &self.poll, &self.read, &self.issues, &self.keep].into_iter();
         tasks.filter(|task| task.is_wanted && !task.is_running).map(|task| task.due).min()
     }
 
     fn wants_backlog(&self, outlook: &Outlook) -> bool {
-        if self.backlog_failure.is_some() {
+        // An issue may have been closed while no dispatcher ran.
+        if self.backlog_failure.is_some() || (self.issues.is_wanted && !self.issues.has_run) {
             return false;
         }
         if self.context.until == Until::Once {
@@ -273,6 +295,27 @@ impl<'a> PeriodicTasks<'a> {
         }
         self.remark("poll", &remark);
         self.poll_failure = problem.filter(|problem| problem.code != Code::ForgeRateLimited);
+    }
+
+    pub(crate) fn on_issues(&mut self, followed: Result<Followed>) {
+        self.issues.end(self.context.station().settings.review.poll.0);
+        match followed {
+            Ok(Followed { has_changed, said }) => {
+                if self.is_news("issues", &said) {
+                    self.context.pass_on(&said);
+                }
+                if has_changed {
+                    self.asked_ledger_at = None;
+                    self.tick.is_urgent = true;
+                    self.note_change(true);
+                }
+            }
+            Err(error) => self.remark("issues", &format!("the issues cannot be read: {error:#}")),
+        }
+    }
+
+    pub(crate) fn on_backlog_kept(&mut self) {
+        self.keep.end(KEEP_INTERVAL);
     }
 
     pub(crate) fn on_tick(&mut self, tick: Result<Tick>) {

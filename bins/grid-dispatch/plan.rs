@@ -92,7 +92,7 @@ impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Run => f.write_str("nothing holds it back"),
-            Self::WaitUntil(at) => write!(f, "it is due at {at:.0}"),
+            Self::WaitUntil(at) => write!(f, "it is due at {}", grid_model::time::shown(*at)),
             Self::NoSlot => f.write_str("no job slot is free"),
             Self::TooManyRetries => {
                 f.write_str("recovery.retries_at_once others are being tried again")
