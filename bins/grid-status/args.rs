@@ -3,10 +3,10 @@
 use clap::Parser;
 use grid_cli::Listing;
 
-/// Say what is running and on what evidence, what waits for you, and what it cost
+/// Say what needs you, what is to be reviewed, what runs and what waits, and what it cost
 ///
 /// It shows the sessions that are not closed. Whether something runs comes from locks and the
-/// process table, never from a record. It changes nothing, and asks neither the ledger nor the forge.
+/// process table, never from a record. Only the backlog takes the ledger, which gets two seconds.
 ///
 /// Input: The station's files, its locks and the process table. stdin is not read.
 ///
@@ -18,12 +18,15 @@ use grid_cli::Listing;
     after_help = "Example:\n  grid-status --follow\n  grid-status --json | jq -r 'select(.execution.stalled).bead.id'"
 )]
 pub(crate) struct Args {
-    /// Show closed sessions too
+    /// Show closed sessions too, and more of the backlog
     #[arg(long)]
     pub(crate) all: bool,
     /// Print a snapshot, and then each change
     #[arg(long, short)]
     pub(crate) follow: bool,
+    /// Print the screen as a brief in Markdown
+    #[arg(long, conflicts_with_all = ["follow", "json"])]
+    pub(crate) markdown: bool,
     #[command(flatten)]
     pub(crate) listing: Listing,
 }

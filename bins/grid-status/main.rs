@@ -2,12 +2,17 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use grid_cli::Tool;
-use grid_status::{Observer, Status};
+use grid_status::{BacklogWatch, Observer, Status};
 
 mod args;
+mod brief;
+mod markdown;
 mod screen;
+mod session;
 
 use args::Args;
+use brief::Brief;
+use screen::Style;
 
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
@@ -18,12 +23,21 @@ fn main() -> ExitCode {
 fn run(args: Args, tool: &Tool) -> Result<()> {
     let station = tool.station()?;
     let is_screen = args.listing.is_table();
-    if args.follow {
-        return grid_status::follow(&station, args.all, |status, lines| {
-            if is_screen {
-                return tool
-                    .write(format!("{CLEAR_SCREEN}{}", screen::draw(status, args.all)).as_bytes());
+    let style = Style::of(&station.env);
+    if args.follow && is_screen {
+        let backlog = BacklogWatch::start(&station);
+        let mut shown = String::new();
+        return grid_status::follow(&station, args.all, |status, _| {
+            let screen = screen::draw(&Brief::of(status, &backlog.latest(), args.all), style);
+            if screen != shown {
+                tool.write(format!("{CLEAR_SCREEN}{screen}").as_bytes())?;
+                shown = screen;
             }
+            Ok(())
+        });
+    }
+    if args.follow {
+        return grid_status::follow(&station, args.all, |_, lines| {
             for line in lines {
                 tool.print(&line)?;
             }
@@ -31,8 +45,11 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
         });
     }
     let status = Observer::of(&station).look(args.all)?;
-    if is_screen {
-        tool.write(screen::draw(&status, args.all).as_bytes())?;
+    if args.markdown || is_screen {
+        let brief = Brief::of(&status, &grid_records::backlog::look(&station), args.all);
+        let text =
+            if args.markdown { markdown::write(&brief) } else { screen::draw(&brief, style) };
+        tool.write(text.as_bytes())?;
     } else {
         print_jobs(tool, &status)?;
     }

@@ -1,172 +1,114 @@
-//! The status as one screen for a person.
+//! The brief on a terminal.
 
-use std::collections::BTreeMap;
+use grid_cli::layout::{screen_width, width_of, wrapped};
+use grid_model::text;
+use grid_sys::Env;
 
-use bytesize::ByteSize;
-use grid_lifecycle::Stage;
-use grid_model::report::{Exit, Pr, Usage, Worktree, word};
-use grid_model::{text, time};
-use grid_status::{Evidence, Note, Row, Status};
-use jiff::Timestamp;
+use crate::brief::{Brief, Item, Topic};
 
-/// So many of each section fit on a screen together.
-const SHOWN: usize = 6;
-const WIDTH: usize = 110;
+const WIDEST: usize = 100;
+const INDENT: usize = 6;
+/// A longer text is cut, and the job or the gate has all of it.
+const MOST_LINES: usize = 4;
+const NARROWEST_TITLE: usize = 12;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Section {
-    Running,
-    WaitingForYou,
-    UnderWay,
-    InReview,
-    Closed,
-    WorktreesKept,
+const BOLD: &str = "1";
+const RED: &str = "31";
+const CYAN: &str = "36";
+const BOLD_YELLOW: &str = "1;33";
+const BOLD_BLUE: &str = "1;34";
+
+#[derive(Clone, Copy)]
+pub(crate) struct Style {
+    has_colours: bool,
 }
 
-impl Section {
-    fn of(row: &Row) -> Self {
-        match row.standing.stage {
-            Stage::Closed => Self::Closed,
-            _ if row.standing.next.is_some() => Self::WaitingForYou,
-            Stage::Working => Self::Running,
-            Stage::Held if row.standing.at.is_none() => Self::WaitingForYou,
-            Stage::InReview => Self::InReview,
-            _ => Self::UnderWay,
-        }
+impl Style {
+    pub(crate) fn of(env: &Env) -> Self {
+        let is_capable = env.get("TERM").is_some_and(|name| name != "dumb");
+        Self { has_colours: is_capable && env.get("NO_COLOR").is_none() }
     }
 
-    fn heading(self) -> &'static str {
-        match self {
-            Self::Running => "Running",
-            Self::WaitingForYou => "Waiting for you",
-            Self::UnderWay => "Under way",
-            Self::InReview => "In review",
-            Self::Closed => "Closed",
-            Self::WorktreesKept => "Worktrees kept",
+    fn paint(self, colour: &str, words: &str) -> String {
+        if self.has_colours { format!("\x1b[{colour}m{words}\x1b[0m") } else { words.into() }
+    }
+
+    /// The address comes from the forge, so only a plain web address becomes a link.
+    fn link(self, url: Option<&str>, words: &str) -> String {
+        let is_plain =
+            |url: &&str| url.starts_with("http") && url.bytes().all(|it| it.is_ascii_graphic());
+        match url.filter(is_plain) {
+            Some(url) if self.has_colours => format!("\x1b]8;;{url}\x1b\\{words}\x1b]8;;\x1b\\"),
+            _ => words.into(),
         }
     }
 }
 
-pub(crate) fn draw(status: &Status, all: bool) -> String {
-    let overview = &status.overview;
-    let sections = sections(status);
-    let mut lines = vec![match &overview.dispatcher {
-        Some(name) => format!("The dispatcher runs: {name}."),
-        None => "No dispatcher runs.".into(),
-    }];
-    for (section, items) in &sections {
-        lines.push(format!("\n{} ({})", section.heading(), items.len()));
-        let shown = if all { items.len() } else { SHOWN };
-        for item in items.iter().take(shown) {
-            lines.extend(item_lines(item));
-        }
-        if items.len() > shown {
-            lines.push(format!("  and {} more; --all shows them", items.len() - shown));
+struct Screen {
+    lines: Vec<String>,
+    width: usize,
+    style: Style,
+}
+
+impl Screen {
+    fn add(&mut self, indent: usize, words: &str, colour: Option<&str>) {
+        for line in wrapped(words, self.width - indent, MOST_LINES) {
+            let line = colour.map_or(line.clone(), |colour| self.style.paint(colour, &line));
+            self.lines.push(format!("{}{line}", " ".repeat(indent)));
         }
     }
-    lines.push(if status.rows.is_empty() { "\nNo session is open.".into() } else { String::new() });
 
-    for rehearsal in &overview.rehearsals {
-        let order: Vec<_> = rehearsal.order.iter().map(|it| it.bead.as_str()).collect();
-        lines.push(format!("Rehearsed: {}.", rehearsal.verdict()));
-        lines.push(format!("Merge order: {}", order.join(" ")));
-    }
-    let spend = status.rows.iter().fold(Usage::default(), |sum, row| sum + row.spend);
-    let today = overview.spent_today;
-    if spend != Usage::default() || today != Usage::default() {
-        lines.push(format!("These sessions have used {spend}; all agents in 24 hours, {today}."));
-    }
-    if overview.is_notional {
-        lines.push(format!("Note: {}.", grid_model::NOTIONAL_DOLLARS));
-    }
-    if status.rows.iter().any(|row| row.spend.cost_usd.is_none() && row.spend.tokens() > 0) {
-        lines.push("Where an agent states no cost, the caps on tokens bind.".into());
-    }
-    let mut waiting = sections.get(&Section::WaitingForYou).into_iter().flatten();
-    if let Some(command) = waiting.find_map(|item| item.next.as_ref()) {
-        lines.push(format!("Next: {command}"));
-    } else if overview.dispatcher.is_none() {
-        lines.push("Next: grid-dispatch".into());
-    }
-    text::inert(&lines.join("\n")) + "\n"
-}
-
-fn sections(status: &Status) -> BTreeMap<Section, Vec<Note>> {
-    let mut sections: BTreeMap<Section, Vec<Note>> = BTreeMap::new();
-    let mut add = |section, item| sections.entry(section).or_default().push(item);
-    for row in &status.rows {
-        add(Section::of(row), Note { text: describe(row), next: row.standing.next.clone() });
-    }
-    for notice in status.overview.notices() {
-        add(Section::WaitingForYou, notice);
-    }
-    for held in &status.overview.held_worktrees {
-        let text = format!("{}  {}  {}", held.bead_id, ByteSize(held.bytes), held.reason);
-        add(Section::WorktreesKept, Note { text, next: None });
-    }
-    sections
-}
-
-fn item_lines(item: &Note) -> Vec<String> {
-    let mut lines = Vec::new();
-    for line in item.text.lines() {
-        let indent = if lines.is_empty() { "  " } else { "      " };
-        let cut = if line.chars().count() > WIDTH { "…" } else { "" };
-        lines.push(format!("{indent}{}{cut}", line.chars().take(WIDTH).collect::<String>()));
-    }
-    if let Some(command) = &item.next {
-        lines.push(format!("      $ {command}"));
-    }
-    lines
-}
-
-fn describe(row: &Row) -> String {
-    let bead = row.job.bead().unwrap_or_default();
-    let mut cells = vec![bead.text("id").into(), state(row)];
-    if row.spend != Usage::default() {
-        cells.push(row.spend.to_string());
-    }
-    cells.push(text::one_line(bead.text("title")));
-    let mut lines = vec![cells.join("  ")];
-    lines.extend(row.standing.reason.as_deref().map(text::one_line));
-    for words in &row.unheeded {
-        lines.push(format!("{} wrote: {}", words.author, words.text));
-        lines.push(format!("Not acted on: {}.", words.reason));
-    }
-    if row.standing.stage == Stage::Held
-        && let Ok(Some(Exit { output_head: Some(output), .. })) = row.job.get()
-    {
-        let first_lines = output.lines().filter(|line| !line.trim().is_empty()).take(2);
-        lines.extend(first_lines.map(|line| format!("| {line}")));
-    }
-    lines.join("\n")
-}
-
-fn state(row: &Row) -> String {
-    let now = Timestamp::now();
-    match (row.standing.stage, row.execution.evidence) {
-        (_, Evidence::Unverifiable) => "cannot be verified".into(),
-        (_, Evidence::Queued) => "queued".into(),
-        (Stage::Working, _) if row.execution.stalled => "stalled".into(),
-        (Stage::Working, _) => {
-            let age = time::since(row.started_at.unwrap_or(now), now);
-            format!("{}, begun {} ago", word(row.execution.activity), time::roughly(age))
+    fn add_head(&mut self, item: &Item) {
+        let mut cells = vec![text::inert(&item.name), text::inert(&item.state)];
+        cells.retain(|cell| !cell.is_empty());
+        let used: usize = cells.iter().map(|cell| 2 + width_of(cell)).sum();
+        cells[0] = self.style.link(item.url.as_deref(), &self.style.paint(BOLD, &cells[0]));
+        let room = self.width.saturating_sub(used + 2);
+        if room >= NARROWEST_TITLE {
+            cells.extend(wrapped(&item.title, room, 1));
         }
-        (Stage::Closed, _) => "session closed".into(),
-        (Stage::InReview, _) => where_to_review(row),
-        (stage, _) => match row.standing.at {
-            Some(at) => format!("{} in {}", word(stage), time::roughly(time::since(now, at))),
-            None => word(stage),
-        },
+        self.lines.push(format!("  {}", cells.join("  ").trim_end()));
+        if room < NARROWEST_TITLE {
+            self.add(INDENT, &item.title, None);
+        }
+    }
+
+    fn add_item(&mut self, item: &Item) {
+        if item.name.is_empty() {
+            self.add(2, &item.title, Some(RED));
+        } else {
+            self.add_head(item);
+        }
+        for detail in &item.details {
+            self.add(INDENT, &detail.text, if detail.is_warning { Some(RED) } else { None });
+        }
+        if let Some(url) = &item.url {
+            self.add(INDENT, url, None);
+        }
+        if let Some(command) = &item.command {
+            self.add(INDENT, &format!("$ {command}"), Some(CYAN));
+        }
     }
 }
 
-fn where_to_review(row: &Row) -> String {
-    if let Ok(Some(Pr { url: Some(url), .. })) = row.job.get() {
-        url
-    } else if let Ok(Some(Worktree { branch, .. })) = row.job.get() {
-        branch
-    } else {
-        row.branch.clone()
+pub(crate) fn draw(brief: &Brief, style: Style) -> String {
+    let mut screen = Screen { lines: Vec::new(), width: screen_width().min(WIDEST), style };
+    for section in &brief.sections {
+        let colour = if section.topic == Topic::WaitingForYou { BOLD_YELLOW } else { BOLD_BLUE };
+        screen.add(0, &format!("{} ({})", section.topic.heading(), section.count), Some(colour));
+        for item in &section.items {
+            screen.add_item(item);
+        }
+        for remark in &section.remarks {
+            screen.add(2, remark, None);
+        }
+        screen.lines.push(String::new());
     }
+    for line in &brief.closing {
+        screen.add(0, line, None);
+    }
+    if let Some(command) = &brief.next {
+        screen.add(0, &format!("Next: {command}"), Some(CYAN));
+    }
+    screen.lines.join("\n") + "\n"
 }

@@ -29,7 +29,10 @@ pub(crate) enum Action {
         approval: Box<Approval>,
         decision: Decision,
     },
-    Retry(Gate),
+    Retry {
+        gate: Gate,
+        note: String,
+    },
     GiveUp(Gate),
     OpenUrl(String),
     /// Stops a task that is still being prepared, and so has no attempt to name.
@@ -91,7 +94,9 @@ impl Action {
                 let call = &approval.call;
                 ask(format!("{verb} this {} call of {bead}?", call.tool), &describe_call(call))
             }
-            Self::Retry(gate) => ask(format!("Try {bead} again, with a new budget?"), &gate.reason),
+            Self::Retry { gate, .. } => {
+                ask(format!("Try {bead} again, with a new budget?"), &gate.reason)
+            }
             Self::GiveUp(gate) => {
                 ask(format!("Give up {bead}? Its worktree and branch stay."), &gate.reason)
             }

@@ -15,6 +15,9 @@ const TITLE_BYTES: usize = 500;
 pub(crate) struct Board {
     pub(crate) cards: Vec<Card>,
     pub(crate) notes: Vec<StationNote>,
+    /// The most urgent beads that have not begun, each with the reason, and how many there are in all.
+    pub(crate) backlog: Vec<String>,
+    pub(crate) backlog_count: usize,
     pub(crate) has_dispatcher: bool,
     pub(crate) spent_today: Usage,
 }

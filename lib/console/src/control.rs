@@ -52,7 +52,7 @@ impl Card {
         match control {
             Control::Approve => self.answer(Decision::Allow),
             Control::Deny => self.answer(Decision::Deny),
-            Control::Retry => self.gate().map(Action::Retry),
+            Control::Retry => self.gate().map(|gate| Action::Retry { gate, note: String::new() }),
             Control::GiveUp => self.gate().map(Action::GiveUp),
             Control::Message => None,
             Control::Interrupt => self.interrupt(),

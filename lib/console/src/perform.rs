@@ -38,8 +38,9 @@ pub(crate) fn perform(action: &Action, station: &Station, tasks: &[Task]) -> Res
         Action::Answer { target, approval, decision } => {
             answer(station, target, approval, *decision)?
         }
-        Action::Retry(gate) => {
-            run_gate_decision(station, &gate.id, GateDecision::Retry(Default::default()))?;
+        Action::Retry { gate, note } => {
+            let wish = grid_lifecycle::RetryWish { note, is_afresh: false };
+            run_gate_decision(station, &gate.id, GateDecision::Retry(wish))?;
             "It is tried again, once a dispatcher runs."
         }
         Action::GiveUp(gate) => {

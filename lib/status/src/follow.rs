@@ -61,7 +61,7 @@ struct Publisher {
     overview: Option<Value>,
 }
 
-/// Gives `publish` the whole status and the lines that are new, whenever there are any. The
+/// Gives `publish` the whole status and the lines that are new, after each look. The
 /// station's own line comes last, and so ends the snapshot.
 pub fn follow(
     station: &Station,
@@ -78,9 +78,7 @@ pub fn follow(
             publisher = Publisher::new();
         }
         let lines = publisher.new_lines(&status, &mut observer)?;
-        if !lines.is_empty() {
-            publish(&status, lines)?;
-        }
+        publish(&status, lines)?;
         std::thread::sleep(SHORTEST_PAUSE);
         watch.wait(LONGEST_PAUSE);
     }

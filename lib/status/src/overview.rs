@@ -80,6 +80,8 @@ impl Overview {
         for pause in &self.pauses {
             let next = match pause.cause {
                 PauseCause::LowDisk => Some("grid-worktree list".into()),
+                PauseCause::ByHand => Some("grid resume".into()),
+                PauseCause::ForgeAuth => Some("grid doctor".into()),
                 PauseCause::Auth
                 | PauseCause::NoCredit
                 | PauseCause::FailingAlike

@@ -25,6 +25,10 @@ pub struct Row {
     pub spend: Usage,
     pub started_at: Option<Timestamp>,
     pub unheeded: Vec<Unheeded>,
+    /// The changes to tests and checks that its pull request warns of.
+    pub flags: Vec<String>,
+    /// The unmerged beads that it is stacked on, the lowest first.
+    pub beneath: Vec<BeadId>,
     pub is_closed: bool,
     /// The session's latest attempt.
     pub attempt: Option<Attempt>,
@@ -88,6 +92,20 @@ impl Row {
             spend: spending(&observed.facts.attempts, 0, &station.settings).stated,
             started_at: observed.attempts.first().map(|attempt| attempt.began().at),
             unheeded,
+            flags: observed
+                .record
+                .talk
+                .presentation
+                .iter()
+                .flat_map(|it| it.flags.clone())
+                .collect(),
+            beneath: observed
+                .facts
+                .beneath
+                .unmerged(&observed.record)
+                .iter()
+                .map(|it| it.id.clone())
+                .collect(),
             is_closed,
             attempt: observed.latest().cloned(),
             problem: None,
@@ -107,6 +125,8 @@ impl Row {
             spend: Usage::default(),
             started_at: None,
             unheeded: Vec::new(),
+            flags: Vec::new(),
+            beneath: Vec::new(),
             is_closed: false,
             attempt: None,
             problem: Some(problem),

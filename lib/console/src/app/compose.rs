@@ -8,6 +8,7 @@ use grid_model::{BeadId, Code, Problem};
 use super::state::{App, MaybeDelivered, Modal, Recipient, Request};
 use crate::action::{Action, Delivery, Message};
 use crate::card::Card;
+use crate::control::Control;
 use crate::widgets::editor::Editor;
 use crate::widgets::pager::Motion;
 use crate::widgets::piece::Piece;
@@ -15,6 +16,11 @@ use crate::widgets::piece::Piece;
 impl App {
     /// Opens the session in focus, and the editor for a message to it.
     pub(super) fn write_message(&mut self) {
+        if let Some(session) = self.focused_card().map(|card| card.session.clone())
+            && let Some(Action::Retry { gate, .. }) = self.offered_action(&session, Control::Retry)
+        {
+            return self.open_editor(Recipient::Gate { session, gate: gate.id });
+        }
         let may_write =
             |card: &&Card| card.is_being_prepared() || self.message_target(&card.session).is_some();
         let Some(card) = self.focused_card().filter(may_write) else {
@@ -95,6 +101,14 @@ impl App {
         }
         let request = match &recipient {
             Recipient::NewTask => Request::StartTask { text: text.clone() },
+            Recipient::Gate { session, gate: meant } => {
+                match self.offered_action(session, Control::Retry) {
+                    Some(Action::Retry { gate, .. }) if gate.id == *meant => {
+                        Request::Perform(Action::Retry { gate, note: text.clone() })
+                    }
+                    _ => return self.warn("It no longer waits at that gate. Your text is kept."),
+                }
+            }
             Recipient::Session(session) => match self.message(session, &text, delivery) {
                 Ok(message) => Request::Perform(Action::Send(message)),
                 Err(why_not) => return self.warn(why_not),
@@ -104,7 +118,7 @@ impl App {
         self.sent.entry(recipient.clone()).or_default().push(text);
         self.modal = None;
         if let Some(open) = &mut self.open
-            && recipient != Recipient::NewTask
+            && matches!(recipient, Recipient::Session(_))
         {
             open.transcript.scroll(Motion::End);
             // What is typed next is more of the conversation, and must not be taken for commands.

@@ -104,6 +104,11 @@ pub(crate) enum Modal {
 pub(crate) enum Recipient {
     Session(BeadId),
     NewTask,
+    /// The agent of a held session, which gets the text with a retry at this gate.
+    Gate {
+        session: BeadId,
+        gate: BeadId,
+    },
 }
 
 /// An action that waits for a yes.

@@ -10,7 +10,7 @@ use grid_model::settings::AgentKind;
 use grid_model::{Problem, text};
 use grid_runtime::Attempt;
 use grid_station::Station;
-use grid_status::{Activity, Note, Observer, Overview, Row};
+use grid_status::{Activity, BacklogWatch, Note, Observer, Overview, Row};
 
 use super::protocol::{BoardQuery, Update};
 use crate::card::{Board, Card, PullRequest, SessionStatus, StationNote};
@@ -21,6 +21,7 @@ const FOCUS_INTERVAL: Duration = Duration::from_millis(150);
 const SCAN_INTERVAL: Duration = Duration::from_millis(600);
 /// The time between two scans is also at least this many times what a scan takes.
 const SCAN_COST_FACTOR: u32 = 50;
+const BACKLOG_SHOWN: usize = 5;
 const QUEUED_MESSAGE_BYTES: usize = 400;
 
 /// Returns once nobody asks or listens any more.
@@ -29,8 +30,12 @@ pub(super) fn run(
     queries: &Receiver<BoardQuery>,
     report: &dyn Fn(Update) -> bool,
 ) {
-    let mut reader =
-        BoardReader { observer: Observer::of(station), query: BoardQuery::default(), scan: None };
+    let mut reader = BoardReader {
+        observer: Observer::of(station),
+        backlog: BacklogWatch::start(station),
+        query: BoardQuery::default(),
+        scan: None,
+    };
     let mut last_update = None;
     loop {
         let board = reader.read().map_err(|error| Problem::of(&error).message);
@@ -51,6 +56,7 @@ pub(super) fn run(
 
 struct BoardReader<'a> {
     observer: Observer<'a>,
+    backlog: BacklogWatch,
     query: BoardQuery,
     scan: Option<Scan>,
 }
@@ -94,7 +100,18 @@ impl BoardReader<'_> {
         for problem in status.problems {
             notes.push(StationNote { text: problem.message, command: None });
         }
+        let (mut waiting, count) =
+            self.backlog.latest().backlog.map_or((Vec::new(), 0), |it| (it.first, it.count));
+        let listed = waiting.len();
+        waiting.retain(|item| {
+            status.rows.iter().all(|row| row.job.id().ok().as_ref() != Some(&item.id))
+        });
+        let shown = waiting.iter().take(BACKLOG_SHOWN);
         let board = Board {
+            backlog: shown
+                .map(|item| format!("{}  {}: {}", item.id, item.title, item.reason))
+                .collect(),
+            backlog_count: count - (listed - waiting.len()),
             cards: status.rows.into_iter().map(card_of).collect::<Result<_>>()?,
             notes,
             has_dispatcher: overview.dispatcher.is_some(),
@@ -128,6 +145,9 @@ fn card_of(row: Row) -> Result<Card> {
         outcome: row.job.get::<Exit>()?.map(|exit| exit.outcome),
         ..Card::blank(bead.text("id"), row.session, bead.text("title"))
     };
+    if let Some(below) = row.beneath.last() {
+        card.title = format!("(on {below}) {}", card.title);
+    }
     let Some(attempt) = row.attempt else { return Ok(card) };
     card.attempt = Some(attempt.id());
     card.mode = attempt.mode();

@@ -28,6 +28,8 @@ enum Row<'a> {
     Heading { section: Section, count: usize },
     Note(&'a StationNote),
     Card(ListedCard<'a>),
+    BacklogHeading(usize),
+    Waiting(&'a str),
 }
 
 pub(super) fn draw(frame: &mut Frame, area: Rect, app: &mut App, now: &ZonedDateTime) {
@@ -36,7 +38,11 @@ pub(super) fn draw(frame: &mut Frame, area: Rect, app: &mut App, now: &ZonedDate
     frame.render_widget(header(app, now, area.width), header_area);
 
     let cards = app.listed_cards();
-    let rows = rows(&app.board.notes, &cards);
+    let mut rows = rows(&app.board.notes, &cards);
+    if !app.board.backlog.is_empty() && app.filter.is_empty() {
+        rows.push(Row::BacklogHeading(app.board.backlog_count));
+        rows.extend(app.board.backlog.iter().map(|line| Row::Waiting(line)));
+    }
     if rows.is_empty() {
         let text = plain_rows(why_empty(app), Style::new(), " ", area.width.into());
         frame.render_widget(Text::from(text), headings_area.union(list_area));
@@ -50,6 +56,13 @@ pub(super) fn draw(frame: &mut Frame, area: Rect, app: &mut App, now: &ZonedDate
     let viewport = viewport_with_selection(app, &rows, usize::from(list_area.height).max(1));
     let lines = rows.iter().skip(viewport.first_row).take(viewport.height).map(|row| match row {
         Row::Heading { section, count } => heading_line(*section, *count),
+        Row::BacklogHeading(count) if *count > app.board.backlog.len() => {
+            format!(" Backlog ({count}; grid-status shows more)").bold().blue().into()
+        }
+        Row::BacklogHeading(count) => format!(" Backlog ({count})").bold().blue().into(),
+        Row::Waiting(line) => {
+            fitted(&format!("  {line}"), area.width.into(), Style::new().dim()).into()
+        }
         Row::Note(note) => note_line(note, area.width),
         Row::Card(listed) => card_line(app, listed, &columns, now),
     });
@@ -120,7 +133,10 @@ fn viewport_with_selection(app: &App, rows: &[Row], height: usize) -> Viewport {
         rows[..selected].iter().rev().take_while(|row| !matches!(row, Row::Card(_))).count();
     let top_of_last_page = rows.len().saturating_sub(height);
     let at_most = (selected - headings_above).min(top_of_last_page);
-    let at_least = (selected + 1).saturating_sub(height);
+    // The last card brings the backlog below it into sight.
+    let is_last_card = !rows[selected + 1..].iter().any(|row| matches!(row, Row::Card(_)));
+    let last_wanted = if is_last_card { rows.len() - 1 } else { selected };
+    let at_least = (last_wanted + 1).saturating_sub(height).min(selected);
     Viewport { first_row: app.viewport.first_row.min(at_most).max(at_least), height }
 }
 

@@ -32,6 +32,7 @@ fn editor_hints(app: &App, recipient: &Recipient) -> Vec<Line<'static>> {
         hints.push(hint("Esc A", "approve"));
     }
     match recipient {
+        Recipient::Gate { .. } => hints.push(hint("Enter", "retry")),
         Recipient::NewTask => hints.push(hint("Enter", "start")),
         Recipient::Session(session) => {
             if app.message_target(session).is_some() {
@@ -72,7 +73,9 @@ fn command_hints(app: &App) -> Vec<Line<'static>> {
 
 fn is_offered(app: &App, card: &Card, control: Control) -> bool {
     match control {
-        Control::Message => app.message_target(&card.session).is_some(),
+        Control::Message => {
+            app.message_target(&card.session).is_some() || is_offered(app, card, Control::Retry)
+        }
         _ => app.offered_action(&card.session, control).is_some(),
     }
 }

@@ -99,6 +99,7 @@ fn editor_height(editor: &Editor, screen: Rect) -> u16 {
 fn draw_editor(frame: &mut Frame, area: Rect, recipient: &Recipient, editor: &Editor) {
     let title = match recipient {
         Recipient::Session(_) => "─ Message ",
+        Recipient::Gate { .. } => "─ Note for the retry ",
         Recipient::NewTask => "─ New task ",
     };
     let block = Block::new().borders(Borders::TOP).title(title).padding(Padding::horizontal(1));
