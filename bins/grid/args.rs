@@ -10,6 +10,7 @@ use grid_sys::program::TOOLS;
 
 const AFTER_HELP: &str = "\
 Tools, each run as `grid X` or as grid-X:
+  plan      Print a plan in Markdown, or labelled issues, as beads
   dispatch  Take ready beads to pull requests, in a loop over the steps
   status    Say what runs, and what waits for you
   console   Watch and steer all of it on one screen
@@ -24,7 +25,7 @@ Tools, each run as `grid X` or as grid-X:
 
 Example:
   grid init --prefix app
-  grid beadw create --title 'Fix the login page'
+  grid plan plan.md | grid beadw import
   grid dispatch --drain";
 
 /// Turn ready issues into pull requests, with one coding agent for each
@@ -37,7 +38,7 @@ Example:
 /// Input: None. `grid X` leaves stdin, stdout and the exit status to the tool.
 ///
 /// Output: `doctor` prints its checks, as a table on a terminal and otherwise as JSON Lines.
-/// `completions` prints a script. `init` and `demo` tell on stderr what they do.
+/// `completions` prints a script, `take` the commands for you, and `prune` what it frees. The others tell on stderr what they do.
 #[derive(Parser)]
 #[command(name = "grid", after_help = AFTER_HELP, disable_help_subcommand = true)]
 pub(crate) enum Args {
@@ -51,6 +52,37 @@ pub(crate) enum Args {
         #[command(flatten)]
         listing: Listing,
     },
+    /// Tell a bead's agent something: before it starts, while it works, in review or at a gate
+    Tell {
+        /// The bead's id
+        #[arg(value_name = "BEAD")]
+        id: String,
+        /// What to say; without it, stdin is read
+        #[arg(allow_hyphen_values = true)]
+        text: Option<String>,
+    },
+    /// Stop a bead's agent and take its worktree over; `grid land BEAD` hands it back
+    Take {
+        /// The bead's id
+        #[arg(value_name = "BEAD")]
+        id: String,
+    },
+    /// Start no more agents until `grid resume`; those that run finish and land
+    Pause,
+    /// End `grid pause`, and let a paused agent be tried again now
+    Resume,
+    /// Free old sessions, logs and caches; worktrees, branches and salvage stay
+    Prune {
+        /// Free only what has not changed for this long
+        #[arg(long, value_name = "TIME", default_value = "14d")]
+        older_than: String,
+        /// Show what would be freed, and free nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Print the ids that completions offer
+    #[command(hide = true)]
+    CompleteBeads,
     /// Show a rework, a merge and a dependent bead in a scratch repository; needs only git
     Demo {
         /// Keep the scratch repository
@@ -85,6 +117,9 @@ pub(crate) struct InitOptions {
     /// Run claude, codex or pi; by default the first that is installed
     #[arg(long, value_parser = parse_word::<AgentKind>)]
     pub(crate) agent: Option<AgentKind>,
+    /// Work on the forge's issues that have this label
+    #[arg(long)]
+    pub(crate) label: Option<String>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

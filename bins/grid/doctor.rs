@@ -80,6 +80,7 @@ pub(crate) fn check_all(station: &Station) -> Vec<Check> {
         Check::new("agent", check_agent(station)),
         Check::new("sandbox", check_sandbox(station)),
         Check::new("provider", check_provider(station)),
+        Check::new("checking", Ok(describe_verify(station))),
     ];
     match station.substations() {
         Ok(substations) => {
@@ -212,6 +213,13 @@ fn check_verify(station: &Station, substation: &Substation) -> Result<String> {
         &place.bead,
         &format!("{ran} on the base of {}, {way} a sandbox", substation.name),
     ))
+}
+
+fn describe_verify(station: &Station) -> String {
+    match &station.settings.land.verify {
+        Some(command) => format!("{} must pass before a push", text::one_line(command)),
+        None => "nothing is verified before a push, since land.verify is not set".into(),
+    }
 }
 
 fn check_provider(station: &Station) -> Result<String> {

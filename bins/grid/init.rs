@@ -4,16 +4,17 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use grid_cli::Tool;
+use grid_git::Repo;
 use grid_ledger::Ledger;
 use grid_model::report::word;
 use grid_model::settings::{self, AgentKind, LedgerKind, Settings};
-use grid_model::{Code, text};
+use grid_model::{Code, Severity, text};
 use grid_station::{Station, settings_file};
 use grid_sys::store;
 use humantime::format_duration;
 
 use crate::args::InitOptions;
-use crate::doctor;
+use crate::{doctor, project};
 
 /// The new settings, with AGENT, LEDGER and PREFIX still to be filled in.
 const TEMPLATE: &str = include_str!("grid.toml");
@@ -29,7 +30,7 @@ pub(crate) fn run(tool: &Tool, options: InitOptions) -> Result<()> {
         Ledger::of(&station).prepare()?;
         tool.say("grid.toml exists, and is left as it is");
     } else {
-        write_settings(&station, options)?;
+        write_settings(tool, &station, options)?;
         tool.say("wrote grid.toml; commit it when you like");
     }
     // Opening the station again loads the settings that were just written.
@@ -47,6 +48,7 @@ fn ensure_settings_agree(station: &Station, options: &InitOptions) -> Result<()>
     };
     let agrees = options.prefix.as_deref().is_none_or(is_owned)
         && options.ledger.is_none_or(|kind| kind == ledger)
+        && options.label.as_ref().is_none_or(|label| Some(label) == settings.plan.label.as_ref())
         && options.agent.is_none_or(|kind| kind == settings.agent.kind());
     if !agrees {
         bail!(
@@ -58,7 +60,7 @@ fn ensure_settings_agree(station: &Station, options: &InitOptions) -> Result<()>
     Ok(())
 }
 
-fn write_settings(station: &Station, options: InitOptions) -> Result<()> {
+fn write_settings(tool: &Tool, station: &Station, options: InitOptions) -> Result<()> {
     let root = &station.repository.root;
     let ledger = choose_ledger(root, options.ledger)?;
     let mut planned = station.clone();
@@ -71,13 +73,57 @@ fn write_settings(station: &Station, options: InitOptions) -> Result<()> {
     let agent = options.agent.or_else(|| installed_agent(station)).unwrap_or(AgentKind::Claude);
 
     // The prefix goes in last, since it is the user's text and may hold one of the other words.
-    let source = TEMPLATE
+    let mut source = TEMPLATE
         .replace("AGENT", &word(agent))
         .replace("LEDGER", &word(ledger))
         .replace("PREFIX", &prefix.to_string());
+    let project = project::commands(root);
+    let found = [
+        ("worktree", "setup", project.setup),
+        ("land", "verify", project.verify),
+        (
+            "land",
+            "forge",
+            if is_on_gitea(&settings_of(station, &source)?) { Some("gitea".into()) } else { None },
+        ),
+        ("plan", "label", options.label),
+    ];
+    for (table, key, value) in found {
+        let Some(value) = value.map(toml::Value::from) else { continue };
+        tool.say(&format!("set {table}.{key} = {value}; change it if it is not right"));
+        source = with_setting(&source, key, &value);
+    }
     planned.settings = settings_file::check(&source)?;
     Ledger::of(&planned).prepare()?;
     settings_file::write(root, &source)
+}
+
+fn settings_of(station: &Station, source: &str) -> Result<Station> {
+    let mut planned = station.clone();
+    planned.settings = settings_file::check(source)?;
+    Ok(planned)
+}
+
+/// GitHub is known by its name, and is not asked.
+fn is_on_gitea(station: &Station) -> bool {
+    let find = || {
+        let urls = Repo::open(station, &station.substations()?.remove(0))?.urls()?;
+        anyhow::Ok(
+            grid_forge::choose(station, &urls)?.is_none() && grid_forge::is_gitea(station, &urls),
+        )
+    };
+    find().unwrap_or(false)
+}
+
+/// Puts a setting in the place of the template's example of it.
+fn with_setting(source: &str, key: &str, value: &toml::Value) -> String {
+    let example = format!("# {key} = ");
+    let line_of =
+        |line: &str| match line.strip_prefix(&example).and_then(|rest| rest.split_once(" # ")) {
+            Some((_, comment)) => format!("{key} = {value} # {comment}\n"),
+            None => format!("{line}\n"),
+        };
+    source.lines().map(line_of).collect()
 }
 
 fn choose_ledger(root: &Path, wanted: Option<LedgerKind>) -> Result<LedgerKind> {
@@ -126,12 +172,14 @@ fn report(tool: &Tool, station: &Station) {
             "next, `grid dispatch --dry-run` shows what would start, and `grid dispatch --drain` starts it",
         );
     } else {
+        tool.count(Severity::Failure);
         tool.say("next, mend what has FAILED, and check again with `grid doctor`");
     }
 }
 
 fn limits(settings: &Settings) -> Vec<String> {
-    let Settings { dispatch, agent, land, spawn, reap, budget, .. } = settings;
+    let Settings { dispatch, agent, land, spawn, reap, budget, recovery, stack, approvals, .. } =
+        settings;
     vec![
         format!(
             "{} at once (dispatch.jobs), for beads of type {} (dispatch.types)",
@@ -153,5 +201,23 @@ fn limits(settings: &Settings) -> Vec<String> {
             "${} for a bead (budget.bead_usd) and ${} a day (budget.day_usd), as agents report it",
             budget.bead_usd.0, budget.day_usd.0
         ),
+        format!(
+            "{} tokens for a bead (budget.bead_tokens) and {} a day (budget.day_tokens)",
+            budget.bead_tokens.0, budget.day_tokens.0
+        ),
+        format!(
+            "{} (budget.rounds) and {} crashes (recovery.crashes), before a bead waits for you",
+            text::counted(budget.rounds, "round"),
+            recovery.crashes.0
+        ),
+        format!(
+            "{} open pull requests (budget.open_prs), and {} unmerged beads beneath a new one (stack.depth)",
+            budget.open_prs.0, stack.depth
+        ),
+        format!(
+            "{} to answer a tool call that asks (approvals.timeout)",
+            format_duration(approvals.timeout.0)
+        ),
+        format!("no agent starts with less than {} free (budget.free_disk)", budget.free_disk),
     ]
 }

@@ -14,6 +14,8 @@ mod completions;
 mod demo;
 mod doctor;
 mod init;
+mod project;
+mod steering;
 
 use args::Args;
 
@@ -29,6 +31,12 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
     match args {
         Args::Init(options) => init::run(tool, options),
         Args::Doctor { verify, listing } => doctor::run(tool, listing, verify),
+        Args::Tell { id, text } => steering::tell(tool, &id, text),
+        Args::Take { id } => steering::take(tool, &id),
+        Args::Pause => steering::pause(tool),
+        Args::Resume => steering::resume(tool),
+        Args::Prune { older_than, dry_run } => steering::prune(tool, &older_than, dry_run),
+        Args::CompleteBeads => tool.write(completions::bead_ids(&tool.station()?)?.as_bytes()),
         Args::Demo { keep } => demo::run(tool, keep),
         Args::Completions { shell, tool: only } => {
             let script = completions::script(&tool.invocation, shell, only.as_deref())?;
@@ -72,7 +80,7 @@ fn find_tool(invocation: &Invocation, name: &str) -> Option<PathBuf> {
 
 fn unknown_verb(verb: &str) -> Problem {
     let tools = TOOLS.iter().filter_map(|tool| tool.strip_prefix("grid-"));
-    let known = ["init", "doctor", "demo", "completions"].into_iter().chain(tools);
+    let known = "init doctor tell take pause resume prune demo completions".split(' ').chain(tools);
     let hint = match text::nearest(verb, known) {
         Some(nearest) => format!("the nearest is `grid {nearest}`"),
         None => "`grid --help` lists them".into(),
