@@ -18,6 +18,8 @@ mod schemas;
 
 mod ledger;
 
+mod evening;
+mod morning;
 mod no_sandbox;
 mod publishing;
 mod recovery;

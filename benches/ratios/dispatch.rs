@@ -20,7 +20,7 @@ const BY_HAND: &str = r#"set -e; w=../trees/$1
     find "$w" -mindepth 1 -maxdepth 1 ! -name .git -exec rm -rf {} +
     flock ~/lock sh -ec 'git worktree remove --force "$0"; git branch -qD "hand/$1"' "$w" "$1""#;
 
-fn import(station: &Station, ids: impl Iterator<Item = String>) {
+pub(crate) fn import(station: &Station, ids: impl Iterator<Item = String>) {
     let bead =
         |id| json!({ "id": id, "title": "Do it", "description": "A description. ".repeat(60) });
     station

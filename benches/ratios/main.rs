@@ -5,6 +5,7 @@ mod console;
 mod dispatch;
 mod landing;
 mod measure;
+mod planning;
 mod recovery;
 mod sandbox;
 mod stacks;
@@ -40,6 +41,8 @@ const PARTS: &[(&str, fn())] = &[
     ("begin", dispatch::begin),
     ("drain", dispatch::drain),
     ("backlog", dispatch::backlog),
+    ("plan", planning::import),
+    ("status", planning::status),
     ("discover", transcripts::discover),
     ("load", transcripts::load),
     ("follow", transcripts::follow),

@@ -31,7 +31,7 @@ fn a_prerequisite_that_is_not_here_blocks_and_a_cycle_ends() {
         ("app-3", "app-2", "parent-child"),
     ];
     let lines = edges.map(|(id, on, kind)| {
-        json!({ "id": id, "title": "T", "dependencies": [{ "depends_on_id": on, "type": kind }] })
+        json!({ "id": id, "title": "T", "updated_at": "2026-01-01T00:00:00Z", "dependencies": [{ "depends_on_id": on, "type": kind }] })
             .to_string()
     });
     station.feed("grid-beadw import", lines.join("\n")).exits(0);

@@ -2,7 +2,7 @@
 
 mod beginning;
 mod endings;
-mod fixture;
+pub(crate) mod fixture;
 mod following;
 mod random_graphs;
 mod rehearsal;

@@ -101,14 +101,14 @@ fn a_plan_that_is_imported_again_and_again_beside_a_dispatcher_runs_once() {
     let mut version = 0;
     eventually("three landings", || {
         version += 1;
-        let line = |n| json!({ "id": format!("app-{n}"), "title": version, "status": "open" });
+        let line = |n| json!({ "id": format!("app-{n}"), "title": "T", "notes": version.to_string(), "status": "open" });
         import(&station, (1..=3).map(line).collect());
         station.records("attempt.decided").len() == 3
     });
     dispatcher.signal(nix::sys::signal::Signal::SIGTERM);
     assert_eq!(station.ok("sort ~/ran").text(), "app-1\napp-2\napp-3");
     for id in ["app-1", "app-2", "app-3"] {
-        let expected = json!({ "title": version.to_string(), "status": "in_progress" });
+        let expected = json!({ "notes": version.to_string(), "status": "in_progress" });
         assert_has(&station.stored(id), expected);
         assert_eq!(station.sessions(id).len(), 1);
     }

@@ -12,6 +12,7 @@ mod close;
 mod create;
 mod merge;
 mod ownership;
+mod plans;
 mod ready;
 mod session;
 mod transfer;
