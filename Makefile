@@ -81,7 +81,7 @@ reference:
 	$(CARGO) run --locked --package grid-reference --example write-reference
 
 picture:
-	$(CARGO) test --locked --workspace --test tools -- --ignored console::picture
+	$(CARGO) test --locked --workspace --test tools -- --ignored picture
 
 # The tree is laid out apart from the checkout, so that root leaves nothing of its own there.
 WITH_TREE = tree=$$(mktemp -d) && trap 'rm -rf "$$tree"' EXIT &&

@@ -33,6 +33,7 @@ mod contract;
 mod conversation;
 mod forges;
 mod full_disk;
+mod issues;
 mod killed_writer;
 mod lfs;
 mod main_job;

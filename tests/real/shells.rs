@@ -5,7 +5,10 @@ use grid_sys::program::TOOLS;
 use crate::support::Station;
 
 /// A line as typed, and a word that Tab must offer at its end.
-const LINES: [(&str, &str); 8] = [
+const LINES: [(&str, &str); 11] = [
+    ("grid tell app-", "app-1"),
+    ("grid-land app-", "app-1"),
+    ("grid spawn logs app-", "app-1"),
     ("grid do", "doctor"),
     ("grid wor", "worktree"),
     ("grid-worktree restore --li", "--list"),
@@ -30,7 +33,7 @@ fn completes(offers: impl Fn(&str) -> String) {
 
 #[test]
 fn bash_completes_every_tool() {
-    let station = Station::plain();
+    let station = Station::new().bead("app-1");
     station.ok("grid completions bash >~/script");
     let tab = r#". ~/script; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
         read -r function _ <<<"$(complete -p "$1" | sed 's/.*-F //')"
@@ -40,7 +43,7 @@ fn bash_completes_every_tool() {
 
 #[test]
 fn fish_completes_every_tool() {
-    let station = Station::plain();
+    let station = Station::new().bead("app-1");
     station.ok("grid completions fish >~/script");
     completes(|line| {
         station.ok(&format!(r#"fish -N -c 'source ~/script; complete -C "{line}"'"#)).stdout
@@ -49,7 +52,7 @@ fn fish_completes_every_tool() {
 
 #[test]
 fn zsh_completes_every_tool_from_a_file_for_each() {
-    let station = Station::plain();
+    let station = Station::new().bead("app-1");
     // zsh completes only in its line editor. There, Return is bound to print the line as it stands.
     let set_up = r#"fpath=(~/functions $fpath); autoload compinit; compinit -u
         show() { print -r -- "$BUFFER" >~/line; exit }; zle -N show; bindkey '^M' show

@@ -13,6 +13,7 @@ mod pty;
 mod ran;
 mod slurm;
 mod station;
+mod svg;
 mod transcript;
 
 pub(crate) use chaos::{Chaos, Killer};
@@ -24,4 +25,5 @@ pub(crate) use processes::{Background, eventually, is_alive};
 pub(crate) use pty::Pty;
 pub(crate) use ran::{Ran, assert_has};
 pub(crate) use station::{PIPELINE, Station};
+pub(crate) use svg::svg;
 pub(crate) use transcript::{answer, with_transcript};

@@ -10,5 +10,5 @@ mod model;
 
 pub use bd::BdServer;
 pub use gitea::Gitea;
-pub use github::{CheckRun, GitHub, Limit, Overload, Pull, PullState};
+pub use github::{CheckRun, GitHub, Issue, IssueAct, Limit, Overload, Pull, PullState};
 pub use model::{Model, Step, script};

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use serde_json::{Value, json};
 
 use super::repository::{Pull, PullState, Repository};
-use super::{NAME, OWNER, TOKEN, report, web_url};
+use super::{NAME, OWNER, TOKEN, issues, report, web_url};
 use crate::http::{Handler, Request, Response};
 
 /// The `data` of a success, or the whole response of a failure.
@@ -55,6 +55,9 @@ fn rest(repository: &mut Repository, request: &Request) -> Option<Value> {
         return Some(json!({ "permission": if *number == "stranger" { "read" } else { "write" } }));
     }
     let number = number.parse().ok()?;
+    if number >= issues::FIRST_ISSUE {
+        return issues::rest(&repository.issues, number, rest);
+    }
     match (*kind, rest) {
         ("issues", ["comments"]) => {
             repository.activity.add_comment(number, "grid", &text(&body["body"]))
@@ -94,6 +97,7 @@ fn graphql(repository: &mut Repository, request: &Value) -> Answer {
     match operation_name(&query) {
         "GridReport" => report::pulls(repository, &query),
         "GridBase" => Ok(report::base(repository, &query, &text(&variables["ref"]))),
+        "GridIssues" => Ok(issues::labelled(&repository.issues, variables)),
         "GridPage" => Ok(report::next_page(repository, &query, variables)),
         name @ ("GridReady" | "GridDraft") => {
             let number = text(&variables["id"]).trim_start_matches("PR_").parse().ok();

@@ -3,6 +3,7 @@
 mod activity;
 mod api;
 mod branches;
+mod issues;
 mod limit;
 mod overload;
 mod report;
@@ -17,6 +18,8 @@ use serde_json::json;
 
 use crate::http::Server;
 pub use activity::CheckRun;
+use issues::FIRST_ISSUE;
+pub use issues::{Issue, IssueAct};
 pub use limit::Limit;
 pub use overload::Overload;
 use repository::Repository;
@@ -77,6 +80,17 @@ impl GitHub {
     /// List every pull request, oldest first.
     pub fn pulls(&self) -> Vec<Pull> {
         self.repository().pulls().to_vec()
+    }
+
+    /// Open an issue, and return its number.
+    pub fn open_issue(&self, issue: Issue) -> u64 {
+        let issues = &mut self.repository().issues;
+        issues.push(issue);
+        FIRST_ISSUE + issues.len() as u64 - 1
+    }
+
+    pub fn change_issue(&self, number: u64, change: impl FnOnce(&mut Issue)) {
+        change(&mut self.repository().issues[(number - FIRST_ISSUE) as usize]);
     }
 
     pub fn define_label(&self, name: &str) {

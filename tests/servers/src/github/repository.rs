@@ -5,6 +5,7 @@ use std::path::Path;
 use super::OWNER;
 use super::activity::Activity;
 use super::branches::Branches;
+use super::issues::Issue;
 use super::limit::Limit;
 use super::overload::Overload;
 
@@ -45,6 +46,7 @@ pub struct Pull {
 pub struct Repository {
     pub branches: Branches,
     pub labels: Vec<String>,
+    pub issues: Vec<Issue>,
     pub permission: String,
     pub fail_after_next_create: bool,
     pub merges_only_by_rebase: bool,
@@ -61,6 +63,7 @@ impl Repository {
         Self {
             branches: Branches::new(bare_repo),
             labels: Vec::new(),
+            issues: Vec::new(),
             permission: "WRITE".into(),
             fail_after_next_create: false,
             merges_only_by_rebase: false,

@@ -1,0 +1,5 @@
+//! What a person sees in the morning.
+
+mod family;
+mod picture;
+mod screen;
