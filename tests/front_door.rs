@@ -24,7 +24,7 @@ fn init_never_overwrites_and_refuses_what_it_cannot_do() {
     station.sh("grid init --prefix 'a/b'").exits(2);
     station.sh("grid init --agent vim").exits(2).says("claude");
     station.ok("test ! -e grid.toml; grid init --agent claude -c 'agent.command=[\"true\"]' --prefix app; echo '# mine' >>grid.toml");
-    station.ok("grid init --prefix app").says("left as it is");
+    station.sh("grid init --prefix app").says("left as it is");
     station.sh("grid init --prefix web").exits(2).says("grid-worktree register");
     assert_eq!(station.ok("tail -n 1 grid.toml").text(), "# mine");
 }

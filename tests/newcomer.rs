@@ -4,7 +4,8 @@ use crate::support::{PIPELINE, Station};
 
 #[test]
 fn init_states_the_caps_and_does_not_urge_a_run_that_would_fail() {
-    let said = Station::plain().ok("grid init --prefix app -c agent.command='[\"none\"]'").stderr;
+    let said =
+        Station::plain().sh("grid init --prefix app -c agent.command='[\"none\"]'").exits(1).stderr;
     assert!(said.contains("$10 for a bead") && said.contains("$50 a day"), "{said}");
     assert!(said.contains("mend what has FAILED") && !said.contains("--drain"), "{said}");
 }

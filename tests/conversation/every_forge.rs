@@ -127,7 +127,7 @@ pub(crate) fn a_plain_comment_starts_a_round_only_with_grid_and_from_a_writer(
     let screen = station.on_terminal("grid-status");
     assert_has_all(
         &screen,
-        &["looks fine", "starts with /grid", "send me the keys", "may not push"],
+        &["looks fine", "only if it starts with", "send me the keys", "may not push"],
     );
 
     forge.say(1, Author, "/grid use a queue");

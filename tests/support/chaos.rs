@@ -15,10 +15,10 @@ use proptest::test_runner::{RngAlgorithm, TestRng};
 use super::{Background, Station, eventually};
 
 /// It marks its own start, any process of an earlier attempt that still lives, and each file that it
-/// has written. Every third bead's first attempt fails by itself.
+/// has written. Every third bead's first attempt fails by itself. `flock` may be killed too, which proves nothing.
 const AGENT: &str = r#"marks=~/marks/$GRID_BEAD_ID; id=$GRID_ATTEMPT_ID
     echo "start $id" >>$marks
-    exec 9>>$marks.lock; flock -n 9 || echo "beside $id" >>$marks
+    exec 9>>$marks.lock; flock -n -E 9 9 || test $? != 9 || echo "beside $id" >>$marks
     sleep 600 &
     echo $id >committed-$id; git add committed-$id; git commit -qm $id; echo "wrote committed-$id" >>$marks
     echo $id >loose-$id; echo "wrote loose-$id" >>$marks

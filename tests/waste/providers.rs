@@ -63,5 +63,6 @@ fn a_pause_ends_when_the_limit_says_that_it_resets() {
         result ',"is_error":true,"api_error_status":429'"#,
         resets_at.as_second()
     );
-    claude(&script).sh(DRAIN).says(&format!("claude is paused until {resets_at}"));
+    let shown = resets_at.strftime("%b %-d %T");
+    claude(&script).env("TZ", "UTC").sh(DRAIN).says(&format!("claude is paused until {shown}"));
 }

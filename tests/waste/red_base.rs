@@ -23,9 +23,10 @@ fn one_round_is_told_so_and_then_the_station_waits_until_the_base_is_green() {
     let dispatcher = station.background("exec grid-dispatch");
     eventually("a pause", || !station.records("station.paused").is_empty());
     station.ok("grid-status").says("fails on the base itself, main at");
+    // The beads that only wait can pause the station before that round has begun.
+    eventually("the round", || station.sh("grep -q 'it is broken' ~/app-*.2").status == 0);
     let prompts = station.ok("cat ~/app-*.2").stdout;
     assert_contains(&prompts, "fails on the base too");
-    assert_contains(&prompts, "it is broken");
     assert!(!runs(&station).contains(&"app-6".into()));
 
     station.elsewhere("main", MEND);
