@@ -188,7 +188,7 @@ impl<'a> PeriodicTasks<'a> {
         let follows_issues = station.settings.plan.label.is_some();
         if self.issues.begin_if_due(follows_issues && !(is_single_pass && self.issues.has_run)) {
             scope.spawn(|| {
-                context.send(Message::IssuesFollowed(issues::follow(&context.station())))
+                context.send(Message::IssuesFollowed(issues::follow(&context.station())));
             });
         }
         if self.keep.begin_if_due(context.until == Until::Interrupted) {

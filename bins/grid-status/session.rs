@@ -61,8 +61,8 @@ fn add_review(item: &mut Item, row: &Row, pr: Option<&Pr>, freed: &[String]) {
     if !freed.is_empty() {
         facts.push(format!("its merge frees {}", text::some_of(freed)));
     }
-    if row.spend.cost_usd.is_some() {
-        facts.push(row.spend.to_string());
+    if let Some(usd) = row.spend.cost_usd {
+        facts.push(format!("${usd:.2}"));
     }
     if report.is_some_and(|report| report.checks.iter().any(|check| check.is_red())) {
         item.warn(facts.join("; "));

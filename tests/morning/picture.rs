@@ -11,7 +11,7 @@ const PLAN: &str = "# Login\n## Add the users table\n## Hash the passwords\nAfte
 const AGENT: &str = r#"init talk; burn a 1
 case $(head -n 1) in
 *mail*) echo '{"type":"result","subtype":"success","total_cost_usd":0.12,"result":"BLOCKED: Should mail go through SES or Postmark?"}' ;;
-*) echo done >$GRID_BEAD_ID; result ',"total_cost_usd":0.84' ;;
+*) echo done >$GRID_BEAD_ID; result ',"total_cost_usd":0.84,"usage":{"input_tokens":61400}' ;;
 esac"#;
 
 #[test]

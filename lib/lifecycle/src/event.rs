@@ -172,34 +172,13 @@ pub fn apply(mut record: BeadRecord, event: BeadEvent) -> BeadRecord {
                 record.forgive_failures();
             }
         }
-        BeadEvent::GateChanged { session, gate } => {
-            if let Some(claim) = record.claim_mut(&session) {
-                claim.gate = gate;
-            }
-        }
-        BeadEvent::Published { session, view } => {
-            if let Some(claim) = record.claim_mut(&session) {
-                claim.published = Some(view);
-            }
-        }
-        BeadEvent::Told { session, told } => {
-            if let Some(claim) =
-                record.claim_mut(&session).filter(|claim| !claim.told.contains(&told))
-            {
-                claim.told.push(told);
-            }
-        }
+        BeadEvent::GateChanged { session, gate } => record.note_gate(&session, gate),
+        BeadEvent::Published { session, view } => record.note_published(&session, view),
+        BeadEvent::Told { session, told } => record.note_told(&session, told),
         BeadEvent::AgentBriefed { session, task, heard } => {
-            if let Some(claim) = record.claim_mut(&session) {
-                claim.task_given = task;
-                claim.told.retain(|told| !heard.contains(told));
-            }
+            record.note_briefing(&session, task, &heard);
         }
-        BeadEvent::SessionPruned(session) => {
-            if record.claim.is_none() && record.session.take_if(|own| *own == session).is_some() {
-                record.epoch = 0;
-            }
-        }
+        BeadEvent::SessionPruned(session) => record.forget_session(&session),
         BeadEvent::VerifySeen => record.needs_verify = true,
         BeadEvent::VerifyWaived => record.needs_verify = false,
         BeadEvent::Stack(event) => record.apply_to_stack(event),
@@ -228,7 +207,7 @@ fn claimed(earlier: BeadRecord, claim: Claim, bead: Bead) -> BeadRecord {
 }
 
 impl BeadRecord {
-    fn claim_mut(&mut self, session: &BeadId) -> Option<&mut Claim> {
+    pub(crate) fn claim_mut(&mut self, session: &BeadId) -> Option<&mut Claim> {
         self.claim.as_mut().filter(|claim| claim.session == *session)
     }
 
@@ -278,6 +257,24 @@ impl BeadRecord {
             Some(claim) if !is_outdated => claim.edits.note(&self.bead, &bead),
             Some(_) => {}
             None => self.bead = bead,
+        }
+    }
+
+    fn note_gate(&mut self, session: &BeadId, gate: Option<Gate>) {
+        if let Some(claim) = self.claim_mut(session) {
+            claim.gate = gate;
+        }
+    }
+
+    fn note_published(&mut self, session: &BeadId, view: SessionView) {
+        if let Some(claim) = self.claim_mut(session) {
+            claim.published = Some(view);
+        }
+    }
+
+    fn forget_session(&mut self, session: &BeadId) {
+        if self.claim.is_none() && self.session.take_if(|own| own == session).is_some() {
+            self.epoch = 0;
         }
     }
 

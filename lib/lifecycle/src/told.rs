@@ -1,10 +1,10 @@
 //! What a person has said to a bead's agent, or changed in its task, that the agent has yet to hear.
 
-use grid_model::{Bead, derived_name};
+use grid_model::{Bead, BeadId, derived_name};
 use serde::{Deserialize, Serialize};
 
 use crate::findings::{Finding, quoted};
-use crate::record::Claim;
+use crate::record::{BeadRecord, Claim};
 use crate::round::RoundCause;
 
 /// The fields that say what is to be done. Agents write in a bead's notes themselves.
@@ -20,6 +20,23 @@ pub enum Told {
 
 pub fn digest_of_task(bead: &Bead) -> String {
     derived_name(&TASK_FIELDS.map(|field| bead.text(field)), 16)
+}
+
+impl BeadRecord {
+    pub(crate) fn note_told(&mut self, session: &BeadId, told: Told) {
+        if let Some(claim) = self.claim_mut(session)
+            && !claim.told.contains(&told)
+        {
+            claim.told.push(told);
+        }
+    }
+
+    pub(crate) fn note_briefing(&mut self, session: &BeadId, task: Option<String>, heard: &[Told]) {
+        if let Some(claim) = self.claim_mut(session) {
+            claim.task_given = task;
+            claim.told.retain(|told| !heard.contains(told));
+        }
+    }
 }
 
 impl Claim {

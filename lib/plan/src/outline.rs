@@ -35,6 +35,18 @@ fn line_at(plan: &str, offset: usize) -> usize {
     plan[..offset].matches('\n').count() + 1
 }
 
+/// Between two lines of dashes there may be beads, anywhere but at the very top.
+fn end_of_front_matter(plan: &str) -> usize {
+    if !plan.starts_with("---") || plan.starts_with("---\n#") {
+        return 0;
+    }
+    let parser = Parser::new_ext(plan, Options::ENABLE_YAML_STYLE_METADATA_BLOCKS);
+    match parser.into_offset_iter().next() {
+        Some((Event::Start(Tag::MetadataBlock(_)), range)) => range.end,
+        _ => 0,
+    }
+}
+
 /// The headings, and the parts that are literal.
 fn scan(plan: &str) -> Result<(Vec<Heading>, Vec<Range<usize>>), Problem> {
     let mut headings: Vec<Heading> = Vec::new();
@@ -46,17 +58,7 @@ fn scan(plan: &str) -> Result<(Vec<Heading>, Vec<Range<usize>>), Problem> {
         }
     };
     let mut quotes = 0;
-    // Between two lines of dashes there may be beads, anywhere but at the very top.
-    let options = if plan.starts_with("---") && !plan.starts_with("---\n#") {
-        Options::ENABLE_YAML_STYLE_METADATA_BLOCKS
-    } else {
-        Options::empty()
-    };
-    let front_matter = Parser::new_ext(plan, options).into_offset_iter().next();
-    let start = match front_matter {
-        Some((Event::Start(Tag::MetadataBlock(_)), range)) => range.end,
-        _ => 0,
-    };
+    let start = end_of_front_matter(plan);
     for (event, range) in Parser::new(&plan[start..]).into_offset_iter() {
         let range = start + range.start..start + range.end;
         match event {

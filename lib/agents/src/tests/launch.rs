@@ -52,7 +52,8 @@ fn claude_names_a_new_conversation_after_the_attempt() {
 fn codex_keeps_its_sandbox_on_a_resume_and_on_its_screen() {
     let codex = choice(Codex);
     let rest = "--sandbox=workspace-write --add-dir=/git --add-dir=/git/own --model=m --extra";
-    let exec = format!("codex exec --json --config=approval_policy=\"never\" {rest}");
+    let retries = "--config=features.unbounded_connection_retries=false";
+    let exec = format!("codex exec --json --config=approval_policy=\"never\" {retries} {rest}");
     assert_eq!(argv(&codex, None, None), format!("{exec} -- -"));
     assert_eq!(argv(&codex, Some("c1"), None), format!("{exec} resume -- c1 -"));
     assert_eq!(
@@ -112,7 +113,7 @@ fn billing_names_the_credential_and_never_its_value() {
     for (kind, names, expected) in [
         (Claude, "", "own login"),
         (Claude, "CLAUDE_CODE_OAUTH_TOKEN", "the subscription"),
-        (Claude, "CLAUDE_CODE_OAUTH_TOKEN ANTHROPIC_API_KEY", "drop_env = [\"ANTHROPIC_API_KEY\"]"),
+        (Claude, "CLAUDE_CODE_OAUTH_TOKEN ANTHROPIC_API_KEY", "ANTHROPIC_API_KEY"),
         (Claude, "ANTHROPIC_API_KEY CLAUDE_CODE_USE_BEDROCK", "cloud account"),
         (Codex, "OPENAI_API_KEY", "alone is not used"),
         (Codex, "OPENAI_API_KEY CODEX_API_KEY", "drop_env = [\"CODEX_API_KEY\"]"),

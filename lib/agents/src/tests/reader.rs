@@ -101,7 +101,7 @@ fn errors_are_classed_by_status_before_wording() {
         (None, "429 too many requests for this API key", RateLimited),
         (None, "You've hit your usage limit.", RateLimited),
         (None, "the prompt has 401 lines too many", Crash),
-        (Some(500), "Internal server error", Crash),
+        (Some(500), "Internal server error", FailureClass::Outage),
     ] {
         assert_eq!(failure::classify(status, message).class, expected, "{message}");
     }

@@ -29,11 +29,11 @@ enum Part {
 
 impl ClosingMessage {
     pub fn parse(message: &str) -> Self {
-        let has_brackets = message.lines().any(|line| bracketed(line).is_some());
+        let has_brackets = has_bracketed_reply(message);
         let mut parsed = Self::default();
         let mut part = Part::News;
         for mut line in message.lines() {
-            let heading = line.trim_matches(['#', '*', ':', ' ']).to_lowercase();
+            let heading = as_heading(line);
             if heading == WHOLE_CHANGE {
                 part = Part::WholeChange;
                 continue;
@@ -64,6 +64,20 @@ impl ClosingMessage {
         }
         parsed
     }
+}
+
+fn as_heading(line: &str) -> String {
+    line.trim_matches(['#', '*', ':', ' ']).to_lowercase()
+}
+
+/// A number in brackets is no reply where it stands in the account of the whole change.
+fn has_bracketed_reply(message: &str) -> bool {
+    let mut is_in_account = false;
+    message.lines().any(|line| {
+        let heading = as_heading(line);
+        is_in_account = heading == WHOLE_CHANGE || (is_in_account && heading != REPLIES);
+        !is_in_account && bracketed(line).is_some()
+    })
 }
 
 /// The number of a line like `[2] Done.`, perhaps in a list or in bold, and the rest of that line.

@@ -57,7 +57,9 @@ fn do_next(world: &mut World) -> bool {
         Action::Decide(BeadState::Merged) | Action::Release => return false,
         Action::Publish if world.facts.attempts.is_empty() => return false,
         Action::Decide(_) | Action::Publish => world.play(Session),
-        Action::ReadPullRequest | Action::AwaitPerson(_) => return false,
+        Action::ReadPullRequest | Action::UpdatePullRequest | Action::AwaitPerson(_) => {
+            return false;
+        }
         Action::AwaitOthers if world.is_agent_running() => world.play(Ends(Success)),
         other => panic!("a claimed bead that nobody else has came to {other:?}"),
     }

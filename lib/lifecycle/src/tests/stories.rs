@@ -58,7 +58,8 @@ fn a_failed_check_gets_one_round_for_each_commit() {
         (&[IN_REVIEW, RED], "Start(1)"),
         (&[IN_REVIEW, RED, FINISHED, &[Lands("h2"), IsReaped]], "Decide(InReview)"),
         (&[IN_REVIEW, RED, FINISHED, idle], "Decide(NoChange)"),
-        (&[IN_REVIEW, RED, FINISHED, idle, &[Session], &RED[..1]], "ReadPullRequest"),
+        // What is left is to tell the reviewer of the gate.
+        (&[IN_REVIEW, RED, FINISHED, idle, &[Session], &RED[..1]], "UpdatePullRequest"),
         (
             &[IN_REVIEW, RED, FINISHED, idle, &[Session, Reports("open", "h1", "passed")]],
             "Decide(InReview)",

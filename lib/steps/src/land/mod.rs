@@ -126,17 +126,23 @@ fn land_and_store(station: &Station, job: &mut Job, options: LandOptions) -> Res
     let stored = grid_records::update(station, &place.bead, &run.events());
     landed?;
     let record = stored?;
-    // Whoever has taken a bead in review hands it back by landing.
-    if let Some(claim) = record.claim.as_ref().filter(|claim| *claim.state() == BeadState::InReview)
-        && let Some(latest) = Attempt::latest(station, &claim.session)?
-    {
-        latest.lift_halt()?;
-    }
+    take_back(station, &record)?;
     Ok(if has_pull_request && has_presented {
         tell_forge(station, &repo, &record)
     } else {
         Vec::new()
     })
+}
+
+/// Whoever has taken a bead in review hands it back by landing.
+fn take_back(station: &Station, record: &BeadRecord) -> Result<()> {
+    if let Some(claim) = &record.claim
+        && *claim.state() == BeadState::InReview
+        && let Some(latest) = Attempt::latest(station, &claim.session)?
+    {
+        latest.lift_halt()?;
+    }
+    Ok(())
 }
 
 /// A job that was named by its id alone has no exit, and the texts need the agent's summary.
