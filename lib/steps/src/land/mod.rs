@@ -125,8 +125,7 @@ fn land_and_store(station: &Station, job: &mut Job, options: LandOptions) -> Res
     let has_presented = !run.talk.is_empty();
     let stored = grid_records::update(station, &place.bead, &run.events());
     landed?;
-    let record = stored?;
-    take_back(station, &record)?;
+    let record = take_back(station, stored?)?;
     Ok(if has_pull_request && has_presented {
         tell_forge(station, &repo, &record)
     } else {
@@ -135,14 +134,14 @@ fn land_and_store(station: &Station, job: &mut Job, options: LandOptions) -> Res
 }
 
 /// Whoever has taken a bead in review hands it back by landing.
-fn take_back(station: &Station, record: &BeadRecord) -> Result<()> {
+fn take_back(station: &Station, record: BeadRecord) -> Result<BeadRecord> {
     if let Some(claim) = &record.claim
         && *claim.state() == BeadState::InReview
         && let Some(latest) = Attempt::latest(station, &claim.session)?
     {
         latest.lift_halt()?;
     }
-    Ok(())
+    Ok(record)
 }
 
 /// A job that was named by its id alone has no exit, and the texts need the agent's summary.
