@@ -100,7 +100,11 @@ impl Printer<'_> {
         }
         let unreadable = session.parse_error_lines;
         if unreadable > 0 {
-            self.tool.say(&format!("{id}: {unreadable} of its lines could not be read"));
+            self.tool
+                .say(&format!("{id}: {unreadable} of its lines could not be read or understood"));
+        }
+        if session.messages.is_empty() {
+            self.tool.say(&format!("{id}: it has no message that grid can read"));
         }
         for subagent in &session.subagents {
             self.session(subagent)?;

@@ -1,5 +1,8 @@
 //! The real agents write transcripts, and a client that has only the protocol reads them.
 
+use std::io::{BufRead, Write};
+use std::process::Stdio;
+
 use grid_test_servers::{Step, script};
 use serde_json::{Value, json};
 
@@ -184,3 +187,84 @@ for_each_agent!(
     one_with_tools_is_followed_through_its_resumption,
     one_that_is_stopped_in_a_tool_keeps_its_call_and_what_follows,
 );
+
+/// The real `codex app-server`, with which Codex's own screens fork, revert, name and archive.
+struct AppServer {
+    child: std::process::Child,
+    lines: std::io::Lines<std::io::BufReader<std::process::ChildStdout>>,
+}
+
+impl AppServer {
+    fn start(station: &Station) -> Self {
+        let mut command = station.direct(&["codex", "app-server"]);
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        let lines = std::io::BufReader::new(child.stdout.take().unwrap()).lines();
+        let mut server = Self { child, lines };
+        server.call("initialize", json!({ "clientInfo": { "name": "test", "version": "1" } }));
+        server
+    }
+
+    fn until(&mut self, is_it: impl Fn(&Value) -> bool) -> Value {
+        self.lines
+            .by_ref()
+            .map(|line| serde_json::from_str(&line.unwrap()).unwrap())
+            .find(is_it)
+            .unwrap()
+    }
+
+    fn call(&mut self, method: &str, params: Value) -> Value {
+        let request = json!({ "id": method, "method": method, "params": params });
+        writeln!(self.child.stdin.as_ref().unwrap(), "{request}").unwrap();
+        let mut answer = self.until(|message| message["id"] == method);
+        assert!(answer["error"].is_null(), "{answer}");
+        answer["result"].take()
+    }
+
+    /// Has the model say this. Returns the turn's id.
+    fn turn(&mut self, thread: &Value, words: &str) -> Value {
+        let input = json!([{ "type": "text", "text": script(&[Step::Say(words.into())]) }]);
+        let turn =
+            self.call("turn/start", json!({ "threadId": thread, "input": input }))["turn"]["id"]
+                .take();
+        self.until(|message| message["method"] == "turn/completed");
+        turn
+    }
+}
+
+#[test]
+fn a_conversation_that_codex_reverts_forks_names_and_archives_stays_whole() {
+    let (station, _model, _) = with_model(Station::plain(), "codex");
+    let mut codex = AppServer::start(&station);
+    let first = codex.call("thread/start", json!({}))["thread"]["id"].take();
+    codex.turn(&first, "One.");
+    let second_turn = codex.turn(&first, "Two.");
+    codex.call("thread/revert", json!({ "threadId": first, "beforeTurnId": second_turn }));
+    codex.turn(&first, "Three.");
+    let fork = codex.call("thread/fork", json!({ "threadId": first }))["thread"]["id"].take();
+    codex.turn(&fork, "Four.");
+    codex.call("thread/name/set", json!({ "threadId": fork, "name": "Counting" }));
+
+    let answers = |id: &Value| {
+        let shown = station.ok(&format!("grid-sessions show {id}"));
+        assert_eq!(shown.stderr, "");
+        let answers = shown.jobs().into_iter().filter(|message| message["role"] == "assistant");
+        Vec::from_iter(answers.map(|message| message["content"].clone()))
+    };
+    let listed = station.ok("grid-sessions list").jobs();
+    assert_eq!((listed.len(), &listed[0]["title"]), (2, &json!("Counting")), "{listed:?}");
+    assert_eq!(answers(&first), ["One.", "Three."]);
+    assert_eq!(answers(&fork), ["One.", "Three.", "Four."]);
+
+    codex.call("thread/archive", json!({ "threadId": first }));
+    assert_eq!(answers(&fork), ["One.", "Three.", "Four."]);
+    let session =
+        Client::of(&station).call("sessions.load", json!({ "locator": listed[1]["locator"] }));
+    assert_eq!(shape(&session["session"]["messages"]), "uaua");
+    drop(codex.child.stdin.take());
+    codex.child.wait().unwrap();
+}

@@ -57,11 +57,13 @@ fn a_terminal_gets_text_and_is_told_of_damage() {
     station.ok("echo junk >>~/.claude/projects/work/one.jsonl");
     conversation.add(&["Hi."]);
     let shown = station.on_terminal("grid-sessions show one 2>&1");
-    let body = "user\n  Two\n  lines.\n\nassistant\n  Hi.\n\ngrid-sessions: one: 1 of its lines could not be read\n";
+    let body = "user\n  Two\n  lines.\n\nassistant\n  Hi.\n\ngrid-sessions: one: 1 of its lines could not be read or understood\n";
     assert!(
         shown.starts_with("== conversation one, a-model, /work") && shown.ends_with(body),
         "{shown}"
     );
+    station.ok(r#"echo '{"type":"mode"}' >~/.claude/projects/work/one.jsonl"#);
+    station.ok("grid-sessions show one").says("one: it has no message");
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::thread;
 
+use crate::codex_titles::CodexTitles;
 use crate::homes::{Harness, Homes};
 use crate::lines::FileStamp;
 use crate::overview::{self, Depth, Overview};
@@ -34,6 +35,13 @@ impl Entry {
         path.symlink_metadata().is_ok().then_some(Self::Unreadable)
     }
 
+    fn overview(&self) -> Option<&Overview> {
+        match self {
+            Self::Read { overview, .. } => overview.as_deref(),
+            Self::Unreadable => None,
+        }
+    }
+
     fn is_up_to_date(&self, path: &Path) -> bool {
         match self {
             Self::Read { stamp, .. } => FileStamp::read(path).is_ok_and(|now| now == *stamp),
@@ -47,6 +55,7 @@ pub struct Catalog {
     depth: Depth,
     files: HashMap<PathBuf, Entry>,
     unreadable_dirs: usize,
+    pub(crate) codex: CodexTitles,
 }
 
 impl Catalog {
@@ -57,7 +66,13 @@ impl Catalog {
             .filter(|harness| harnesses.is_none_or(|wanted| wanted.contains(harness)))
             .filter_map(|harness| Some((harness, homes.root(harness)?.into())))
             .collect();
-        Self { roots, depth, files: HashMap::new(), unreadable_dirs: 0 }
+        Self {
+            roots,
+            depth,
+            files: HashMap::new(),
+            unreadable_dirs: 0,
+            codex: CodexTitles::default(),
+        }
     }
 
     /// Whether the two catalogs would hold the same after a scan.
@@ -71,11 +86,19 @@ impl Catalog {
         self.roots.iter().any(|(_, root)| dir.starts_with(root) || is_missing_below(root))
     }
 
+    /// One for each conversation.
     pub(crate) fn overviews(&self) -> impl Iterator<Item = &Overview> {
-        self.files.values().filter_map(|entry| match entry {
-            Entry::Read { overview, .. } => overview.as_deref(),
-            Entry::Unreadable => None,
-        })
+        self.files.values().filter_map(Entry::overview).filter(|it| !self.codex.is_superseded(it))
+    }
+
+    fn update_titles(&mut self) {
+        if let Some((_, root)) = self.roots.iter().find(|(harness, _)| *harness == Harness::Codex) {
+            let all = self.files.values().filter_map(Entry::overview);
+            self.codex.update(
+                root,
+                &Vec::from_iter(all.filter(|it| it.locator.harness == Harness::Codex)),
+            );
+        }
     }
 
     /// How many files and folders could not be read.
@@ -111,6 +134,7 @@ impl Catalog {
                 self.files.insert(path, entry);
             }
         }
+        self.update_titles();
     }
 
     /// Updates the catalog after changes at these paths. Returns whether any of them concerned it.
@@ -136,6 +160,8 @@ impl Catalog {
         }
         if needs_scan {
             self.scan(on_enter);
+        } else if has_read {
+            self.update_titles();
         }
         has_read || needs_scan
     }

@@ -5,11 +5,14 @@
 //! Listing reads only the two ends of each file: `walk` finds the files, `overview` reads one,
 //! `catalog` caches the results, and `query` filters them.
 //!
-//! Loading reads a whole file: `lines` splits it, `format` parses each line into a row, `tree` finds
+//! Loading reads whole files: `files` finds them, `lines` splits them,
+//! `format` parses each line into a row, `tree` finds
 //! the active branch of rows, and `outline` says which rows make each message. `transcript` ties these
 //! together for `load`, `window`, `follow` and `reduce`.
 
 mod catalog;
+mod codex_titles;
+mod files;
 mod folder_filter;
 mod follow;
 mod format;
@@ -23,6 +26,7 @@ mod parallel;
 mod query;
 mod reduce;
 mod registry;
+mod row_index;
 mod session;
 #[cfg(test)]
 mod tests;

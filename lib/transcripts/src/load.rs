@@ -28,7 +28,7 @@ pub(crate) fn session_in_view(transcript: &mut Transcript, view: View) -> Result
     let range = view.range(transcript.message_count());
     let mut session = session_in_range(transcript, range, trim)?;
     if view.include_subagents {
-        add_subagents(&mut session, &transcript.locator, view, trim);
+        add_subagents(&mut session, transcript, view, trim);
     }
     Ok(session)
 }
@@ -103,8 +103,25 @@ fn spawning_call(transcript: &Path) -> Option<String> {
     meta["toolUseId"].as_str().map(String::from)
 }
 
-/// Loads the subagents of the session at `locator`, and theirs in turn.
-pub(crate) fn add_subagents(session: &mut Session, locator: &Locator, view: View, trim: Trim) {
+/// Loads the subagents of a transcript's session, and theirs in turn.
+pub(crate) fn add_subagents(
+    session: &mut Session,
+    transcript: &Transcript,
+    view: View,
+    trim: Trim,
+) {
+    for index in 0..transcript.rows.inline_subagents.len() {
+        let loaded =
+            transcript.read_inline_subagent(index, view.compacted()).and_then(|mut subagent| {
+                let range = view.range(subagent.message_count());
+                session_in_range(&mut subagent, range, trim)
+            });
+        match loaded {
+            Ok(subagent) => session.subagents.push(subagent),
+            Err(_) => session.parse_error_lines += 1,
+        }
+    }
+    let locator = &transcript.locator;
     let harness = locator.harness;
     let candidates = walk::subagent_candidates(harness, locator.path(), &session.session_id);
     SubagentLoader { harness, view, trim, candidates }.add_children(session, MAX_SUBAGENT_DEPTH);

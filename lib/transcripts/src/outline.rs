@@ -21,6 +21,8 @@ pub(crate) struct MessageRef {
     pub(crate) index: usize,
     /// The rows that hold the other blocks of the same answer, with one message each.
     pub(crate) other_blocks: Vec<NodeId>,
+    /// The row whose message has the content that this one has been given since.
+    pub(crate) edit: Option<NodeId>,
     pub(crate) info: MessageInfo,
 }
 
@@ -29,6 +31,7 @@ impl MessageRef {
         self.node == other.node
             && self.index == other.index
             && self.other_blocks == other.other_blocks
+            && self.edit == other.edit
     }
 }
 
@@ -43,6 +46,8 @@ struct OpenAnswer {
 pub(crate) struct Outline {
     pub(crate) messages: Vec<MessageRef>,
     compacted: Compacted,
+    /// The messages that an edit has taken out, and that another may bring back.
+    omitted: Vec<MessageRef>,
     /// How many nodes of the branch have been applied.
     applied: usize,
     open_answer: Option<OpenAnswer>,
@@ -57,6 +62,7 @@ impl Outline {
         Self {
             messages: Vec::new(),
             compacted,
+            omitted: Vec::new(),
             applied: 0,
             open_answer: None,
             pending_reasoning: Vec::new(),
@@ -107,6 +113,7 @@ impl Outline {
             node: id,
             index,
             other_blocks: Vec::new(),
+            edit: None,
             info: *info,
         });
         match node.effect {
@@ -129,6 +136,10 @@ impl Outline {
                 return 0;
             }
             Effect::Summary => self.messages.extend(added),
+            Effect::Edit { target } if self.compacted == Compacted::Drop => {
+                return self.edit(tree, target, added.next().map(|_| id));
+            }
+            Effect::Edit { .. } => {}
             Effect::Rollback { turns } => {
                 self.roll_back(turns as usize);
                 return self.messages.len();
@@ -151,12 +162,36 @@ impl Outline {
 
     /// Drops the messages before the row `keep_from`, or all if there is none, and earlier summaries.
     fn drop_compacted(&mut self, tree: &Tree, keep_from: Option<IdHash>) {
-        let first_kept = keep_from.and_then(|id| tree.find(id)?.depth).unwrap_or(u32::MAX);
-        self.messages.retain(|message| {
+        let first_kept =
+            keep_from.and_then(|id| tree.nodes[tree.node_of(id)?].depth).unwrap_or(u32::MAX);
+        let is_kept = |message: &MessageRef| {
             let node = &tree.nodes[message.node];
             node.depth.is_some_and(|depth| depth >= first_kept) && node.effect == Effect::None
-        });
+        };
+        self.messages.retain(is_kept);
+        self.omitted.retain(is_kept);
         self.open_answer = None;
+    }
+
+    /// Gives the target's message the content of the row `edit` or, without one, takes it out. Returns
+    /// the index of the first message that has changed.
+    fn edit(&mut self, tree: &Tree, target: IdHash, edit: Option<NodeId>) -> usize {
+        let Some(target) = tree.node_of(target) else { return self.messages.len() };
+        if let Some(message) = self.omitted.extract_if(.., |it| it.node == target).next() {
+            let is_earlier =
+                |it: &MessageRef| it.node < target || tree.nodes[it.node].effect != Effect::None;
+            let at = self.messages.iter().rposition(is_earlier).map_or(0, |at| at + 1);
+            self.messages.insert(at, message);
+        }
+        let Some(at) = self.messages.iter().rposition(|it| it.node == target) else {
+            return self.messages.len();
+        };
+        self.messages[at].edit = edit;
+        if edit.is_none() {
+            self.omitted.push(self.messages.remove(at));
+        }
+        self.open_answer = None;
+        at
     }
 
     /// Drops the last `turns` prompts, and all that followed them.

@@ -9,7 +9,7 @@ use grid_model::text;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::format::{self, Facts, Format, non_empty};
+use crate::format::{self, Facts, Format, IdHash, Row, non_empty};
 use crate::homes::{Harness, Locator};
 use crate::lines::{self, FileStamp};
 use crate::message::{Message, Metadata, Role, as_map};
@@ -72,11 +72,37 @@ pub(crate) struct Overview {
     pub(crate) model: Option<String>,
     /// The id of the session that started this one as a subagent.
     pub(crate) parent: Option<String>,
+    /// The id of the file that this one goes on from.
+    pub(crate) base: Option<String>,
     pub(crate) updated_at_ms: i64,
     /// Oldest first.
     pub(crate) first_previews: Vec<Preview>,
     /// Newest first.
     pub(crate) last_previews: Vec<Preview>,
+}
+
+/// Claude Code has put the summaries of other conversations into a file too. One counts only if the
+/// row that it ends at is among those that were read.
+#[derive(Default)]
+struct Summaries {
+    titles: Vec<(IdHash, String)>,
+    rows: Vec<IdHash>,
+}
+
+impl Summaries {
+    fn take_from(&mut self, row: &mut Row) {
+        self.rows.extend(row.id);
+        if let Some(last_row) = row.title_of {
+            self.titles.push((last_row, std::mem::take(&mut row.facts.agent_title).into()));
+        }
+    }
+
+    fn own(self) -> Option<String> {
+        self.titles
+            .into_iter()
+            .find(|(last_row, _)| self.rows.contains(last_row))
+            .map(|(_, title)| title)
+    }
 }
 
 /// What the first lines of a file say.
@@ -103,10 +129,17 @@ pub(crate) fn read(
 ) -> io::Result<(FileStamp, Option<Overview>)> {
     let (file, stamp) = lines::open(path)?;
     let format = Format::of(harness, path);
-    let head = read_head(&file, stamp.size, format, depth)?;
-    let tail = read_tail(&file, stamp.size, format, depth, &head)?;
+    let mut summaries = Summaries::default();
+    let head = read_head(&file, stamp.size, format, depth, &mut summaries)?;
+    let tail = read_tail(&file, stamp.size, format, depth, &head, &mut summaries)?;
     let mut facts = head.facts;
     facts.update_from(&tail.facts);
+    if facts.agent_title.is_empty() {
+        facts.agent_title = summaries.own().unwrap_or_default().into();
+    }
+    if facts.model.is_empty() && harness == Harness::Codex {
+        facts.model = read_first_model(&file, stamp.size, format)?.unwrap_or_default().into();
+    }
 
     let has_previews = !head.previews.is_empty() || !tail.previews.is_empty();
     if facts.id.is_empty() && facts.cwd.is_empty() && !has_previews {
@@ -121,6 +154,7 @@ pub(crate) fn read(
         title: title(&facts, head.previews.first()),
         model: non_empty(&facts.model),
         parent: non_empty(&facts.parent),
+        base: facts.base.map(|base| base.file_id),
         updated_at_ms: tail.updated_at.map_or(stamp.modified_ms(), Timestamp::as_millisecond),
         first_previews: head.previews,
         last_previews: tail.previews,
@@ -128,12 +162,20 @@ pub(crate) fn read(
     Ok((stamp, Some(overview)))
 }
 
-fn read_head(file: &File, size: u64, format: Format, depth: Depth) -> io::Result<Head> {
+fn read_head(
+    file: &File,
+    size: u64,
+    format: Format,
+    depth: Depth,
+    summaries: &mut Summaries,
+) -> io::Result<Head> {
     let mut head = Head::default();
     lines::forwards(file, 0..size.min(MAX_END_BYTES), |line| {
         let line = line.bytes.unwrap_or_default();
         let parsed = format.parse(line, |row| {
-            let row = head.facts.unless_inherited(row);
+            let mut row = head.facts.unless_inherited(row);
+            summaries.take_from(&mut row);
+            head.has_corrupt_lines |= !row.is_understood();
             head.facts.update_from(&row.facts);
             head.previews.extend(row.messages.iter().filter_map(Preview::of));
         });
@@ -153,11 +195,13 @@ fn read_tail(
     format: Format,
     depth: Depth,
     head: &Head,
+    summaries: &mut Summaries,
 ) -> io::Result<Tail> {
     let mut tail = Tail::default();
     lines::backwards(file, size.saturating_sub(MAX_END_BYTES)..size, |line| {
         format.parse(line, |row| {
-            let row = head.facts.unless_inherited(row);
+            let mut row = head.facts.unless_inherited(row);
+            summaries.take_from(&mut row);
             tail.facts.fill_in_from(&row.facts);
             if tail.updated_at.is_none() {
                 tail.updated_at = row.messages.last().and_then(timestamp);
@@ -185,18 +229,32 @@ fn title(facts: &Facts, first: Option<&Preview>) -> Option<String> {
     } else {
         &first?.content
     };
-    Some(text::one_line(text::head(title, MAX_TITLE_BYTES)))
+    Some(as_title(title))
 }
 
-/// Reads only the first line of a file, for the id of the session that started it as a subagent.
-pub(crate) fn read_parent_id(harness: Harness, path: &Path) -> Option<String> {
+pub(crate) fn as_title(text: &str) -> String {
+    text::one_line(text::head(text, MAX_TITLE_BYTES))
+}
+
+/// Reads on from the start until a row names the model.
+fn read_first_model(file: &File, size: u64, format: Format) -> io::Result<Option<String>> {
+    let mut model = None;
+    lines::forwards(file, 0..size.min(MAX_END_BYTES), |line| {
+        format.parse(line.bytes.unwrap_or_default(), |row| model = non_empty(&row.facts.model));
+        lines::stop_if(model.is_some())
+    })?;
+    Ok(model)
+}
+
+/// What the first line of a file says.
+pub(crate) fn read_header(harness: Harness, path: &Path) -> Option<Facts<'static>> {
     let (file, stamp) = lines::open(path).ok()?;
     let format = Format::of(harness, path);
-    let mut parent = None;
+    let mut facts = None;
     let read = lines::forwards(&file, 0..stamp.size.min(MAX_END_BYTES), |line| {
-        format.parse(line.bytes.unwrap_or_default(), |row| parent = non_empty(&row.facts.parent));
+        facts = format.parse(line.bytes.unwrap_or_default(), |row| row.into_owned().facts);
         ControlFlow::Break(())
     });
     read.ok()?;
-    parent
+    facts
 }

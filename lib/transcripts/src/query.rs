@@ -190,8 +190,10 @@ impl Query {
             Some((position, _)) if truncated => Some(position.to_cursor()),
             _ => None,
         };
-        let sessions: Vec<_> =
-            matches.iter().map(|(_, overview)| self.describe(overview, &lineage)).collect();
+        let sessions: Vec<_> = matches
+            .iter()
+            .map(|(_, overview)| self.describe(overview, catalog, &lineage))
+            .collect();
         let receipt = Receipt {
             returned: sessions.len(),
             total_matched,
@@ -232,7 +234,9 @@ impl Query {
                 self.matches_time(overview) && self.matches_lineage(overview, lineage)
             })
             .filter(|overview| folders.accepts(overview.cwd.as_deref()))
-            .filter(|overview| search.as_ref().is_none_or(|search| self.mentions(overview, search)))
+            .filter(|overview| {
+                search.as_ref().is_none_or(|search| self.mentions(overview, catalog, search))
+            })
             .map(|overview| (Position::of(overview), overview))
             .collect()
     }
@@ -250,21 +254,24 @@ impl Query {
     }
 
     /// Whether a session mentions `search`, which is in lower case.
-    fn mentions(&self, overview: &Overview, search: &str) -> bool {
-        let Overview { locator, title, cwd, model, first_previews, last_previews, .. } = overview;
+    fn mentions(&self, overview: &Overview, catalog: &Catalog, search: &str) -> bool {
+        let Overview { locator, cwd, model, first_previews, last_previews, .. } = overview;
         let contains = |text: &str| text.to_lowercase().contains(search);
         let mut previews = first_previews.iter().chain(last_previews);
         contains(locator.harness.name())
             || contains(&locator.session_id)
-            || [title, cwd, model].into_iter().flatten().any(|text| contains(text))
+            || [catalog.codex.title(overview), cwd.as_ref(), model.as_ref()]
+                .into_iter()
+                .flatten()
+                .any(|text| contains(text))
             || (self.search_previews && previews.any(|preview| contains(&preview.content)))
     }
 
-    fn describe(&self, overview: &Overview, lineage: &Lineage) -> Descriptor {
+    fn describe(&self, overview: &Overview, catalog: &Catalog, lineage: &Lineage) -> Descriptor {
         Descriptor {
             locator: overview.locator.clone(),
             cwd: overview.cwd.clone(),
-            title: overview.title.clone(),
+            title: catalog.codex.title(overview).cloned(),
             updated_at_ms: overview.updated_at_ms,
             message_count: (),
             model: overview.model.clone(),

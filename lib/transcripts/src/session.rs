@@ -94,7 +94,8 @@ pub struct Session {
     pub(crate) raw_record_count: usize,
     /// How many messages the conversation has, whatever the view.
     pub total_message_count: usize,
-    /// The number of corrupt lines, cycles of parents, and subagents' files that could not be read.
+    /// The number of corrupt lines, messages that are not understood, cycles of parents, and
+    /// files that could not be read.
     pub parse_error_lines: usize,
     pub messages: Vec<Message>,
     pub subagents: Vec<Session>,

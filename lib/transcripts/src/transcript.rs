@@ -1,6 +1,5 @@
 //! One open transcript. It is read once for its outline, and again only where a message is wanted.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::fs::File;
 use std::io;
@@ -8,15 +7,16 @@ use std::ops::{ControlFlow, Range};
 use std::thread;
 
 use anyhow::{Context, Result};
-use grid_model::report::Usage;
 
-use crate::format::{self, Facts, Format, Row};
+use crate::files::{self, Inherited};
+use crate::format::{self, Format};
 use crate::homes::Locator;
 use crate::lines::{self, FileStamp, Line};
 use crate::message::Message;
 use crate::outline::{Compacted, MessageRef, Outline};
 use crate::parallel;
-use crate::tree::{NodeId, Tree};
+use crate::row_index::{MessageCache, RowIndex};
+use crate::tree::NodeId;
 
 /// What happens to messages as their lines are first read.
 #[derive(Clone, Copy, PartialEq)]
@@ -30,9 +30,6 @@ pub(crate) enum Caching {
 /// Shortens a message to what a client has asked for.
 pub(crate) type Trim<'a> = &'a dyn Fn(&mut Message);
 
-/// The parsed messages of some rows.
-type MessageCache = HashMap<NodeId, Vec<Message>>;
-
 pub(crate) struct Transcript {
     pub(crate) locator: Locator,
     pub(crate) file: File,
@@ -43,65 +40,32 @@ pub(crate) struct Transcript {
     pub(crate) rows: RowIndex,
     format: Format,
     outline: Outline,
-}
-
-/// What is kept of the rows that have been read.
-#[derive(Default)]
-pub(crate) struct RowIndex {
-    pub(crate) facts: Facts<'static>,
-    pub(crate) count: usize,
-    corrupt_lines: usize,
-    tree: Tree,
-    /// What all answers before the latest have used.
-    earlier_usage: Option<Usage>,
-    /// What the latest answer has used. Each of its blocks repeats this, and replaces it.
-    latest_usage: Option<Usage>,
-    total_cost: Option<f64>,
-    cache: MessageCache,
-}
-
-impl RowIndex {
-    fn add(&mut self, row: Row, span: Range<u64>, caching: Caching) {
-        self.count += 1;
-        let row = self.facts.unless_inherited(row);
-        self.facts.update_from(&row.facts);
-        self.total_cost = row.total_cost.or(self.total_cost);
-        if row.total_usage.is_some() {
-            self.earlier_usage = row.total_usage;
-            self.latest_usage = None;
-        }
-        let continues_answer = self.tree.continues_answer(&row);
-        let Some(node) = self.tree.add(&row, span) else { return };
-        if let Some(usage) = row.messages.first().and_then(|message| message.usage) {
-            if !continues_answer {
-                self.earlier_usage = self.usage();
-            }
-            self.latest_usage = Some(usage);
-        }
-        if caching == Caching::All && !row.messages.is_empty() {
-            self.cache.insert(node, row.messages);
-        }
-    }
-
-    /// What the conversation has used. Abandoned branches and compacted turns count, since they were
-    /// paid for.
-    pub(crate) fn usage(&self) -> Option<Usage> {
-        let sum = match (self.earlier_usage, self.latest_usage) {
-            (Some(earlier), Some(latest)) => earlier + latest,
-            (earlier, latest) => earlier.or(latest)?,
-        };
-        Some(Usage { cost_usd: self.total_cost.or(sum.cost_usd), ..sum })
-    }
-
-    /// The number of corrupt lines and of cycles of parents.
-    pub(crate) fn error_count(&self) -> usize {
-        self.corrupt_lines + self.tree.cycles
-    }
+    /// The earlier files that it goes on from, each after the first node that is of a later file.
+    inherited: Vec<(NodeId, File)>,
 }
 
 impl Transcript {
-    /// Opens a transcript, and reads nothing yet.
+    /// Opens a transcript, and reads only what it has inherited.
     pub(crate) fn open(locator: &Locator, compacted: Compacted) -> Result<Self> {
+        let locator = &files::current(locator);
+        let mut transcript =
+            Self::open_file(locator, Format::of(locator.harness, locator.path()), compacted)?;
+        let (inherited, is_whole) = files::inherited_by(locator);
+        transcript.rows.corrupt_lines += usize::from(!is_whole);
+        for Inherited { mut file, end } in inherited {
+            std::mem::swap(&mut transcript.file, &mut file);
+            transcript
+                .read_until(end, Caching::None, |_| ())
+                .with_context(|| cannot_read(locator))?;
+            std::mem::swap(&mut transcript.file, &mut file);
+            transcript.offset = 0;
+            transcript.rows.facts.keep_only_the_model();
+            transcript.inherited.push((transcript.rows.tree.nodes.len(), file));
+        }
+        Ok(transcript)
+    }
+
+    fn open_file(locator: &Locator, format: Format, compacted: Compacted) -> Result<Self> {
         let (file, stamp) = lines::open(locator.path()).with_context(|| cannot_read(locator))?;
         Ok(Self {
             locator: locator.clone(),
@@ -109,9 +73,23 @@ impl Transcript {
             stamp,
             offset: 0,
             rows: RowIndex::default(),
-            format: Format::of(locator.harness, locator.path()),
+            format,
             outline: Outline::new(compacted),
+            inherited: Vec::new(),
         })
+    }
+
+    /// Reads one of the subagents whose rows are among this transcript's own.
+    pub(crate) fn read_inline_subagent(&self, index: usize, compacted: Compacted) -> Result<Self> {
+        let mut subagent =
+            Self::open_file(&self.locator, Format::Claude { is_subagent: true }, compacted)?;
+        subagent.rows.facts.id = format!("agent-inline{}", index + 1).into();
+        for span in &self.rows.inline_subagents[index] {
+            subagent.offset = span.start;
+            subagent.read_until(span.end, Caching::None, |_| ())?;
+        }
+        subagent.outline.update(&mut subagent.rows.tree);
+        Ok(subagent)
     }
 
     /// Opens a transcript and reads all of it.
@@ -229,6 +207,11 @@ impl Transcript {
         for &(node, index) in &blocks[1..] {
             message.append_block(self.take_message(node, index, cache)?);
         }
+        if let Some(edit) = reference.edit {
+            let edited = self.take_message(edit, 0, cache)?;
+            message.content = edited.content;
+            message.tool_calls = edited.tool_calls;
+        }
         Ok(message)
     }
 
@@ -252,7 +235,9 @@ impl Transcript {
 
     fn parse_again(&self, node: NodeId) -> io::Result<Vec<Message>> {
         let tree = &self.rows.tree;
-        let line = lines::read(&self.file, tree.nodes[node].span.clone())?;
+        let earlier = self.inherited.iter().find(|(end, _)| node < *end);
+        let file = earlier.map_or(&self.file, |(_, file)| file);
+        let line = lines::read(file, tree.nodes[node].span.clone())?;
         match self.format.parse(&line, |row| row.messages) {
             Some(messages) if messages.len() == tree.message_infos(node).len() => Ok(messages),
             _ => Err(io::Error::other("it was rewritten meanwhile")),

@@ -63,8 +63,8 @@ pub(crate) struct Tree {
 }
 
 impl Tree {
-    pub(crate) fn find(&self, id: IdHash) -> Option<&Node> {
-        self.by_id.get(&id).map(|node| &self.nodes[*node])
+    pub(crate) fn node_of(&self, id: IdHash) -> Option<NodeId> {
+        self.by_id.get(&id).copied()
     }
 
     pub(crate) fn message_infos(&self, node: NodeId) -> &[MessageInfo] {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use grid_station::resolved;
 
 use crate::homes::Harness;
-use crate::{format, overview};
+use crate::{files, format, overview};
 
 /// No agent keeps a transcript under more folders than this. The limit also ends a loop of links.
 pub(crate) const MAX_DEPTH: usize = 6;
@@ -82,27 +82,33 @@ pub(crate) fn subagent_candidates(harness: Harness, path: &Path, id: &str) -> Ve
     }
 }
 
-/// Claude Code keeps a session's subagents in a folder beside its transcript.
+/// Claude Code keeps a session's subagents in a folder beside its transcript. Earlier versions kept
+/// their files among those of all the project's sessions.
 fn claude_subagents(path: &Path, id: &str) -> Vec<SubagentFile> {
     let mut files = find(&path.with_extension("").join("subagents"), 2, &mut |_| ()).transcripts;
     files.retain(|file| format::is_subagent(file));
+    let beside = find(path.parent().unwrap_or(path), 0, &mut |_| ()).transcripts.into_iter();
+    let is_own = |file: &PathBuf| {
+        format::is_subagent(file)
+            && parent_of(Harness::ClaudeCode, file).is_some_and(|parent| parent == id)
+    };
+    files.extend(beside.filter(is_own));
     files.sort();
     files.into_iter().map(|path| SubagentFile { parent_id: id.into(), path }).collect()
 }
 
 /// Codex keeps subagents among all other sessions, in folders for the year, the month and the day.
 fn codex_subagents(path: &Path) -> Vec<SubagentFile> {
-    let is_number = |dir: &&Path| {
-        dir.file_name().is_some_and(|name| name.as_encoded_bytes().iter().all(u8::is_ascii_digit))
-    };
-    let date_folders = path.ancestors().skip(1).take_while(is_number).take(3).count();
-    let Some(root) = path.ancestors().nth(date_folders + 1) else { return Vec::new() };
+    let Some((root, date_folders)) = files::above_dates(path) else { return Vec::new() };
     let mut files = find(root, date_folders, &mut |_| ()).transcripts;
     // No subagent is older than its parent, so earlier days are skipped.
     files.retain(|file| file != path && file.parent() >= path.parent());
     files.sort();
-    let with_parent = |path: PathBuf| {
-        Some(SubagentFile { parent_id: overview::read_parent_id(Harness::Codex, &path)?, path })
-    };
+    let with_parent =
+        |path: PathBuf| Some(SubagentFile { parent_id: parent_of(Harness::Codex, &path)?, path });
     files.into_iter().filter_map(with_parent).collect()
+}
+
+fn parent_of(harness: Harness, path: &Path) -> Option<String> {
+    format::non_empty(&overview::read_header(harness, path)?.parent)
 }

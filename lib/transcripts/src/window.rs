@@ -119,7 +119,7 @@ pub fn load_window(locator: &Locator, options: WindowOptions) -> Result<Windowed
     let range = options.range(total);
     let mut session = session_in_range(&mut transcript, range.clone(), trim)?;
     if options.include_subagents != Some(false) {
-        add_subagents(&mut session, locator, View::WHOLE, trim);
+        add_subagents(&mut session, &transcript, View::WHOLE, trim);
     }
     let summary = summarize(&mut transcript, trim)?;
     Ok(Windowed { session, summary, window: Window::new(range, total) })

@@ -9,6 +9,7 @@ use serde::de::{IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
+use super::row::UNKNOWN_BLOCK;
 use crate::message::{Content, Message, Part, Role, ToolCall};
 
 /// A string, borrowed from the line where it can be. Any other value reads as empty.
@@ -95,12 +96,13 @@ struct Block<'a> {
     text: Str<'a>,
     id: Str<'a>,
     tool_use_id: Str<'a>,
+    #[serde(alias = "tool_name")]
     name: Str<'a>,
     #[serde(alias = "arguments")]
     input: Option<&'a RawValue>,
     content: Blocks<'a>,
     is_error: Option<bool>,
-    source: Option<Box<Block<'a>>>,
+    source: Blocks<'a>,
     #[serde(alias = "mimeType")]
     media_type: Str<'a>,
     data: Str<'a>,
@@ -115,10 +117,10 @@ impl<'a> Block<'a> {
 
     /// Converts an image or a document. Claude Code nests its data under `source`.
     fn into_media(mut self) -> Option<Part> {
-        if let Some(source) = self.source.take() {
-            self = *source;
+        if let Some(source) = self.source.0.pop() {
+            self = source;
         }
-        if &*self.r#type == "text" {
+        if &*self.r#type == "text" && !self.data.is_empty() {
             Some(Part::Text { text: self.data.into() })
         } else if !self.data.is_empty() {
             let image_url = format!("data:{};base64,{}", &*self.media_type, &*self.data);
@@ -136,6 +138,12 @@ impl<'a> Block<'a> {
 pub(super) struct Blocks<'a>(Vec<Block<'a>>);
 
 impl Blocks<'_> {
+    /// What stands between these tags in a first block of `<environment_context>`.
+    pub(super) fn text_between(&self, start: &str, end: &str) -> Option<&str> {
+        let context = self.0.first()?.text.strip_prefix("<environment_context>")?;
+        Some(context.split_once(start)?.1.split_once(end)?.0)
+    }
+
     /// Makes one message of the blocks, and ignores any results of tools among them.
     pub(super) fn into_message(self, role: Role) -> Message {
         let mut message = Message::new(role);
@@ -147,8 +155,10 @@ impl Blocks<'_> {
     pub(super) fn add_to(self, message: &mut Message, results: &mut Vec<Message>) {
         for block in self.0 {
             match &*block.r#type {
-                "text" | "input_text" | "output_text" if !block.text.is_empty() => {
-                    message.push(Part::Text { text: block.text.into() });
+                "text" | "input_text" | "output_text" => {
+                    if !block.text.is_empty() {
+                        message.push(Part::Text { text: block.text.into() });
+                    }
                 }
                 "thinking" | "summary_text" | "reasoning_text" => {
                     message.add_reasoning(&block.text);
@@ -158,17 +168,21 @@ impl Blocks<'_> {
                         message.push(part);
                     }
                 }
-                "tool_use" | "toolCall" => message.tool_calls.push(ToolCall {
-                    id: block.id.into(),
-                    name: block.name.into(),
-                    arguments: block.input.map_or("{}", RawValue::get).into(),
-                }),
+                "tool_use" | "toolCall" | "server_tool_use" | "mcp_tool_use" => {
+                    message.tool_calls.push(ToolCall {
+                        id: block.id.into(),
+                        name: block.name.into(),
+                        arguments: block.input.map_or("{}", RawValue::get).into(),
+                    });
+                }
                 "tool_result" => {
                     results.push(block.content.into_tool_result(block.tool_use_id, block.is_error));
                 }
                 // A block without a type is only a wrapper around more content.
-                "" => block.content.add_to(message, results),
-                _ => {}
+                "" | "search_result" => block.content.add_to(message, results),
+                "tool_reference" => message.push(Part::Text { text: block.name.into() }),
+                "redacted_thinking" | "encrypted_content" => {}
+                other => message.set_meta(UNKNOWN_BLOCK, other),
             }
         }
     }

@@ -7,8 +7,8 @@ use grid_model::report::Usage;
 use serde::Deserialize;
 
 use super::blocks::{self, Blocks, Str};
-use super::row::{Effect, IdHash, Parent, Row};
-use crate::message::{Message, Role};
+use super::row::{Effect, IdHash, Parent, Row, RowKind, UNKNOWN_BLOCK};
+use crate::message::{Content, Message, Role};
 
 /// The types of row that hold the conversation. Such a row is corrupt if it cannot be parsed.
 pub(super) const KNOWN_TYPES: &[&str] = &["user", "assistant"];
@@ -23,6 +23,12 @@ const INSERTED_PREFIXES: [(&str, &str); 5] = [
     ("<local-command-", "command"),
     ("<bash-", "shell"),
     ("<task-notification>", "notification"),
+];
+
+const CONTEXT_TAGS: [(&str, &str); 3] = [
+    ("<ide_opened_file>", "</ide_opened_file>"),
+    ("<ide_selection>", "</ide_selection>"),
+    ("<system-reminder>", "</system-reminder>"),
 ];
 
 /// Whether a file of Claude Code's is the transcript of a subagent.
@@ -53,6 +59,8 @@ struct Record<'a> {
     custom_title: Str<'a>,
     #[serde(alias = "summary")]
     ai_title: Str<'a>,
+    leaf_uuid: Str<'a>,
+    role: Str<'a>,
 }
 
 #[derive(Default, Deserialize)]
@@ -106,13 +114,13 @@ impl Tokens {
 
 pub(super) fn parse_row(line: &str, is_subagent: bool) -> Option<Row<'_>> {
     let record: Record = serde_json::from_str(line).ok()?;
-    let mut row = Row::default();
+    let parent = Parent::of(record.parent_uuid.as_deref());
+    let mut row = Row { id: IdHash::of(&record.uuid), parent, ..Row::default() };
     // Early versions wrote a subagent's rows among those of its parent.
     if record.is_sidechain == Some(true) && !is_subagent {
+        row.kind = RowKind::OfSubagent;
         return Some(row);
     }
-    row.id = IdHash::of(&record.uuid);
-    row.parent = Parent::of(record.parent_uuid.as_deref());
     row.facts.cwd = record.cwd.0;
     if is_subagent {
         row.facts.parent = record.session_id.0;
@@ -143,7 +151,15 @@ pub(super) fn parse_row(line: &str, is_subagent: bool) -> Option<Row<'_>> {
         }
         "cost-state" => row.total_cost = record.cost,
         "custom-title" => row.facts.user_title = record.custom_title.0,
-        "ai-title" | "summary" => row.facts.agent_title = record.ai_title.0,
+        "ai-title" | "summary" => {
+            row.facts.agent_title = record.ai_title.0;
+            row.title_of = IdHash::of(&record.leaf_uuid);
+        }
+        // A blob is a copy of what was sent to the model.
+        "user" | "api-request-blob" => {}
+        _ if record.message.is_some() || !record.role.is_empty() => {
+            row.kind = RowKind::NotUnderstood;
+        }
         _ => {}
     }
     row.set_meta("claude_uuid", &record.uuid);
@@ -156,14 +172,29 @@ fn user_messages(content: Blocks) -> Vec<Message> {
     let mut messages = Vec::with_capacity(1);
     let mut input = Message::new(Role::User);
     content.add_to(&mut input, &mut messages);
+    drop_added_context(&mut input);
     let text = input.texts().next().unwrap_or("");
     if let Some((_, kind)) = INSERTED_PREFIXES.iter().find(|(prefix, _)| text.starts_with(prefix)) {
         input.set_meta("kind", *kind);
     }
-    if input.content.is_some() {
+    if input.has_text()
+        || matches!(input.content, Some(Content::Parts(_)))
+        || input.meta(UNKNOWN_BLOCK).is_some()
+    {
         messages.push(input);
     }
     messages
+}
+
+/// Takes away what an editor or Claude Code itself has put before the prompt.
+fn drop_added_context(input: &mut Message) {
+    for text in input.texts_mut() {
+        while let Some((_, end)) = CONTEXT_TAGS.iter().find(|(start, _)| text.starts_with(start))
+            && let Some((_, rest)) = text.split_once(end)
+        {
+            *text = rest.trim_start().into();
+        }
+    }
 }
 
 fn read_answer_block<'a>(stored: StoredMessage<'a>, row: &mut Row<'a>) {

@@ -6,8 +6,8 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::blocks::{Blocks, Str};
-use super::row::{Effect, Facts, Row, inserted_message};
-use crate::message::{Message, Role, ToolCall};
+use super::row::{Effect, Facts, HistoryBase, Row, RowKind, inserted_message};
+use crate::message::{Message, Part, Role, ToolCall};
 
 /// The types of row that hold the conversation. Such a row is corrupt if it cannot be parsed.
 pub(super) const KNOWN_TYPES: &[&str] = &["session_meta", "response_item", "compacted"];
@@ -23,13 +23,25 @@ const CONTEXT_PREFIXES: [&str; 7] = [
     "<permissions instructions>",
 ];
 
+/// The types of item that hold nothing for a person to read.
+const SILENT_ITEMS: [&str; 8] = [
+    "additional_tools",
+    "compaction",
+    "compaction_summary",
+    "compaction_trigger",
+    "configuration_update",
+    "context_compaction",
+    "ghost_snapshot",
+    "other",
+];
+
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct Record<'a> {
     r#type: Str<'a>,
     timestamp: Str<'a>,
     ordinal: Option<u64>,
-    payload: Payload<'a>,
+    payload: Option<Payload<'a>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -46,6 +58,7 @@ struct Payload<'a> {
     source: Option<&'a RawValue>,
     base_instructions: Option<&'a RawValue>,
     subagent_history_start_ordinal: Option<u64>,
+    history_base: Option<HistoryBase>,
 
     // The fields of an item that the model saw.
     role: Str<'a>,
@@ -56,10 +69,14 @@ struct Payload<'a> {
     labels: Option<Labels<'a>>,
     call_id: Str<'a>,
     name: Str<'a>,
-    arguments: Str<'a>,
+    /// A string that holds JSON or, in a search for tools, the JSON itself.
+    arguments: Option<&'a RawValue>,
     input: Str<'a>,
     action: Option<&'a RawValue>,
     output: Blocks<'a>,
+    tools: Option<&'a RawValue>,
+    revised_prompt: Str<'a>,
+    result: Str<'a>,
 
     // The fields of compactions and of events.
     message: Str<'a>,
@@ -103,15 +120,11 @@ impl Tokens {
 pub(super) fn parse_row(line: &str) -> Option<Row<'_>> {
     let Record { r#type, timestamp, ordinal, payload } = serde_json::from_str(line).ok()?;
     let mut row = Row { ordinal, ..Row::default() };
+    let Some(payload) = payload else { return parse_bare_row(line) };
     match &*r#type {
         "session_meta" => read_header(payload, &mut row.facts),
         "turn_context" | "token_usage_record" => row.facts.model = payload.model.0,
-        "response_item" => {
-            if &*payload.r#type == "reasoning" {
-                row.effect = Effect::Reasoning;
-            }
-            row.messages.extend(item_message(payload));
-        }
+        "response_item" => read_item(payload, &mut row),
         "compacted" => {
             // The summary must come last, wherever the replacement history has it.
             let kept = payload.replacement_history.into_iter().flatten().filter_map(item_message);
@@ -121,10 +134,56 @@ pub(super) fn parse_row(line: &str) -> Option<Row<'_>> {
             row.effect = Effect::Compaction { keep_from: None };
         }
         "event_msg" => read_event(payload, &mut row),
+        _ if !payload.role.is_empty() => row.kind = RowKind::NotUnderstood,
         _ => {}
     }
     row.set_meta("timestamp", &timestamp);
     Some(row)
+}
+
+/// Until September 2025, the header and the items were lines of their own, with nothing around them.
+fn parse_bare_row(line: &str) -> Option<Row<'_>> {
+    let item: Payload = serde_json::from_str(line).ok()?;
+    let mut row = Row::default();
+    if item.r#type.is_empty() && item.role.is_empty() {
+        row.facts.id = item.id.0;
+    } else {
+        read_item(item, &mut row);
+    }
+    Some(row)
+}
+
+fn read_item(item: Payload, row: &mut Row) {
+    match &*item.r#type {
+        "image_generation_call" => {
+            let arguments = json!({ "prompt": &*item.revised_prompt }).to_string();
+            let mut image = Blocks::default().into_tool_result(Str(item.id.0.clone()), None);
+            if !item.result.is_empty() {
+                image.content = None;
+                image.push(Part::ImageUrl {
+                    image_url: format!("data:image/png;base64,{}", &*item.result),
+                });
+            }
+            row.messages = vec![call_message(item.id, "image_generation", arguments), image];
+        }
+        "message" if ["user", "developer", "system"].contains(&&*item.role) => {
+            // The oldest form names its folder only in the context that it gives the model.
+            if let Some(folder) = item.content.text_between("<cwd>", "</cwd>") {
+                row.facts.cwd = folder.to_owned().into();
+            }
+            row.messages.extend(item_message(item));
+        }
+        kind if SILENT_ITEMS.contains(&kind) => {}
+        kind => {
+            if kind == "reasoning" {
+                row.effect = Effect::Reasoning;
+            }
+            match item_message(item) {
+                Some(message) => row.messages.push(message),
+                None => row.kind = RowKind::NotUnderstood,
+            }
+        }
+    }
 }
 
 fn read_header<'a>(header: Payload<'a>, facts: &mut Facts<'a>) {
@@ -136,6 +195,7 @@ fn read_header<'a>(header: Payload<'a>, facts: &mut Facts<'a>) {
     facts.cwd = header.cwd.0;
     facts.forked_from = header.forked_from_id.0;
     facts.instructions = header.base_instructions.map_or("", RawValue::get).into();
+    facts.base = header.history_base;
     facts.first_own_ordinal = header.subagent_history_start_ordinal.unwrap_or(0);
 }
 
@@ -176,7 +236,17 @@ fn item_message(item: Payload) -> Option<Message> {
             message
         }
         "reasoning" => item.summary.into_message(Role::Assistant),
-        "function_call" => call_message(item.call_id, &item.name, item.arguments.into()),
+        "function_call" | "tool_search_call" => {
+            let json = item.arguments.map_or("{}", RawValue::get);
+            let name = if item.name.is_empty() { "tool_search" } else { &item.name };
+            let arguments =
+                if json.starts_with('"') { serde_json::from_str(json).ok()? } else { json.into() };
+            call_message(item.call_id, name, arguments)
+        }
+        "tool_search_output" => Message {
+            tool_call_id: Some(item.call_id.into()),
+            ..Message::with_text(Role::Tool, item.tools.map_or("", RawValue::get))
+        },
         "custom_tool_call" => {
             // The input is a script or a patch, and arguments have to be JSON.
             let arguments = json!({ "input": &*item.input }).to_string();

@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 use self::blocks::Str;
 pub(crate) use self::claude::is_subagent;
-pub(crate) use self::row::{Effect, Facts, IdHash, Parent, Row, non_empty};
+pub(crate) use self::row::{Effect, Facts, HistoryBase, IdHash, Parent, Row, RowKind, non_empty};
 use crate::homes::Harness;
 
 /// The fields that are read of a row whose type is not known.
@@ -27,6 +27,8 @@ struct Links<'a> {
     id: Str<'a>,
     #[serde(deserialize_with = "blocks::present")]
     parent_id: Option<Str<'a>>,
+    role: Str<'a>,
+    message: Option<serde_json::Value>,
 }
 
 #[derive(Clone, Copy)]
@@ -83,7 +85,10 @@ impl Format {
         if known_types.contains(&&*links.r#type) {
             return None;
         }
-        Some(Row { id: IdHash::of(id), parent: Parent::of(parent), ..Row::default() })
+        let has_role =
+            !links.role.is_empty() || links.message.is_some_and(|it| it["role"].is_string());
+        let kind = if has_role { RowKind::NotUnderstood } else { RowKind::Usual };
+        Some(Row { id: IdHash::of(id), parent: Parent::of(parent), kind, ..Row::default() })
     }
 }
 
@@ -98,7 +103,7 @@ pub(crate) fn session_id(harness: Harness, path: &Path, facts: &Facts) -> String
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     match harness {
         Harness::ClaudeCode => stem.into(),
-        Harness::Codex => text::tail(&stem, UUID_BYTES).into(),
+        Harness::Codex => text::tail(stem.split('_').next().unwrap_or(""), UUID_BYTES).into(),
         Harness::Pi => stem.rsplit('_').next().unwrap_or("").into(),
     }
 }

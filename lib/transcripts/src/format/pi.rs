@@ -4,12 +4,12 @@ use grid_model::report::Usage;
 use serde::Deserialize;
 
 use super::blocks::{self, Blocks, Str};
-use super::row::{Effect, IdHash, Parent, Row, inserted_message, non_empty};
+use super::row::{Effect, IdHash, Parent, Row, RowKind, inserted_message, non_empty};
 use crate::message::{Message, Role};
 
 /// The types of row that hold the conversation. Such a row is corrupt if it cannot be parsed.
 pub(super) const KNOWN_TYPES: &[&str] =
-    &["session", "message", "compaction", "branch_summary", "custom_message"];
+    &["session", "message", "compaction", "branch_summary", "custom_message", "context_edit"];
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
@@ -20,11 +20,16 @@ struct Entry<'a> {
     parent_id: Option<Str<'a>>,
     timestamp: Str<'a>,
     cwd: Str<'a>,
+    #[serde(alias = "branchedFrom")]
     parent_session: Str<'a>,
     model_id: Str<'a>,
     name: Str<'a>,
     summary: Str<'a>,
     first_kept_entry_id: Str<'a>,
+    first_kept_entry_index: Option<usize>,
+    target_id: Str<'a>,
+    replacement: Option<Blocks<'a>>,
+    usage: Option<Tokens>,
     content: Blocks<'a>,
     message: Option<StoredMessage<'a>>,
 }
@@ -79,26 +84,47 @@ pub(super) fn parse_row(line: &str) -> Option<Row<'_>> {
             row.facts.id = entry.id.0;
             row.facts.cwd = entry.cwd.0;
             row.facts.forked_from = entry.parent_session.0;
+            row.facts.model = entry.model_id.0;
             return Some(row);
         }
         "message" => {
             let stored = entry.message?;
             row.facts.model = stored.model.0.clone();
-            row.messages.extend(convert_message(stored));
+            // The system prompt is context, and no part of the conversation.
+            if &*stored.role != "system" {
+                match convert_message(stored) {
+                    Some(message) => row.messages.push(message),
+                    None => row.kind = RowKind::NotUnderstood,
+                }
+            }
         }
         "custom_message" => row.messages.push(extension_message(entry.content)),
         "branch_summary" => {
             row.messages.push(inserted_message(Role::User, "branch_summary", entry.summary));
         }
         "compaction" => {
-            row.effect = Effect::Compaction { keep_from: IdHash::of(&entry.first_kept_entry_id) };
+            let by_place = entry.first_kept_entry_index.map(IdHash::of_place);
+            row.effect = Effect::Compaction {
+                keep_from: IdHash::of(&entry.first_kept_entry_id).or(by_place),
+            };
             row.messages.push(inserted_message(Role::User, "compaction", entry.summary));
+        }
+        "context_edit" => {
+            row.effect = Effect::Edit { target: IdHash::of(&entry.target_id)? };
+            row.messages
+                .extend(entry.replacement.map(|content| content.into_message(Role::System)));
         }
         "model_change" => row.facts.model = entry.model_id.0,
         "session_info" => row.facts.user_title = entry.name.0,
+        _ if entry.message.is_some() => row.kind = RowKind::NotUnderstood,
         _ => {}
     }
+    row.other_usage = entry.usage.map(Tokens::usage);
     row.id = IdHash::of(&entry.id);
+    // The first version of the format has no ids.
+    if row.id.is_none() && row.kind == RowKind::Usual {
+        row.kind = RowKind::Numbered;
+    }
     row.parent = Parent::of(entry.parent_id.as_deref());
     // Pi takes its last entry for the leaf, whatever its type.
     row.is_leaf = row.id.is_some();

@@ -4,8 +4,12 @@ use std::borrow::Cow;
 use std::hash::{DefaultHasher, Hasher};
 
 use grid_model::report::Usage;
+use serde::Deserialize;
 
 use crate::message::{Message, Role};
+
+/// The key of metadata that names the type of a block which was left out.
+pub(super) const UNKNOWN_BLOCK: &str = "unknown_block";
 
 /// The hash of an id, which is kept in its place. Among a million ids, the chance of any collision is
 /// below one in ten million.
@@ -21,6 +25,11 @@ impl IdHash {
         let mut hasher = DefaultHasher::new();
         hasher.write(id.as_bytes());
         Some(Self(hasher.finish()))
+    }
+
+    /// The id of a row that has none, and is known by its place in the file.
+    pub(crate) fn of_place(index: usize) -> Self {
+        Self(index as u64)
     }
 }
 
@@ -57,6 +66,8 @@ pub(crate) enum Effect {
     Summary,
     /// The last turns are taken back.
     Rollback { turns: u32 },
+    /// The model no longer has the target's message or, if this row has one, has that in its place.
+    Edit { target: IdHash },
 }
 
 /// What rows say about the whole conversation. A fact that is not known is empty.
@@ -76,6 +87,17 @@ pub(crate) struct Facts<'a> {
     pub(crate) agent_title: Cow<'a, str>,
     /// In a subagent's transcript, the rows before this ordinal are a copy of its parent's.
     pub(super) first_own_ordinal: u64,
+    pub(crate) base: Option<HistoryBase>,
+}
+
+/// The earlier file whose start a Codex transcript goes on from.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub(crate) struct HistoryBase {
+    /// The id at the end of that file's name.
+    #[serde(rename = "thread_id")]
+    pub(crate) file_id: String,
+    #[serde(rename = "end_byte_offset")]
+    pub(crate) end: u64,
 }
 
 impl Facts<'static> {
@@ -96,6 +118,9 @@ impl Facts<'static> {
             }
         }
         self.first_own_ordinal = self.first_own_ordinal.max(other.first_own_ordinal);
+        if self.base.is_none() {
+            self.base.clone_from(&other.base);
+        }
     }
 
     /// Takes in a later row. The model and the titles can change, and the other facts cannot.
@@ -110,6 +135,11 @@ impl Facts<'static> {
                 *own = laters.to_string().into();
             }
         }
+    }
+
+    /// Forgets what the file of an earlier conversation has said of itself.
+    pub(crate) fn keep_only_the_model(&mut self) {
+        *self = Self { model: std::mem::take(&mut self.model), ..Self::default() };
     }
 
     /// Returns an empty row in place of one that a subagent only inherited.
@@ -144,7 +174,24 @@ pub(crate) struct Row<'a> {
     pub(crate) total_usage: Option<Usage>,
     /// What the whole conversation has cost so far, if the agent records that apart from its tokens.
     pub(crate) total_cost: Option<f64>,
+    /// What the row has used beside any answer, as for a summary.
+    pub(crate) other_usage: Option<Usage>,
+    /// The last row of the conversation that `facts.agent_title` is of, if that may be another one.
+    pub(crate) title_of: Option<IdHash>,
+    pub(crate) kind: RowKind,
     pub(crate) facts: Facts<'a>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum RowKind {
+    #[default]
+    Usual,
+    /// Other rows name it by its place in the file.
+    Numbered,
+    /// It is a subagent's, among the rows of its parent.
+    OfSubagent,
+    /// It holds a message, or a part of one, that is not understood.
+    NotUnderstood,
 }
 
 impl Row<'_> {
@@ -162,8 +209,16 @@ impl Row<'_> {
             answer: self.answer,
             total_usage: self.total_usage,
             total_cost: self.total_cost,
+            other_usage: self.other_usage,
+            title_of: self.title_of,
+            kind: self.kind,
             facts,
         }
+    }
+
+    pub(crate) fn is_understood(&self) -> bool {
+        self.kind != RowKind::NotUnderstood
+            && self.messages.iter().all(|message| message.meta(UNKNOWN_BLOCK).is_none())
     }
 
     /// Sets a key in the metadata of each of the row's messages.

@@ -1,6 +1,7 @@
 mod discovery;
 mod following;
 mod formats;
+mod other_forms;
 mod reducing;
 mod views;
 
