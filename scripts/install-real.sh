@@ -12,6 +12,8 @@ UV_VERSION=0.12.21
 CLAUDE_VERSION=2.1.358
 CODEX_VERSION=0.177.3
 PI_VERSION=1.10.0
+GEMINI_VERSION=0.72.0
+GOOSE_VERSION=1.52.0
 HUSKY_VERSION=9.1.7
 # The commit of the last release, from which the upgrade is tested.
 GRID_RELEASE=cee4fa8
@@ -82,6 +84,12 @@ claude_from_npm() {
     # npm fetches only this platform's package. Should it fetch the musl one too, that sorts last.
     set -- "$prefix"/node_modules/@anthropic-ai/claude-code-*
     link claude "$1/claude"
+}
+
+goose_from_npm() {
+    from_npm "@aaif/goose-binary-$("$dir/bin.new/node" -p 'process.platform + "-" + process.arch')" "$GOOSE_VERSION"
+    set -- "$prefix"/node_modules/@aaif/goose-binary-*
+    link goose "$1/bin/goose"
 }
 
 # These start through `node`, which must be on PATH when they run.
@@ -165,6 +173,8 @@ from_conda uv uv "$UV_VERSION"
 claude_from_npm
 script_from_npm codex @openai/codex "$CODEX_VERSION"
 script_from_npm pi @earendil-works/pi-coding-agent "$PI_VERSION"
+script_from_npm gemini @google/gemini-cli "$GEMINI_VERSION"
+goose_from_npm
 script_from_npm husky husky "$HUSKY_VERSION"
 grid_from_history
 

@@ -1,6 +1,8 @@
 //! A model service that follows the script in its prompt.
 
 mod anthropic;
+mod chat;
+mod gemini;
 mod openai;
 mod script;
 
@@ -49,6 +51,7 @@ impl Model {
         requests.last().map_or(0, |request| {
             script::prompts(&anthropic::conversation(request))
                 + script::prompts(&openai::conversation(request))
+                + script::prompts(&gemini::conversation(request))
         })
     }
 
@@ -93,6 +96,31 @@ impl Model {
             ("PI_OFFLINE", "1"),
             ("PI_SKIP_VERSION_CHECK", "1"),
             ("PI_TELEMETRY", "0"),
+        ])
+    }
+
+    /// Give the variables that make Gemini CLI talk to this model and to nothing else. It never retries.
+    pub fn gemini_env(&self, home: &Path) -> Vec<(String, String)> {
+        let settings = json!({
+            "general": { "enableAutoUpdate": false, "maxAttempts": 1 },
+            "privacy": { "usageStatisticsEnabled": false },
+            "telemetry": { "enabled": false },
+        });
+        configure(&home.join(".gemini"), &[("settings.json", settings.to_string())]);
+        variables(&[("GEMINI_API_KEY", API_KEY), ("GOOGLE_GEMINI_BASE_URL", &self.url())])
+    }
+
+    /// Give the variables that make goose talk to this model and to nothing else.
+    pub fn goose_env(&self, home: &Path) -> Vec<(String, String)> {
+        let config = "GOOSE_PROVIDER: openai\nGOOSE_MODEL: scripted\n";
+        configure(&home.join(".config/goose"), &[("config.yaml", config.into())]);
+        variables(&[
+            ("GOOSE_DISABLE_KEYRING", "1"),
+            ("GOOSE_DISABLE_SESSION_NAMING", "true"),
+            ("GOOSE_PROVIDER_SKIP_BACKOFF", "true"),
+            ("GOOSE_TELEMETRY_OFF", "1"),
+            ("OPENAI_API_KEY", API_KEY),
+            ("OPENAI_HOST", &self.url()),
         ])
     }
 }
@@ -142,6 +170,20 @@ impl Handler for Routes {
                     return openai::error(401);
                 }
                 openai::answer(&script::next_step(&openai::conversation(&request.body)), serial)
+            }
+            "/v1/chat/completions" => {
+                let serial = self.record(&request.body);
+                if request.header("authorization") != Some(&format!("Bearer {API_KEY}")) {
+                    return openai::error(401);
+                }
+                chat::answer(&script::next_step(&chat::conversation(&request.body)), serial)
+            }
+            path if path.ends_with(":streamGenerateContent") => {
+                self.record(&request.body);
+                if request.header("x-goog-api-key") != Some(API_KEY) {
+                    return gemini::error(401);
+                }
+                gemini::answer(&script::next_step(&gemini::conversation(&request.body)))
             }
             _ => anthropic::error(404),
         }

@@ -54,9 +54,15 @@ pub fn next_step(conversation: &[Event]) -> Step {
 
 /// How many of the prompts hold a script.
 pub fn prompts(conversation: &[Event]) -> usize {
-    let scripted =
-        |event: &&Event| matches!(event, Event::Prompt(text) if last_script(text).is_some());
-    conversation.iter().filter(scripted).count()
+    let mut count = 0;
+    for event in conversation {
+        if let Event::Prompt(text) = event {
+            // goose joins prompts that have no answer between them, and ends each with this tag.
+            let parts = text.split("</turn-context>");
+            count += parts.filter(|part| last_script(part).is_some()).count();
+        }
+    }
+    count
 }
 
 fn last_script(text: &str) -> Option<Vec<Step>> {
