@@ -11,7 +11,7 @@ use crate::credentials::{Credentials, ProviderSetup};
 use crate::hooks::Hooks;
 use crate::needs::{Needs, NeedsSetup};
 use crate::output::OutputReader;
-use crate::protocol::Protocol;
+use crate::protocol::{Protocol, ProtocolSetup};
 use crate::transcript::TranscriptFormat;
 
 /// One kind of agent.
@@ -20,7 +20,12 @@ pub trait Agent: Sync {
     fn argv(&self, launch: &Launch) -> Vec<String>;
 
     /// The agent's own environment variables, which are passed on by exact name.
-    fn variables(&self) -> &'static [&'static str];
+    fn variables(&self, choice: &Choice) -> &'static [&'static str];
+
+    /// The variables that make it ask before each call, if it has neither hooks nor a mode for that.
+    fn asking_variables(&self, _choice: &Choice) -> &'static [(&'static str, &'static str)] {
+        &[]
+    }
 
     /// The keys and endpoints of model providers that the agent needs.
     fn credentials(&self, setup: &ProviderSetup) -> Credentials;
@@ -56,9 +61,15 @@ pub trait Agent: Sync {
         false
     }
 
-    /// The protocol of a live run, if the agent has one. `resume` is the conversation to continue.
-    fn protocol(&self, _resume: Option<&str>) -> Option<Box<dyn Protocol>> {
+    /// The protocol by which the agent takes turns, if it has one.
+    fn protocol(&self, _setup: &ProtocolSetup) -> Option<Box<dyn Protocol>> {
         None
+    }
+
+    /// Whether even a single turn takes that protocol. Such an agent's log has the protocol's
+    /// [records](crate::AgentEvent::Record) in the place of its stdout.
+    fn has_only_its_protocol(&self) -> bool {
+        false
     }
 
     /// How the agent is given grid's hooks, if it supports hooks.
@@ -84,7 +95,7 @@ pub struct Launch<'a> {
     /// prompt on stdin.
     pub screen_prompt: Option<&'a Path>,
     /// Whether a headless run uses the agent's [`Protocol`].
-    pub is_live: bool,
+    pub speaks_protocol: bool,
     /// The arguments that give the agent grid's hooks.
     pub hooks: &'a [String],
     /// The folders outside the worktree that a commit or a mailbox request writes to.

@@ -4,14 +4,14 @@ use grid_model::report::word;
 use grid_model::settings::{self, AgentKind, Program};
 use grid_model::{Bead, Code, Problem};
 
-const KINDS: [AgentKind; 4] =
-    [AgentKind::Claude, AgentKind::Codex, AgentKind::Pi, AgentKind::Command];
+const KINDS: [AgentKind; 5] =
+    [AgentKind::Claude, AgentKind::Codex, AgentKind::Pi, AgentKind::Acp, AgentKind::Command];
 
 /// The agent that was chosen for a bead, and how to run it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Choice {
     pub kind: AgentKind,
-    /// The program and its first arguments. Only the kind `command` can leave this empty.
+    /// The program and its first arguments. Only the kinds `acp` and `command` can leave this empty.
     pub command: Vec<String>,
     pub model: Option<String>,
     pub args: Vec<String>,
@@ -30,6 +30,7 @@ impl Choice {
             AgentKind::Claude => settings.claude.clone(),
             AgentKind::Codex => settings.codex.clone(),
             AgentKind::Pi => settings.pi.clone(),
+            AgentKind::Acp => settings.acp.clone(),
             AgentKind::Command => Program::default(),
         };
         // The keys directly under [agent] were written for the station's usual agent, so another
@@ -39,7 +40,7 @@ impl Choice {
             specific.command
         } else if !general.command.is_empty() {
             general.command.clone()
-        } else if kind == AgentKind::Command {
+        } else if matches!(kind, AgentKind::Acp | AgentKind::Command) {
             Vec::new()
         } else {
             vec![word(kind)]
@@ -54,15 +55,15 @@ impl Choice {
         })
     }
 
-    /// The words with which a person goes on with one of the agent's conversations.
-    pub fn resuming(&self, conversation: &str) -> Vec<String> {
+    /// The words with which a person goes on with one of the agent's conversations, if they are known.
+    pub fn resuming(&self, conversation: &str) -> Option<Vec<String>> {
         let option = match self.kind {
             AgentKind::Claude => "--resume",
             AgentKind::Codex => "resume",
             AgentKind::Pi => "--session",
-            AgentKind::Command => return self.command.clone(),
+            AgentKind::Acp | AgentKind::Command => return None,
         };
-        [&self.command[..], &[option.into(), conversation.into()]].concat()
+        Some([&self.command[..], &[option.into(), conversation.into()]].concat())
     }
 
     /// Chooses a command that was given on the command line.
@@ -81,7 +82,7 @@ fn kind_named(name: &str) -> Result<AgentKind, Problem> {
     KINDS.into_iter().find(|kind| word(kind) == name).ok_or_else(|| {
         Code::AgentMissing
             .error(format!("the label agent:{name} names no agent"))
-            .hint("the agents are claude, codex, pi and command")
+            .hint("the agents are claude, codex, pi, acp and command")
     })
 }
 

@@ -9,6 +9,7 @@ use grid_model::text;
 use grid_sys::Env;
 
 use crate::agent::{Agent, Launch};
+use crate::choice::Choice;
 use crate::credentials::{Credentials, ProviderSetup};
 use crate::output::{OutputReader, RunReport};
 
@@ -22,7 +23,7 @@ impl Agent for Command {
         [&launch.choice.command[..], &launch.choice.args].concat()
     }
 
-    fn variables(&self) -> &'static [&'static str] {
+    fn variables(&self, _: &Choice) -> &'static [&'static str] {
         &[]
     }
 

@@ -1,8 +1,9 @@
 //! The coding agents: how each is started, and what its output says about its run.
 //!
-//! [`Agent`] is the interface. Each of `claude`, `codex`, `pi` and `command` implements it for one
-//! program, and the other modules hold what they share.
+//! [`Agent`] is the interface. Each of `claude`, `codex`, `pi`, `acp` and `command` implements it,
+//! and the other modules hold what they share.
 
+pub mod acp;
 mod agent;
 mod choice;
 mod claude;
@@ -32,7 +33,7 @@ pub use credentials::{Credentials, FILE_VARIABLES, ProviderSetup, is_providers_v
 pub use failure::{Failure, failure_at_start};
 pub use output::{OutputReader, RunReport};
 pub use prompt::{SANDBOX_PROMPT, prompt, prompt_template};
-pub use protocol::{AgentCommand, AgentEvent, Protocol, ToolCall};
+pub use protocol::{AgentCommand, AgentEvent, Protocol, ProtocolSetup, ToolCall};
 pub use show::subject;
 pub use transcript::{Exchange, TranscriptFormat};
 
@@ -42,6 +43,7 @@ pub fn agent(kind: AgentKind) -> &'static dyn Agent {
         AgentKind::Claude => &claude::Claude,
         AgentKind::Codex => &codex::Codex,
         AgentKind::Pi => &pi::Pi,
+        AgentKind::Acp => &acp::Acp,
         AgentKind::Command => &command::Command,
     }
 }

@@ -33,6 +33,8 @@ pub struct Needs {
     pub write: Vec<PathBuf>,
     /// The folder of its transcripts, if all projects have theirs in one.
     pub shared_transcripts: Option<PathBuf>,
+    /// The folder of its conversations, if the sandbox is to have one for this session alone.
+    pub conversations: Option<PathBuf>,
     /// Files that the agent gets a copy of, each with its text.
     pub files: Vec<(PathBuf, String)>,
     /// Variables to set. An empty value removes one.

@@ -1,7 +1,12 @@
-//! Talking to a live agent, which stays for more than one turn. Each protocol is JSON Lines on stdio.
+//! Talking to an agent that takes turns by a protocol, for one turn or for many.
+//!
+//! Each protocol is JSON Lines on stdio.
 //!
 //! A [`Protocol`] does no I/O. It returns the lines to send as [`AgentEvent::Write`].
 
+use std::path::Path;
+
+use grid_model::report::Usage;
 use serde_json::Value;
 
 use crate::output::OutputReader;
@@ -10,9 +15,20 @@ use crate::{json, show};
 /// The error that answers an agent's request of a kind that grid does not handle.
 pub(crate) const UNSUPPORTED_REQUEST: &str = "grid does not serve this";
 
+/// What a protocol has to tell the agent, where its command line does not.
+pub struct ProtocolSetup<'a> {
+    pub command: &'a [String],
+    pub dir: &'a Path,
+    pub model: Option<&'a str>,
+    /// The conversation to continue.
+    pub resume: Option<&'a str>,
+    /// What that has used so far.
+    pub earlier: Usage,
+}
+
 /// What grid asks of a live agent.
 pub enum AgentCommand<'a> {
-    /// Begins the handshake, which ends in [`AgentEvent::Ready`] or [`AgentEvent::StartFailed`].
+    /// Begins the handshake, which ends in [`AgentEvent::Ready`] or [`AgentEvent::Broken`].
     Initialize,
     /// Starts a turn. Only one prompt may be under way at a time.
     Prompt(&'a str),
@@ -31,8 +47,10 @@ pub enum AgentEvent {
     Write(Value),
     /// The agent can take a prompt.
     Ready,
-    /// The agent will never be ready, for this reason.
-    StartFailed(String),
+    /// The exchange cannot go on, for this reason.
+    Broken(String),
+    /// The caller must give this line to the log and to the reader.
+    Record(String),
     TurnBegan,
     /// `refusal` is set if the agent rejected the prompt. Any other failure is in the reader's report.
     TurnEnded {
@@ -81,11 +99,9 @@ pub trait Protocol: Send {
 
     /// Interprets a message from the agent. `reader` must have been given the same line already.
     fn receive(&mut self, message: &Value, reader: &dyn OutputReader) -> Vec<AgentEvent>;
-}
 
-impl dyn Protocol {
     /// Interprets a line of the agent's output. A line that is no JSON object is ignored.
-    pub fn line(&mut self, line: &str, reader: &dyn OutputReader) -> Vec<AgentEvent> {
+    fn line(&mut self, line: &str, reader: &dyn OutputReader) -> Vec<AgentEvent> {
         match json::parse::<Value>(line) {
             Some(message) => self.receive(&message, reader),
             None => Vec::new(),

@@ -9,6 +9,10 @@ use crate::settings::Settings;
 const OUTPUT_WEIGHT: f64 = 5.0;
 const CACHED_WEIGHT: f64 = 0.1;
 
+/// What is said of an agent whose spending is known too late, or only in part.
+pub const UNCAPPED_AGENT: &str = "this ACP agent does not report its usage as it works, so no cap \
+    on spending can stop it; budget.rounds and agent.timeout do";
+
 /// What a subscriber is told wherever dollars are shown to bind.
 pub const NOTIONAL_DOLLARS: &str = "on a subscription these dollars are notional, and nothing is \
     billed; to lift the caps, raise budget.bead_usd and budget.day_usd";

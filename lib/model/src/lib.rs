@@ -33,7 +33,7 @@ mod withheld;
 
 pub use bead::{Bead, Dependency};
 pub use branch::BranchPrefix;
-pub use budget::{Allowance, NOTIONAL_DOLLARS};
+pub use budget::{Allowance, NOTIONAL_DOLLARS, UNCAPPED_AGENT};
 pub use error::{Cause, Code, Problem, Severity};
 pub use host_rule::{Address, HostRule};
 pub use id::{AttemptId, BeadId, derived_name};

@@ -13,12 +13,13 @@ use grid_model::report::Usage;
 use grid_sys::Env;
 
 use crate::agent::{Agent, Launch};
+use crate::choice::Choice;
 use crate::credentials::{Credentials, ProviderSetup, settings_text};
 use crate::environment::{config_dir, first_set};
 use crate::hooks::Hooks;
 use crate::needs::{Needs, NeedsSetup};
 use crate::output::{OutputReader, round_cost};
-use crate::protocol::Protocol;
+use crate::protocol::{Protocol, ProtocolSetup};
 use crate::show;
 use crate::transcript::TranscriptFormat;
 
@@ -40,7 +41,7 @@ impl Agent for Claude {
         let mut mode = Vec::new();
         if launch.screen_prompt.is_none() {
             mode.extend(["-p", "--output-format=stream-json", "--verbose"]);
-            if launch.is_live {
+            if launch.speaks_protocol {
                 mode.extend(["--input-format=stream-json", "--permission-prompt-tool=stdio"]);
             }
         }
@@ -74,7 +75,7 @@ impl Agent for Claude {
     }
 
     // Passing all of `CLAUDE_*` would pass on the session of a Claude Code that is running grid.
-    fn variables(&self) -> &'static [&'static str] {
+    fn variables(&self, _: &Choice) -> &'static [&'static str] {
         &[
             "CLAUDE_CONFIG_DIR",
             "CLAUDE_CODE_TMPDIR",
@@ -136,7 +137,7 @@ impl Agent for Claude {
         transcript::find(env, conversation)
     }
 
-    fn protocol(&self, _resume: Option<&str>) -> Option<Box<dyn Protocol>> {
+    fn protocol(&self, _: &ProtocolSetup) -> Option<Box<dyn Protocol>> {
         Some(Box::<live::ClaudeProtocol>::default())
     }
 

@@ -88,7 +88,7 @@ impl CodexProtocol {
             return vec![AgentEvent::Steered { id: steer.into(), refusal: error }];
         }
         match (id, error) {
-            (INITIALIZE_ID | THREAD_ID, Some(error)) => vec![AgentEvent::StartFailed(error)],
+            (INITIALIZE_ID | THREAD_ID, Some(error)) => vec![AgentEvent::Broken(error)],
             (INITIALIZE_ID, None) => vec![
                 AgentEvent::Write(app_server::initialized()),
                 AgentEvent::Write(self.thread_request()),

@@ -16,19 +16,20 @@ use grid_sys::Env;
 use serde_json::json;
 
 use crate::agent::{Agent, Launch};
+use crate::choice::Choice;
 use crate::credentials::{Credentials, ProviderSetup, settings_text};
 use crate::environment::{config_dir, first_set, key_overrides_login};
 use crate::hooks::Hooks;
 use crate::needs::{Needs, NeedsSetup};
 use crate::output::OutputReader;
-use crate::protocol::Protocol;
+use crate::protocol::{Protocol, ProtocolSetup};
 use crate::transcript::TranscriptFormat;
 
 pub(crate) struct Codex;
 
 impl Agent for Codex {
     fn argv(&self, launch: &Launch) -> Vec<String> {
-        if launch.is_live {
+        if launch.speaks_protocol {
             return app_server_argv(launch);
         }
         let mut mode = Vec::new();
@@ -70,7 +71,7 @@ impl Agent for Codex {
     }
 
     // Passing all of `CODEX_*` would pass on the session of a Codex that is running grid.
-    fn variables(&self) -> &'static [&'static str] {
+    fn variables(&self, _: &Choice) -> &'static [&'static str] {
         &[
             "CODEX_HOME",
             "CODEX_SQLITE_HOME",
@@ -112,8 +113,8 @@ impl Agent for Codex {
         transcript::find(env, conversation)
     }
 
-    fn protocol(&self, resume: Option<&str>) -> Option<Box<dyn Protocol>> {
-        Some(Box::new(live::CodexProtocol::new(resume)))
+    fn protocol(&self, setup: &ProtocolSetup) -> Option<Box<dyn Protocol>> {
+        Some(Box::new(live::CodexProtocol::new(setup.resume)))
     }
 
     fn hooks(&self) -> Option<&'static dyn Hooks> {

@@ -12,12 +12,13 @@ use grid_model::report::Usage;
 use grid_sys::Env;
 
 use crate::agent::{Agent, Launch};
+use crate::choice::Choice;
 use crate::credentials::{Credentials, ProviderSetup, settings_text};
 use crate::environment::config_dir;
 use crate::hooks::Hooks;
 use crate::needs::{Needs, NeedsSetup};
 use crate::output::OutputReader;
-use crate::protocol::Protocol;
+use crate::protocol::{Protocol, ProtocolSetup};
 use crate::show;
 use crate::transcript::TranscriptFormat;
 
@@ -28,7 +29,7 @@ impl Agent for Pi {
     fn argv(&self, launch: &Launch) -> Vec<String> {
         let mode: &[&str] = if launch.screen_prompt.is_some() {
             &[]
-        } else if launch.is_live {
+        } else if launch.speaks_protocol {
             &["--mode", "rpc"]
         } else {
             &["--print", "--mode", "json"]
@@ -47,7 +48,7 @@ impl Agent for Pi {
         argv
     }
 
-    fn variables(&self) -> &'static [&'static str] {
+    fn variables(&self, _: &Choice) -> &'static [&'static str] {
         &[
             "PI_CODING_AGENT_DIR",
             "PI_CODING_AGENT_SESSION_DIR",
@@ -90,7 +91,7 @@ impl Agent for Pi {
         transcript::find(env, conversation)
     }
 
-    fn protocol(&self, _resume: Option<&str>) -> Option<Box<dyn Protocol>> {
+    fn protocol(&self, _: &ProtocolSetup) -> Option<Box<dyn Protocol>> {
         Some(Box::<live::PiProtocol>::default())
     }
 

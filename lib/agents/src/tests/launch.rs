@@ -23,7 +23,7 @@ fn argv(choice: &Choice, resume: Option<&str>, screen_prompt: Option<&str>) -> S
         resume,
         max_usd: 2.5,
         screen_prompt,
-        is_live: false,
+        speaks_protocol: false,
         hooks: &[],
         writable,
     });

@@ -16,6 +16,7 @@ pub enum AgentKind {
     Claude,
     Codex,
     Pi,
+    Acp,
     Command,
 }
 

@@ -104,6 +104,7 @@ table!(Agent {
     claude: Program = Program::default(),
     codex: Program = Program::default(),
     pi: Program = Program::default(),
+    acp: Program = Program::default(),
 });
 
 impl Agent {
