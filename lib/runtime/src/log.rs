@@ -193,6 +193,11 @@ impl Lines {
         self.push(&bytes[start..]);
     }
 
+    /// Whether the unfinished line has reached the limit.
+    pub(crate) fn is_cut(&self) -> bool {
+        self.unfinished.len() == self.longest
+    }
+
     /// Gives the last line, if it had no line break.
     pub(crate) fn finish(&mut self, each: impl FnMut(&str)) {
         if !self.unfinished.is_empty() {

@@ -106,6 +106,7 @@ impl Roster<'_> {
             takes_ctrl_c: false,
             may_fork: false,
             keeps_permission_prompts: false,
+            allows_unruled_calls: false,
             limits: self.0.settings.task.clone(),
             rules: self.0.settings.approvals.clone(),
         };

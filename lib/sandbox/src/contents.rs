@@ -173,6 +173,14 @@ impl Contents {
         }
         let mut needs = agent.needs(&NeedsSetup { provider, worktree: &plan.worktree });
         let shared_folder = needs.shared_transcripts.take();
+        if let (Some(inside), Some(real)) = (&needs.conversations, &sandboxed.conversations) {
+            store::make_dir(real)?;
+            // In a folder that the user has opened, nothing is mounted where nothing is yet.
+            if !self.view.is_scratch(inside) {
+                store::make_dir(inside)?;
+            }
+            self.view.write_at(real, inside);
+        }
         self.add_needs(needs, env)?;
         let resumed = sandboxed.conversation.as_ref().and_then(|id| agent.transcript(env, id));
         if let Some(folder) = shared_folder {
@@ -253,7 +261,7 @@ fn is_about_registry_or_model(variable: &str) -> bool {
     let is_of = |starts: &str| starts.split(' ').any(|start| name.starts_with(start));
     is_of("PIP_ UV_ NPM_CONFIG_ YARN_ GOPROXY CARGO_REGISTR")
         || (grid_agents::is_providers_variable(variable)
-            && (name.contains("URL") || name.contains("ENDPOINT")))
+            && (name.contains("URL") || name.contains("ENDPOINT") || name.ends_with("_HOST")))
 }
 
 fn inner_env(plan: &SandboxPlan, outer: &Env, home: &Path) -> Env {

@@ -221,7 +221,7 @@ impl Station {
     pub fn files_named_in_settings(&self) -> Vec<String> {
         let Settings { agent, land, notify, .. } = &self.settings;
         let mut words: Vec<&str> = Vec::from_iter(agent.prompt.as_deref().and_then(Path::to_str));
-        for program in [&agent.claude, &agent.codex, &agent.pi] {
+        for program in [&agent.claude, &agent.codex, &agent.pi, &agent.acp] {
             words.extend(program.command.iter().chain(&program.args).map(String::as_str));
         }
         let commands = [&agent.command, &agent.args, &land.forge_command];

@@ -47,6 +47,9 @@ pub struct SandboxedAgent {
     pub command: Vec<String>,
     /// The conversation that it goes on with.
     pub conversation: Option<String>,
+    /// The session's folder for conversations that are not kept with the agent's others.
+    #[serde(default)]
+    pub conversations: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

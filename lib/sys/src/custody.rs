@@ -104,7 +104,8 @@ impl Custody {
         Ok(members)
     }
 
-    fn members(&self) -> io::Result<Vec<Identity>> {
+    /// The command and all that it has started.
+    pub fn members(&self) -> io::Result<Vec<Identity>> {
         if let Some(descendants) = os::descendants()? {
             return process::identify(descendants);
         }

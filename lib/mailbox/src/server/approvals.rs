@@ -108,6 +108,7 @@ impl MailboxServer {
     pub fn agent_asks(&mut self, request: Value, call: Call) {
         let denial = match self.config.rules.judge(&call.tool, &call.subject) {
             Some((Ruling::Allow, _)) => None,
+            None if self.config.allows_unruled_calls => None,
             Some((Ruling::Deny, rule)) => Some(denial_by(rule)),
             Some((Ruling::Ask, _)) | None => return self.ask(call, Asker::Agent(request)),
         };

@@ -39,6 +39,8 @@ pub struct ServerConfig {
     pub may_fork: bool,
     /// Whether the agent still asks its own user about a call that grid allows.
     pub keeps_permission_prompts: bool,
+    /// Whether what the agent asks about is allowed unless a rule says otherwise.
+    pub allows_unruled_calls: bool,
     pub limits: Task,
     pub rules: Approvals,
 }

@@ -59,6 +59,7 @@ fn start_server(
         takes_ctrl_c: false,
         may_fork: false,
         keeps_permission_prompts: false,
+        allows_unruled_calls: false,
         limits: Default::default(),
         rules: Default::default(),
     };

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use grid_agents::acp::Profile;
 use grid_mailbox::{InputKind, ServerConfig};
 use grid_model::report::{Mode, Parent, Usage};
 use grid_model::settings::{AgentKind, Approvals, ProviderKind, Task};
@@ -56,6 +57,9 @@ pub(crate) struct Plan {
     /// Why an agent that could have grid's hooks runs without them.
     #[serde(rename = "unhooked")]
     pub(crate) no_hooks_reason: Option<String>,
+    /// Whether the agent may do whatever no rule stops.
+    #[serde(default)]
+    pub(crate) is_unrestricted: bool,
     /// The words that put either command into its sandbox, if it has one.
     #[serde(default)]
     pub(crate) sandbox: Vec<String>,
@@ -133,6 +137,15 @@ impl Plan {
         self.mode == Mode::LongLived && self.agent != AgentKind::Command
     }
 
+    /// Whether the agent gets its prompts by its protocol, however long it stays.
+    pub(crate) fn speaks_protocol(&self) -> bool {
+        self.is_live() || self.has_only_protocol()
+    }
+
+    pub(crate) fn has_only_protocol(&self) -> bool {
+        grid_agents::agent(self.output_format()).has_only_its_protocol()
+    }
+
     /// How many forks lie above the attempt.
     pub(crate) fn depth(&self) -> u32 {
         self.parent.as_ref().map_or(0, |parent| parent.depth)
@@ -156,6 +169,7 @@ impl Plan {
             takes_ctrl_c: self.agent == AgentKind::Command || self.mode == Mode::Interactive,
             may_fork: self.depth() < self.task.depth,
             keeps_permission_prompts: self.mode == Mode::Guest,
+            allows_unruled_calls: self.is_unrestricted && self.has_only_protocol(),
             limits: self.task.clone(),
             rules: self.approvals.clone(),
         }
@@ -169,5 +183,12 @@ impl Plan {
         {
             let _ = file.note("1");
         }
+    }
+}
+
+impl super::Attempt {
+    /// Whether it is an ACP agent that says too late what it uses for a cap to end its turn.
+    pub fn escapes_spending_caps(&self) -> bool {
+        self.plan.agent == AgentKind::Acp && !Profile::of(&self.plan.argv).reports_as_it_works()
     }
 }

@@ -11,7 +11,13 @@ use grid_sys::Env;
 pub fn agent_env(station: &Station, place: &Place, choice: &Choice) -> Env {
     let agent = grid_agents::agent(choice.kind);
     let mut env = station.worktree_env(place);
-    env.pass(&station.env, agent.variables().iter().copied());
+    env.pass(&station.env, agent.variables(choice).iter().copied());
+    let may_do_anything = choice.unrestricted || station.contains(choice.kind);
+    if station.settings.approvals.restricts() || !may_do_anything {
+        for (name, value) in agent.asking_variables(choice) {
+            env.set(name, value);
+        }
+    }
     grid_git::ask_git_to_sync(&mut env);
     let mut configured = env.clone();
     station.apply_env_settings(&mut configured);

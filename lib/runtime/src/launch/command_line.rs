@@ -38,7 +38,7 @@ pub(super) fn fill(spec: &AttemptSpec, plan: &mut Plan, env: &Env, prompt: &Path
     let writable: Vec<_> = writable.iter().map(PathBuf::as_path).collect();
     let max_usd = plan.caps.promise.as_ref().map_or(0.0, |promise| promise.usd);
     let attempt = plan.attempt;
-    let is_live = plan.is_live();
+    let speaks_protocol = plan.speaks_protocol();
     let is_on_screen = spec.mode == Mode::Interactive;
     // An agent's own narrow mode would only get in the way inside. A screen asks a person instead.
     let is_unrestricted = spec.choice.unrestricted || (spec.is_sandboxed() && !is_on_screen);
@@ -50,12 +50,13 @@ pub(super) fn fill(spec: &AttemptSpec, plan: &mut Plan, env: &Env, prompt: &Path
             resume,
             max_usd,
             screen_prompt: is_on_screen.then_some(prompt),
-            is_live,
+            speaks_protocol,
             hooks: &hooks,
             writable: &writable,
         })
     };
     plan.argv = argv(None);
+    plan.is_unrestricted = is_unrestricted;
     if spec.choice.kind != AgentKind::Command
         && !is_on_screen
         && let Some(EarlierConversation { id, used }) = earlier_conversation(spec)?

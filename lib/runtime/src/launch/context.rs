@@ -107,9 +107,9 @@ pub(super) fn pin(
     if store::exists(&path)? {
         return Ok(Some(path));
     }
-    let format = grid_agents::agent(parent.agent())
-        .transcript_format()
-        .ok_or_else(|| Code::Unsupported.error("a command has no conversation to pass on"))?;
+    let format = grid_agents::agent(parent.agent()).transcript_format().ok_or_else(|| {
+        Code::Unsupported.error("only Claude Code, Codex and Pi can pass a conversation on")
+    })?;
     let too_early = Code::NoSession
         .error("the parent has no conversation yet")
         .hint("fork it later, under another label");

@@ -114,6 +114,7 @@ fn common_plan(spec: &AttemptSpec, job: &Job, epoch: u32, dir: &Path) -> Result<
         task: station.settings.task.clone(),
         approvals: station.settings.approvals.clone(),
         no_hooks_reason: None,
+        is_unrestricted: false,
         sandbox: Vec::new(),
         git_dir: None,
         parent: None,

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use grid_station::{Purpose, SandboxedAgent};
 
 use super::spec::AttemptSpec;
+use crate::attempt::layout::session_dir;
 use crate::attempt::plan::Plan;
 
 /// The words that go before the command lines of an attempt's plan.
@@ -14,6 +15,7 @@ pub(super) fn sandbox_words(spec: &AttemptSpec, attempt: &Plan, prompt: &Path) -
         kind: choice.kind,
         command: choice.command.clone(),
         conversation: attempt.resume.as_ref().map(|resume| resume.conversation.clone()),
+        conversations: Some(session_dir(station, spec.session).join("conversations")),
     };
     let mut plan = station.sandbox_plan(place, Purpose::Agent(agent));
     plan.read.push(prompt.into());

@@ -129,6 +129,13 @@ fn choose_agent(
     } else {
         Choice::command(request.command)
     };
+    if request.is_interactive && grid_agents::agent(choice.kind).has_only_its_protocol() {
+        bail!(
+            Code::Unsupported
+                .error("an ACP agent has no screen of its own")
+                .hint("use --long-lived")
+        );
+    }
     locate_agent(station, place, choice)
 }
 

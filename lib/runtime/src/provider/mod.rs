@@ -58,7 +58,8 @@ fn provider_capabilities(station: &Station, kind: ProviderKind) -> Capabilities 
         verbs.push("attach");
         modes.push("interactive");
     }
-    let agents = [AgentKind::Claude, AgentKind::Codex, AgentKind::Pi, AgentKind::Command];
+    let agents =
+        [AgentKind::Claude, AgentKind::Codex, AgentKind::Pi, AgentKind::Acp, AgentKind::Command];
     Capabilities {
         provider: kind,
         available: reason.is_none(),
@@ -73,7 +74,9 @@ fn provider_capabilities(station: &Station, kind: ProviderKind) -> Capabilities 
 fn agent_capabilities(kind: AgentKind) -> Vec<&'static str> {
     let agent = grid_agents::agent(kind);
     let mut all = vec!["submit", "interrupt", "close", "fork"];
-    if agent.protocol(None).is_some() {
+    if agent.has_only_its_protocol() {
+        all.extend(["turns", "approvals"]);
+    } else if kind != AgentKind::Command {
         all.extend(["turns", "steer"]);
     }
     if agent.hooks().is_some() {

@@ -95,6 +95,7 @@ impl Supervisor {
     fn connect_stdin(&self, command: &mut Command) -> Result<Option<Arc<Terminal>>> {
         let stdin = match self.attempt.mode() {
             Mode::Interactive => return Ok(Some(Terminal::open(command)?)),
+            Mode::OneTurn if self.attempt.plan.speaks_protocol() => Stdio::piped(),
             Mode::OneTurn => File::open(self.attempt.dir.join(PROMPT))?.into(),
             Mode::LongLived => Stdio::piped(),
             Mode::Guest => Stdio::null(),
@@ -103,8 +104,8 @@ impl Supervisor {
         Ok(None)
     }
 
-    /// The prompt, if it is to be written as a line of input. Any agent with one turn has the file
-    /// as its stdin, a live agent gets a turn, and the screen of a named agent reads the file.
+    /// The prompt, if it is to be written as a line of input. An agent with a protocol gets a turn,
+    /// any other with one turn has the file as its stdin, and the screen of a named agent reads the file.
     fn first_input(&self) -> Result<String> {
         if self.attempt.mode() == Mode::OneTurn || self.attempt.agent() != AgentKind::Command {
             return Ok(String::new());

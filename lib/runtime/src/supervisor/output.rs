@@ -7,15 +7,17 @@ use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-use grid_agents::{AgentCommand, AgentEvent, OutputReader, Protocol, RunReport};
+use grid_agents::{AgentCommand, AgentEvent, RunReport};
 use grid_mailbox::Journal;
 use grid_model::report::Mode;
 use grid_model::settings::AgentKind;
 use grid_sys::Env;
 
 use super::event::SupervisorEvent;
-use super::interleave::{LineInterleaver, Stream};
+use super::interleave::Stream;
 use super::pane::Pane;
+use super::parser::OutputParser;
+use super::stream_log::StreamLog;
 use super::sync::{PipeThreads, lock};
 use super::terminal::Terminal;
 use crate::attempt::plan::{Plan, Resume};
@@ -35,13 +37,6 @@ pub(super) struct Destinations<'a> {
     pub(super) pane: Option<&'a Pane>,
     pub(super) journal: Arc<Mutex<Journal>>,
     pub(super) events: &'a Sender<SupervisorEvent>,
-}
-
-/// Parses an agent's events. The thread at stdout feeds it, and the supervisor asks it.
-struct OutputParser {
-    reader: Box<dyn OutputReader>,
-    /// Present for a live agent.
-    protocol: Option<Box<dyn Protocol>>,
 }
 
 /// What the agent's output says so far.
@@ -64,7 +59,7 @@ pub(super) struct AgentOutput {
 impl AgentOutput {
     pub(super) fn of_terminal(to: &Destinations, terminal: Arc<Terminal>) -> Self {
         let (threads, alive) = PipeThreads::new();
-        Pump::new(to, Stream::Out, None).start(terminal.output(), alive);
+        Pump::new(to, StreamLog::new(to, Stream::Out, None)).start(terminal.output(), alive);
         Self { parser: None, threads, is_announced: Arc::default() }
     }
 
@@ -74,9 +69,11 @@ impl AgentOutput {
         let has_events = plan.output_format() != AgentKind::Command;
         let interleaver = has_events.then(Arc::default);
         if let Some(stderr) = child.stderr.take() {
-            Pump::new(to, Stream::Err, interleaver.clone()).start(stderr, alive.clone());
+            Pump::new(to, StreamLog::new(to, Stream::Err, interleaver.clone()))
+                .start(stderr, alive.clone());
         }
-        let parser = Arc::new(Mutex::new(OutputParser::new(plan, resume)));
+        let stdout_log = StreamLog::new(to, Stream::Out, interleaver);
+        let parser = Arc::new(Mutex::new(OutputParser::new(to, resume, &stdout_log)));
         let is_announced = Arc::<AtomicBool>::default();
         let handler = LineHandler {
             plan: plan.clone(),
@@ -87,7 +84,11 @@ impl AgentOutput {
             is_announced: has_events.then(|| is_announced.clone()),
         };
         if let Some(stdout) = child.stdout.take() {
-            let pump = Pump { handler: Some(handler), ..Pump::new(to, Stream::Out, interleaver) };
+            let mut pump = Pump { handler: Some(handler), ..Pump::new(to, stdout_log) };
+            if plan.has_only_protocol() {
+                pump.is_logged = false;
+                pump.lines = Lines::of_at_most(grid_agents::acp::MAX_LINE_BYTES);
+            }
             pump.start(stdout, alive);
         }
         Self { parser: Some(parser), threads, is_announced }
@@ -105,13 +106,10 @@ impl AgentOutput {
         self.parser.as_ref().is_some_and(|parser| lock(parser).reader.spends_silently())
     }
 
-    /// What a live agent's protocol makes of a command of grid's.
+    /// What the agent's protocol makes of a command of grid's.
     pub(super) fn encode(&self, command: AgentCommand) -> Vec<AgentEvent> {
         let Some(parser) = &self.parser else { return Vec::new() };
-        match &mut lock(parser).protocol {
-            Some(protocol) => protocol.send(command),
-            None => Vec::new(),
-        }
+        lock(parser).encode(command)
     }
 
     /// Waits for the end of the output, and returns all that it says.
@@ -121,28 +119,6 @@ impl AgentOutput {
             lock(parser).reader.read_final_usage(env);
         }
         self.state(env).report
-    }
-}
-
-impl OutputParser {
-    fn new(plan: &Plan, resume: Option<&Resume>) -> Self {
-        let agent = grid_agents::agent(plan.output_format());
-        let conversation = resume.map(|resume| resume.conversation.as_str());
-        Self {
-            reader: agent.reader(resume.map(|resume| resume.used).unwrap_or_default()),
-            protocol: if plan.is_live() { agent.protocol(conversation) } else { None },
-        }
-    }
-
-    /// Takes a line, and returns the messages of a live agent that it holds.
-    fn parse(&mut self, line: &str) -> Vec<SupervisorEvent> {
-        self.reader.line(line);
-        let Some(protocol) = &mut self.protocol else { return Vec::new() };
-        let with_failure = |event| SupervisorEvent::Agent {
-            event: Box::new(event),
-            failure: self.reader.report().failure,
-        };
-        protocol.line(line, &*self.reader).into_iter().map(with_failure).collect()
     }
 }
 
@@ -161,10 +137,11 @@ struct LineHandler {
 
 impl LineHandler {
     fn take_line(&mut self, line: &str) {
-        if self.journal.is_some() {
-            self.plan.show_into(&mut self.unjournalled, line);
-        }
-        let events = lock(&self.parser).parse(line);
+        let events = lock(&self.parser).parse(line, |kept| {
+            if self.journal.is_some() {
+                self.plan.show_into(&mut self.unjournalled, kept);
+            }
+        });
         // A turn's output comes before its result.
         if !events.is_empty() {
             self.flush();
@@ -190,29 +167,20 @@ impl LineHandler {
 
 /// Moves one stream of the agent's, in a thread of its own.
 struct Pump {
-    stream: Stream,
     redactor: Redactor,
-    log: Arc<Mutex<log::Writer>>,
-    /// Shared by both streams of an agent that has events.
-    interleaver: Option<Arc<Mutex<LineInterleaver>>>,
-    pane: Option<Pane>,
+    log: StreamLog,
+    is_logged: bool,
     lines: Lines,
     handler: Option<LineHandler>,
 }
 
 impl Pump {
-    fn new(
-        to: &Destinations,
-        stream: Stream,
-        interleaver: Option<Arc<Mutex<LineInterleaver>>>,
-    ) -> Self {
-        let has_events = interleaver.is_some();
+    fn new(to: &Destinations, log: StreamLog) -> Self {
+        let has_events = log.interleaver.is_some();
         Self {
-            stream,
             redactor: Redactor::new(to.env.secrets()),
-            log: to.log.clone(),
-            interleaver,
-            pane: to.pane.cloned(),
+            log,
+            is_logged: true,
             lines: if has_events {
                 Lines::default()
             } else {
@@ -241,16 +209,15 @@ impl Pump {
     }
 
     fn pass_on(&mut self, bytes: &[u8]) {
-        let write = |bytes: &[u8]| lock(&self.log).write(bytes);
-        match &self.interleaver {
-            Some(interleaver) => lock(interleaver).feed(self.stream, bytes, write),
-            None => write(bytes),
-        }
-        if let Some(pane) = &self.pane {
-            pane.refresh();
+        if self.is_logged {
+            self.log.write(bytes);
         }
         if let Some(handler) = &mut self.handler {
             self.lines.feed(bytes, |line| handler.take_line(line));
+            // A protocol cannot do without any of its lines, so it is told of a cut one at once.
+            if !self.is_logged && self.lines.is_cut() {
+                self.lines.finish(|line| handler.take_line(line));
+            }
             handler.flush();
         }
     }
@@ -259,9 +226,7 @@ impl Pump {
     fn finish(mut self) {
         let rest = self.redactor.finish();
         self.pass_on(&rest);
-        if let Some(interleaver) = &self.interleaver {
-            lock(interleaver).finish(|bytes| lock(&self.log).write(bytes));
-        }
+        self.log.finish();
         if let Some(handler) = &mut self.handler {
             self.lines.finish(|line| handler.take_line(line));
             handler.flush();

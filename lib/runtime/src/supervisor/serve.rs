@@ -1,7 +1,7 @@
 //! Between the mailbox and the agent: doing what the mailbox's server decides, and telling the
 //! server what the agent says.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use anyhow::Result;
@@ -14,9 +14,13 @@ use jiff::Timestamp;
 
 use super::state::{AgentRun, Readiness, Supervisor, after};
 use crate::attempt::layout::PROMPT;
+use crate::attempt::plan::Plan;
 use crate::launch::hook::mailbox_call;
 use crate::roles::FORK_VARIABLE;
 use crate::verdict::EndCause;
+
+/// An agent may unpack itself first, on a busy machine.
+const HANDSHAKE_TIME: Duration = Duration::from_secs(180);
 
 /// The result of an operation that only hands text or Ctrl-C to the agent.
 pub(super) fn delivery_answer(delivered: io::Result<()>) -> Answer {
@@ -27,7 +31,7 @@ pub(super) fn delivery_answer(delivered: io::Result<()>) -> Answer {
 }
 
 impl Supervisor {
-    /// Gets a new run ready for input. A live agent is sent the first message of its protocol.
+    /// Gets a new run ready for input. One with a protocol is sent its first message.
     pub(super) fn begin_serving(&mut self, run: &mut AgentRun) {
         self.progress.is_finished = false;
         self.server.conversation = match &self.attempt.plan.guest {
@@ -37,12 +41,31 @@ impl Supervisor {
             },
             None => Conversation::default(),
         };
-        if !self.attempt.plan.is_live() {
+        let plan = &self.attempt.plan;
+        if !plan.speaks_protocol() {
             self.server.agent_is_ready();
-        } else if let Err(error) = self.queue_own_prompt() {
-            self.fail_start(run, format!("its prompt cannot be queued: {error:#}"));
+            return;
+        }
+        run.status.ready_by = after(HANDSHAKE_TIME).into_iter().chain(self.deadline).min();
+        if plan.is_live()
+            && let Err(error) = self.queue_own_prompt()
+        {
+            self.give_up(run, format!("its prompt cannot be queued: {error:#}"));
         } else {
             self.send(run, AgentCommand::Initialize);
+        }
+    }
+
+    /// An agent that has one turn takes no prompts from the mailbox.
+    fn on_ready(&mut self, run: &mut AgentRun) {
+        run.status.readiness = Readiness::Ready;
+        run.status.ready_by = None;
+        self.server.agent_is_ready();
+        if !self.attempt.plan.is_live() && run.status.is_running() {
+            match fs::read_to_string(self.attempt.dir.join(PROMPT)) {
+                Ok(prompt) => self.send(run, AgentCommand::Prompt(&prompt)),
+                Err(error) => self.give_up(run, format!("its prompt cannot be read: {error}")),
+            }
         }
     }
 
@@ -52,7 +75,8 @@ impl Supervisor {
         self.server.queue_first_prompt(id, prompt.trim_end().into())
     }
 
-    fn fail_start(&mut self, run: &mut AgentRun, why: String) {
+    pub(super) fn give_up(&mut self, run: &mut AgentRun, why: String) {
+        run.status.ready_by = None;
         run.status.readiness = Readiness::Failed(why);
         self.begin_ending(&mut run.status, EndCause::Lingered);
     }
@@ -111,7 +135,7 @@ impl Supervisor {
         } else if let Some(cap) = self.meter.reached() {
             self.begin_ending(&mut run.status, EndCause::Capped(cap));
         } else {
-            run.earlier_processes = run.custody.outside_session().unwrap_or_default();
+            run.earlier_processes = run.custody.members().unwrap_or_default();
             self.send(run, AgentCommand::Prompt(&text));
         }
     }
@@ -131,11 +155,10 @@ impl Supervisor {
     ) {
         match event {
             AgentEvent::Write(line) => run.stdin.push(None, line.to_string()),
-            AgentEvent::Ready => {
-                run.status.readiness = Readiness::Ready;
-                self.server.agent_is_ready();
-            }
-            AgentEvent::StartFailed(why) => self.fail_start(run, why),
+            AgentEvent::Ready => self.on_ready(run),
+            AgentEvent::Broken(why) => self.give_up(run, why),
+            // The parser has taken these out.
+            AgentEvent::Record(_) => {}
             AgentEvent::TurnBegan => self.server.turn_began(),
             AgentEvent::TurnEnded { text, refusal } => {
                 let refusal = refusal.map(|reason| Failure::new(FailureClass::Crash, reason));
@@ -163,6 +186,9 @@ impl Supervisor {
         text: Option<String>,
         failure: Option<Failure>,
     ) {
+        if !self.attempt.plan.is_live() {
+            run.stdin.close();
+        }
         // A denied call does not fail the turn.
         let failure = failure.filter(|failure| failure.class != FailureClass::Denied);
         let is_cancelling =
@@ -187,24 +213,24 @@ impl Supervisor {
     fn end_processes_of_turn(&self, run: &AgentRun) -> io::Result<()> {
         let plan = &self.attempt.plan;
         let grace = plan.limits.stop_grace.min(plan.task.cancel_grace.0);
-        process::end(|| processes_of_turn(run), grace)?;
+        process::end(|| processes_of_turn(run, plan), grace)?;
         Ok(())
     }
 }
 
 /// What the present turn's tools have left running. Children are operations of their own, and so
 /// are spared, as is all that ran before the turn.
-fn processes_of_turn(run: &AgentRun) -> io::Result<Vec<Identity>> {
+fn processes_of_turn(run: &AgentRun, plan: &Plan) -> io::Result<Vec<Identity>> {
     let runner_mark = format!("{FORK_VARIABLE}=1");
-    let mut found = run.custody.outside_session()?;
-    let mut spared = Vec::new();
-    for process in &found {
-        if !spared.contains(process)
-            && (run.earlier_processes.contains(process) || process.has_variable(&runner_mark))
-        {
-            spared.extend(process.family()?);
+    let tools = run.custody.outside_session()?;
+    let mut spared = run.earlier_processes.clone();
+    for tool in &tools {
+        if run.earlier_processes.contains(tool) || tool.has_variable(&runner_mark) {
+            spared.extend(tool.family()?);
         }
     }
+    // The three named agents give each tool a session of its own, but goose does not.
+    let mut found = if plan.has_only_protocol() { run.custody.members()? } else { tools };
     found.retain(|process| !spared.contains(process));
     Ok(found)
 }

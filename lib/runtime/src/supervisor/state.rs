@@ -59,7 +59,7 @@ pub(super) struct AgentRun {
     pub(super) stdin: StdinWriter,
     pub(super) terminal: Option<Arc<Terminal>>,
     pub(super) status: RunStatus,
-    /// What tools had left running when the present turn began.
+    /// What was running when the present turn began.
     pub(super) earlier_processes: Vec<Identity>,
 }
 
@@ -80,12 +80,14 @@ pub(super) struct RunStatus {
     /// When to stop waiting for children that are being cancelled.
     pub(super) children_deadline: Option<Instant>,
     pub(super) readiness: Readiness,
+    /// When to give up a handshake that has not ended.
+    pub(super) ready_by: Option<Instant>,
     pub(super) is_input_closed: bool,
     /// Whether the latest turn was cancelled.
     pub(super) was_interrupted: bool,
 }
 
-/// Whether a live agent can take prompts.
+/// Whether an agent with a protocol can take prompts.
 #[derive(Default, PartialEq)]
 pub(super) enum Readiness {
     #[default]

@@ -49,15 +49,24 @@ impl Supervisor {
             }
             let deadline = if run.status.is_running() { self.deadline } else { None };
             let ends_at = if self.children.delay_the_end() { None } else { run.status.ends_at };
-            if is_due(deadline) {
+            let ready_by = if run.status.is_running() { run.status.ready_by } else { None };
+            if is_due(ready_by) {
+                self.give_up(&mut run, "it did not answer its protocol's handshake in time".into());
+            } else if is_due(deadline) {
                 self.begin_ending(&mut run.status, EndCause::Deadline);
             } else if is_due(ends_at) {
                 self.end_custody(&mut run);
             } else {
                 let count_at = if run.output.spends_silently() { after(COUNT_PAUSE) } else { None };
                 let children_deadline = run.status.children_deadline;
-                let timers =
-                    [deadline, ends_at, children_deadline, self.server.next_poll(), count_at];
+                let timers = [
+                    ready_by,
+                    deadline,
+                    ends_at,
+                    children_deadline,
+                    self.server.next_poll(),
+                    count_at,
+                ];
                 let timeout = match timers.into_iter().flatten().min() {
                     Some(next) => next.saturating_duration_since(Instant::now()),
                     None => Duration::MAX,
@@ -164,6 +173,9 @@ impl Supervisor {
         let mut report = self.drain(&mut run);
         let mut status = run.status;
         let has_begun = report.has_begun || status.readiness == Readiness::Ready;
+        if let (Readiness::Failed(reason), None) = (&status.readiness, &report.failure) {
+            report.failure = Some(Failure::new(FailureClass::Crash, reason));
+        }
         if self.attempt.plan.is_live() {
             adjust_for_live_agent(&mut status, &mut report);
         }
@@ -176,6 +188,10 @@ impl Supervisor {
         if report.cut_short && !report.has_begun && report.failure.is_none() {
             let head = log::head(&self.attempt.dir);
             report.failure = head.and_then(|head| grid_agents::failure_at_start(&head));
+        }
+        if self.attempt.plan.has_only_protocol() && status.readiness == Readiness::Starting {
+            let reason = "it ended before it answered ACP's handshake; check agent.command";
+            report.failure.get_or_insert(Failure::new(FailureClass::Crash, reason));
         }
         let exit = match &self.attempt.plan.guest {
             Some(guest) => guest_exit(guest, status.cause),
@@ -208,9 +224,6 @@ impl Supervisor {
 fn adjust_for_live_agent(status: &mut RunStatus, report: &mut RunReport) {
     // A person was there to deny the call, and the agent could react afterwards.
     report.failure.take_if(|failure| failure.class == FailureClass::Denied);
-    if let Readiness::Failed(reason) = &status.readiness {
-        report.failure = Some(Failure::new(FailureClass::Crash, reason));
-    }
     if status.is_input_closed {
         report.cut_short = false;
         if status.was_interrupted && matches!(status.cause, None | Some(EndCause::Lingered)) {

@@ -22,7 +22,7 @@ use super::upstream::Upstream;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Only in these does the key go out. A server may repeat any other header in its answer.
-const KEY_HEADERS: [&str; 3] = ["authorization", "x-api-key", "api-key"];
+const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
 
 pub(crate) struct KeptKey {
     pub(crate) key: String,
