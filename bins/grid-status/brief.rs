@@ -244,7 +244,9 @@ fn closing(status: &Status) -> Vec<String> {
     if overview.is_notional {
         lines.push(format!("Note: {NOTIONAL_DOLLARS}."));
     }
-    if status.rows.iter().any(|row| row.spend.cost_usd.is_none() && row.spend.tokens() > 0) {
+    if status.rows.iter().any(Row::escapes_spending_caps) {
+        lines.push(format!("Note: {}.", grid_model::UNCAPPED_AGENT));
+    } else if status.rows.iter().any(|row| row.spend.cost_usd.is_none() && row.spend.tokens() > 0) {
         lines.push("Where an agent states no cost, the caps on tokens bind.".into());
     }
     lines.push(match &overview.dispatcher {

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use clap::builder::PossibleValuesParser;
 use clap::{Parser, ValueEnum};
 use grid_cli::{Listing, parse_word};
-use grid_model::settings::{AgentKind, LedgerKind};
+use grid_model::settings::LedgerKind;
 use grid_sys::program::TOOLS;
 
 const AFTER_HELP: &str = "\
@@ -114,9 +114,9 @@ pub(crate) struct InitOptions {
     /// Keep beads in bd, or builtin; by default bd where it has a workspace
     #[arg(long, value_parser = parse_word::<LedgerKind>)]
     pub(crate) ledger: Option<LedgerKind>,
-    /// Run claude, codex or pi; by default the first that is installed
-    #[arg(long, value_parser = parse_word::<AgentKind>)]
-    pub(crate) agent: Option<AgentKind>,
+    /// Run this agent; by default the first that is installed
+    #[arg(long, value_parser = ["claude", "codex", "pi", "gemini", "goose", "opencode", "qwen", "copilot", "command"])]
+    pub(crate) agent: Option<String>,
     /// Work on the forge's issues that have this label
     #[arg(long)]
     pub(crate) label: Option<String>,

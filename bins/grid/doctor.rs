@@ -157,6 +157,13 @@ fn check_agent(station: &Station) -> Result<String> {
         return Ok(format!("the command {}", program.display()));
     }
     ensure_account_works(station, choice.kind)?;
+    if choice.kind == AgentKind::Acp {
+        let mut found = format!("{}, through ACP; its login is not tried here", program.display());
+        if !grid_agents::acp::Profile::of(&choice.command).reports_as_it_works() {
+            found += &format!("; {}", grid_model::UNCAPPED_AGENT);
+        }
+        return Ok(found);
+    }
 
     let mut env = grid_runtime::agent_env(station, &place, &choice);
     station.apply_env_settings(&mut env);

@@ -7,14 +7,14 @@ use grid_cli::Tool;
 use grid_git::Repo;
 use grid_ledger::Ledger;
 use grid_model::report::word;
-use grid_model::settings::{self, AgentKind, LedgerKind, Settings};
+use grid_model::settings::{self, LedgerKind, Settings};
 use grid_model::{Code, Severity, text};
 use grid_station::{Station, settings_file};
 use grid_sys::store;
 use humantime::format_duration;
 
 use crate::args::InitOptions;
-use crate::{doctor, project};
+use crate::{agent_settings, doctor, project};
 
 /// The new settings, with AGENT, LEDGER and PREFIX still to be filled in.
 const TEMPLATE: &str = include_str!("grid.toml");
@@ -49,7 +49,7 @@ fn ensure_settings_agree(station: &Station, options: &InitOptions) -> Result<()>
     let agrees = options.prefix.as_deref().is_none_or(is_owned)
         && options.ledger.is_none_or(|kind| kind == ledger)
         && options.label.as_ref().is_none_or(|label| Some(label) == settings.plan.label.as_ref())
-        && options.agent.is_none_or(|kind| kind == settings.agent.kind());
+        && options.agent.as_ref().is_none_or(|name| agent_settings::is_chosen(name, settings));
     if !agrees {
         bail!(
             Code::BadUsage
@@ -70,26 +70,22 @@ fn write_settings(tool: &Tool, station: &Station, options: InitOptions) -> Resul
         None => Ledger::of(&planned).prefix()?.unwrap_or_else(|| prefix_from_folder(root)),
     };
     let prefix = toml::Value::from(prefix.trim().trim_end_matches('-'));
-    let agent = options.agent.or_else(|| installed_agent(station)).unwrap_or(AgentKind::Claude);
+    let agent = options.agent.unwrap_or_else(|| agent_settings::first_installed(station).into());
 
     // The prefix goes in last, since it is the user's text and may hold one of the other words.
     let mut source = TEMPLATE
-        .replace("AGENT", &word(agent))
+        .replace("AGENT", &agent_settings::kind_of(&agent))
         .replace("LEDGER", &word(ledger))
         .replace("PREFIX", &prefix.to_string());
     let project = project::commands(root);
-    let found = [
-        ("worktree", "setup", project.setup),
-        ("land", "verify", project.verify),
-        (
-            "land",
-            "forge",
-            if is_on_gitea(&settings_of(station, &source)?) { Some("gitea".into()) } else { None },
-        ),
-        ("plan", "label", options.label),
-    ];
+    let mut found = agent_settings::of(&agent, station);
+    found.extend(project.setup.map(|command| ("worktree", "setup", command.into())));
+    found.extend(project.verify.map(|command| ("land", "verify", command.into())));
+    found.extend(options.label.map(|label| ("plan", "label", label.into())));
+    if is_on_gitea(&settings_of(station, &source)?) {
+        found.push(("land", "forge", "gitea".into()));
+    }
     for (table, key, value) in found {
-        let Some(value) = value.map(toml::Value::from) else { continue };
         tool.say(&format!("set {table}.{key} = {value}; change it if it is not right"));
         source = with_setting(&source, key, &value);
     }
@@ -118,12 +114,11 @@ fn is_on_gitea(station: &Station) -> bool {
 /// Puts a setting in the place of the template's example of it.
 fn with_setting(source: &str, key: &str, value: &toml::Value) -> String {
     let example = format!("# {key} = ");
-    let line_of =
-        |line: &str| match line.strip_prefix(&example).and_then(|rest| rest.split_once(" # ")) {
-            Some((_, comment)) => format!("{key} = {value} # {comment}\n"),
-            None => format!("{line}\n"),
-        };
-    source.lines().map(line_of).collect()
+    let Some(line) = source.lines().find(|line| line.starts_with(&example)) else {
+        return source.into();
+    };
+    let comment = line.rsplit_once(" # ").map_or("", |(_, comment)| comment);
+    source.replacen(line, &format!("{key} = {value} # {comment}"), 1)
 }
 
 fn choose_ledger(root: &Path, wanted: Option<LedgerKind>) -> Result<LedgerKind> {
@@ -138,12 +133,6 @@ fn choose_ledger(root: &Path, wanted: Option<LedgerKind>) -> Result<LedgerKind> 
         );
     }
     Ok(LedgerKind::Builtin)
-}
-
-fn installed_agent(station: &Station) -> Option<AgentKind> {
-    [AgentKind::Claude, AgentKind::Codex, AgentKind::Pi]
-        .into_iter()
-        .find(|kind| station.env.which(word(kind), &station.repository.root).is_some())
 }
 
 fn prefix_from_folder(root: &Path) -> String {

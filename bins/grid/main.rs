@@ -9,6 +9,7 @@ use grid_model::{Code, Problem, text};
 use grid_station::Invocation;
 use grid_sys::program::TOOLS;
 
+mod agent_settings;
 mod args;
 mod completions;
 mod demo;

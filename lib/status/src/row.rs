@@ -50,6 +50,7 @@ pub struct Spend {
 enum Binding {
     Tokens,
     UsdAndTokens,
+    RoundsAndTime,
 }
 
 impl Row {
@@ -134,9 +135,18 @@ impl Row {
         row.with_keys_in_job()
     }
 
+    pub fn escapes_spending_caps(&self) -> bool {
+        self.attempt.as_ref().is_some_and(Attempt::escapes_spending_caps)
+    }
+
     fn with_keys_in_job(mut self) -> Self {
-        let has_cost = self.spend.cost_usd.is_some();
-        let binding = if has_cost { Binding::UsdAndTokens } else { Binding::Tokens };
+        let binding = if self.escapes_spending_caps() {
+            Binding::RoundsAndTime
+        } else if self.spend.cost_usd.is_some() {
+            Binding::UsdAndTokens
+        } else {
+            Binding::Tokens
+        };
         self.job.set_key("execution", &self.execution);
         self.job.set_key("standing", &self.standing);
         self.job.set_key("spend", &Spend { usage: self.spend, binding });

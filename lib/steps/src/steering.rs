@@ -97,6 +97,9 @@ pub fn take(station: &Station, bead: &BeadId) -> Result<Taken> {
     let choice = Choice::of(&station.settings.agent, &job.bead()?)?;
     let conversation = |attempt: &Attempt| attempt.exit().ok()??.agent_session;
     let own = observed.attempts.iter().rev().filter(|attempt| attempt.agent() == choice.kind);
-    let resume = own.filter_map(conversation).next().map(|id| choice.resuming(&id));
+    let through_grid = ["grid-spawn", "start", "--long-lived", "--no-prompt", bead.as_str()];
+    let resuming =
+        |id: String| choice.resuming(&id).unwrap_or(through_grid.map(String::from).into());
+    let resume = own.filter_map(conversation).next().map(resuming);
     Ok(Taken { worktree: observed.place.path, resume })
 }
