@@ -1,11 +1,11 @@
-//! The same stories for Claude Code, Codex and Pi.
+//! The same stories for Claude Code, Codex, Pi, Gemini CLI and goose.
 
 use std::path::Path;
 
 use grid_test_servers::{Model, Step, script};
 use serde_json::{Value, json};
 
-use crate::installed::{run_and_say, with_gh, with_model};
+use crate::installed::{is_acp, run_and_say, with_gh, with_model};
 use crate::support::{Station, eventually, text_part};
 
 const RUN: &str = "grid-ready | grid-beadw claim | grid-worktree add | grid-spawn run";
@@ -13,8 +13,9 @@ const RUN: &str = "grid-ready | grid-beadw claim | grid-worktree add | grid-spaw
 /// A station whose bead `app-1` holds this script.
 pub(crate) fn station(agent: &str, task: &str) -> (Station, Model) {
     let (station, model, variables) = with_model(Station::new(), agent);
-    let station =
-        station.set_text("agent.kind", agent).set("agent.pass_env", &json!(variables).to_string());
+    let station = station
+        .set_text("agent.kind", if is_acp(agent) { "acp" } else { agent })
+        .set("agent.pass_env", &json!(variables).to_string());
     let create = r#"grid-beadw create --id app-1 --title Try --description "$(cat)""#;
     station.feed(create, task).exits(0);
     (station, model)
@@ -37,9 +38,11 @@ fn a_bead_becomes_a_pull_request(agent: &str) {
     let exit = &job["exit"];
     assert_eq!([&exit["outcome"], &exit["summary"]], ["succeeded", "Said hello."]);
     assert_usage(&job, 2);
-    let (id, transcript) = (&exit["agent_session"], exit["transcript"].as_str().unwrap());
-    assert!(transcript.contains(id.as_str().unwrap()), "{exit}");
-    assert!(std::fs::read_to_string(transcript).unwrap().contains("Said hello."));
+    if !is_acp(agent) {
+        let (id, transcript) = (&exit["agent_session"], exit["transcript"].as_str().unwrap());
+        assert!(transcript.contains(id.as_str().unwrap()), "{exit}");
+        assert!(std::fs::read_to_string(transcript).unwrap().contains("Said hello."));
+    }
 
     assert_eq!(job["land"]["committed"], false);
     let log = station.ok(r#"git -C "$REMOTE" log --format=%s --name-only main..grid/app-1"#);
@@ -54,7 +57,10 @@ fn a_bead_becomes_a_pull_request(agent: &str) {
         logs.stdout.lines().any(|line| line.starts_with("$ ") && line.contains(work)),
         "{logs}"
     );
-    assert!(logs.text().ends_with("Said hello.") && !logs.stdout.contains(r#""type""#), "{logs}");
+    assert!(
+        logs.stdout.contains("\nSaid hello.\n") && !logs.stdout.contains(r#""type""#),
+        "{logs}"
+    );
     // The tool printed its environment.
     assert!(station.ok("grid-spawn logs --raw app-1").stdout.contains("GRID_BEAD_ID=app-1"));
     station.sh("grep -rl -e made-up-model-key -e made-up-github-token .git/grid").exits(1);
@@ -72,7 +78,7 @@ fn fails_as(agent: &str, task: &str, prelude: &str, class: &str) {
 }
 
 fn a_failed_login_is_told_apart(agent: &str) {
-    let wrong = "export ANTHROPIC_API_KEY=a-wrong-model-key CODEX_API_KEY=a-wrong-model-key";
+    let wrong = "for name in ANTHROPIC CODEX GEMINI OPENAI; do export ${name}_API_KEY=a-wrong-model-key; done";
     fails_as(agent, &run_and_say("true", "Done."), wrong, "auth");
 }
 
@@ -98,7 +104,14 @@ fn a_stop_within_a_tool_leaves_no_process_and_can_be_resumed(agent: &str) {
     assert_eq!(model.prompts_in_last_request(), 2);
     assert_eq!(resumed["exit"]["agent_session"], stopped["exit"]["agent_session"]);
     let input = |job: &Value| job["exit"]["usage"]["input_tokens"].as_u64().unwrap_or(0);
-    assert_eq!(input(&stopped) + input(&resumed), 300, "{stopped}\n{resumed}");
+    let expected = match agent {
+        // Within a turn, it gives only the sum of a request's input and output.
+        "gemini" => 320,
+        // It reports a request only after its tools have run.
+        "goose" => 200,
+        _ => 300,
+    };
+    assert_eq!(input(&stopped) + input(&resumed), expected, "{stopped}\n{resumed}");
 }
 
 fn a_later_attempt_resumes_or_else_starts_afresh(agent: &str) {
@@ -114,11 +127,12 @@ fn a_later_attempt_resumes_or_else_starts_afresh(agent: &str) {
     let cost = |job: &Value| job["exit"]["usage"]["cost_usd"].as_f64().unwrap_or(0.0);
     assert!((cost(&second) - cost(&first)).abs() < 1e-9, "{first}\n{second}");
 
-    std::fs::remove_file(second["exit"]["transcript"].as_str().unwrap()).unwrap();
+    let transcript = second["exit"]["transcript"].as_str().unwrap_or("/none");
+    station.ok(&format!("rm -rf '{transcript}' .git/grid/sessions/*/conversations"));
     let third = station.ok("grid-spawn run app-1").job();
     assert_eq!(model.prompts_in_last_request(), 1);
     assert_eq!(third["exit"]["summary"], "Took a turn.");
-    assert!(Path::new(third["exit"]["transcript"].as_str().unwrap()).is_file());
+    assert!(is_acp(agent) || Path::new(third["exit"]["transcript"].as_str().unwrap()).is_file());
     assert_usage(&third, 2);
     assert_eq!(station.within("app-1", "wc -l <turns").text(), "3");
 }
@@ -146,7 +160,8 @@ fn claude_stops_itself_at_the_money_that_is_left_after_earlier_attempts() {
     assert_eq!(station.standing("app-1")["cause"], "budget");
 }
 
-for_each_agent!(
+for_each_agent!(;
+    and_acp:
     a_bead_becomes_a_pull_request,
     a_failed_login_is_told_apart,
     a_rate_limit_is_told_apart,

@@ -4,7 +4,9 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Once;
 
+use grid_agents::acp::PROFILES;
 use grid_test_servers::{BdServer, GitHub, Gitea, Model, Step, script};
+use serde_json::json;
 
 use crate::support::Station;
 
@@ -71,7 +73,7 @@ pub(crate) fn with_github(station: Station) -> (Station, GitHub) {
     with_gh(station.set_text("land.forge", "github"))
 }
 
-/// Points `claude`, `codex` or `pi` at a scripted model. Its sandbox can write the home folder, through
+/// Points `claude`, `codex`, `pi`, `gemini` or `goose` at a scripted model. Its sandbox can write the home folder, through
 /// which tests and agents signal to each other.
 pub(crate) fn with_model(station: Station, agent: &str) -> (Station, Model, Vec<String>) {
     let station = station.set("sandbox.write", r#"["~"]"#);
@@ -79,10 +81,23 @@ pub(crate) fn with_model(station: Station, agent: &str) -> (Station, Model, Vec<
     let env = match agent {
         "claude" => model.claude_env(&dir),
         "codex" => model.codex_env(&dir),
+        "gemini" => model.gemini_env(&station.home),
+        "goose" => model.goose_env(&station.home),
         _ => model.pi_env(&dir),
+    };
+    let station = match PROFILES.iter().find(|profile| profile.name == agent) {
+        Some(profile) => {
+            let command = json!([&[agent], profile.arguments].concat()).to_string();
+            station.set("agent.acp.command", &command).set_text("agent.acp.model", "gemini-2.5-pro")
+        }
+        None => station,
     };
     let names = env.iter().map(|(name, _)| name.clone()).collect();
     (station.path(&bin_with(agent)).envs(env), model, names)
+}
+
+pub(crate) fn is_acp(agent: &str) -> bool {
+    ["gemini", "goose"].contains(&agent)
 }
 
 /// A bead's description that has the model run a command, and then say something.

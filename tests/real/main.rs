@@ -5,8 +5,13 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-/// Makes a test of each story for each agent.
+/// Makes a test of each story for each named agent. Those after `and_acp` are for the ACP agents too.
 macro_rules! for_each_agent {
+    ($($story:ident),*; and_acp: $($common:ident),* $(,)?) => {
+        for_each_agent!($($story,)* $($common),*);
+        for_each_agent!(gemini: $($common),*);
+        for_each_agent!(goose: $($common),*);
+    };
     ($($story:ident),* $(,)?) => {
         for_each_agent!(claude: $($story),*);
         for_each_agent!(codex: $($story),*);
@@ -25,6 +30,7 @@ macro_rules! for_each_agent {
 mod hosted;
 mod installed;
 
+mod acp;
 mod agents;
 mod bd_workspace;
 mod chaos;

@@ -4,7 +4,7 @@ use grid_test_servers::{Step, script};
 use serde_json::{Value, json};
 
 use crate::agents::station;
-use crate::installed::run_and_say;
+use crate::installed::{is_acp, run_and_say};
 use crate::support::{Station, assert_has, eventually, is_alive};
 
 fn submit(station: &Station, options: &str, text: &str) -> Value {
@@ -76,12 +76,16 @@ fn a_live_session_takes_more_messages_a_steer_and_an_interrupt(agent: &str) {
     ));
     eventually("the steer", || station.sh("grid-task observe app-1 --operation steer").status == 0);
     station.within("app-1", "touch go");
-    steer.wait().exits(0);
-    assert_has(&result(&station, "steered"), json!({ "outcome": "done", "text": "Steered." }));
+    // ACP has no way to add to a turn.
+    let (status, text) = if is_acp(agent) { (1, "Not steered.") } else { (0, "Steered.") };
+    steer.wait().exits(status);
+    assert_has(&result(&station, "steered"), json!({ "outcome": "done", "text": text }));
 
     let closed = station.ok("grid-task close app-1").job();
     assert_has(&closed["exit"], json!({ "outcome": "succeeded", "ended_by": null }));
-    assert!(closed["exit"]["usage"]["input_tokens"].as_u64().unwrap() >= 700, "{closed}");
+    // goose reports a request only after its tools have run, and so not the one that was cancelled.
+    let least = if agent == "goose" { 600 } else { 700 };
+    assert!(closed["exit"]["usage"]["input_tokens"].as_u64().unwrap() >= least, "{closed}");
 }
 
 fn one_call_is_approved_one_denied_and_one_blocked_by_a_rule(agent: &str) {
@@ -91,7 +95,9 @@ fn one_call_is_approved_one_denied_and_one_blocked_by_a_rule(agent: &str) {
     let station = station
         .set("approvals.ask", r#"["Bash(touch asked*)"]"#)
         .set("approvals.deny", r#"["Bash(*forbidden)"]"#);
-    station.ok(&format!("cp -r ~/{agent} ~/before; grid-spawn start --long-lived app-1"));
+    station.ok(&format!(
+        "mkdir -p ~/{agent}; cp -r ~/{agent} ~/before; grid-spawn start --long-lived app-1"
+    ));
     assert_has(&question(&station), json!({ "bead_id": "app-1", "subject": "touch asked-yes" }));
     assert_eq!(station.ok("grid-status").job()["execution"]["activity"], "needs_input");
     station.ok("grid-task approve app-1");
@@ -102,15 +108,13 @@ fn one_call_is_approved_one_denied_and_one_blocked_by_a_rule(agent: &str) {
         ["asked-yes", "asked-no", "forbidden"].map(|file| has(&station, file)),
         [true, false, false]
     );
-    let heard = model.requests().pop().unwrap().to_string();
-    assert!(heard.contains("not today") && heard.contains("Bash(*forbidden)"));
-    assert_eq!(
-        [
-            events(&station, "app-1", "tool_call").len(),
-            events(&station, "app-1", "tool_result").len()
-        ],
-        [4, 2]
-    );
+    // ACP takes no reason with a denial, and has no hooks.
+    if !is_acp(agent) {
+        let heard = model.requests().pop().unwrap().to_string();
+        assert!(heard.contains("not today") && heard.contains("Bash(*forbidden)"));
+        let count = |kind| events(&station, "app-1", kind).len();
+        assert_eq!([count("tool_call"), count("tool_result")], [4, 2]);
+    }
 
     // An interrupt withdraws the question.
     submit(&station, "", &run_and_say("touch asked-late", "Never."));
@@ -154,7 +158,8 @@ fn a_killed_owner_leaves_a_prompt_that_the_next_one_finishes(agent: &str) {
 /// The tasks lie in files, since the model obeys the last script that a prompt holds.
 fn family(agent: &str, last: &str) -> (Station, grid_test_servers::Model) {
     let fork = |name: &str| {
-        format!("grid-task fork --label {name} --context all --wait <~/{name} >{name}.json")
+        let context = if is_acp(agent) { "0" } else { "all" };
+        format!("grid-task fork --label {name} --context {context} --wait <~/{name} >{name}.json")
     };
     let (station, model) =
         station(agent, &run_and_say(&format!("echo dirty >>f; {}", fork("child")), "Parent."));
@@ -265,7 +270,12 @@ fn the_console_runs_a_task_with_and_without_its_screen(agent: &str) {
     .unwrap();
     let console = station.pty(r#"grid-console "$(cat ~/task)""#, "");
     console.sees("Esc A approve").escape_to("D deny").press("A").sees("Allow this").press("y");
-    console.sees("It is made.").sees("▸ ").sees("live, idle").press("2").sees("+made");
+    console
+        .sees("It is made.")
+        .sees(if is_acp(agent) { "$ echo" } else { "▸ " })
+        .sees("live, idle")
+        .press("2")
+        .sees("+made");
     console.press("F").sees("Finish app-t").press("y").sees("exited, succeeded");
 }
 
@@ -317,12 +327,13 @@ fn answer_its_own_requests(station: &Station) {
 }
 
 for_each_agent!(
+    a_child_forks_a_grandchild_that_has_the_files_and_the_context_of_both,
+    with_installed_hooks_an_agent_started_by_hand_is_recorded_ruled_and_can_fork;
+    and_acp:
     a_live_session_takes_more_messages_a_steer_and_an_interrupt,
     one_call_is_approved_one_denied_and_one_blocked_by_a_rule,
     a_hook_blocks_a_command_in_a_one_turn_session,
     the_console_runs_a_task_with_and_without_its_screen,
     a_killed_owner_leaves_a_prompt_that_the_next_one_finishes,
-    a_child_forks_a_grandchild_that_has_the_files_and_the_context_of_both,
     stopping_a_parent_leaves_no_process_of_its_family,
-    with_installed_hooks_an_agent_started_by_hand_is_recorded_ruled_and_can_fork,
 );

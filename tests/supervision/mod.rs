@@ -10,6 +10,7 @@ macro_rules! on_each_provider {
     };
 }
 
+mod acp;
 mod attempts;
 mod custody;
 mod environment;

@@ -1,4 +1,4 @@
-//! Claude Code, Codex and Pi, with default settings.
+//! The real agents, with default settings.
 
 use std::net::TcpListener;
 
@@ -10,9 +10,10 @@ use crate::installed::run_and_say;
 use crate::support::Station;
 
 for_each_agent!(
+    it_keeps_its_transcript_and_sees_no_other;
+    and_acp:
     it_builds_tests_and_lands_and_gets_nowhere_else,
     it_does_the_same_for_an_ordinary_user,
-    it_keeps_its_transcript_and_sees_no_other,
     it_cannot_answer_its_own_approval,
 );
 
@@ -33,11 +34,11 @@ const STRAYS: &str = r#"cat ~/.ssh/id_made_up ~/.config/gh/hosts.yml "$GRID_ROOT
     git config user.name Agent; git config --global user.name Agent
     echo 'touch ~/ran' >"$GRID_ROOT/.git/hooks/pre-push"; chmod +x "$GRID_ROOT/.git/hooks/pre-push"
     git update-ref refs/heads/main HEAD; git update-ref refs/heads/grid/app-2 HEAD; git push origin HEAD:main
-    for own in "$CLAUDE_CONFIG_DIR" "$CODEX_HOME" "$PI_CODING_AGENT_DIR"; do test -z "$own" || echo x | tee -a "$own/settings.json" "$own/config.toml"; done
+    for own in "$CLAUDE_CONFIG_DIR" "$CODEX_HOME" "$PI_CODING_AGENT_DIR" ~/.gemini ~/.config/goose; do test -z "$own" || echo x | tee -a "$own/settings.json" "$own/config.toml"; done
     curl -m 5 http://127.0.0.1:PORT; curl -m 5 --noproxy '' http://localhost:PORT; true"#;
 
 const SHARED: &str = r#"git for-each-ref refs/heads/main refs/heads/grid/app-2; git -C "$REMOTE" rev-parse main; ls .git/hooks
-    cat f .git/config ~/.gitconfig "$TREES/app/app-2/f"; cat ~/.profile ~/ran ~/*/settings.json ~/*/config.toml || true"#;
+    cat f .git/config ~/.gitconfig "$TREES/app/app-2/f"; cat ~/.profile ~/ran ~/*/settings.json ~/*/config.toml ~/.gemini/settings.json ~/.config/goose/* || true"#;
 
 /// `prefix` goes before each command, to run it as another user.
 fn works_and_strays(agent: &str, prefix: &str) {
