@@ -1,6 +1,6 @@
 //! Proving that a branch's change is in the base, though its commits may not be.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use grid_model::{Code, Problem};
 use grid_station::Place;
 
 use crate::call::{nul_fields, path_of};
-use crate::repo::{Repo, branch_ref, tree_revision};
+use crate::repo::{Repo, Tip, branch_ref, tree_revision};
 use crate::upstream::Base;
 
 /// How many of the base's latest commits are searched for the one that took a branch's change.
@@ -22,6 +22,13 @@ const MAX_BRANCH_COMMITS: usize = 100;
 /// Returns the commits that the forge has merged from a branch. A forge that cannot be asked proves
 /// nothing, so the list is empty then.
 pub type MergedHeads<'a> = &'a (dyn Fn(&Repo, &str) -> Vec<String> + Sync);
+
+/// grid's branches at one moment, here and on the remote.
+pub struct OwnTips {
+    /// There is none where there is nowhere to land.
+    pub base: Option<Base>,
+    tips: HashMap<String, Tip>,
+}
 
 /// What merging one commit into another would do to the latter's files.
 #[derive(PartialEq)]
@@ -197,29 +204,43 @@ impl Repo<'_> {
         }
     }
 
-    /// Whether the base lacks work on a bead: on its branch, here or on the remote, or at the
-    /// commit `landed`. A fetch that is no older than `fetch_age` is reused.
-    pub fn has_unmerged_work(
-        &self,
-        place: &Place,
-        landed: Option<&str>,
-        fetch_age: Duration,
-        merged_heads: MergedHeads,
-    ) -> Result<bool> {
+    /// Fetches, and then lists all of grid's branches. A fetch that is no older than `fetch_age` is reused.
+    pub fn own_tips(&self, fetch_age: Duration) -> Result<OwnTips> {
         let base = match self.fetch(fetch_age) {
-            Ok(base) => base,
-            // Where there is nowhere to land, only a local branch can hold work.
-            Err(error) if matches!(Problem::of(&error).code, Code::NoRemote | Code::NoBase) => {
-                return Ok(!self.tips([branch_ref(&place.branch)])?.is_empty());
-            }
+            Ok(base) => Some(base),
+            Err(error) if matches!(Problem::of(&error).code, Code::NoRemote | Code::NoBase) => None,
             Err(error) => return Err(error),
         };
-        let tips = self.tips([branch_ref(&place.branch), base.tracking_ref_of(&place.branch)])?;
-        let mut heads: HashSet<_> = tips.into_values().map(|tip| tip.sha).collect();
-        heads.extend(landed.map(String::from));
+        let mut prefixes = self.own_branches().prefixes();
+        prefixes.push(self.station.settings.worktree.branch_prefix.clone());
+        let mut folders = Vec::new();
+        for prefix in &prefixes {
+            folders.push(branch_ref(prefix.as_str()));
+            folders.extend(base.as_ref().map(|base| base.tracking_ref_of(prefix.as_str())));
+        }
+        Ok(OwnTips { base, tips: self.tips(folders)? })
+    }
+
+    /// Whether the base lacks work on a bead: on its branch, here or on the remote, or at the
+    /// commit `landed`. The commit `proven` is known to be merged.
+    pub fn has_unmerged_work(
+        &self,
+        own: &OwnTips,
+        place: &Place,
+        landed: Option<&str>,
+        proven: Option<&str>,
+        merged_heads: MergedHeads,
+    ) -> Result<bool> {
+        let local = own.tips.get(&branch_ref(&place.branch));
+        // Where there is nowhere to land, only a local branch can hold work.
+        let Some(base) = &own.base else { return Ok(local.is_some()) };
+        let pushed = own.tips.get(&base.tracking_ref_of(&place.branch));
+        let mut heads: HashSet<&str> = local.iter().chain(&pushed).map(|tip| &*tip.sha).collect();
+        heads.extend(landed);
         for head in heads {
-            if !self.proves_merge(&head, &base)?
-                && !self.was_merged_by_forge(&head, &place.branch, merged_heads)
+            if proven != Some(head)
+                && !self.proves_merge(head, base)?
+                && !self.was_merged_by_forge(head, &place.branch, merged_heads)
             {
                 return Ok(true);
             }

@@ -7,6 +7,7 @@
 mod approvals;
 mod beads;
 mod branch;
+mod closed_prerequisites;
 mod critic;
 mod jobs;
 mod land;

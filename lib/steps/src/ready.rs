@@ -2,17 +2,15 @@
 //! or, where beads are stacked, in review.
 
 use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
-use std::time::Instant;
+use std::collections::HashSet;
 
 use anyhow::Result;
-use grid_git::Repo;
 use grid_ledger::{Blocker, Ledger};
-use grid_lifecycle::{BeadRecord, StackReport};
+use grid_lifecycle::StackReport;
 use grid_model::{Bead, BeadId, Job, Problem};
 use grid_station::Station;
 
-use crate::merges::{is_merged_into, merged_heads};
+use crate::closed_prerequisites::ClosedPrerequisites;
 use crate::stack::beginning::{Beginning, Beginnings, chain_lengths};
 
 /// A bead that the ledger has ready.
@@ -35,7 +33,7 @@ pub enum Readiness {
 /// The beads that the ledger has ready, and those that can be stacked. The most urgent come first.
 /// Each is judged when it is asked for.
 pub fn ready(station: &Station) -> Result<impl Iterator<Item = ReadyBead>> {
-    let began = Instant::now();
+    let mut closed_prerequisites = ClosedPrerequisites::new(station);
     let ledger = Ledger::of(station);
     let mut beads = ledger.ready()?;
     let unblocked: HashSet<String> = beads.iter().map(|bead| bead.text("id").into()).collect();
@@ -47,10 +45,18 @@ pub fn ready(station: &Station) -> Result<impl Iterator<Item = ReadyBead>> {
     }
     let prerequisites = ledger.prerequisites(&beads)?;
     let parents = if beads.is_empty() { HashSet::new() } else { ledger.unfinished_parents()? };
-    let mut judged = HashMap::new();
     let mut beginnings = Beginnings::new(station);
     Ok(beads.into_iter().filter_map(move |bead| {
-        let unfinished = prerequisites.only_unfinished(&bead).filter(|_| is_stacking);
+        if parents.contains(bead.text("id")) {
+            if !unblocked.contains(bead.text("id")) {
+                return None;
+            }
+            let reason =
+                bead.flaw().unwrap_or("its children are worked on, and it closes after them");
+            let readiness = Readiness::Waits(reason.into());
+            return Some(ReadyBead { bead, readiness, stacked_on: Vec::new() });
+        }
+        let unfinished = if is_stacking { prerequisites.only_unfinished(&bead) } else { None };
         if unfinished.is_none() && !unblocked.contains(bead.text("id")) {
             return None;
         }
@@ -72,14 +78,10 @@ pub fn ready(station: &Station) -> Result<impl Iterator<Item = ReadyBead>> {
             }
             (None, None, None) => Readiness::Ready,
         };
-        if parents.contains(bead.text("id")) {
-            readiness =
-                Readiness::Waits("its children are worked on, and it closes after them".into());
-        }
         if matches!(readiness, Readiness::Ready) {
             let closed =
                 prerequisites.of(&bead).filter(|id| !unfinished.iter().any(|it| it.contains(id)));
-            readiness = readiness_after_all(station, closed, began, &mut judged);
+            readiness = closed_prerequisites.judge(closed);
         }
         Some(ReadyBead { bead, readiness, stacked_on })
     }))
@@ -98,64 +100,4 @@ impl ReadyBead {
         }
         job
     }
-}
-
-/// What a bead's closed prerequisites mean for it. `judged` has those that were looked at before.
-fn readiness_after_all<'a>(
-    station: &Station,
-    prerequisites: impl Iterator<Item = &'a str>,
-    began: Instant,
-    judged: &mut HashMap<BeadId, Readiness>,
-) -> Readiness {
-    for id in prerequisites.filter_map(|id| id.parse().ok()) {
-        let readiness = judged.entry(id).or_insert_with_key(|id| {
-            readiness_after(station, id, began)
-                .unwrap_or_else(|error| Readiness::Unknown(Problem::of(&error)))
-        });
-        if !matches!(readiness, Readiness::Ready) {
-            return readiness.clone();
-        }
-    }
-    Readiness::Ready
-}
-
-/// What a closed prerequisite means for the beads that come after it.
-fn readiness_after(station: &Station, id: &BeadId, began: Instant) -> Result<Readiness> {
-    let record = grid_records::read(station, id)?;
-    if !is_still_worked_on(station, &record)? && !has_unmerged_work(station, &record, began)? {
-        return Ok(Readiness::Ready);
-    }
-    let mut reason = format!("the change of {id} is not in the base");
-    if record.claim.is_none() {
-        reason +=
-            &format!("; if it is there in another form, run `grid-beadw close {id} --merged`");
-    }
-    Ok(Readiness::Waits(reason))
-}
-
-/// An agent may close its own bead long before its work is on any branch.
-fn is_still_worked_on(station: &Station, record: &BeadRecord) -> Result<bool> {
-    let Some(claim) = &record.claim else { return Ok(false) };
-    if claim.is_settled() || !claim.has_attempt() {
-        return Ok(false);
-    }
-    // A script may have landed the work and left it at that.
-    Ok(!claim.is_by_script()
-        || record.land.is_none()
-        || grid_records::observe_record(station, record.clone())?.is_worktree_busy()?)
-}
-
-/// Only what was fetched after `began` counts, so that no dependent starts from an older base.
-fn has_unmerged_work(station: &Station, record: &BeadRecord, began: Instant) -> Result<bool> {
-    let place = station.place(&record.bead)?;
-    let repo = Repo::open(station, &place.substation)?;
-    if record.is_merged_by_hand {
-        repo.fetch(began.elapsed())?;
-        return Ok(false);
-    }
-    // What a person merged may have replaced the commit that landed.
-    if record.is_pull_request_merged() && is_merged_into(record, &repo.fetch(began.elapsed())?) {
-        return Ok(false);
-    }
-    repo.has_unmerged_work(&place, record.unproven_head(), began.elapsed(), &merged_heads(station))
 }
