@@ -1,6 +1,6 @@
 //! The built-in ledger: whole beads as JSON in SQLite, so that no field is ever lost.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
@@ -100,30 +100,56 @@ fn put(db: &Connection, bead: &Bead) -> Result<()> {
     Ok(())
 }
 
-/// Whether the bead or an open ancestor of it is deferred or waits for another bead. A blocker that
-/// is not in this ledger blocks too, since it may be unfinished elsewhere.
+/// Whether the bead itself is deferred or waits for another bead. A blocker that is not in this
+/// ledger blocks too, since it may be unfinished elsewhere.
 fn is_blocked(db: &Connection, bead: &Bead) -> Result<bool> {
-    let mut family = vec![bead.clone()];
-    let mut seen = HashSet::new();
-    while let Some(member) = family.pop() {
-        if is_deferred(&member) {
+    for blocker in BLOCKING.iter().flat_map(|kind| bead.depends_on(kind)) {
+        if !find(db, blocker)?.is_some_and(|blocker| blocker.is_closed()) {
             return Ok(true);
         }
-        for blocker in BLOCKING.iter().flat_map(|kind| member.depends_on(kind)) {
-            if !find(db, blocker)?.is_some_and(|blocker| blocker.is_closed()) {
-                return Ok(true);
-            }
-        }
-        for id in member.depends_on("parent-child") {
-            if seen.insert(id.to_owned())
-                && let Some(parent) = find(db, id)?
-                && !parent.is_closed()
-            {
-                family.push(parent);
-            }
-        }
     }
-    Ok(false)
+    Ok(is_deferred(bead))
+}
+
+/// The open beads that are not blocked, and have no blocked ancestor short of a closed one. Each bead
+/// is looked at once, however long its line of ancestors.
+fn unblocked(db: &Connection) -> Result<Vec<Bead>> {
+    let mut candidates = Vec::new();
+    scan(db, "WHERE is_open", [], &mut |bead| {
+        if !is_blocked(db, &bead)? {
+            candidates.push(bead);
+        }
+        Ok(())
+    })?;
+
+    let edges_of = |bead: &Bead| {
+        Vec::from_iter(bead.parents().map(|parent| (parent.to_owned(), bead.text("id").to_owned())))
+    };
+    let mut edges: Vec<_> = candidates.iter().flat_map(edges_of).collect();
+    let mut seen: HashSet<String> = candidates.iter().map(|bead| bead.text("id").into()).collect();
+    let mut children: HashMap<String, Vec<String>> = HashMap::new();
+    let mut blocked = Vec::new();
+    while let Some((id, child)) = edges.pop() {
+        if seen.insert(id.clone())
+            && let Some(parent) = find(db, &id)?
+            && !parent.is_closed()
+        {
+            if is_blocked(db, &parent)? {
+                blocked.push(id.clone());
+            } else {
+                edges.extend(edges_of(&parent));
+            }
+        }
+        children.entry(id).or_default().push(child);
+    }
+
+    let mut held_back = HashSet::new();
+    while let Some(id) = blocked.pop() {
+        blocked.extend(children.remove(&id).unwrap_or_default());
+        held_back.insert(id);
+    }
+    candidates.retain(|bead| !held_back.contains(bead.text("id")));
+    Ok(candidates)
 }
 
 impl Store for Builtin {
@@ -143,16 +169,7 @@ impl Store for Builtin {
     }
 
     fn unblocked(&self) -> Result<Vec<Bead>> {
-        self.database.read(|db| {
-            let mut unblocked = Vec::new();
-            scan(db, "WHERE is_open", [], &mut |bead| {
-                if !is_blocked(db, &bead)? {
-                    unblocked.push(bead);
-                }
-                Ok(())
-            })?;
-            Ok(unblocked)
-        })
+        self.database.read(unblocked)
     }
 
     fn open(&self) -> Result<Vec<Bead>> {
