@@ -58,3 +58,25 @@ fn stop_works_where_no_request_can_be_written() {
     let exit = &station.ok("grid-spawn stop app-1").job()["exit"];
     assert_eq!(pick(exit, "outcome inferred"), json!(["cancelled", false]));
 }
+
+#[test]
+fn a_request_of_countless_values_costs_the_supervisor_little_memory() {
+    let station = station(IDLE);
+    let job = station.ok("grid-spawn start app-1").job();
+    let session = session_dir(&station, &job);
+    let token = fs::read_to_string(session.join("token")).unwrap();
+    let status = format!("/proc/{}/status", job["session"]["supervisor_pid"]);
+    let peak_kib = || -> usize {
+        station.ok(&format!("awk '/VmHWM/ {{ print $2 }}' {status}")).text().parse().unwrap()
+    };
+    let before = peak_kib();
+    let values = [r#"{"a":0}"#; 1000].join(",") + ",";
+    for (token, code) in [("wrong", "stale_request"), (token.trim(), "bad_request")] {
+        let many = values.repeat(500);
+        let request = format!(r#"{{"x":[{many}0],"v":1,"token":"{token}","op":"stop"}}"#);
+        let result = ask(&session, &format!("{code}.json"), request);
+        assert!(result.to_string().contains(code), "{result}");
+    }
+    assert!(peak_kib() - before < 16_000);
+    station.sh("grid-spawn stop app-1");
+}

@@ -3,13 +3,14 @@
 use std::fmt;
 use std::str::FromStr;
 
-use grid_model::{Code, Problem, derived_name, text};
+use grid_model::{Code, Problem, count_json_values, derived_name, text};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use ulid::Ulid;
 
 const ID_BYTES: usize = 128;
+pub(crate) const MOST_VALUES: usize = 10_000;
 
 /// The name of an operation, or of a request. It is safe as a file's name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -147,6 +148,14 @@ pub struct Call {
     /// The command, path or address that rules are matched with.
     pub subject: String,
     pub input: Value,
+}
+
+impl Call {
+    /// An input that would not fit into a request is left out. Rules see only the subject.
+    pub fn new(call: String, tool: String, subject: String, input: Value) -> Self {
+        let fits = count_json_values(&input.to_string()) <= MOST_VALUES / 2;
+        Self { call, tool, subject, input: if fits { input } else { Value::Null } }
+    }
 }
 
 /// A request for a child task.

@@ -40,5 +40,5 @@ pub use id::{AttemptId, BeadId, derived_name};
 pub use job::Job;
 pub use program_version::ProgramVersion;
 pub use schema::TimestampSchema;
-pub use stream::JsonObjects;
+pub use stream::{JsonObjects, count_json_values};
 pub use versioned::Versioned;

@@ -13,6 +13,21 @@ use crate::text;
 
 const MAX_BYTES: usize = 16 << 20;
 const MAX_DEPTH: usize = 100;
+const MOST_VALUES: usize = 100_000;
+
+/// About how many values a JSON text has. A parsed value takes up to a hundred times its text's
+/// size in memory, so a limit on bytes is not enough.
+pub fn count_json_values(json: &str) -> usize {
+    let mut scanner = Scanner::default();
+    let mut count = 1;
+    for byte in json.bytes() {
+        scanner.advance(byte);
+        if !scanner.is_in_string && matches!(byte, b'{' | b'[' | b',') {
+            count += 1;
+        }
+    }
+    count
+}
 
 /// Iterates over the objects of a stream. Each comes as the line on which it starts, and its
 /// compact JSON.
@@ -125,6 +140,9 @@ impl JsonObjects {
         let objects =
             open_envelope(json).map_err(|error| Self::syntax_error(first_line, &error))?;
         for object in objects {
+            if object.len() > MOST_VALUES && count_json_values(object) > MOST_VALUES {
+                return Err(error_at(first_line, "a record has more than 100,000 values"));
+            }
             self.pending.push_back((first_line, compact(object)));
         }
         Ok(())
@@ -326,6 +344,15 @@ mod tests {
             assert!(records.next().unwrap().unwrap_err().message.contains(says));
             assert!(records.next().is_none());
         }
+    }
+
+    #[test]
+    fn a_record_of_too_many_values_is_refused_and_a_text_counts_as_one() {
+        let many = vec![json!({ "a": 0 }); 60_000];
+        let (records, error) = read(json!({ "id": "a", "x": many }).to_string());
+        assert!(records.is_empty() && error.unwrap().contains("100,000 values"));
+        assert_eq!(read(json!({ "id": "a", "x": json!(many).to_string() }).to_string()).1, None);
+        assert_eq!(read(json!({ "schema_version": 1, "data": many }).to_string()).1, None);
     }
 
     fn values() -> impl Strategy<Value = Value> {

@@ -6,24 +6,32 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use grid_model::{Code, Problem, text};
+use grid_model::{Code, Problem, count_json_values, text};
 use grid_sys::store;
 use nix::fcntl::OFlag;
+use serde::Deserialize;
 
 use super::state::{Action, InputKind, MailboxServer, SafetyCheck};
 use crate::answer::{Answer, Outcome};
 use crate::files::{REQUESTS, RESULTS};
 use crate::operation::{OpenOperation, OperationState};
-use crate::request::{Operation, OperationId, OperationKind, Request};
+use crate::request::{MOST_VALUES, Operation, OperationId, OperationKind, Request};
 
 const MAX_REQUEST_BYTES: u64 = 16 << 20;
+
+/// The fields of a request that are checked before memory is spent on the rest.
+#[derive(Deserialize)]
+struct Credentials {
+    v: u8,
+    token: String,
+}
 
 fn bad_request(why: impl ToString) -> Problem {
     Code::BadRequest.error(text::head(&why.to_string(), 500))
 }
 
 /// Reads a request, and keeps its file open to see later whether the client still holds it.
-fn read_request(path: &Path) -> Result<(Request, File), Problem> {
+fn read_request(path: &Path) -> Result<(String, File), Problem> {
     // Opening a named pipe would wait for its writer.
     let flags = OFlag::O_NONBLOCK | OFlag::O_NOFOLLOW;
     let file =
@@ -35,11 +43,7 @@ fn read_request(path: &Path) -> Result<(Request, File), Problem> {
     text::decoded((&file).take(MAX_REQUEST_BYTES))
         .read_to_string(&mut json)
         .map_err(bad_request)?;
-    let request: Request = serde_json::from_str(&json).map_err(bad_request)?;
-    if request.v != 1 {
-        return Err(bad_request(format!("this owner speaks version 1, not {}", request.v)));
-    }
-    Ok((request, file))
+    Ok((json, file))
 }
 
 impl MailboxServer {
@@ -65,12 +69,25 @@ impl MailboxServer {
         }
     }
 
+    fn parse_request(&self, json: &str) -> Result<Request, Problem> {
+        let Credentials { v, token } = serde_json::from_str(json).map_err(bad_request)?;
+        if v != 1 {
+            return Err(bad_request(format!("this owner speaks version 1, not {v}")));
+        }
+        if token != self.config.token && self.checks(SafetyCheck::Token) {
+            return Err(Code::StaleRequest.error("the token is not this attempt's"));
+        }
+        if count_json_values(json) > MOST_VALUES {
+            return Err(bad_request("a request has at most 10,000 values"));
+        }
+        serde_json::from_str(json).map_err(bad_request)
+    }
+
     /// Returns the request's own receipt, if its operation has another name.
     fn take_request(&mut self, name: &str, path: &Path) -> Result<Option<Answer>> {
-        let (Request { token, operation, held, body, .. }, file) = read_request(path)?;
-        if token != self.config.token && self.checks(SafetyCheck::Token) {
-            bail!(Code::StaleRequest.error("the token is not this attempt's"));
-        }
+        let (json, file) = read_request(path)?;
+        let Request { operation, held, body, .. } = self.parse_request(&json)?;
+        drop(json);
         let id = match operation {
             Some(id) => id,
             None => name.parse().map_err(|bad: Problem| Code::BadRequest.error(bad.message))?,

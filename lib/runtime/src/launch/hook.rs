@@ -173,5 +173,5 @@ fn hook_request(given: HookCall) -> Hook {
 }
 
 pub(crate) fn mailbox_call(ToolCall { id, tool, subject, input }: ToolCall) -> Call {
-    Call { call: id, tool, subject, input }
+    Call::new(id, tool, subject, input)
 }
