@@ -76,6 +76,11 @@ impl Git {
         self.with_config("core.hooksPath=/dev/null")
     }
 
+    /// See [`Run::abridged`].
+    pub(crate) fn abridged(self, spool: &Path) -> Self {
+        Self { run: self.run.abridged(spool), ..self }
+    }
+
     /// Runs the command again if a file changes under it. Use this only for a command that reads a
     /// worktree whose agent may be at work, and changes nothing there.
     pub(crate) fn retrying_on_changed_files(self) -> Self {

@@ -73,7 +73,7 @@ impl Tree<'_> {
         wanted.set(TOKEN_VARIABLE, &mark.token);
         // An upload needs credentials, so the push does that itself.
         wanted.set("GIT_LFS_SKIP_PUSH", "1");
-        let mut git = self.own_git();
+        let mut git = self.own_git().abridged(&self.git_dir);
         let mut sandbox = String::new();
         if station.is_contained(&self.place) {
             git = self.repo.guarded_in(&self.place, git);

@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::{self, PipeReader, PipeWriter, Read, Seek, Write};
+use std::io::{self, PipeReader, PipeWriter, Read, Seek, SeekFrom, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
@@ -13,7 +13,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use grid_model::{Code, Problem, text};
+use grid_model::{Code, Problem, log_excerpt, text};
 use nix::sys::signal::Signal;
 
 use crate::env::Env;
@@ -25,6 +25,9 @@ use crate::{process, program, url_login};
 const GRACE: Duration = Duration::from_secs(2);
 /// How much of a command's output an error quotes.
 const QUOTED_BYTES: usize = 2000;
+/// Output beyond this size may be abridged, and then this much of its end stays whole.
+const UNABRIDGED_BYTES: u64 = 1 << 20;
+const END_BYTES: u64 = 64 << 10;
 
 /// A command that is about to be run.
 #[derive(Clone)]
@@ -40,6 +43,8 @@ pub struct Run {
     /// What errors call the command.
     name: String,
     is_grid_tool: bool,
+    /// The folder in which output of any size is kept while the command runs, if it is to be abridged.
+    spool: Option<PathBuf>,
 }
 
 #[derive(Clone)]
@@ -76,12 +81,19 @@ impl Run {
             grace: GRACE,
             name,
             is_grid_tool: false,
+            spool: None,
         }
     }
 
     /// Says that the program is one of grid's tools, which an upgrade may be replacing.
     pub fn grid_tool(self) -> Self {
         Self { is_grid_tool: true, ..self }
+    }
+
+    /// For a command that may print any amount, and whose output is only read by people. The output goes
+    /// to the disk under `spool`, and only an excerpt of a long one is returned.
+    pub fn abridged(self, spool: &Path) -> Self {
+        Self { spool: Some(spool.into()), ..self }
     }
 
     /// Gives a command that must not be cut short this long to end after SIGTERM.
@@ -186,8 +198,8 @@ impl Run {
         // A start holds several times the descriptors of a run, and a dispatcher may start many at once.
         static STARTING: Mutex<()> = Mutex::new(());
         let starting = STARTING.lock();
-        let stdout = os::scratch_file()?;
-        let stderr = os::scratch_file()?;
+        let stdout = self.output_file()?;
+        let stderr = self.output_file()?;
         let stdin = match &self.stdin {
             None => File::open("/dev/null")?,
             Some(Input::File(path)) => File::open(path)?,
@@ -225,9 +237,29 @@ impl Run {
             self.end(&child)?;
         }
         let status = child.wait()?.status;
-        let stderr = String::from_utf8_lossy(&contents(stderr)?).into_owned();
-        let output = Output { status, stdout: contents(stdout)?, stderr, name: self.name.clone() };
+        let stderr = String::from_utf8_lossy(&self.contents(stderr)?).into_owned();
+        let output =
+            Output { status, stdout: self.contents(stdout)?, stderr, name: self.name.clone() };
         Ok(Capture { output, timed_out })
+    }
+
+    fn output_file(&self) -> io::Result<File> {
+        match &self.spool {
+            Some(folder) => tempfile::tempfile_in(folder),
+            None => os::scratch_file(),
+        }
+    }
+
+    fn contents(&self, mut file: File) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        let length = file.metadata()?.len();
+        file.rewind()?;
+        if self.spool.is_some() && length > UNABRIDGED_BYTES {
+            bytes = log_excerpt::of((&file).take(length - END_BYTES)).into_bytes();
+            file.seek(SeekFrom::Start(length - END_BYTES))?;
+        }
+        file.read_to_end(&mut bytes)?;
+        Ok(bytes)
     }
 
     /// Waits for the command, and ends it at its deadline. duct's own timed wait takes two descriptors.
@@ -255,13 +287,6 @@ impl Run {
 
 fn was_killed(status: ExitStatus) -> bool {
     status.signal() == Some(Signal::SIGKILL as i32)
-}
-
-fn contents(mut file: File) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    file.rewind()?;
-    file.read_to_end(&mut bytes)?;
-    Ok(bytes)
 }
 
 impl Output {
