@@ -6,6 +6,7 @@
 //! Start with [`Repo`], which most modules add methods to. `provision`, `land` and `reap` are the
 //! three stages of a worktree's life, and the other modules are what those stages share.
 
+mod apart;
 mod call;
 mod change;
 mod commands;
@@ -51,7 +52,7 @@ pub use change::{ChangeKind, ChangedFile};
 pub use fork::ForkPoint;
 pub use land::{Cleared, Committed, Judgement, Landing, RemoteBranch, Rules, Verification};
 pub use marker::noted_worktree;
-pub use merged::MergedHeads;
+pub use merged::{MergedHeads, OwnTips};
 pub use outside_changes::changed_outside;
 pub use power::{discard_torn_files, sync_worktree};
 pub use private::{Borrowed, OtherBranches, PrivateGit};

@@ -45,8 +45,8 @@ struct Fetched<'a> {
     base_tip: String,
     /// The remote-tracking refs, by full name.
     tips: HashMap<String, Tip>,
-    /// The tips that are the base's tip with more commits on top.
-    ahead_of_base: HashSet<String>,
+    /// The tips that are known to be open and free of conflicts.
+    clean: HashSet<String>,
 }
 
 impl Repo<'_> {
@@ -85,18 +85,25 @@ impl Repo<'_> {
         }
         let base_tip = self.base_tip(base)?;
         // Most branches simply go on from the base, and one call shows which.
-        let mut ahead_of_base: HashSet<String> = self
+        let mut clean: HashSet<String> = self
             .git()
             .subcommand("for-each-ref --format=%(objectname)")
             .args(["--contains", &base_tip])
             .args(grid_refs)
             .lines()?;
-        ahead_of_base.remove(&base_tip);
-        Ok(Fetched { base, base_tip, tips, ahead_of_base })
+        clean.remove(&base_tip);
+        let tip_of = |branch: &ProposedBranch| tips.get(&base.tracking_ref_of(branch.name));
+        let mut others: Vec<&str> =
+            branches.iter().filter_map(tip_of).map(|tip| &*tip.sha).collect();
+        others.retain(|head| !clean.contains(*head));
+        if !others.is_empty() {
+            clean.extend(self.apart_from_base(&others, &base_tip)?.into_iter().map(String::from));
+        }
+        Ok(Fetched { base, base_tip, tips, clean })
     }
 
     fn proposal(&self, fetched: &Fetched, branch: &ProposedBranch) -> Result<Option<Pr>> {
-        let Fetched { base, base_tip, tips, ahead_of_base } = fetched;
+        let Fetched { base, base_tip, tips, clean } = fetched;
         let tip = tips.get(&base.tracking_ref_of(branch.name)).map(|tip| tip.sha.as_str());
         let Some(head) = tip.or(branch.last_seen) else { return Ok(None) };
         let mut report =
@@ -108,7 +115,7 @@ impl Repo<'_> {
             } else {
                 PrState::Closed
             }
-        } else if ahead_of_base.contains(head) {
+        } else if clean.contains(head) {
             report.mergeable = Mergeable::Clean;
             PrState::Open
         } else if self.counts_as_merged(head, base_tip)? {
