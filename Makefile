@@ -15,7 +15,7 @@ REAL := $(CURDIR)/.real
 POSIX_TESTS := supervision:: tasks:: sessions::subscriptions sessions::runtimes recovery::status worktrees::kills \
 	worktrees::landing front_door:: install:: --skip tmux --skip on_slurm
 
-.PHONY: build demo test test-real test-posix test-install check-macos chaos power lint bench reference picture install uninstall dist
+.PHONY: build demo test test-real test-posix test-install check-macos chaos power fuzz lint bench reference picture install uninstall dist
 # The targets share target/debug, and test-posix puts other tools there.
 .NOTPARALLEL:
 
@@ -62,6 +62,11 @@ power:
 	scripts/install-real.sh "$(REAL)"
 	$(CARGO) test --locked --workspace --test real --no-run
 	scripts/offline.sh $(CARGO) test --locked --offline --workspace --test real -- --ignored --nocapture power::
+
+# The properties of grid's own parsers, with many cases. The debug build also finds overflows.
+CASES ?= 100000
+fuzz:
+	PROPTEST_CASES=$(CASES) $(CARGO) test --locked --workspace --lib --test tools -- fuzz:: stream:: any_plan
 
 # The second clippy checks only grid-sys. It names grid too, and the test profile, so that the
 # dependencies have the features with which the first has already checked them.

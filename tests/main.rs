@@ -10,6 +10,8 @@ mod conversation;
 mod dispatch;
 mod frame;
 mod front_door;
+mod fuzz;
+mod growth;
 mod install;
 mod manual;
 mod newcomer;

@@ -3,6 +3,7 @@
 
 mod console;
 mod dispatch;
+mod growth;
 mod landing;
 mod measure;
 mod planning;
@@ -41,6 +42,10 @@ const PARTS: &[(&str, fn())] = &[
     ("begin", dispatch::begin),
     ("drain", dispatch::drain),
     ("backlog", dispatch::backlog),
+    ("prerequisites", growth::prerequisites),
+    ("staged", growth::staged),
+    ("refs", growth::refs),
+    ("branches", growth::branches),
     ("plan", planning::import),
     ("status", planning::status),
     ("discover", transcripts::discover),
