@@ -36,7 +36,7 @@ files=$(find bin share -type f)
 if [ -n "$removes" ]; then
     for file in $files; do rm -f "$prefix/$file"; done
     # Other folders are shared with other programs, even while they are empty.
-    for own in share/grid/schemas share/grid share/doc/grid; do
+    for own in share/grid/schemas share/grid share/doc/grid/reference share/doc/grid; do
         if [ -d "$prefix/$own" ] && [ -z "$(ls -A "$prefix/$own")" ]; then rmdir "$prefix/$own"; fi
     done
     exit
@@ -56,4 +56,8 @@ for file in $files; do
 done
 for file in $files; do mv -f "$(draft "$file")" "$prefix/$file"; done
 trap - EXIT
+# A page of an earlier version's manual would mislead.
+for page in "$prefix"/share/doc/grid/*.md "$prefix"/share/doc/grid/reference/*.md; do
+    [ -e "${page#"$prefix"/}" ] || rm -f "$page"
+done
 echo "grid is installed in $prefix; with $prefix/bin on PATH, try: grid demo" >&2

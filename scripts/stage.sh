@@ -14,7 +14,7 @@ source=$(dirname -- "$0")/..
 share=$tree/share
 
 umask 022
-mkdir -p "$tree/bin" "$share/grid/schemas" "$share/doc/grid" "$share/bash-completion/completions" \
+mkdir -p "$tree/bin" "$share/grid/schemas" "$share/doc/grid/reference" "$share/bash-completion/completions" \
     "$share/zsh/site-functions" "$share/fish/vendor_completions.d"
 
 completions() { if [ -n "$built" ]; then "$built/grid" completions "$@"; fi; }
@@ -31,4 +31,5 @@ for section in 1 5 7; do
 done
 install -m 644 "$source"/schemas/*.json "$share/grid/schemas"
 install -m 644 "$source"/docs/*.md "$source/CHANGELOG.md" "$share/doc/grid"
+install -m 644 "$source"/docs/reference/*.md "$share/doc/grid/reference"
 install -m 755 "$source/scripts/install.sh" "$tree"

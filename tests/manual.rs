@@ -59,7 +59,7 @@ fn every_man_page_tells_behaviour_input_output_statuses_and_an_example() {
 
 #[test]
 fn every_error_code_is_documented_under_its_kind() {
-    let page = read("docs/errors.md");
+    let page = read("docs/reference/errors.md");
     for (heading, severity) in [
         ("Bad usage", Severity::Usage),
         ("Failures", Severity::Failure),
@@ -78,17 +78,17 @@ fn every_error_code_is_documented_under_its_kind() {
 
 #[test]
 fn every_error_code_is_documented_with_whose_failure_it_is() {
-    let page = read("docs/errors.md");
+    let page = read("docs/reference/errors.md");
     for code in Code::ALL {
         let owner = format!("{:?}", grid_lifecycle::Remedy::for_code(*code).owner()).to_lowercase();
         let row = format!("| `{}` | {owner} |", code.name());
-        assert!(page.contains(&row), "docs/errors.md has no row that begins {row}");
+        assert!(page.contains(&row), "docs/reference/errors.md has no row that begins {row}");
     }
 }
 
 #[test]
 fn every_type_of_record_is_documented() {
-    let page = read("docs/trajectory.md");
+    let page = read("docs/reference/trajectory.md");
     let mut types: Vec<_> = grid_trajectory::Kind::ALL.iter().map(|kind| kind.name()).collect();
     types.sort_unstable();
     assert_eq!(
@@ -101,19 +101,21 @@ fn every_type_of_record_is_documented() {
 fn every_setting_is_documented() {
     let mut keys = Settings::keys();
     keys.sort();
-    assert_eq!(first_column(&read("docs/settings.md")), keys);
+    assert_eq!(first_column(&read("docs/reference/settings.md")), keys);
 }
 
 #[test]
 fn every_link_and_every_path_in_the_manual_leads_somewhere() {
     let top = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let docs = fs::read_dir(top.join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let folders = ["docs", "docs/reference", "docs/contributing"];
+    let docs = folders.iter().flat_map(|folder| fs::read_dir(top.join(folder)).unwrap());
     let anchor = |heading: &str| {
         let kept = heading.trim_start_matches('#').trim().to_lowercase();
         kept.replace(|c: char| !c.is_alphanumeric() && !" -_".contains(c), "").replace(' ', "-")
     };
     for page in docs
-        .filter(|path| path.extension().unwrap() == "md")
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension().is_some_and(|ending| ending == "md"))
         .chain([top.join("README.md"), top.join("CHANGELOG.md")])
     {
         let text = fs::read_to_string(&page).unwrap();

@@ -1,4 +1,4 @@
-//! The recipes, run from the text of `docs/recipes.md`.
+//! The recipes, run from the text of the guides.
 
 use std::collections::HashMap;
 
@@ -9,7 +9,10 @@ use crate::support::{Station, eventually, is_alive};
 
 /// The first block of code under a heading.
 pub(crate) fn recipe(heading: &str) -> &'static str {
-    let page = include_str!("../../docs/recipes.md");
+    let page = concat!(
+        include_str!("../../docs/scripting.md"),
+        include_str!("../../docs/ci-and-hooks.md")
+    );
     let section = page.split("\n## ").find(|section| section.starts_with(heading)).unwrap();
     section.split("```").nth(1).unwrap().split_once('\n').unwrap().1
 }

@@ -155,7 +155,7 @@ fn what_a_command_cannot_do_is_listed_and_refused_by_name() {
 
 #[test]
 fn the_script_in_the_manual_works() {
-    let (station, page) = (live(), include_str!("../../docs/mailbox.md"));
+    let (station, page) = (live(), include_str!("../../docs/reference/mailbox.md"));
     let lines = page
         .lines()
         .skip_while(|line| !line.starts_with("    cd "))

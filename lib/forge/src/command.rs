@@ -1,4 +1,4 @@
-//! Any other forge, through a program of the user's. `docs/forges.md` gives the exchange.
+//! Any other forge, through a program of the user's. `docs/reference/forges.md` gives the exchange.
 
 use std::time::Duration;
 

@@ -1,7 +1,7 @@
 //! Request files to a session's owner, and the result files that answer them.
 //!
 //! Clients use [`Mailbox`] and write nothing but requests. The owner, which is the session's
-//! supervisor, keeps a [`MailboxServer`] that writes every other file. `docs/mailbox.md` has the formats.
+//! supervisor, keeps a [`MailboxServer`] that writes every other file. `docs/reference/mailbox.md` has the formats.
 
 mod answer;
 mod event;

@@ -44,7 +44,7 @@ pub enum Cause {
 
 macro_rules! codes {
     ($($variant:ident $name:literal $severity:ident,)*) => {
-        /// Every value of `error.code`. `docs/errors.md` says what each one means.
+        /// Every value of `error.code`. `docs/reference/errors.md` says what each one means.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Code { $($variant),* }
 

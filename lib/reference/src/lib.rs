@@ -26,7 +26,7 @@ pub fn files(root: &Path) -> Result<Vec<(String, String)>> {
         ("mailbox-operation", written::<StoredFile<OpenOperation>>()),
         ("mailbox-approval", written::<StoredFile<Approval>>()),
         ("mailbox-event", written::<JournalEvent>()),
-        ("grid.toml", settings::schema(&read("docs/settings.md")?)),
+        ("grid.toml", settings::schema(&read("docs/reference/settings.md")?)),
     ];
     let tools = tools::commands();
     let mut files = vec![

@@ -1,5 +1,5 @@
 //! One interface to every agent's conversations and runtimes: the typed [`Service`], and [`serve`],
-//! which offers it as JSON-RPC. `docs/protocol.md` describes the methods.
+//! which offers it as JSON-RPC. `docs/reference/protocol.md` describes the methods.
 //!
 //! The service passes each request to one of three parts. `conversations` reads stored transcripts,
 //! `runtimes` talks to live agents, and `subscriptions` turns changes into notifications.

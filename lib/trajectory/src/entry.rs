@@ -8,7 +8,7 @@ use serde_json::Value;
 
 macro_rules! kinds {
     ($($variant:ident $name:literal,)*) => {
-        /// A record's type. `docs/trajectory.md` gives the payload of each.
+        /// A record's type. `docs/reference/trajectory.md` gives the payload of each.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Kind { $($variant),* }
 

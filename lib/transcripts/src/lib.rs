@@ -1,6 +1,6 @@
 //! The conversations that Claude Code, Codex and Pi store, in one model of messages.
 //!
-//! An agent's files are only ever read. `docs/sessions.md` says how each format is interpreted.
+//! An agent's files are only ever read. `docs/reference/sessions.md` says how each format is interpreted.
 //!
 //! Listing reads only the two ends of each file: `walk` finds the files, `overview` reads one,
 //! `catalog` caches the results, and `query` filters them.

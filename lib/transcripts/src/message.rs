@@ -32,7 +32,7 @@ pub struct Message {
     pub usage: Option<Usage>,
 }
 
-/// Keys and values, in the order in which they were set. `docs/sessions.md` lists the keys.
+/// Keys and values, in the order in which they were set. `docs/reference/sessions.md` lists the keys.
 pub(crate) type Metadata = Vec<(&'static str, String)>;
 
 pub(crate) fn as_map<S: Serializer>(pairs: &Metadata, serializer: S) -> Result<S::Ok, S::Error> {

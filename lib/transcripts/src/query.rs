@@ -18,7 +18,7 @@ use crate::session::{Trigger, Workspace};
 /// How many generations of subagents are followed. The limit also ends a cycle of parents.
 const MAX_GENERATIONS: usize = 16;
 
-/// The parameters of `sessions.discover`, which `docs/protocol.md` describes.
+/// The parameters of `sessions.discover`, which `docs/reference/protocol.md` describes.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Query {

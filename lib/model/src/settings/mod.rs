@@ -1,4 +1,4 @@
-//! The types of `grid.toml`, and parsing it. `docs/settings.md` says what each setting does.
+//! The types of `grid.toml`, and parsing it. `docs/reference/settings.md` says what each setting does.
 
 mod approvals;
 mod checks;
