@@ -70,8 +70,6 @@ impl Landing<'_> {
                 is_new: true,
             });
         }
-        // Without an identity, this gives a clearer error than `git commit` would.
-        self.tree.repo.identity()?;
         self.commit_through_hooks(message)?;
         let after = self.tree.status()?;
         self.record_files_of_hooks(&after)?;
@@ -257,7 +255,8 @@ impl Landing<'_> {
     }
 
     fn run_git_commit(&mut self, message: &str) -> Result<()> {
-        if self.tree.has_hooks()? {
+        let has_hooks = self.tree.has_hooks()?;
+        if has_hooks {
             self.refused_tree = Some(self.tree.strict_git().subcommand("write-tree").text()?);
         }
         let committed = self.tree.with_hooks(Commits::Stay, |git| {
@@ -267,13 +266,19 @@ impl Landing<'_> {
                 .stdin(message)
                 .output()
         });
-        self.tree.repo.ensure_still_not_bare("a commit hook")?;
+        if has_hooks {
+            self.tree.repo.ensure_still_not_bare("a commit hook")?;
+        }
         let error = match committed {
             Ok(output) if output.status.success() => {
                 self.refused_tree = None;
                 return Ok(());
             }
-            Ok(output) => self.refusal(&output, Code::CommitFailed)?.into(),
+            Ok(output) => {
+                // Without an identity, this gives a clearer error than `git commit` has.
+                self.tree.repo.identity()?;
+                self.refusal(&output, Code::CommitFailed)?.into()
+            }
             Err(error) => error,
         };
         bail!(self.commit_failure(&error))
