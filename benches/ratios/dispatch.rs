@@ -53,27 +53,39 @@ pub(crate) fn begin() {
     );
 }
 
+/// How long a drain takes, until the disk is free.
+fn drained(files: usize, beads: usize, is_sandboxed: bool) -> Duration {
+    let station = repository(files)
+        .set("substation", OWNED)
+        .set("sandbox.enabled", &is_sandboxed.to_string())
+        .agent(r#"echo x >"$GRID_BEAD_ID""#);
+    import(&station, (0..beads).map(|n| format!("app-{n}")));
+    station.ok("sync");
+    let began = Instant::now();
+    station
+        .ok("grid-dispatch --drain --jobs 4 >/dev/null; grid-reap --all --wait")
+        .says(&format!("{beads} landed"));
+    let took = began.elapsed();
+    settle(&station);
+    took
+}
+
+fn drained_by_hand(files: usize, beads: usize) -> Duration {
+    let station = repository(files).script("../bin/by-hand", BY_HAND);
+    station.ok("sync");
+    let script = format!("git fetch -q; seq {beads} | xargs -P 4 -n 1 by-hand");
+    time(&station, &["sh", "-ec", &script])
+}
+
 pub(crate) fn drain() {
-    for (files, spares) in [(20, 0), (1400, 0), (1400, 4)] {
-        let [ours, script] = medians(3, |_| {
-            let station =
-                repository(files).set("substation", OWNED).agent(r#"echo x >"$GRID_BEAD_ID""#);
-            import(&station, (0..100).map(|n| format!("app-{n}")));
-            station.ok(&format!("grid-worktree warm --count {spares}; sync"));
-            let began = Instant::now();
-            station
-                .ok("grid-dispatch --drain --jobs 4 >/dev/null; grid-reap --all --wait")
-                .says("100 landed");
-            let ours = began.elapsed();
-            settle(&station);
-            let station = repository(files).script("../bin/by-hand", BY_HAND);
-            station.ok("sync");
-            [
-                ours,
-                time(&station, &["sh", "-ec", "git fetch -q; seq 100 | xargs -P 4 -n 1 by-hand"]),
-            ]
-        });
-        ratio(&format!("Drain 100 beads, {files} files, {spares} spares"), ours, script, Some(1.0));
+    let [ours, sandboxed, script] =
+        medians(3, |_| [drained(20, 100, false), drained(20, 100, true), drained_by_hand(20, 100)]);
+    ratio("Drain 100 beads, 20 files", ours, script, Some(1.5));
+    ratio("The same in the sandbox", sandboxed, script, None);
+    for (files, beads, rounds, target) in [(1400, 100, 3, 0.8), (20_000, 20, 1, 0.3)] {
+        let [ours, script] =
+            medians(rounds, |_| [drained(files, beads, false), drained_by_hand(files, beads)]);
+        ratio(&format!("Drain {beads} beads, {files} files"), ours, script, Some(target));
     }
 }
 

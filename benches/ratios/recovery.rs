@@ -108,7 +108,9 @@ pub(crate) fn history() {
 
 pub(crate) fn idle() {
     const WATCHED: Duration = Duration::from_secs(120);
-    let station = with_history(1, 100);
+    let station = Station::new().agent("touch $GRID_BEAD_ID");
+    crate::dispatch::import(&station, (0..20).map(|n| format!("app-{n}")));
+    station.ok("grid-dispatch --drain; grid-reap --all --wait").says("20 landed");
     let dispatcher = station.background("exec grid-dispatch 2>~/said");
     eventually("it to settle", || station.sh("grep waiting ~/said").status == 0);
     // Its own time and its children's, in hundredths of a second.

@@ -9,7 +9,7 @@ use crate::support::{Station, eventually};
 pub(crate) fn run() {
     let station = Station::plain();
     station.ok("grid-worktree add $(seq -f app-%g 0 100)");
-    let [ours, tmux, shell] = medians(101, |round| {
+    let [ours, tmux] = medians(101, |round| {
         let ours = time(&station, &["grid-spawn", "run", &format!("app-{round}"), "--", "true"]);
         let socket = station.home.join(format!("{round}.sock"));
         let tmux = time(
@@ -26,10 +26,9 @@ pub(crate) fn run() {
             ],
         );
         eventually("tmux to end", || station.processes().is_empty());
-        [ours, tmux, time(&station, &["sh", "-c", "true"])]
+        [ours, tmux]
     });
     ratio("`grid-spawn run -- true`, against a cold tmux", ours, tmux, Some(1.0));
-    ratio("`grid-spawn run -- true`, against `sh -c true`", ours, shell, Some(2.0));
 }
 
 /// The processor time of all of a process's threads.

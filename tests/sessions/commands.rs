@@ -62,7 +62,7 @@ fn a_terminal_gets_text_and_is_told_of_damage() {
         shown.starts_with("== conversation one, a-model, /work") && shown.ends_with(body),
         "{shown}"
     );
-    station.ok(r#"echo '{"type":"mode"}' >~/.claude/projects/work/one.jsonl"#);
+    station.ok(r#"echo '{"type":"mode","cwd":"/work"}' >~/.claude/projects/work/one.jsonl"#);
     station.ok("grid-sessions show one").says("one: it has no message");
 }
 
