@@ -118,7 +118,7 @@ fn hear(kind: AgentKind, program: &str, lines: &[String]) -> Vec<String> {
     }
     if let Some(usage) = reader.report().usage {
         assert!(usage.tokens() >= usage.output_tokens);
-        assert!(usage.cost_usd.is_none_or(|cost| cost >= 0.0), "{usage:?}");
+        assert!(usage.cost_usd.is_none_or(|cost| cost >= 0.0 && cost.is_finite()), "{usage:?}");
     }
     records
 }

@@ -92,7 +92,8 @@ pub(crate) fn cost_since(total: f64, earlier: Usage) -> f64 {
     if total < earlier { total } else { round_cost(total - earlier) }
 }
 
-/// Rounds to nine decimals, which removes the error that sums of floats collect.
+/// Rounds to nine decimals, which removes the error that sums of floats collect. A cost below zero
+/// would give a budget back, and an infinite one could not be stored.
 pub(crate) fn round_cost(usd: f64) -> f64 {
-    (usd * 1e9).round() / 1e9
+    (usd.clamp(0.0, 1e9) * 1e9).round() / 1e9
 }

@@ -91,7 +91,7 @@ impl Tokens {
             input_tokens: self.input.saturating_add(self.cache_write),
             cached_tokens: self.cache_read,
             output_tokens: self.output,
-            cost_usd: self.cost.total,
+            cost_usd: self.cost.total.map(output::round_cost),
         }
     }
 }

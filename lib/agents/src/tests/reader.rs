@@ -51,6 +51,16 @@ fn a_success_and_its_resume_each_count_their_own_usage() {
 }
 
 #[test]
+fn a_cost_that_cannot_be_gives_no_budget_back() {
+    for (stated, counted) in [(-1.0, 0.0), (1e308, 1e9)] {
+        let result = json!({ "type": "result", "subtype": "success", "total_cost_usd": stated });
+        let mut lines = recorded(Claude, "success");
+        lines.push(result.to_string());
+        assert_eq!(report(Claude, &lines).usage.unwrap().cost_usd, Some(counted));
+    }
+}
+
+#[test]
 fn a_total_that_started_again_is_counted_whole() {
     let earlier = usage(9000, 0, 900, Some(5.0)).unwrap();
     assert_eq!(
