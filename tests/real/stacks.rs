@@ -89,7 +89,7 @@ fn tie_and_combine(station: &Station, forge: &dyn Forge) {
         "git merge origin/grid/base/app-2 || true; echo both >f; git commit -qam Mend",
     );
     station.ok(&format!("{DRAIN} --jobs 1"));
-    assert_eq!(forge.target(2), ("grid/base/app-2".into(), true));
+    assert_eq!(forge.target(number(forge, "app-2")), ("grid/base/app-2".into(), true));
     forge.merge(station.ok("grid-stack combine").job()["pr"]["number"].as_u64().unwrap());
     station.ok(DRAIN).says("2 merged");
     assert!(forge.pulls().iter().all(|pull| pull.state != PrState::Open));

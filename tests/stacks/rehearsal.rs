@@ -45,13 +45,16 @@ fn a_red_pair_is_found_by_bisection_and_mended_by_one_round() {
 
     station.ok(&format!("{DRAIN} -c stack.rehearse=true")).says("main with 4 changes passes");
     assert!(prompt(&station, "app-4.2").contains("make the two work together"));
+    // Landings overlap, so the numbers may be in any order.
+    let [second, fourth] = ["app-2", "app-4"].map(|bead| number(&forge, bead));
     assert_eq!(
-        (forge.target(4), shown(&station, &forge, 4)),
+        (forge.target(fourth), shown(&station, &forge, fourth)),
         (("grid/base/app-4".into(), true), "c".into())
     );
     let comments = bodies(&forge, "comment");
     assert!(
-        comments.len() == 2 && comments[0].contains("app-4 (#4) and app-2 (#2)"),
+        comments.len() == 2
+            && comments[0].contains(&format!("app-4 (#{fourth}) and app-2 (#{second})")),
         "{comments:?}"
     );
     assert_eq!(lines_in(&station, "runs"), 5);

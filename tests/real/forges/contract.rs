@@ -163,7 +163,10 @@ pub(super) fn a_limit_keeps_every_process_away_until_its_time(
     assert_eq!(problem.code, Code::ForgeRateLimited);
     assert!(wait_range(station, began).contains(&7200));
     let until = grid_forge::limited_until(&station.opened()).unwrap().unwrap();
-    assert!(problem.message.ends_with(&format!("until {until:.0}")), "{problem}");
+    assert!(
+        problem.message.ends_with(&format!("until {}", grid_model::time::shown(until))),
+        "{problem}"
+    );
     assert_eq!(noted(station)["v"], 1);
 
     forge.lift_limit();
