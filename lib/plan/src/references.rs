@@ -45,6 +45,7 @@ impl<'a> Titles<'a> {
     ) -> Result<Self, Problem> {
         let mut titles =
             Self { sections, by_key: HashMap::new(), by_short_key: HashMap::new(), known };
+        let mut lines = HashMap::new();
         for (index, section) in sections.iter().enumerate() {
             let key = key_of(&section.title);
             if key.is_empty() {
@@ -59,15 +60,13 @@ impl<'a> Titles<'a> {
                     entry.and_modify(|found| *found = None).or_insert(Some(index));
                 }
             }
+            if let Some(earlier) = lines.insert((section.is_epic, key.clone()), section.line) {
+                let why = format!("line {earlier} has the title {:?} too", section.title);
+                return Err(refusal(section.line, why));
+            }
             // An epic may have the title of one of its beads, which is then the one that is meant.
-            match titles.by_key.get(&key).map(|earlier| &sections[*earlier]) {
-                Some(earlier) if earlier.is_epic == section.is_epic => {
-                    let why =
-                        format!("line {} has the title {:?} too", earlier.line, section.title);
-                    return Err(refusal(section.line, why));
-                }
-                Some(_) if section.is_epic => {}
-                _ => drop(titles.by_key.insert(key, index)),
+            if !section.is_epic || !titles.by_key.contains_key(&key) {
+                titles.by_key.insert(key, index);
             }
         }
         Ok(titles)

@@ -65,6 +65,7 @@ fn numbered_headings_can_be_named_with_or_without_their_numbers() {
 fn a_mistake_is_refused_with_its_line() {
     for (plan, message) in [
         ("## A\n\nAfter: B, C\n## B", r#"line 3: no bead has the title or the id "C""#),
+        ("# A\n## A\n# A\n## B", r#"line 3: line 1 has the title "A" too"#),
         ("## A\n## B\n## a.", r#"line 3: line 1 has the title "a." too"#),
         (
             "## A\nAfter: C\n## B\nAfter: A\n## C\nAfter: B",
