@@ -47,7 +47,8 @@ fn timed(work: impl FnOnce() -> io::Result<()>) -> Duration {
 }
 
 fn parse(line: &[u8]) -> io::Result<()> {
-    black_box(serde_json::from_slice::<Value>(line)?);
+    // This is compiled within serde_json, and so for speed. A generic call would be compiled for size.
+    black_box(str::from_utf8(line).map_err(io::Error::other)?.parse::<Value>()?);
     Ok(())
 }
 
