@@ -43,6 +43,17 @@ fn one_round_is_told_so_and_then_the_station_waits_until_the_base_is_green() {
 }
 
 #[test]
+fn a_round_that_is_due_outlasts_the_pause_of_a_bead_that_was_spared_one() {
+    let station = on_red_base().bead("app-2");
+    station.ok("grid-beadw claim --no-wait app-1 app-2 | grid-worktree add | grid-spawn run");
+    for bead in ["app-2", "app-1"] {
+        station.sh(&format!("grid-land {bead} | grid-beadw session")).exits(1);
+    }
+    station.ok("grid-status").says("fails on the base itself");
+    assert_eq!(station.sh("grid-beadw session app-2").job()["standing"]["stage"], "restarting");
+}
+
+#[test]
 fn a_bead_that_mends_the_base_in_its_round_lands() {
     let station = on_red_base();
     act(&station, "touch work; test $GRID_RUNTIME_EPOCH = 1 || rm broken");

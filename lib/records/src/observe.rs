@@ -128,7 +128,7 @@ impl Observed {
             self.facts.log_excerpt = log.map(log_excerpt::of).unwrap_or_default();
         }
         if self.record.meets_red_base() {
-            self.facts.base_red_since = pauses::base_red_since(station, &self.record.id)?;
+            self.facts.base_red_since = pauses::base_red_since(station, &self.record)?;
         }
         let mut failures = self.record.failures.values();
         if failures.any(|failure| failure.code() == Some(Code::ForgeRateLimited)) {

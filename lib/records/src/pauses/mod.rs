@@ -10,9 +10,9 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use grid_lifecycle::PauseCause;
+use grid_lifecycle::{BeadRecord, PauseCause};
 use grid_model::report::word;
-use grid_model::{Allowance, BeadId, NOTIONAL_DOLLARS};
+use grid_model::{Allowance, NOTIONAL_DOLLARS};
 use grid_runtime::DaySpending;
 use grid_station::Station;
 use grid_sys::{os, store};
@@ -88,15 +88,21 @@ fn of_records(station: &Station) -> Result<Vec<Pause>> {
 
 /// Since when the base is known to be red: from the pause or, before that, from the round that a
 /// bead other than `asking` has for it.
-pub(crate) fn base_red_since(station: &Station, asking: &BeadId) -> Result<Option<Timestamp>> {
+///
+/// A bead that has been given the round keeps it, though the beads that were spared theirs pause the
+/// station. Of two that were given it at once, the one with the lower id keeps it.
+pub(crate) fn base_red_since(station: &Station, asking: &BeadRecord) -> Result<Option<Timestamp>> {
+    let mut with_round = crate::active(station)?;
+    with_round.retain(|other| {
+        other.id != asking.id && other.record.as_ref().is_ok_and(BeadRecord::has_round_for_red_base)
+    });
+    if asking.has_round_for_red_base() && with_round.iter().all(|other| other.id > asking.id) {
+        return Ok(None);
+    }
     if let Some(pause) = of_records(station)?.iter().find(|it| it.cause == PauseCause::RedBase) {
         return Ok(Some(pause.since));
     }
-    let mut others = crate::active(station)?.into_iter().filter(|other| other.id != *asking);
-    if others.any(|other| other.record.is_ok_and(|record| record.has_round_for_red_base())) {
-        return Ok(Some(Timestamp::now()));
-    }
-    Ok(None)
+    Ok(if with_round.is_empty() { None } else { Some(Timestamp::now()) })
 }
 
 fn folder_that_is_low_on_disk(station: &Station) -> Option<PathBuf> {
