@@ -3,17 +3,28 @@
 use crate::installed::with_gh;
 use crate::support::{Chaos, Station};
 
+fn number_from_environment(name: &str, default: usize) -> usize {
+    match std::env::var(name) {
+        Ok(text) => text.parse().unwrap_or_else(|_| panic!("{name} must be a number")),
+        Err(_) => default,
+    }
+}
+
 #[test]
 #[ignore = "takes minutes; `make chaos` runs it"]
-fn two_hundred_beads_under_a_thousand_kills() {
-    let seed = std::env::var("SEED").map_or(1, |seed| seed.parse().expect("SEED is a number"));
+fn many_beads_under_many_kills() {
+    let chaos = Chaos {
+        beads: number_from_environment("BEADS", 200),
+        kills: number_from_environment("KILLS", 1000),
+        seed: number_from_environment("SEED", 1) as u64,
+    };
     let (station, github) =
         with_gh(Chaos::prepare(Station::new()).set_text("land.forge", "github"));
     let station =
         station.set("sandbox.enabled", &std::env::var("SANDBOX").unwrap_or("true".into()));
     let heads = || github.pulls().into_iter().map(|pull| pull.head).collect();
-    let report = Chaos { beads: 200, kills: 1000, seed }.run(&station, Some(&heads));
-    println!("seed {seed}: {report:#?}");
+    let report = chaos.run(&station, Some(&heads));
+    println!("seed {}: {report:#?}", chaos.seed);
     assert!(report.faults.is_empty());
 }
 

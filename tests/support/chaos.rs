@@ -83,6 +83,7 @@ impl Chaos {
         fs::create_dir(station.home.join("marks")).unwrap();
         let quick = [
             ("dispatch.interval", "200ms"),
+            ("budget.pause", "50ms"),
             ("recovery.backoff", "1ms"),
             ("recovery.retry_wait", "20ms"),
             ("spawn.orphan_grace", "200ms"),
@@ -154,10 +155,15 @@ impl Chaos {
         if let Some(dispatcher) = dispatcher {
             dispatcher.end();
         }
-        let drained = station.sh("grid-dispatch --drain");
-        report.faults.extend(
-            (drained.status != 0).then(|| format!("the last dispatcher failed: {drained}")),
-        );
+        // Two beads that fail alike pause the station, and a drain does not wait for a pause.
+        eventually("a drain that meets no pause", || {
+            let drained = station.sh("grid-dispatch --drain");
+            let is_paused = drained.stderr.contains("(paused)");
+            if drained.status != 0 && !is_paused {
+                report.faults.push(format!("the last dispatcher failed: {drained}"));
+            }
+            !is_paused
+        });
         self.judge(station, &struck, pulls.map(|pulls| pulls()), &mut report);
         report
     }
@@ -199,16 +205,19 @@ impl Chaos {
                 (opened != 1, format!("has {opened} pull requests")),
                 (station.worktree(&bead).exists(), "still has a worktree".into()),
             ];
-            if faults.iter().any(|(is, _)| *is) {
-                println!(
-                    "{}",
-                    station.sh(&format!("grep ' {bead}: ' ~/dispatch.log | tail -n 20")).stdout
-                );
+            let mut found: Vec<String> =
+                faults.into_iter().filter(|(is, _)| *is).map(|(_, what)| what).collect();
+            if !found.is_empty() {
+                let history = format!("grep ' {bead}: ' ~/dispatch.log | tail -n 12");
+                println!("{}", station.sh(&history).stdout);
+                let status = station.sh(&format!("grid-status --json | grep '\"{bead}\"'"));
+                found.push(format!(
+                    "stands at {}",
+                    status.stdout.rsplit("standing").next().unwrap()
+                ));
+                report.faults.push(format!("{bead} {}", found.join("; ")));
             }
             report.attempts += starts;
-            report.faults.extend(
-                faults.into_iter().filter(|(is, _)| *is).map(|(_, what)| format!("{bead} {what}")),
-            );
         }
         let checks =
             "grid-reap --all --wait; grid-traj tick; grid-traj verify; git fsck --no-dangling";
