@@ -68,6 +68,17 @@ fn a_torn_registration_goes_and_the_worktree_is_made_again() {
 }
 
 #[test]
+fn a_registration_that_was_cut_off_at_any_point_goes() {
+    let station = station();
+    station.ok(r#"cd .git/worktrees; mkdir app-1 app-2 app-3 app-4; : >app-2/locked; : >app-3/locked; : >app-3/gitdir
+        cp app-9/grid.json app-9/index app-4
+        mkdir theirs app-5; echo mine >app-5/locked"#);
+    station.ok(REBOOT);
+    station.ok("grid-worktree add app-9");
+    assert_eq!(station.ok("ls .git/worktrees").text(), "app-5\napp-9\ntheirs");
+}
+
+#[test]
 fn a_spare_with_a_torn_record_is_deleted() {
     let station = station();
     station.ok(r#"grid-worktree warm; for record in "$TREES"/.spares/*/*/spare.json; do : >"$record"; done"#);

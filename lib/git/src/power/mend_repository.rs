@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use grid_model::settings::UPSTREAM;
-use grid_model::{BeadId, BranchPrefix, Versioned};
+use grid_model::{BranchPrefix, Versioned};
 use grid_sys::{Lock, MountId, store};
 use serde::{Deserialize, Serialize};
 
@@ -90,17 +90,18 @@ impl Repo<'_> {
         Ok(mended > 0)
     }
 
-    /// Deletes the registrations that were cut off before they named their worktree. Such a one is
-    /// grid's if it is locked as being made, or if the `.git` file of its bead's folder is torn too.
+    /// Deletes grid's registrations that name no worktree, because they were cut off while they
+    /// were being made or deleted.
     fn delete_unreadable_registrations(&self) -> Result<usize> {
         let folder = registration::folder(self.repository());
         let mut deleted = 0;
         for name in store::names(&folder)? {
             let git_dir = folder.join(&name);
-            if is_blank(&git_dir.join("gitdir"))
-                && (registration::is_being_made(&git_dir) || self.has_blank_link(&name))
-                && !store::exists(&git_dir.join(MARKER_FILE))?
-            {
+            let link = git_dir.join("gitdir");
+            // The link is on the disk before the marker is written, and is deleted first.
+            let names_no_worktree = !store::exists(&link)?
+                || (is_blank(&link) && !store::exists(&git_dir.join(MARKER_FILE))?);
+            if names_no_worktree && self.is_own_registration(&name, &git_dir)? {
                 registration::delete(&git_dir)?;
                 deleted += 1;
             }
@@ -108,12 +109,17 @@ impl Repo<'_> {
         Ok(deleted)
     }
 
-    /// Whether the folder of the bead with this name has a `.git` file with nothing in it.
-    fn has_blank_link(&self, name: &str) -> bool {
-        let Ok(bead) = name.parse::<BeadId>() else { return false };
-        let substations = self.station.substations().unwrap_or_default();
-        let mut candidates = substations.iter().chain([&self.substation]);
-        candidates.any(|one| is_blank(&one.place(bead.clone()).path.join(".git")))
+    /// Whether a registration is locked as being made, or is named after a bead and has no lock of
+    /// anybody else's.
+    fn is_own_registration(&self, name: &str, git_dir: &Path) -> Result<bool> {
+        if registration::is_being_made(git_dir) {
+            return Ok(true);
+        }
+        let lock = git_dir.join("locked");
+        let mut substations = self.station.substation_names();
+        substations.push(self.substation.name.clone());
+        let is_of_bead = substations.iter().any(|one| name.starts_with(&format!("{one}-")));
+        Ok(is_of_bead && (is_blank(&lock) || !store::exists(&lock)?))
     }
 
     /// git gives an object its name only once it is written, so an empty one is never in use.
