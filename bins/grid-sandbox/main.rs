@@ -1,13 +1,15 @@
 use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::ExitCode;
+use std::process::{ExitCode, ExitStatus};
 
 use anyhow::{Context, Result, bail};
 use grid_cli::{Role, Tool};
-use grid_model::{Bead, Code};
+use grid_model::{Bead, Code, Problem};
 use grid_sandbox::{BD_ROLE, INSIDE_ROLE, exit_like, keep};
 use grid_station::{Purpose, SANDBOX_FAILED, SANDBOX_FAILURE_WORDS, SANDBOX_ROLE};
 use grid_sys::relay::{self, Request};
+use signal_hook::consts::SIGKILL;
 
 mod args;
 
@@ -51,10 +53,17 @@ fn play_keeper(arguments: &[OsString]) -> Result<u8> {
     let kept = serde_json::from_slice(plan.as_encoded_bytes())
         .context("the sandbox's plan cannot be read")
         .and_then(|plan| keep(&plan, command, &invocation.env, &invocation.exe));
-    Ok(kept.map(exit_like).unwrap_or_else(|error| {
-        eprintln!("{SANDBOX_FAILURE_WORDS}{error:#}");
-        SANDBOX_FAILED
-    }))
+    match kept {
+        Ok(status) => Ok(exit_like(status)),
+        // A kill says nothing about the command or about this machine, so it is passed on as one.
+        Err(error) if Problem::of(&error).code == Code::Killed => {
+            Ok(exit_like(ExitStatus::from_raw(SIGKILL)))
+        }
+        Err(error) => {
+            eprintln!("{SANDBOX_FAILURE_WORDS}{error:#}");
+            Ok(SANDBOX_FAILED)
+        }
+    }
 }
 
 fn play_first_process(arguments: &[OsString]) -> Result<u8> {

@@ -9,11 +9,11 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::PathBuf;
 
-use anyhow::Result;
-use grid_model::Problem;
+use anyhow::{Result, bail};
+use grid_model::Code;
 use grid_station::Purpose;
 use grid_sys::process::{Mark, TOKEN_VARIABLE};
-use grid_sys::{Env, shell, store};
+use grid_sys::{Env, Output, shell, store};
 
 use crate::call::Git;
 use crate::commands::Commits;
@@ -34,29 +34,51 @@ echo "grid: a hook exited with $status" >&2
 exit $status
 "#;
 
+/// The status with which a shell reports a command that got SIGKILL.
+const KILLED_STATUS: i32 = 137;
+
 /// The status of the hook that made a git command fail, if one did. git itself does not tell.
 pub(crate) fn status_of_failed_hook(stderr: &str) -> Option<i32> {
     stderr.rsplit_once("grid: a hook exited with ")?.1.lines().next()?.parse().ok()
 }
 
+/// A hook that was killed, or whose sandbox was, has given no answer.
+fn ensure_no_hook_was_killed(output: &Output) -> Result<()> {
+    let was_killed = status_of_failed_hook(&output.stderr) == Some(KILLED_STATUS)
+        || output.stderr.contains("died of signal 9");
+    if was_killed && !output.status.success() {
+        bail!(Code::Killed.error("a hook was killed").hint("run the step again"));
+    }
+    Ok(())
+}
+
 impl Tree<'_> {
     /// Runs a git command that is to run the repository's hooks. What they write counts as generated.
-    pub(crate) fn with_hooks<T>(
+    /// `hook` is what an error calls them.
+    pub(crate) fn with_hooks(
         &mut self,
+        hook: &str,
         commits: Commits,
-        run: impl FnOnce(Git) -> Result<T>,
-    ) -> Result<T> {
+        run: impl FnOnce(Git) -> Result<Output>,
+    ) -> Result<Output> {
         if !self.has_hooks()? {
             return run(self.git());
         }
         let log = self.repo.station.log_path(&self.place.bead, "hooks");
         let outcome = self.run_command(&log, commits, |tree, mark| run(tree.git_with_hooks(mark)?));
-        if let Err(error) = &outcome
-            && self.repo.station.is_contained(&self.place)
-        {
-            self.repo.station.ensure_sandbox_held(&Problem::of(error).message)?;
+        self.judge_hooks(hook, outcome)
+    }
+
+    /// Takes in the outcome of a git command that has run hooks. It is an error if the hooks have
+    /// damaged the repository, or if their failure says nothing about the work.
+    pub(crate) fn judge_hooks(&self, hook: &str, outcome: Result<Output>) -> Result<Output> {
+        self.repo.ensure_still_not_bare(hook)?;
+        let output = outcome.map_err(|error| self.without_secrets(&error))?;
+        ensure_no_hook_was_killed(&output)?;
+        if !output.status.success() && self.repo.station.is_contained(&self.place) {
+            self.repo.station.ensure_sandbox_held(&output.stderr)?;
         }
-        outcome.map_err(|error| self.without_secrets(&error))
+        Ok(output)
     }
 
     /// Whether git could find any hook to run here.

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use grid_model::Code;
@@ -121,10 +122,18 @@ fn u32_at(bytes: &[u8], offset: usize) -> Option<u32> {
     Some(u32::from_be_bytes(*bytes.get(offset..)?.first_chunk()?))
 }
 
+/// Whether the index in `git_dir` may have the extension in which git notes the conflicts that
+/// were resolved.
+pub(crate) fn may_remember_conflicts(git_dir: &Path) -> Result<bool> {
+    let index = git_dir.join("index");
+    let bytes = store::found(fs::read(&index), &index)?.unwrap_or_default();
+    Ok(memchr::memmem::find(&bytes, b"REUC").is_some())
+}
+
 /// A copy of a checkout's index, which can be changed without leaving a trace.
 pub(crate) struct ScratchIndex {
     git: Git,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 impl ScratchIndex {
@@ -136,7 +145,14 @@ impl ScratchIndex {
         copy_index(&index, &copy)?;
         // Objects are still synced, but this index need not outlive a power cut.
         let git = git.with_config("core.fsync=committed").env("GIT_INDEX_FILE", copy);
-        Ok(Self { git, _folder: folder })
+        Ok(Self { git, folder })
+    }
+
+    /// Keeps git from reading the files that were written in the same second as the index. It then
+    /// misses a change that was made within that second, so the caller must find those itself.
+    pub(crate) fn trust_times(&self) -> Result<()> {
+        let later = SystemTime::now() + Duration::from_secs(2);
+        Ok(File::open(self.folder.path().join("index"))?.set_modified(later)?)
     }
 
     /// A git command that uses the copy. It must be run before this value is dropped.

@@ -182,13 +182,15 @@ impl Tree<'_> {
     fn try_merge(&mut self, name: &str) -> Result<bool> {
         let merge = |git: Git| {
             let options = "merge -q --ff --no-edit --no-autostash --no-squash --commit";
-            git.subcommand(options).arg(name).succeeds()
+            git.subcommand(options).arg(name).output()
         };
-        if self.has_hooks()? {
+        let output = if self.has_hooks()? {
             let repo = self.repo;
-            return repo.durably(|| self.with_hooks(Commits::Stay, merge));
-        }
-        let git = self.git();
-        self.rewrite_files(|| merge(git))
+            repo.durably(|| self.with_hooks("a merge hook", Commits::Stay, merge))?
+        } else {
+            let git = self.git();
+            self.rewrite_files(|| merge(git))?
+        };
+        Ok(output.status.success())
     }
 }

@@ -116,12 +116,11 @@ fn judge(of_bubblewrap: ExitStatus, reported: Option<ExitStatus>) -> Result<Exit
     if let Some(status) = reported {
         return Ok(status);
     }
-    let how = if of_bubblewrap.code() == Some(128 + Signal::SIGKILL as i32) {
-        "its first process was killed".into()
-    } else {
-        format!("bubblewrap ended with {of_bubblewrap}")
-    };
-    bail!(Code::SandboxUnavailable.error(how))
+    let killed = Signal::SIGKILL as i32;
+    if of_bubblewrap.signal() == Some(killed) || of_bubblewrap.code() == Some(128 + killed) {
+        bail!(Code::Killed.error("the sandbox was killed"));
+    }
+    bail!(Code::SandboxUnavailable.error(format!("bubblewrap ended with {of_bubblewrap}")))
 }
 
 /// Ends this process by the signal that ended the command, or else returns the command's exit code.

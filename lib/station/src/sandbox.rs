@@ -164,10 +164,6 @@ impl Station {
                 Code::StepFailed.error(format!("the sandbox failed: {}", text::head(cause, 500)))
             );
         }
-        // This is how git tells of a hook's keeper that was killed.
-        if output.contains("died of signal 9") {
-            bail!(Code::Killed.error("a hook was killed").hint("run the step again"));
-        }
         Ok(())
     }
 

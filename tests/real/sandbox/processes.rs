@@ -5,6 +5,8 @@ use serde_json::json;
 use super::{DRAIN, contained, inside, pushed_commits};
 use crate::support::{Station, assert_has, eventually};
 
+const RUN_AND_LAND: &str = "grid-spawn run app-1 | grid-land";
+
 fn await_file(station: &Station, name: &str) {
     eventually(name, || station.worktree("app-1").join(name).exists());
 }
@@ -59,6 +61,32 @@ fn nothing_outlives_the_sandbox_or_its_keeper() {
     await_file(&station, "ready");
     station.ok(&format!("kill -9 {} {}", session["supervisor_pid"], session["pid"]));
     eventually("the end of all", || station.processes().is_empty());
+}
+
+#[test]
+fn a_kill_of_any_part_of_the_sandbox_is_a_kill_and_blames_nobody() {
+    let waits = "touch ready; sleep 600";
+    for part in ["--internal-sandbox", "--as-pid-1", "/run/grid/.* --internal-inside"] {
+        for (station, steps) in [
+            (contained(waits), "grid-spawn run app-1"),
+            (contained("touch a").set_text("land.verify", waits), RUN_AND_LAND),
+            (contained("touch a").hook("pre-commit", waits), RUN_AND_LAND),
+        ] {
+            let running = station.background(&format!("{steps} >~/job"));
+            await_file(&station, "ready");
+            let pids: Vec<_> = station.processes().iter().map(u32::to_string).collect();
+            station.ok(&format!(
+                "kill -9 $(ps -o pid=,args= -p {} | grep -v internal-guard | grep -e '{part}' | tail -n 1 | awk '{{print $1}}')",
+                pids.join(",")
+            ));
+            running.wait();
+            let job = station.ok("cat ~/job").job();
+            assert!(
+                job["error"]["code"] == "killed" || job["exit"]["signal"] == 9,
+                "{part}: {job}"
+            );
+        }
+    }
 }
 
 #[test]

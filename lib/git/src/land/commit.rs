@@ -11,7 +11,7 @@ use super::landing::Landing;
 use crate::call::Git;
 use crate::commands::Commits;
 use crate::generated_files::Classified;
-use crate::index::ScratchIndex;
+use crate::index::{ScratchIndex, may_remember_conflicts};
 use crate::repo::branch_ref;
 use crate::status::{self, Entry, EntryKind, Status, names_of};
 
@@ -69,6 +69,10 @@ impl Landing<'_> {
                 head: self.make_commit(&tree, &[head], message, None)?,
                 is_new: true,
             });
+        }
+        if !self.tree.has_hooks()? {
+            self.run_git_commit(message, false)?;
+            return Ok(Committed { head: self.tree.head()?, is_new: true });
         }
         self.commit_through_hooks(message)?;
         let after = self.tree.status()?;
@@ -165,7 +169,7 @@ impl Landing<'_> {
     /// `git add` ends a conflict whether or not anybody resolved it, so this reads the files that
     /// have had one.
     fn ensure_no_conflict_markers(&self, work: &[&Entry]) -> Result<()> {
-        if work.is_empty() {
+        if work.is_empty() || !may_remember_conflicts(&self.tree.git_dir)? {
             return Ok(());
         }
         // Each row ends with `\tPATH\0`.
@@ -228,7 +232,7 @@ impl Landing<'_> {
     /// A formatter's hook mends the files and fails, so the commit is tried again with what it wrote.
     fn commit_through_hooks(&mut self, message: &str) -> Result<()> {
         for _ in 0..FORMATTER_PASSES {
-            match self.run_git_commit(message) {
+            match self.run_git_commit(message, true) {
                 Err(error) if self.stage_what_a_hook_mended(&error)? => {}
                 outcome => return outcome,
             }
@@ -237,7 +241,7 @@ impl Landing<'_> {
                 return Ok(());
             }
         }
-        self.run_git_commit(message)
+        self.run_git_commit(message, true)
     }
 
     /// Says whether a hook that refused the commit has changed any of the work's files.
@@ -254,21 +258,17 @@ impl Landing<'_> {
         Ok(self.refused_tree.as_ref() != Some(&tree))
     }
 
-    fn run_git_commit(&mut self, message: &str) -> Result<()> {
-        let has_hooks = self.tree.has_hooks()?;
+    fn run_git_commit(&mut self, message: &str, has_hooks: bool) -> Result<()> {
         if has_hooks {
             self.refused_tree = Some(self.tree.strict_git().subcommand("write-tree").text()?);
         }
-        let committed = self.tree.with_hooks(Commits::Stay, |git| {
+        let committed = self.tree.with_hooks("a commit hook", Commits::Stay, |git| {
             git.with_config("maintenance.auto=false")
                 // The default clean-up can be set to drop lines that start with `#`.
                 .subcommand("commit -q --cleanup=whitespace --file=-")
                 .stdin(message)
                 .output()
         });
-        if has_hooks {
-            self.tree.repo.ensure_still_not_bare("a commit hook")?;
-        }
         let error = match committed {
             Ok(output) if output.status.success() => {
                 self.refused_tree = None;
@@ -290,7 +290,11 @@ impl Landing<'_> {
         // These pass by themselves, or have their cure already.
         if matches!(
             problem.code,
-            Code::Killed | Code::Busy | Code::StepFailed | Code::SandboxUnavailable
+            Code::Killed
+                | Code::Busy
+                | Code::StepFailed
+                | Code::SandboxUnavailable
+                | Code::RepositoryBare
         ) || problem.cause.is_some()
         {
             return problem;

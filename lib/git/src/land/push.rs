@@ -97,14 +97,9 @@ impl Landing<'_> {
             let refspec = format!("{}:{}", remote.head, branch_ref(&place.branch));
             git.args([name, &refspec]).output()
         };
-        let has_hooks = self.tree.has_hooks()?;
-        let pushed = repo.push_durably(|target| {
-            self.tree.with_hooks(Commits::AreUndone, |git| push(git, target))
-        });
-        if has_hooks {
-            repo.ensure_still_not_bare("the pre-push hook")?;
-        }
-        let output = pushed?;
+        let output = repo.push_durably(|target| {
+            self.tree.with_hooks("the pre-push hook", Commits::AreUndone, |git| push(git, target))
+        })?;
         if !output.status.success() {
             bail!(self.push_refusal(&output, remote)?);
         }

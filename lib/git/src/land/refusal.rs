@@ -20,9 +20,6 @@ impl Landing<'_> {
         let mut problem = failure_of(output, code);
         problem.message = self.masked(&problem.message);
         let station = self.tree.repo.station;
-        if station.is_contained(&self.tree.place) {
-            station.ensure_sandbox_held(&problem.message)?;
-        }
         let words = log_excerpt::of([&output.stdout, output.stderr.as_bytes()].concat().as_slice());
         let log = station.log_path(&self.tree.place.bead, "refusal");
         store::write_private(&log, self.masked(&words).as_bytes())?;

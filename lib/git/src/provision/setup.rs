@@ -90,11 +90,9 @@ impl Tree<'_> {
             .subcommand("hook run --ignore-missing post-checkout --")
             .args([&null_commit, &checkout.commit, "1"])
             .output();
-        self.repo.ensure_still_not_bare("the post-checkout hook")?;
-        let output = output?;
+        let output = self.judge_hooks("the post-checkout hook", output)?;
         if !matches!(output.status.code(), Some(0 | REAP_REFUSED_STATUS)) {
             let problem = output.failure(Code::CheckoutFailed);
-            self.repo.station.ensure_sandbox_held(&problem.message)?;
             bail!(problem.hint("mend the repository's post-checkout hook"));
         }
         Ok(())
