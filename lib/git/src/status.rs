@@ -118,7 +118,16 @@ impl Repo<'_> {
 
     /// The status of the checkout `top`, with its submodules. Takes no lock and writes nothing.
     pub(crate) fn status(&self, top: &Path, git_dir: &Path) -> Result<Status> {
-        let mut git = self.strict_git(top);
+        self.status_by(without_writing(self.strict_git(top)), top, git_dir)
+    }
+
+    /// Like [`status`](Self::status), but git may write into the index what it has found out. It
+    /// reads each file of a new checkout whole, again and again, until it has done that.
+    pub(crate) fn refreshing_status(&self, top: &Path, git_dir: &Path) -> Result<Status> {
+        self.status_by(self.strict_git(top).without_hooks(), top, git_dir)
+    }
+
+    fn status_by(&self, mut git: Git, top: &Path, git_dir: &Path) -> Result<Status> {
         let is_contained = self.contained_place(top).is_some();
         if is_contained {
             // A running agent could replace a submodule's `.git` between a look at it and its use.
@@ -152,7 +161,7 @@ impl Repo<'_> {
 
     /// The status of a checkout in which nobody tries to hide anything, without its submodules.
     pub(crate) fn quick_status(&self, top: &Path) -> Result<Status> {
-        run_status(self.git_at(top))
+        run_status(without_writing(self.git_at(top)))
     }
 
     /// Adds to a checkout's status what the submodule at `path` holds.
@@ -200,11 +209,14 @@ pub(crate) fn is_sparse(git: Git) -> Result<bool> {
     Ok(value.as_deref() == Some("true"))
 }
 
+fn without_writing(git: Git) -> Git {
+    git.arg("--no-optional-locks")
+}
+
 fn run_status(git: Git) -> Result<Status> {
     let output = git
         // Threads cost more than they save, since many worktrees are looked at side by side.
         .with_config("core.preloadIndex=false")
-        .arg("--no-optional-locks")
         .subcommand("status --porcelain=v2 -z --branch --no-ahead-behind --no-renames")
         .args(["--untracked-files=all", "--ignored=matching", "--ignore-submodules=dirty"])
         .or_fail(Code::GitFailed)?;

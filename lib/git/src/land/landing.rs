@@ -42,7 +42,11 @@ impl<'a> Repo<'a> {
             self.take_over_from_sandbox(place, &tree.git_dir)?;
             tree.restore_hooks()?;
         }
-        let status = tree.status()?;
+        let status = if is_dry_run {
+            tree.status()?
+        } else {
+            self.refreshing_status(&place.path, &tree.git_dir)?
+        };
         let secrets = tree.secrets()?;
         Ok(Landing {
             tree,

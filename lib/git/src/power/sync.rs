@@ -2,16 +2,19 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
+use grid_model::Code;
 use grid_station::Repository;
 use grid_sys::{Env, store};
 
 use crate::call::{Git, nul_fields, path_of};
 use crate::config::Config;
 use crate::files::{self, Descend, FileTime};
+use crate::index::ScratchIndex;
 use crate::marker::{MARKER_FILE, Marker};
 use crate::private;
 use crate::stale_locks::GitLocks;
@@ -34,7 +37,10 @@ fn changed_folders(git_dir: &Path, since: FileTime) -> Result<Vec<PathBuf>> {
     folders.extend([objects, git_dir.join("reftable")]);
     let mut waiting = vec![git_dir.join("refs")];
     while let Some(folder) = waiting.pop() {
-        waiting.extend(subfolders(&folder)?);
+        // There is a folder for each open bead. One with two links is known to hold no others.
+        if !folder.metadata().is_ok_and(|it| it.nlink() == 2) {
+            waiting.extend(subfolders(&folder)?);
+        }
         folders.push(folder);
     }
     for folder in folders {
@@ -95,7 +101,7 @@ pub fn sync_worktree(top: &Path, known_git_dir: Option<&Path>, env: &Env) -> Res
         git = private::guarded(git.clone(), &Config::read(git)?, &["false".into()]);
     }
     let since = checked_out_at(&marker);
-    let mut changes = Changes::in_files(git.clone(), top, since)?;
+    let mut changes = Changes::in_files(git.clone(), top, &git_dir, since)?;
     if has_git_been_used(&git_dir, since) {
         if let Some(checkout) = &marker.checkout {
             changes.add_files_staged_since(git, &checkout.commit)?;
@@ -120,7 +126,8 @@ fn has_git_been_used(git_dir: &Path, since: FileTime) -> bool {
 impl Tree<'_> {
     /// Syncs the files that have changed since then, apart from those that git ignores.
     pub(crate) fn sync_files(&self, since: FileTime) -> Result<()> {
-        let mut changes = Changes::in_files(self.strict_git(), &self.place.path, since)?;
+        let mut changes =
+            Changes::in_files(self.strict_git(), &self.place.path, &self.git_dir, since)?;
         changes.add_tree(&self.git_dir.join("modules"))?;
         changes.sync()
     }
@@ -153,6 +160,16 @@ impl Tree<'_> {
     }
 }
 
+/// Lists every file that git does not ignore, and once more each that is not the one in the index.
+/// [`Changes`] finds edits by their exact times, so git need not read any file for this.
+fn list_files(git: Git, git_dir: &Path) -> Result<Vec<u8>> {
+    let index = ScratchIndex::copy_of(git, git_dir)?;
+    index.trust_times()?;
+    let list =
+        index.git().subcommand("ls-files -z -t --cached --modified --others --exclude-standard");
+    Ok(list.or_fail(Code::GitFailed)?.stdout)
+}
+
 /// The files and folders in and around a worktree that are to be synced together.
 struct Changes<'a> {
     top: &'a Path,
@@ -169,15 +186,11 @@ impl<'a> Changes<'a> {
 
     /// The changes among the files that a landing could commit. Where git cannot list those, as on
     /// a cluster's node that lacks it, every changed file is taken.
-    fn in_files(git: Git, top: &'a Path, since: FileTime) -> Result<Self> {
+    fn in_files(git: Git, top: &'a Path, git_dir: &Path, since: FileTime) -> Result<Self> {
         let mut changes = Self::new(top, since);
-        let list = git.subcommand("ls-files -z -t --cached --modified --others --exclude-standard");
-        let listing = match list.output() {
-            Ok(output) if output.status.success() => output.stdout,
-            _ => {
-                changes.add_tree(top)?;
-                return Ok(changes);
-            }
+        let Ok(listing) = list_files(git, git_dir) else {
+            changes.add_tree(top)?;
+            return Ok(changes);
         };
         // A row is a letter, a blank and a path. `?` is for untracked, and `C` for modified.
         for row in nul_fields(&listing) {
