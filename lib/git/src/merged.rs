@@ -212,7 +212,10 @@ impl Repo<'_> {
             Err(error) => return Err(error),
         };
         let mut prefixes = self.own_branches().prefixes();
-        prefixes.push(self.station.settings.worktree.branch_prefix.clone());
+        let configured = &self.station.settings.worktree.branch_prefix;
+        if !prefixes.contains(configured) {
+            prefixes.push(configured.clone());
+        }
         let mut folders = Vec::new();
         for prefix in &prefixes {
             folders.push(branch_ref(prefix.as_str()));

@@ -75,9 +75,8 @@ impl Station {
         // The worktree may be under another substation: a bead that is given by its id alone has no
         // `rig`, and the settings may have changed since the worktree was made.
         for substation in self.substations_on_disk()? {
-            let place = substation.place(id.clone());
-            if place.path.exists() || place.is_registered() {
-                return Ok(place);
+            if substation.has_worktree_of(&id) {
+                return Ok(substation.place(id));
             }
         }
         Ok(expected)

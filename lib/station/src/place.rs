@@ -51,12 +51,33 @@ impl Substation {
 
     /// The bead's place in whichever folder has its worktree, or else where that would be made.
     pub fn existing_or_new_place(&self, bead: &BeadId) -> Place {
-        let mut places = self.in_each_folder().into_iter().map(|one| one.place(bead.clone()));
-        places.find(|place| place.path.exists()).unwrap_or_else(|| self.place(bead.clone()))
+        let existing = self.in_each_folder().into_iter().find(|one| one.path_of(bead).exists());
+        existing.as_ref().unwrap_or(self).place(bead.clone())
+    }
+
+    /// Where the bead's worktree is, or would be, in this substation's worktrees folder.
+    pub(crate) fn path_of(&self, bead: &BeadId) -> PathBuf {
+        self.worktrees.join(&self.name).join(bead.as_str())
+    }
+
+    /// Whether the bead has a worktree here, or git lists one whose folder has been deleted.
+    pub(crate) fn has_worktree_of(&self, bead: &BeadId) -> bool {
+        let path = self.path_of(bead);
+        let link = self.repository.common.join(format!("worktrees/{bead}/gitdir"));
+        let dot_git = || Repository::link_in(&link, "").ok().flatten();
+        path.exists() || dot_git().is_some_and(|dot_git| resolved(&dot_git) == path.join(".git"))
+    }
+
+    /// The place of the worktree that `folder` is in.
+    pub fn place_around(&self, folder: &Path) -> Option<Place> {
+        self.in_each_folder().iter().find_map(|one| {
+            let inside = folder.strip_prefix(one.worktrees.join(&one.name)).ok()?;
+            Some(one.place(inside.iter().next()?.to_str()?.parse().ok()?))
+        })
     }
 
     pub fn place(&self, bead: BeadId) -> Place {
-        let path = self.worktrees.join(&self.name).join(bead.as_str());
+        let path = self.path_of(&bead);
         let moves = std::fs::read_to_string(self.moves_path(&bead)).unwrap_or_default();
         let prefix = OwnBranches::of(&self.repository.common).prefix_of(&bead);
         let branch = prefix.branch(&bead, moves.parse().unwrap_or(0));
@@ -118,14 +139,6 @@ impl Place {
     /// The folder that holds the substation's worktrees.
     pub fn parent(&self) -> &Path {
         self.path.parent().unwrap_or(&self.path)
-    }
-
-    /// Whether git lists a worktree at this path, whose folder may have been deleted.
-    pub(crate) fn is_registered(&self) -> bool {
-        let link =
-            self.substation.repository.common.join(format!("worktrees/{}/gitdir", self.bead));
-        let dot_git = Repository::link_in(&link, "").ok().flatten();
-        dot_git.is_some_and(|dot_git| resolved(&dot_git) == self.path.join(".git"))
     }
 
     /// The lock that a tool holds while it makes, starts, lands or removes this worktree.

@@ -12,6 +12,7 @@ use crate::host;
 use crate::load::{LAST_GOOD_VARIABLE, LoadedSettings};
 use crate::own_files::RootCheckout;
 use crate::repository::Repository;
+use crate::worktrees_folder::KnownFolders;
 
 /// The file in the home that holds the station's id.
 const ID_FILE: &str = "station.json";
@@ -41,6 +42,7 @@ pub struct Station {
     pub overrides: Vec<String>,
     /// The text that the settings were read from.
     pub(crate) source: String,
+    pub(crate) known_folders: KnownFolders,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -77,7 +79,9 @@ impl Station {
             bail!(Code::BadUsage.error(format!("{} is not UTF-8", home.display())));
         }
         let settings = Settings::default();
-        Ok(Self { repository, home, settings, env, exe, overrides, source: String::new() })
+        let source = String::new();
+        let known_folders = KnownFolders::default();
+        Ok(Self { repository, home, settings, env, exe, overrides, source, known_folders })
     }
 
     /// Loads the settings of a station that [`find`](Self::find) returned.
@@ -111,7 +115,8 @@ impl Station {
         let LoadedSettings { source, mut settings } = LoadedSettings::load(&root, &overrides)?;
         // A child task needs a repository.
         settings.task.depth = 0;
-        Ok(Self { repository, home, settings, env, exe, overrides, source })
+        let known_folders = KnownFolders::default();
+        Ok(Self { repository, home, settings, env, exe, overrides, source, known_folders })
     }
 
     /// Whether grid has been set up or run here. Any clone can be opened as a station.

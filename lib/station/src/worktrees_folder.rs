@@ -3,7 +3,9 @@
 //! They stay out of every checkout. Inside one, programs that look upwards find that checkout's
 //! packages, its test runs find the agents' files, and `git clean` deletes running work.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use grid_model::text;
 use nix::unistd::{AccessFlags, access};
@@ -12,10 +14,19 @@ use crate::place::resolved;
 use crate::repository::Repository;
 use crate::station::Station;
 
+/// The worktrees folders of each root checkout and `worktree.dir`. Finding them takes about forty
+/// system calls, and they are needed for each look at each bead.
+pub(crate) type KnownFolders = Arc<Mutex<HashMap<(PathBuf, Option<PathBuf>), Vec<PathBuf>>>>;
+
 impl Station {
     /// The folder for new worktrees, and then the others in which there may be some from before.
     pub(crate) fn worktrees_folders(&self, repository: &Repository) -> Vec<PathBuf> {
-        let root = &repository.root;
+        let key = (repository.root.clone(), self.settings.worktree.dir.clone());
+        let mut known = self.known_folders.lock().unwrap_or_else(PoisonError::into_inner);
+        known.entry(key).or_insert_with(|| self.find_worktrees_folders(&repository.root)).clone()
+    }
+
+    fn find_worktrees_folders(&self, root: &Path) -> Vec<PathBuf> {
         let name = root.file_name().unwrap_or_default().to_string_lossy();
         let beside = root.with_file_name(format!("{name}.grid"));
         let in_state = self.user_state_dir().map(|state| {

@@ -132,12 +132,7 @@ impl Repo<'_> {
 
     /// The place of the worktree that `folder` is in, if its code runs in a sandbox.
     pub(crate) fn contained_place(&self, folder: &Path) -> Option<Place> {
-        if folder == self.root() {
-            return None;
-        }
-        let beads = folder.iter().rev().filter_map(|name| name.to_str()?.parse().ok());
-        let mut places = beads.map(|bead| self.substation.existing_or_new_place(&bead));
-        places.find(|place| folder.starts_with(&place.path) && self.station.is_contained(place))
+        self.substation.place_around(folder).filter(|place| self.station.is_contained(place))
     }
 
     /// The command, made safe to run in a worktree whose code runs in a sandbox.
