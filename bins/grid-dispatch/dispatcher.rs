@@ -55,10 +55,16 @@ pub(crate) fn run(tool: &Tool, station: &Station, until: Until, prints_jobs: boo
     thread::scope(|scope| dispatcher.run(scope));
     let Dispatcher { mut workers, periodic, .. } = dispatcher;
     workers.conclude();
+    delete_spares(context);
     match periodic.backlog_failure.or(workers.obstacle).or(periodic.poll_failure) {
         Some(problem) => Err(problem.into()),
         None => Ok(()),
     }
+}
+
+/// The dispatcher's reaps keep checkouts for the next beads. If this fails, the next reap deletes them.
+fn delete_spares(context: &Context) {
+    let _ = grid_steps::sweep(&context.station(), &[], false);
 }
 
 fn listen_for_signals(context: &Context) -> Result<()> {
@@ -161,6 +167,7 @@ impl<'a> Dispatcher<'a> {
         let working = self.workers.beads_in(&[Phase::Working]);
         let unfinished = self.workers.beads_in(&[Phase::Working, Phase::Landing]);
         summary::say_what_goes_on(tool, &working, &unfinished);
+        delete_spares(self.context);
         let _ = emulate_default_handler(signal);
     }
 }

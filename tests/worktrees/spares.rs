@@ -1,7 +1,7 @@
 //! A worktree from a spare cannot be told from a fresh one.
 
 use super::elsewhere;
-use crate::support::Station;
+use crate::support::{Station, eventually};
 
 const LOOK: &str = "git status --porcelain --ignored; git ls-files -v -s; git reflog --format=%gs
     find . -name .git -prune -o -printf '%p %m %y %n %l\\n' | sort; find . -name .git -prune -o -type f -exec cksum {} + | sort";
@@ -74,4 +74,55 @@ fn the_pool_holds_no_more_than_was_asked_for() {
             .text(),
         ""
     );
+}
+
+/// Each agent notes the inode of a file that none changes, and all that it finds. Then it leaves much.
+const MESSY_AGENT: &str = r#"stat -c '%i %w' d/y >>~/inodes
+    { git status --porcelain --ignored; git ls-files -v -s; cat f d/x; find . -name .git -prune -o -printf '%p %m\n' | sort; } >~/seen-$GRID_BEAD_ID
+    echo $GRID_BEAD_ID >>f; echo n >new-$GRID_BEAD_ID; echo s >.env; chmod 600 d/x; mv e moved
+    mkdir -p empty/too node_modules/a; echo m >node_modules/a/m"#;
+
+fn with_backlog(beads: usize) -> Station {
+    let mut station = Station::new().agent(MESSY_AGENT);
+    station.ok("mkdir d e; echo x >d/x; echo y >d/y; echo z >e/z; seq -f e/%g 500 | xargs touch
+        git add d e; git commit -qm more; git push -q origin main");
+    for number in 1..=beads {
+        station = station.bead(&format!("app-{number}"));
+    }
+    station
+}
+
+#[test]
+fn a_dispatcher_hands_checkouts_on_with_nothing_of_the_last_bead_and_keeps_none() {
+    let station = with_backlog(6);
+    station.ok("grid-dispatch --drain --jobs 1").says("6 landed");
+    station.ok("for number in 2 3 4 5 6; do diff ~/seen-app-1 ~/seen-app-$number; done");
+    let checkouts: usize = station.ok("sort -u ~/inodes | wc -l").text().parse().unwrap();
+    assert!(checkouts < 6, "{checkouts}");
+    let pushed = r#"git -C "$REMOTE" diff --name-only main grid/app-6 | grep -v '^moved/\|^e/'"#;
+    assert_eq!(station.ok(pushed).text(), "f\nnew-app-6");
+    eventually("the spares to go", || station.sh(r#"find "$TREES" -type f"#).stdout.is_empty());
+}
+
+#[test]
+fn a_spare_holds_nothing_that_git_does_not_track() {
+    let station = warmed();
+    station.ok("grid-worktree add app-1");
+    station
+        .within("app-1", "echo n >new; mkdir node_modules; echo m >node_modules/m; echo s >.env");
+    station.ok("grid-reap app-1 --allow uncommitted --wait");
+    assert_eq!(station.ok(SPARES).text(), "1");
+    assert_eq!(station.ok(r#"find "$TREES" -name .env -o -name m -o -name new"#).text(), "");
+}
+
+#[test]
+fn a_worktree_in_which_somebody_works_or_that_hides_files_is_not_handed_on() {
+    let station = warmed();
+    station.ok("grid-worktree add app-1 app-2");
+    station.within("app-2", "git update-index --assume-unchanged f");
+    let shell = station.background(r#"cd "$TREES/app/app-1"; echo >~/there; exec sleep 600"#);
+    station.await_line("there");
+    station.ok("grid-reap app-1 app-2 --wait");
+    assert_eq!(station.ok(SPARES).text(), "0");
+    shell.end();
 }

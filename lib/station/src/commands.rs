@@ -35,10 +35,10 @@ impl Station {
         run.env("GRID_HOME", &self.home).env(STEP_VARIABLE, "1").args(overrides)
     }
 
-    /// Prepares this same tool to play an inner role, in a process that outlives this one. Its
-    /// arguments are the role, the subject, and then the overrides.
-    pub fn detached(&self, role: &str, subject: impl AsRef<OsStr>) -> Command {
-        let mut command = Command::new(&self.exe);
+    /// Prepares a tool to play an inner role, in a process that outlives this one. Its arguments are
+    /// the role, the subject, and then the overrides.
+    pub fn detached(&self, tool: &str, role: &str, subject: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program::sibling(&self.exe, tool, &self.env));
         command.arg(role).arg(subject).args(&self.overrides).current_dir(&self.repository.root);
         command.env_clear().envs(self.env.iter()).env("GRID_HOME", &self.home);
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());

@@ -11,7 +11,7 @@ use grid_station::{Place, Repository};
 use grid_sys::{MountId, store};
 use jiff::Timestamp;
 
-use super::spare::TakenSpare;
+use super::spare::UsableSpare;
 use crate::call::Git;
 use crate::files::{self, FileTime};
 use crate::marker::{CheckoutRecord, Marker};
@@ -194,12 +194,12 @@ impl<'a> Repo<'a> {
         place: &Place,
         git_dir: &Path,
         commit: &str,
-        spare: Option<TakenSpare>,
+        spare: Option<UsableSpare>,
     ) -> Result<()> {
-        let git = self.git_at(&place.path);
-        let Some(spare) = spare else { return self.write_files(git, commit) };
+        let Some(spare) = spare else { return self.write_files(self.git_at(&place.path), commit) };
         spare.move_into(place, git_dir)?;
         if !spare.is_exact {
+            let git = self.strict_git(&place.path);
             self.write_files(git.clone(), commit)?;
             git.subcommand("clean -ffdxq").run()?;
         }

@@ -1,11 +1,12 @@
 //! Giving a bead its worktree.
 //!
-//! `add` decides whether a worktree has to be made. `checkout` makes one, from a `spare` where it
-//! can, and `setup` finishes it.
+//! `add` decides whether a worktree has to be made. `checkout` makes one, from a `spare` in
+//! the `pool` where it can, and `setup` finishes it.
 
 mod add;
 mod checkout;
 mod included_files;
+mod pool;
 mod root;
 mod setup;
 mod spare;
@@ -13,6 +14,6 @@ mod trial;
 
 pub use add::add;
 pub(crate) use checkout::ProvisionOptions;
+pub(crate) use pool::{pool_of, surplus_spares};
 pub(crate) use root::escaped_pattern;
 pub use root::{Freshness, RegisteredRoot, RootReport};
-pub(crate) use spare::pool_of;

@@ -6,11 +6,11 @@ use anyhow::{Result, bail};
 use grid_model::report::{Reap, ReapOutcome};
 use grid_model::{Code, Problem};
 use grid_station::{Place, Script};
-use grid_sys::Lock;
+use grid_sys::{Lock, os};
 use nix::sys::resource::{Resource, getrlimit};
 
 use super::gates::Inspection;
-use super::remove::{Destination, Removal};
+use super::remove::Removal;
 use super::verdict::GateName;
 use crate::merged::MergedHeads;
 use crate::repo::Repo;
@@ -191,17 +191,27 @@ impl<'a> Repo<'a> {
         approved
     }
 
+    /// The positions of the worktrees that the pool has room for. A process that still works in a
+    /// worktree would find itself in the next bead's, so such a worktree is deleted.
+    fn choose_spares(&self, approved: &[Approved]) -> Result<Vec<usize>> {
+        let lacking = self.lacking_spares()?;
+        if lacking == 0 {
+            return Ok(Vec::new());
+        }
+        let in_use = os::working_folders()?;
+        let unused = approved.iter().filter(|worktree| {
+            !in_use.iter().any(|folder| folder.starts_with(&worktree.tree.place.path))
+        });
+        Ok(unused.take(lacking).map(|worktree| worktree.index).collect())
+    }
+
     fn remove_all(&self, approved: &[Approved], results: &mut [Reaped]) {
         if approved.is_empty() {
             return;
         }
-        let destination = if self.lacks_spares().unwrap_or(false) {
-            Destination::TrashOrPool
-        } else {
-            Destination::Trash
-        };
+        let spares = self.choose_spares(approved).unwrap_or_default();
         let outcomes = parallel::map(approved, |worktree| {
-            worktree.tree.save_and_trash(&worktree.inspection, destination)
+            worktree.tree.save_and_move_away(&worktree.inspection, spares.contains(&worktree.index))
         });
         let mut trashed = Vec::new();
         let mut removals = Vec::new();

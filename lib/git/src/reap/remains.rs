@@ -21,6 +21,7 @@ impl Repo<'_> {
     /// Leaves the bead's path free and unregistered, after saving what only the remains hold. The
     /// bead's branch stays.
     pub(crate) fn clear_remains(&self, place: &Place, remains: &AtPath) -> Result<Option<Salvage>> {
+        self.move_to_trash(&self.spare_in_transit(place))?;
         let registrations = registration::for_place(self.repository(), place)?;
         let mut salvage = None;
         for git_dir in &registrations {

@@ -1,6 +1,6 @@
 //! The one way in which a worktree is deleted.
 //!
-//! The worktree's files go to the trash, then its branch is deleted, and then its registration. A
+//! The worktree's files go to the trash or the pool, then its branch is deleted, and then its registration. A
 //! kill in between leaves the registration, by which the next run finds the rest.
 
 use std::collections::HashSet;
@@ -10,22 +10,13 @@ use anyhow::{Result, bail};
 use grid_model::Code;
 use grid_model::report::Salvage;
 use grid_station::Place;
-use grid_sys::{random_hex, store};
+use grid_sys::store;
 
 use super::gates::Inspection;
-use super::trash::trash_folder;
 use crate::repo::{Repo, branch_ref};
 use crate::status::Status;
 use crate::tree::Tree;
-use crate::{files, parallel, registration};
-
-/// Where a removed worktree's files may end up.
-#[derive(Clone, Copy)]
-pub(super) enum Destination {
-    Trash,
-    /// The files go to the trash in the form of a spare, which the sweep may move to the pool.
-    TrashOrPool,
-}
+use crate::{parallel, registration};
 
 /// What git still has of a worktree whose files are gone.
 pub(super) struct Removal<'a> {
@@ -49,11 +40,12 @@ impl<'a> Removal<'a> {
 }
 
 impl Tree<'_> {
-    /// Salvages what exists only here, and moves the worktree's files to the trash.
-    pub(super) fn save_and_trash(
+    /// Salvages what exists only here, and moves the worktree's files to the trash or, if
+    /// they are wanted as a spare and can be one, to the pool.
+    pub(super) fn save_and_move_away(
         &self,
         inspection: &Inspection,
-        destination: Destination,
+        is_wanted_as_spare: bool,
     ) -> Result<Option<Salvage>> {
         // The gates waited for the remote, and an editor takes no lock, so this looks once more.
         let status = self.status()?;
@@ -66,14 +58,15 @@ impl Tree<'_> {
             );
         }
         let salvage = self.save_unique(&status, inspection)?;
-        let folder = trash_folder(&self.place.substation).join(random_hex()?);
-        match destination {
-            Destination::Trash => move_worktree(&self.place, &folder)?,
-            Destination::TrashOrPool => {
-                move_worktree(&self.place, &folder.join("tree"))?;
-                // If this fails, the files are deleted like any others.
-                let _ = self.offer_as_spare(&folder);
+        if is_wanted_as_spare && self.can_become_spare(&status) {
+            let folder = self.repo.spare_in_transit(&self.place);
+            self.repo.move_to_trash(&folder)?;
+            move_worktree(&self.place, &folder.join("tree"))?;
+            if self.become_spare(&folder, &status).is_err() {
+                self.repo.move_to_trash(&folder)?;
             }
+        } else {
+            move_worktree(&self.place, &self.repo.new_place_in_trash()?)?;
         }
         Ok(salvage)
     }
@@ -148,14 +141,14 @@ impl Repo<'_> {
     /// `new_branch_at` is that branch's commit, and the branch is deleted too.
     pub(crate) fn undo_add(&self, place: &Place, new_branch_at: Option<&str>) -> Result<()> {
         if store::exists(&place.path)? {
-            move_worktree(place, &trash_folder(&self.substation).join(random_hex()?))?;
+            move_worktree(place, &self.new_place_in_trash()?)?;
         }
         self.unregister(&[Removal {
             place,
             registrations: registration::for_place(self.repository(), place)?,
             branch_at: new_branch_at.map(String::from),
         }])?;
-        files::delete(&self.spare_taken_for(place))?;
+        self.move_to_trash(&self.spare_in_transit(place))?;
         self.sweep()
     }
 }
