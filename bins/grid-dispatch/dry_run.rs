@@ -61,7 +61,7 @@ pub(crate) fn keep_backlog(station: &Station) -> Result<()> {
     let state = backlog::state(station);
     let at = Timestamp::now();
     let mut prospects = Prospects::of(station)?;
-    prospects.merged.sort_by_key(|bead| Reverse(bead.time("closed_at")));
+    prospects.lately_closed.sort_by_key(|bead| Reverse(bead.time("closed_at")));
     let (claimed, mut waiting): (Vec<_>, Vec<_>) =
         prospects.work().partition(|(line, _)| line.is_claimed());
     waiting.sort_by_key(|(_, bead)| bead.priority());
@@ -80,7 +80,12 @@ pub(crate) fn keep_backlog(station: &Station) -> Result<()> {
         let is_next = line.plan.action == PlannedAction::Begin;
         first.push(item(bead, if is_next { "it is ready" } else { &line.plan.reason })?);
     }
-    let merged = prospects.merged.iter().map(|bead| item(bead, bead.text("close_reason")));
-    let merged = merged.collect::<Result<_>>()?;
+    let mut merged = Vec::new();
+    for bead in &prospects.lately_closed {
+        let record = grid_records::read(station, &bead.id()?)?;
+        if record.has_ended_as_merged() {
+            merged.push(item(bead, &record.stack.merge_warning().unwrap_or_default())?);
+        }
+    }
     backlog::keep(station, &Backlog { at, state, count: waiting.len(), first, waiting_for, merged })
 }

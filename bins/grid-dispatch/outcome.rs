@@ -54,8 +54,11 @@ impl Outcome {
             (None, _) if record.failure_to_begin().is_some() => Self::new(Ending::Failed, ""),
             (None, Some(end)) if end.cause == EndCause::Merged => {
                 let name = record.pr.as_ref().and_then(Pr::name).unwrap_or_default();
-                let merged = format!("merged {name}").trim_end().to_owned();
-                Self::new(Ending::Merged, merged + &record.stack.merge_warning())
+                let mut outcome = Self::new(Ending::Merged, format!("merged {name}").trim_end());
+                if let Some(warning) = record.stack.merge_warning() {
+                    outcome.add_words(", but ", &warning);
+                }
+                outcome
             }
             (None, Some(end)) if end.cause != EndCause::Released || record.land.is_some() => {
                 return Some(Self::new(Ending::EndedByPerson, &end.reason));

@@ -19,8 +19,8 @@ pub(crate) struct Prospects {
     /// First those that something would be done for.
     pub(crate) lines: Vec<Line>,
     pub(crate) unfinished: HashMap<String, Bead>,
-    /// Those of the last 24 hours.
-    pub(crate) merged: Vec<Bead>,
+    /// The beads that were closed in the last 24 hours, for whatever reason.
+    pub(crate) lately_closed: Vec<Bead>,
     pub(crate) free_prs: usize,
 }
 
@@ -63,18 +63,18 @@ impl Prospects {
         let ledger = Ledger::of(station);
         let mut held_back = HashMap::new();
         let (lines, free_prs) = plan(station, &mut held_back)?;
-        let mut all = Self { lines, unfinished: HashMap::new(), merged: Vec::new(), free_prs };
+        let mut all =
+            Self { lines, unfinished: HashMap::new(), lately_closed: Vec::new(), free_prs };
         let yesterday = Timestamp::now() - SignedDuration::from_hours(24);
         ledger.export(|bead| {
             let is_work = !["session", "gate"].contains(&bead.issue_type());
             if is_work && !bead.is_closed() {
                 all.unfinished.insert(bead.text("id").to_owned(), bead);
             } else if is_work
-                && bead.text("close_reason").starts_with("merged")
                 && bead.time("closed_at") > Some(yesterday)
                 && ledger.ensure_owned(&bead).is_ok()
             {
-                all.merged.push(bead);
+                all.lately_closed.push(bead);
             }
             Ok(())
         })?;
@@ -89,11 +89,7 @@ impl Prospects {
         for bead in others {
             let (reason, prospect) = match held_back.remove(bead.text("id")) {
                 Some(reason) => (reason, Prospect::Hindered),
-                None => why_not_ready(
-                    ledger.hindrance(bead, station_id.as_deref()),
-                    bead,
-                    &all.unfinished,
-                ),
+                None => why_not_ready(ledger.hindrance(bead, station_id.as_deref()), bead, &all),
             };
             all.lines.push(Line::waiting(bead.id()?, reason, prospect));
         }
@@ -169,17 +165,11 @@ fn plan(station: &Station, held_back: &mut HashMap<String, String>) -> Result<(V
     Ok((lines, free_prs))
 }
 
-fn why_not_ready(
-    hindrance: Option<String>,
-    bead: &Bead,
-    unfinished: &HashMap<String, Bead>,
-) -> (String, Prospect) {
-    let blockers_of = |bead: &Bead| -> Vec<String> {
-        bead.prerequisites().filter(|id| unfinished.contains_key(*id)).map(String::from).collect()
-    };
-    let of_parents =
-        Vec::from_iter(bead.parents().filter_map(|id| unfinished.get(id)).flat_map(blockers_of));
-    let own = blockers_of(bead);
+fn why_not_ready(hindrance: Option<String>, bead: &Bead, all: &Prospects) -> (String, Prospect) {
+    let parents = bead.parents().filter_map(|id| all.unfinished.get(id));
+    let of_parents: Vec<String> =
+        parents.flat_map(|parent| all.awaited_by(parent)).map(String::from).collect();
+    let own: Vec<String> = all.awaited_by(bead).map(String::from).collect();
     if let Some(reason) = hindrance {
         (reason, Prospect::Hindered)
     } else if !of_parents.is_empty() {

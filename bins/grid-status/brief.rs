@@ -203,8 +203,8 @@ fn of_backlog(status: &Status, look: &Look, all: bool) -> Vec<Section> {
         merged.count = backlog.merged.len();
         for bead in backlog.merged.iter().take(shown) {
             let mut item = item_of(bead, String::new());
-            if let Some((_, warning)) = bead.reason.split_once(", but ") {
-                item.warn(warning);
+            if !bead.reason.is_empty() {
+                item.warn(&bead.reason);
             }
             merged.items.push(item);
         }

@@ -22,6 +22,7 @@ fn questions_come_first_and_then_pauses_reviews_the_backlog_and_the_merges() {
     station.sh(DRAIN);
     forge.merge(number(&forge, "app-5"));
     station.sh(DRAIN);
+    station.ok("grid-beadw create --id app-6 --title Twin; grid-beadw close app-6 --reason 'merged into app-1'");
     station.ok("grid pause");
     assert_in_order(
         &screen(&station),

@@ -270,6 +270,12 @@ impl BeadRecord {
         self.pr.as_ref().is_some_and(|pr| pr.state == PrState::Merged)
     }
 
+    /// Whether the bead was closed for its merge, which grid has seen or a person has vouched for.
+    pub fn has_ended_as_merged(&self) -> bool {
+        self.is_merged_by_hand
+            || self.claim_end.as_ref().is_some_and(|end| end.cause == EndCause::Merged)
+    }
+
     /// Whether the bead is claimed, and news of its pull request could change what happens to it.
     pub fn awaits_merge(&self) -> bool {
         let Some(claim) = &self.claim else { return false };

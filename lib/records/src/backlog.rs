@@ -42,7 +42,7 @@ pub struct Item {
     pub id: BeadId,
     pub title: String,
     pub priority: i64,
-    /// Why it waits, or how it was merged.
+    /// Why it waits. For a merged bead it is what went wrong in the merge, if anything did.
     pub reason: String,
 }
 

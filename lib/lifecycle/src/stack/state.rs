@@ -108,12 +108,12 @@ impl Stack {
         self.lost_proposals.iter().any(|lost| Some(lost.number) == number)
     }
 
-    /// What is added to the news of the merge, if the base got something that was not proposed.
-    pub fn merge_warning(&self) -> String {
+    /// Says so if the merge gave the base something that was not proposed.
+    pub fn merge_warning(&self) -> Option<String> {
         if self.merged_otherwise.is_empty() {
-            return String::new();
+            return None;
         }
-        format!(", but the base did not get {} as proposed", text::some_of(&self.merged_otherwise))
+        Some(format!("the base did not get {} as proposed", text::some_of(&self.merged_otherwise)))
     }
 
     /// Whether two commits of the branch propose the same change on the same work.

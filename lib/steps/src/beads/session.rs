@@ -219,7 +219,7 @@ fn update_after_attempt(
 }
 
 fn reason_of_merge(record: &BeadRecord) -> String {
-    let warning = record.stack.merge_warning();
+    let warning = record.stack.merge_warning().map(|it| format!(", but {it}")).unwrap_or_default();
     match record.pr.as_ref().and_then(Pr::name) {
         Some(name) => format!("merged in {name}{warning}"),
         None => format!("merged{warning}"),
