@@ -16,18 +16,12 @@ fn counting_git(station: &Station, script: &str) -> (usize, Vec<Value>) {
     (station.ok("cat ~/calls").stdout.len(), jobs)
 }
 
-fn import(station: &Station, beads: impl Iterator<Item = Value>) {
-    station
-        .feed("grid-beadw import", beads.map(|bead| format!("{bead}\n")).collect::<String>())
-        .exits(0);
-}
-
 #[test]
 fn closed_prerequisites_cost_no_call_of_git_each() {
     let station = Station::new();
     let closed = |n| json!({ "id": format!("app-old{n}"), "title": "T", "status": "closed" });
     let open = |n| json!({ "id": format!("app-{n}"), "title": "T", "dependencies": [format!("app-old{n}")] });
-    import(&station, (0..200).map(closed).chain((0..200).map(open)));
+    station.import((0..200).map(closed).chain((0..200).map(open)));
     station.elsewhere(
         "main",
         "echo x >x; git add x; git commit -qm x; git push -q origin HEAD:grid/app-old7",
@@ -49,7 +43,7 @@ fn the_end_of_a_long_chain_of_parents_waits_for_what_its_start_waits_for() {
         };
         json!({ "id": format!("app-{n}"), "title": "T", "dependencies": edges })
     };
-    import(&station, (0..300).map(link));
+    station.import((0..300).map(link));
     assert_eq!(station.ok("grid-ready").ids(), ["app-first"]);
     station.ok("grid-beadw close app-first");
     assert_eq!(station.ok("grid-ready").ids(), ["app-299"]);

@@ -23,9 +23,7 @@ const BY_HAND: &str = r#"set -e; w=../trees/$1
 pub(crate) fn import(station: &Station, ids: impl Iterator<Item = String>) {
     let bead =
         |id| json!({ "id": id, "title": "Do it", "description": "A description. ".repeat(60) });
-    station
-        .feed("grid-beadw import", ids.map(|id| format!("{}\n", bead(id))).collect::<String>())
-        .exits(0);
+    station.import(ids.map(bead));
 }
 
 pub(crate) fn begin() {

@@ -9,8 +9,7 @@ use crate::support::Station;
 
 fn with_beads(beads: impl Iterator<Item = Value>) -> Station {
     let station = Station::new().agent("echo >>~/running; exec sleep 600");
-    let lines: String = beads.map(|bead| format!("{bead}\n")).collect();
-    station.feed("grid-beadw import", lines).exits(0);
+    station.import(beads);
     station
 }
 

@@ -140,6 +140,11 @@ impl Station {
         self
     }
 
+    pub(crate) fn import(&self, beads: impl Iterator<Item = Value>) {
+        let lines: String = beads.map(|bead| format!("{bead}\n")).collect();
+        self.feed("grid-beadw import", lines).exits(0);
+    }
+
     pub(crate) fn env(mut self, name: &str, value: &str) -> Self {
         self.env.insert(name.into(), value.into());
         self

@@ -105,7 +105,10 @@ impl Toolchains<'_> {
         if let Some(packages) = packages {
             return self.read(packages);
         }
-        let Some(prefix) = programs.parent().filter(|_| programs.ends_with("bin")) else { return };
+        if !programs.ends_with("bin") {
+            return;
+        }
+        let Some(prefix) = programs.parent() else { return };
         // Beside `~/bin` and `~/.local/bin` lies much that is no toolchain's.
         if prefix == self.home || prefix == self.home.join(".local") {
             return;

@@ -17,8 +17,10 @@ impl Network {
         let is_tunnel = head.method == "CONNECT";
         let wanted = if is_tunnel {
             Address::parse(&head.target, 443).map(|address| (address, ""))
+        } else if head.target.starts_with("http:") {
+            Address::of_url(&head.target)
         } else {
-            Address::of_url(&head.target).filter(|_| head.target.starts_with("http:"))
+            None
         };
         let Some((address, path)) = wanted else {
             return refuse(&client, 400, "grid's sandbox takes only CONNECT and http:// addresses");

@@ -70,8 +70,10 @@ fn restack_if_due(station: &Station, job: &mut Job) -> Result<Option<String>> {
     let base = repo.fetch_branches(Duration::ZERO)?;
     let has_ended = forge.is_some() && open.is_none();
     let needs_open_one = !matches!(cause, RestackCause::Detached(_) | RestackCause::LostProposal);
-    let head = base.tip_of(&record.branch()).filter(|_| !(has_ended && needs_open_one));
-    let Some(head) = head.map(String::from) else {
+    if has_ended && needs_open_one {
+        return read_the_end(station, job, &record);
+    }
+    let Some(head) = base.tip_of(&record.branch()).map(String::from) else {
         return read_the_end(station, job, &record);
     };
     let about = About::job(job);
