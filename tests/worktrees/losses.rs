@@ -88,3 +88,21 @@ fn what_a_filter_strips_from_a_landed_file_comes_back() {
     station.ok("grid-worktree restore app-1");
     assert_eq!(station.within("app-1", "cat notebook").text(), "code\noutput");
 }
+
+#[test]
+fn a_cache_that_ignores_itself_is_not_saved_and_any_other_such_folder_is() {
+    let station = Station::plain();
+    station.ok("grid-worktree add app-1 app-2");
+    let fill =
+        r#"mkdir -p $folder/lib; echo '*' >$folder/.gitignore; touch $folder/README $folder/lib/a"#;
+    station.within(
+        "app-1",
+        &format!("for folder in .pytest_cache py; do {fill}; done; touch py/pyvenv.cfg"),
+    );
+    station.within("app-2", &format!("folder=notes; {fill}"));
+    let reaps = station.ok("grid-reap app-1 app-2").jobs();
+    assert!(
+        reaps[0]["reap"]["salvage"].is_null() && reaps[1]["reap"]["salvage"].is_object(),
+        "{reaps:?}"
+    );
+}

@@ -60,6 +60,25 @@ pub(crate) fn is_cache(folder: &Path) -> bool {
         || CACHE_MARKS.iter().any(|mark| folder.join(mark).is_file())
 }
 
+/// pytest, uv and others put a `.gitignore` into their folder, and git then lists that folder's
+/// contents in its place. This makes each such cache one ignored folder, like any other.
+pub(crate) fn join_caches_that_ignore_themselves(status: &mut Status, top: &Path) {
+    let mut caches = HashSet::new();
+    for entry in status.entries_of(EntryKind::Ignored) {
+        if entry.path.ends_with(".gitignore")
+            && let Some(folder) = entry.path.parent()
+            && folder != Path::new("")
+            && is_cache(&top.join(folder))
+        {
+            caches.insert(folder.to_owned());
+        }
+    }
+    let is_in_cache = |path: &Path| path.ancestors().any(|folder| caches.contains(folder));
+    status.entries.retain(|entry| entry.kind != EntryKind::Ignored || !is_in_cache(&entry.path));
+    status.ignored_folders.retain(|folder| !is_in_cache(folder));
+    status.ignored_folders.extend(caches);
+}
+
 /// The outermost dependency folder around each of these files that has one. A link with the name of
 /// such a folder counts as one.
 pub(crate) fn dependency_folders_of(files: &[&Path]) -> BTreeSet<PathBuf> {

@@ -10,6 +10,7 @@ use grid_station::Repository;
 
 use crate::call::{Git, nul_fields, path_of};
 use crate::index::{IndexFlags, ScratchIndex};
+use crate::local_files::join_caches_that_ignore_themselves;
 use crate::private;
 use crate::repo::Repo;
 
@@ -146,6 +147,7 @@ impl Repo<'_> {
         } else {
             run_status(git)?
         };
+        join_caches_that_ignore_themselves(&mut status, top);
         for gitlink in &index_flags.gitlinks {
             let inner = Repository::git_dir_of(&top.join(gitlink))?;
             match inner {
