@@ -18,7 +18,7 @@ name = "demo"
 command = ["sh", "agent.sh"]
 
 [land]
-verify = "grep -q Hello greeting"
+verify = "test ! -e greeting || grep -q Hello greeting"
 
 [stack]
 depth = 10

@@ -210,10 +210,11 @@ fn check_verify(station: &Station, substation: &Substation) -> Result<String> {
     }
     station.clear_denials(&place)?;
     Repo::open(station, substation)?.try_commands(&place)?;
-    let ran = if station.settings.land.verify.is_some() {
-        "set-up and verify pass"
-    } else {
-        "set-up passes"
+    let ran = match (&station.settings.worktree.setup, &station.settings.land.verify) {
+        (Some(_), Some(_)) => "set-up and verify pass",
+        (None, Some(_)) => "verify passes",
+        (Some(_), None) => "no test was run, since land.verify is not set. Set-up passes",
+        (None, None) => "no test was run, since land.verify is not set. A worktree can be made",
     };
     let way = if station.is_contained(&place) { "in" } else { "without" };
     Ok(station.with_denials(

@@ -21,7 +21,7 @@ const INSTALLERS: [(&str, &str); 5] = [
 ];
 
 /// A file that marks a kind of project, with its set-up and its verify.
-const KINDS: [(&str, &str, &str); 10] = [
+const KINDS: [(&str, &str, &str); 9] = [
     ("Cargo.toml", "", "cargo test"),
     ("go.mod", "", "go test ./..."),
     ("uv.lock", "uv sync", "uv run pytest"),
@@ -31,7 +31,14 @@ const KINDS: [(&str, &str, &str); 10] = [
     ("gradlew", "", "./gradlew check"),
     ("pom.xml", "", "mvn --batch-mode verify"),
     ("mix.exs", "mix deps.get", "mix test"),
-    ("pytest.ini", "", "pytest"),
+];
+
+/// The files in which pytest finds its settings, each with what marks those there.
+const PYTEST_SETTINGS: [(&str, &str); 4] = [
+    ("pytest.ini", ""),
+    ("pyproject.toml", "[tool.pytest"),
+    ("setup.cfg", "[tool:pytest]"),
+    ("tox.ini", "[pytest]"),
 ];
 
 fn of_javascript(root: &Path) -> Option<Commands> {
@@ -52,6 +59,13 @@ fn of_language(root: &Path) -> Option<Commands> {
     Some(Commands { setup, verify: Some(verify.to_string()) })
 }
 
+fn of_pytest(root: &Path) -> Option<Commands> {
+    let is_set_up = PYTEST_SETTINGS.iter().any(|(file, mark)| {
+        store::read_text(&root.join(file)).is_ok_and(|settings| settings.contains(mark))
+    });
+    if is_set_up { Some(Commands { setup: None, verify: Some("pytest".into()) }) } else { None }
+}
+
 /// A project's own target for its tests knows better than its language does.
 fn own_target(root: &Path) -> Option<String> {
     for (program, file) in [("make", "Makefile"), ("just", "justfile")] {
@@ -69,7 +83,7 @@ fn own_target(root: &Path) -> Option<String> {
 
 pub(crate) fn commands(root: &Path) -> Commands {
     let javascript = of_javascript(root).unwrap_or_default();
-    let other = of_language(root).unwrap_or_default();
+    let other = of_language(root).or_else(|| of_pytest(root)).unwrap_or_default();
     Commands {
         setup: javascript.setup.or(other.setup),
         verify: own_target(root).or(javascript.verify).or(other.verify),

@@ -15,7 +15,9 @@ fn set_up_and_verify_come_from_the_projects_own_files() {
         ("touch uv.lock".into(), Some("uv sync"), Some("uv run pytest")),
         (format!("{with_test}; touch package-lock.json"), Some("npm ci"), Some("npm run test")),
         (format!("{without}; touch package-lock.json"), Some("npm ci"), None),
-        ("true".into(), None, None),
+        ("touch pytest.ini".into(), None, Some("pytest")),
+        ("echo '[tool.pytest.ini_options]' >pyproject.toml".into(), None, Some("pytest")),
+        ("echo '[project]' >pyproject.toml".into(), None, None),
     ] {
         let station = Station::plain();
         station.sh(&format!("{files}; {INIT}")).says("wrote grid.toml");
