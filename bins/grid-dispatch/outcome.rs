@@ -70,6 +70,10 @@ impl Outcome {
         }
         if let Some(BeadState::Held { cause, reason, .. }) = record.claim.as_ref().map(Claim::state)
         {
+            if *cause == HoldCause::Blocked {
+                // The hold's reason is the agent's question, which the error has just quoted.
+                outcome.words.clear();
+            }
             outcome.add_hold(*cause, reason, error);
             let command = observed.standing(&next).next.unwrap_or_default();
             outcome.hint =

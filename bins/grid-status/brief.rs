@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use bytesize::ByteSize;
 use grid_lifecycle::{HoldCause, Stage};
+use grid_model::pr::Pr;
 use grid_model::report::Usage;
 use grid_model::{BeadId, NOTIONAL_DOLLARS, text, time};
 use grid_records::backlog::{self, Look};
@@ -104,17 +105,29 @@ impl Brief {
         sections.sort_by_key(|section| section.topic);
         if let Some(review) = sections.iter_mut().find(|section| section.topic == Topic::InReview) {
             for rehearsal in &status.overview.rehearsals {
-                let order = Vec::from_iter(rehearsal.order.iter().map(|it| it.bead.as_str()));
-                review.remarks.push(format!("Merge order: {}", order.join(" ")));
+                let order =
+                    Vec::from_iter(rehearsal.order.iter().map(|it| with_number(status, &it.bead)));
+                review.remarks.push(format!("Merge order: {}", order.join(", ")));
                 review.remarks.push(format!("Rehearsed: {}.", rehearsal.verdict()));
             }
         }
         let mut next =
             sections.iter().flat_map(|it| &it.items).find_map(|item| item.command.clone());
-        if status.overview.dispatcher.is_none() {
+        let is_all_done =
+            status.rows.is_empty() && look.backlog.as_ref().is_some_and(|it| it.count == 0);
+        if status.overview.dispatcher.is_none() && !is_all_done {
             next.get_or_insert("grid-dispatch".into());
         }
         Self { sections, closing: closing(status), next }
+    }
+}
+
+/// A bead's id, and the number by which the forge knows its pull request.
+fn with_number(status: &Status, bead: &BeadId) -> String {
+    let row = status.rows.iter().find(|row| row.job.id().is_ok_and(|id| id == *bead));
+    match row.and_then(|row| row.job.get::<Pr>().ok()??.number) {
+        Some(number) => format!("{bead} (#{number})"),
+        None => bead.to_string(),
     }
 }
 
@@ -234,11 +247,13 @@ fn closing(status: &Status) -> Vec<String> {
     let overview = &status.overview;
     let mut lines = Vec::new();
     if status.rows.is_empty() {
-        lines.push("No session is open.".into());
+        lines.push("No bead is under way.".into());
     }
     let spend = status.rows.iter().fold(Usage::default(), |sum, row| sum + row.spend);
-    if spend != Usage::default() || overview.spent_today != Usage::default() {
-        lines.push(format!("These sessions have used {spend}."));
+    if spend != Usage::default() {
+        lines.push(format!("These beads have used {spend}."));
+    }
+    if overview.spent_today != Usage::default() {
         lines.push(format!("In 24 hours, all agents have used {}.", overview.spent_today));
     }
     if overview.is_notional {

@@ -17,7 +17,7 @@ fn the_body_tells_of_the_feature_and_not_only_of_the_import_that_a_round_mended(
     let body = forge.body(1);
     assert_has_all(
         &body,
-        &["Adds export.\n\n### Mended on the way\n\nMended an import.", "1, for: verify."],
+        &["Adds export.\n\n### Mended on the way\n\nMended an import.", "1, for a failed verify."],
     );
     assert!(!body.contains("WARNING"), "{body}");
 }

@@ -36,7 +36,7 @@ fn findings_start_a_round_before_anything_is_pushed() {
     station.ok(DRAIN).says("round 1 of 3: the critic has 1 finding").says("1 landed");
     assert_has_all(&prompt(&station), &["> work:2: Off by one."]);
     assert_eq!(station.ok("cat ~/job").job()["bead"]["acceptance_criteria"], "No race.");
-    assert_has_all(&forge.body(1), &["it approved this change.", "1, for: critic."]);
+    assert_has_all(&forge.body(1), &["it approved this change.", "1, for the critic's findings."]);
     assert_eq!(
         station.ok(r#"cat ~/pushed; git -C "$REMOTE" diff --name-only main grid/app-1"#).text(),
         "work"

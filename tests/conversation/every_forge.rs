@@ -176,7 +176,7 @@ pub(crate) fn the_body_follows_the_change_and_keeps_what_a_person_wrote(
     let verified = format!("passed on {}.", head(station, forge));
     assert_has_all(
         &second,
-        &["Deploy on Monday.", "Left undone: the log.", &verified, "1, for: review."],
+        &["Deploy on Monday.", "Left undone: the log.", &verified, "1, for a review."],
     );
     assert!(!second.contains("mutex") && second.matches("Guard it.").count() == 1, "{second}");
 }

@@ -71,10 +71,10 @@ fn three_commands_turn_a_plan_and_two_issues_on_gitea_into_stacks_that_the_scree
     assert_eq!(pulls.iter().filter(|pull| gitea.target(pull.number).1).count(), 2);
 
     let screen = station.on_terminal("grid status");
-    let order = screen.lines().find_map(|line| line.split_once("Merge order: ")).expect(&screen).1;
-    for bead in order.split(' ') {
-        let number = pulls.iter().find(|pull| pull.branch.ends_with(bead)).unwrap().number;
-        assert_eq!(gitea.target(number), ("main".into(), false), "{bead}");
+    let order = screen.split("Merge order: ").nth(1).expect(&screen).split("Rehearsed").next();
+    for after_sign in order.unwrap().split('#').skip(1) {
+        let number = after_sign.split(')').next().unwrap().parse().unwrap();
+        assert_eq!(gitea.target(number), ("main".into(), false), "{number}");
         eventually("the merge", || gitea.try_merge(number));
         station.ok(&night);
     }

@@ -20,7 +20,9 @@ fn a_green_rehearsal_costs_one_verify_and_says_what_it_tested() {
     assert_eq!(report.matches("no checks have run").count(), 2, "{report}");
     assert_eq!(station.ok("grid-stack rehearse").job()["tested"][0]["ran"], false);
     assert_eq!(lines_in(&station, "verifies"), 4);
-    assert!(station.on_terminal("grid-status").contains("Merge order: app-3 app-1 app-2"));
+    let order = ["app-3", "app-1", "app-2"].map(|id| format!("{id} (#{})", number(&forge, id)));
+    let screen = station.on_terminal("grid-status");
+    assert!(screen.contains(&format!("Merge order: {}", order.join(", "))), "{screen}");
     assert_eq!(
         station.ok("git worktree list; git branch").stdout.lines().count(),
         2,

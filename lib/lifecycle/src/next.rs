@@ -1,4 +1,18 @@
 //! The one function that says what is next for a bead.
+//!
+//! A dispatcher that starts takes each claim from where it stands:
+//!
+//! | It finds | It does |
+//! |---|---|
+//! | A dispatcher's claim with no attempt | Releases it, and claims the bead anew if it is still ready |
+//! | A live supervisor | Adopts it, once that holds the attempt's lock, has the recorded pid and start time, and carries the token |
+//! | An agent with no supervisor | Gives it `spawn.orphan_grace`, ends it, and restarts it |
+//! | An attempt that has ended | Lands and reaps what is left to do, or restarts it |
+//!
+//! A script's job is left alone while any tool of its process group is at work, and so is a live
+//! session that is long-lived or interactive. After that the dispatcher carries it on like its own.
+//! Sessions with no claim are never landed or restarted, and a command that was given by hand is
+//! never restarted. A copy of a station signals none of the original's processes.
 
 use grid_model::report::LandOutcome;
 use grid_model::settings::Settings;
@@ -295,22 +309,30 @@ fn in_review(situation: Situation) -> Next {
     if !record.checks_to_rerun().is_empty() {
         return Next::now(Action::UpdatePullRequest, "a check has failed, and is to be run again");
     }
-    if let Some(update) = owed_update(situation) {
+    if let Some(mut update) = owed_update(situation) {
+        if let Some(place) = place_in_stack(situation) {
+            update.reason = format!("{place}; {}", update.reason);
+        }
         return update;
     }
     if let Some((_, reason)) = record.pause() {
         return Next::now(Action::ReadPullRequest, reason);
     }
-    let mut unmerged = facts.beneath.unmerged(record).into_iter().map(|it| it.id.to_string());
-    let reason = match (facts.beneath.obstacle(record), unmerged.next_back()) {
-        (Some(obstacle), _) => obstacle.to_string(),
-        (None, None) => reason_for(&BeadState::InReview),
-        (None, Some(top)) => match unmerged.count() {
-            0 => format!("it is stacked on {top}, and is merged after that"),
-            more => format!("it is stacked on {top} and {more} more, and is merged after those"),
-        },
-    };
+    let reason = place_in_stack(situation).unwrap_or_else(|| reason_for(&BeadState::InReview));
     Next::now(Action::ReadPullRequest, reason)
+}
+
+/// What keeps a stacked bead from being merged.
+fn place_in_stack(Situation { record, facts, .. }: Situation) -> Option<String> {
+    if let Some(obstacle) = facts.beneath.obstacle(record) {
+        return Some(obstacle.to_string());
+    }
+    let mut unmerged = facts.beneath.unmerged(record);
+    let top = &unmerged.pop()?.id;
+    Some(match unmerged.len() {
+        0 => format!("it is stacked on {top}, and is merged after that"),
+        more => format!("it is stacked on {top} and {more} more, and is merged after those"),
+    })
 }
 
 fn reason_for(state: &BeadState) -> String {

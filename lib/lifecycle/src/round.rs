@@ -50,6 +50,24 @@ pub enum RoundCause {
 }
 
 impl RoundCause {
+    /// The cause, for a reviewer who does not know grid.
+    pub(crate) fn in_words(self) -> &'static str {
+        match self {
+            Self::Conflict => "a conflict with the base",
+            Self::Diverged => "commits that someone else pushed",
+            Self::Verify => "a failed verify",
+            Self::Refused => "a refusal by a hook or the remote",
+            Self::Worktree => "a worktree that could not be committed",
+            Self::Base => "a failure that the base has too",
+            Self::Withheld => "a file that must not be published",
+            Self::Check => "a failed check",
+            Self::Review => "a review",
+            Self::Stack => "a change beneath it in the stack",
+            Self::Person => "a message or a retry from the operator",
+            Self::Critic => "the critic's findings",
+        }
+    }
+
     /// Whether such a round is to make the change pass, and not to make it another one.
     pub(crate) fn is_repair(self) -> bool {
         !matches!(self, Self::Review | Self::Person | Self::Critic)
@@ -95,12 +113,6 @@ pub struct RoundRun {
     pub number: u32,
     /// The causes that were new in that round.
     pub causes: Vec<RoundCause>,
-}
-
-impl RoundRun {
-    pub(crate) fn cause_names(&self) -> String {
-        self.causes.iter().map(word).collect::<Vec<_>>().join(", ")
-    }
 }
 
 /// Something that has had its round.

@@ -55,8 +55,9 @@ fn place_in_stack(record: &BeadRecord, facts: &Facts) -> Option<String> {
     if beneath.is_empty() {
         return None;
     }
+    let when = if beneath.len() == 1 { "first" } else { "in that order" };
     Some(format!(
-        "this is built on {}, to be merged in that order. Until then it is a draft on {} and must \
+        "this is built on {}, to be merged {when}. Until then it is a draft on {} and must \
          not be merged. grid then retargets it and marks it ready.",
         beneath.join(", "),
         code(&record.stack_base_branch())
@@ -82,8 +83,11 @@ fn rounds(record: &BeadRecord) -> Option<String> {
     if runs.is_empty() {
         return Some("none.".into());
     }
-    let causes = Vec::from_iter(runs.iter().map(|run| run.cause_names()));
-    Some(format!("{}, for: {}.", runs.len(), causes.join("; ")))
+    let mut occasions = Vec::new();
+    for run in &runs {
+        occasions.push(Vec::from_iter(run.causes.iter().map(|it| it.in_words())).join(" and "));
+    }
+    Some(format!("{}, for {}.", runs.len(), occasions.join("; for ")))
 }
 
 fn reruns(record: &BeadRecord) -> Option<String> {

@@ -59,7 +59,7 @@ impl<'a> Owed<'a> {
         } else if self.gate.is_some() {
             "its pull request is to be told of its gate"
         } else if self.body.is_some() {
-            "the body of its pull request is behind"
+            "its pull request's description is to be updated"
         } else {
             "land.reviewers are to be asked"
         }
