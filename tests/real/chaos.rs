@@ -18,12 +18,15 @@ fn many_beads_under_many_kills() {
         kills: number_from_environment("KILLS", 1000),
         seed: number_from_environment("SEED", 1) as u64,
     };
-    let (station, github) =
-        with_gh(Chaos::prepare(Station::new()).set_text("land.forge", "github"));
-    let station =
-        station.set("sandbox.enabled", &std::env::var("SANDBOX").unwrap_or("true".into()));
-    let heads = || github.pulls().into_iter().map(|pull| pull.head).collect();
-    let report = chaos.run(&station, Some(&heads));
+    let is_sandboxed = std::env::var("SANDBOX").unwrap_or("true".into());
+    let station = Chaos::prepare(Station::new()).set("sandbox.enabled", &is_sandboxed);
+    let report = if std::env::var("FORGE").is_ok_and(|forge| forge == "none") {
+        chaos.run(&station, None)
+    } else {
+        let (station, github) = with_gh(station.set_text("land.forge", "github"));
+        let heads = || github.pulls().into_iter().map(|pull| pull.head).collect();
+        chaos.run(&station, Some(&heads))
+    };
     println!("seed {}: {report:#?}", chaos.seed);
     assert!(report.faults.is_empty());
 }

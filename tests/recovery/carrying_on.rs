@@ -143,12 +143,12 @@ fn a_killed_push_is_acknowledged_by_the_step_that_finds_it_done() {
 fn what_a_killed_guard_or_git_had_started_is_ended() {
     let lingers = "sleep 600 & echo $! >~/child; kill -9 $PPID; wait";
     let kills_git = lingers.replace("$PPID", "$(ps -o ppid= $PPID)");
-    for (station, code) in [
-        (quick("touch x").set_text("land.verify", lingers), "killed"),
-        (quick("touch x").hook("pre-commit", &kills_git), "killed"),
-        (quick("touch x").hook("pre-commit", lingers), "commit_failed"),
+    for station in [
+        quick("touch x").set_text("land.verify", lingers),
+        quick("touch x").hook("pre-commit", &kills_git),
+        quick("touch x").hook("pre-commit", lingers),
     ] {
-        station.sh("grid-spawn run app-1 | grid-land").fails(1, code);
+        station.sh("grid-spawn run app-1 | grid-land").fails(1, "killed");
         assert!(!is_alive(station.await_line("child")));
     }
 }

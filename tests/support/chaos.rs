@@ -78,6 +78,21 @@ fn strays(station: &Station, bead: &str, attempts: &[&str]) -> Vec<String> {
     station.sh(&diff).stdout.lines().filter(|name| !is_as_written(name)).map(String::from).collect()
 }
 
+/// Drains the station with no more kills, and gives the fault if that fails.
+fn drain_in_peace(station: &Station) -> Option<String> {
+    let mut fault = None;
+    // Two beads that fail alike pause the station, and a drain does not wait for a pause.
+    eventually("a drain that meets no pause", || {
+        let drained = station.sh("grid-dispatch --drain");
+        let is_paused = drained.stderr.contains("(paused)");
+        if drained.status != 0 && !is_paused {
+            fault = Some(format!("the last dispatcher failed: {drained}"));
+        }
+        !is_paused
+    });
+    fault
+}
+
 impl Chaos {
     pub(crate) fn prepare(station: Station) -> Station {
         fs::create_dir(station.home.join("marks")).unwrap();
@@ -138,6 +153,7 @@ impl Chaos {
                 let victims: Vec<_> = found.filter(|(_, (kind, _))| *kind == wanted).collect();
                 let Some((pid, (_, bead))) = victims.get(choice as usize % victims.len().max(1))
                 else {
+                    std::thread::sleep(Duration::from_millis(5));
                     continue;
                 };
                 if kill(Pid::from_raw(*pid as i32), Signal::SIGKILL).is_ok() {
@@ -155,15 +171,7 @@ impl Chaos {
         if let Some(dispatcher) = dispatcher {
             dispatcher.end();
         }
-        // Two beads that fail alike pause the station, and a drain does not wait for a pause.
-        eventually("a drain that meets no pause", || {
-            let drained = station.sh("grid-dispatch --drain");
-            let is_paused = drained.stderr.contains("(paused)");
-            if drained.status != 0 && !is_paused {
-                report.faults.push(format!("the last dispatcher failed: {drained}"));
-            }
-            !is_paused
-        });
+        report.faults.extend(drain_in_peace(station));
         self.judge(station, &struck, pulls.map(|pulls| pulls()), &mut report);
         report
     }
