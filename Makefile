@@ -19,6 +19,12 @@ POSIX_TESTS := supervision:: tasks:: sessions::subscriptions sessions::runtimes 
 # The targets share target/debug, and test-posix puts other tools there.
 .NOTPARALLEL:
 
+# A release aborts on a panic, so it needs no tables for unwinding. They are an eighth of each tool.
+# cargo's profiles have no setting for this.
+ifeq ($(shell uname -s),Linux)
+bench chaos $(if $(filter release,$(PROFILE)),build): export RUSTFLAGS += -C force-unwind-tables=no
+endif
+
 build:
 	$(CARGO) build --locked --profile $(PROFILE)
 
@@ -51,7 +57,7 @@ test-install:
 check-macos:
 	scripts/check-macos.sh "$(TARGET)/macos"
 
-# SEED=7 chooses other victims, and SANDBOX=false runs without the sandbox.
+# SEED=7 chooses other victims, and BEADS and KILLS other numbers. SANDBOX=false and FORGE=none leave those out.
 chaos:
 	scripts/install-real.sh "$(REAL)"
 	$(CARGO) test --locked --release --workspace --test real --no-run
