@@ -1,4 +1,9 @@
 //! The trajectory, and what status, repair and an idle dispatcher cost.
+//!
+//! - An append is the median of 9 means, each of 2,000 appends, or of 100 that wait for the disk.
+//!   The baseline inserts 300 bytes under a unique key, in WAL mode.
+//! - The large station has 10,000 finished sessions, copied from a real one. The small one has one,
+//!   and 100 records. Both have five beads in review. The times are medians of 41.
 
 use std::time::{Duration, Instant};
 

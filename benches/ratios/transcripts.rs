@@ -1,5 +1,10 @@
 //! Discovering, loading and following transcripts. grid's times are those of a whole `serve`, from
 //! its start until its answer has been read from a pipe. The baselines run in this process.
+//!
+//! - The transcripts are made up, in Claude Code's format, with a line break or a quote every 16
+//!   bytes, and are in the page cache. Those that are discovered have 20 records in 30 kB.
+//! - The baselines parse lines into `serde_json::Value` on one thread, and write nothing. That of
+//!   discover reads 4 KiB at each end of a file.
 
 use std::fs::{self, File};
 use std::hint::black_box;

@@ -1,4 +1,17 @@
 //! Adding, gating and reaping, against plain git and, where it is installed, worktrunk.
+//!
+//! - The files have 1 to 12 kB each, 20 to a folder, in a packed clone. The gates and the reap of
+//!   50 use 1,400 files, and the comparison of 50 with 500 uses 100.
+//! - `add` is the median of 11 rounds, or of 5 with 20,000 files, each after a `sync`. The spare is
+//!   at the tip, and the fetch is fresh enough to be reused. Filling the pool is not counted.
+//!   worktrunk runs `wt switch --create`, which has no spares.
+//! - Each worktree has one pushed commit and a refreshed index. The shell loop runs `git status`,
+//!   `git rev-list` and `git stash list` in each, and to reap also `git worktree remove` and `git
+//!   branch -D`. Unlike grid it does not ask the remote. The gates are the median of 9 runs of
+//!   `grid-reap --all --dry-run`, and the reap of 3 rounds. worktrunk runs `wt list` and `wt
+//!   remove`.
+//! - Deleting files is slow on this disk, which flatters a reap that returns before it is done.
+//! - With 50 and 500, the gates and `list` are medians of 5, and the reap is one run.
 
 use std::fs;
 use std::time::Duration;

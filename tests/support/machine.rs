@@ -3,6 +3,17 @@
 //! Each boot mounts the image in a mount namespace of its own, with its own boot id and uptime. When the
 //! namespace's last process ends, the kernel unmounts the image and frees the loop device, so a test
 //! that fails leaves neither behind.
+//!
+//! A cut:
+//!
+//! 1. stops each process of the test's station;
+//! 2. in half of the cases commits the journal, so that every name is there and each file that was
+//!    not synced is empty;
+//! 3. copies the image, which has only what the filesystem has sent to its device;
+//! 4. kills the processes, and mounts the copy with a new boot id and an uptime that starts again.
+//!
+//! The mount has `noauto_da_alloc`, which takes away ext4's help to programs that rename without
+//! syncing.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};

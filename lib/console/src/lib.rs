@@ -8,6 +8,16 @@
 //! 4. `perform` does each action, as one request to a session or one run of another tool.
 //!
 //! `run` has the loop that joins them.
+//!
+//! A key is offered only while the evidence says that it would work. The selected session is probed
+//! every 150 ms, and the others as often as a fiftieth of the time allows. A loss of control shows
+//! at once. In an open session, a claim of work or success waits until its transcript has been read
+//! that far. Where the station cannot be read, it says `cannot verify`, keeps what it had and
+//! offers nothing. `r` repeats the same probes, and overrides none.
+//!
+//! A message shows as queued until the agent takes it. One that fails comes back as a draft, and
+//! drafts are printed when you leave. If it is not known whether a message arrived, it says so.
+//! Sending the same text again is then the same operation.
 
 mod action;
 mod app;

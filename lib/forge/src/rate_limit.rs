@@ -1,4 +1,9 @@
 //! Not calling a forge while it limits requests. All processes of a station share one pause.
+//!
+//! The time comes from `Retry-After`, or from `x-ratelimit-reset` when the quota is spent, and is
+//! at most a day away. With no time given, the wait doubles from one minute up to an hour, and
+//! starts again after a call that succeeds. `gh pr` shows no headers, so a limit that is met while
+//! landing on GitHub has no time.
 
 use std::fmt;
 use std::path::PathBuf;

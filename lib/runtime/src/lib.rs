@@ -1,6 +1,6 @@
 //! Running agents. Each attempt has a small supervisor process, which alone is its agent's parent.
 //!
-//! Clients and supervisors share only the files of a session's folder, which `docs/reference/supervision.md`
+//! Clients and supervisors share only the files of a session's folder, which `attempt/layout.rs`
 //! describes. The modules are in layers, and each uses only those on the lines above its own:
 //!
 //! | Modules | Their concern |

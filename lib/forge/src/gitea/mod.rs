@@ -1,4 +1,27 @@
 //! Gitea, through its API. Forgejo has the same one.
+//!
+//! - A draft is a title that starts with `WIP: `. Its `mergeable` is `unknown`.
+//! - Gitea also says `conflict` while it tries the merge, for a moment after each push to either
+//!   branch.
+//! - A branch's pull requests are looked for among all open ones, and the 200 ended ones that
+//!   changed last.
+//! - A report reads the list of pull requests, and then for each open one its statuses, its
+//!   reviews, and the comments of each review that has some. Plain comments are read only when the
+//!   pull request has changed.
+//! - The API cannot add to a thread. So the answers are one review, with a comment on each thread's
+//!   line.
+//! - The head of an ended pull request is read from `refs/pull/N/head`, so a commit that is pushed
+//!   after the merge is not merged.
+//! - A pull request that the server cannot load is skipped.
+//! - Logs of Gitea Actions need the token of the repository's owner.
+//!
+//! Gitea tells a user's permission only to a repository's admins. Beyond that, `can_write` rests on
+//! what the token can see:
+//!
+//! | Repository | Proven to push |
+//! |---|---|
+//! | A person's, or an organisation's whose teams may all push | Everyone who can be assigned |
+//! | An organisation's with a team that may not push | The members of pushing teams that the token may list, which are its own unless it owns the organisation; and official reviewers, if the base is not protected |
 
 mod api;
 mod checks;

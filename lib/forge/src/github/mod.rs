@@ -1,4 +1,12 @@
 //! GitHub, through `gh`.
+//!
+//! One query reports 25 pull requests. If GitHub gives up on it, with 502, 504 or a part of the
+//! data, grid halves the number, down to one. A further page of checks, reviews, threads or
+//! comments takes one more, and so does the log of a failed job of Actions. A job is named
+//! `WORKFLOW / JOB`. A check that waits for a person's action is `pending`, and a cancelled one is
+//! `neutral` unless it ran out of time. While a check is red, each poll also asks for the checks of
+//! the base and the ones that it requires. Whether the writer of a plain comment may push is asked
+//! once, and only if the comment could reach the agent.
 
 mod checks;
 mod comments;

@@ -11,6 +11,13 @@
 //! git outside never runs on the private directory, whose configuration is the agent's. Sandboxes
 //! that run in a worktree at the same time share one, and the last to leave brings it home. After a
 //! kill, the next step does.
+//!
+//! | Made inside | Outside |
+//! |---|---|
+//! | Commits on the bead's branch, the index, an unfinished merge or rebase, LFS files, a submodule's checkout | As if made there. A rebase loses its `exec` lines, its strategy and its hold on any other branch. |
+//! | Other branches, tags and stash entries | They are in the worktree's next sandbox again. A stash entry blocks a reap, and a salvage has all of their commits. |
+//! | Changes to the configuration, the hooks or any other ref | Thrown away |
+//! | What set-up, verify or tear-down did to git | Thrown away |
 
 mod config;
 mod copy;

@@ -1,4 +1,24 @@
 //! Making a bead's worktree, or adopting and finishing the one that is there.
+//!
+//! 1. It refuses if a folder above the path has a `.git` file that leads nowhere.
+//! 2. It adopts a worktree that is already there, as it is, even one made by hand on the right
+//!    branch.
+//! 3. It fetches the base and the `grid/*` branches, unless a fetch began within
+//!    `worktree.fetch_age`.
+//! 4. It makes the branch at the remote's tip, with no upstream. A branch that exists, here or on
+//!    the remote, is adopted with its commits. It is fast-forwarded if the remote's is ahead, and
+//!    never reset.
+//! 5. It checks out the files, or takes a spare.
+//! 6. It checks out the submodules that are initialised in the root checkout. LFS and other filters
+//!    run as git runs them.
+//! 7. It copies in the files that `.worktreeinclude` names, and an untracked folder of hooks.
+//! 8. It runs the `post-checkout` hook as `git worktree add` would, with set-up's environment. Any
+//!    exit status but 0, and grid's own 3, is a failure.
+//! 9. It runs `worktree.setup`.
+//!
+//! If a step fails, the new worktree and a branch that it made are removed again. If the tool is
+//! killed, the next `add` finishes the job, and until then nothing is landed from that worktree.
+//! `grid-spawn` runs the same steps itself.
 
 use std::collections::BTreeSet;
 use std::path::Path;

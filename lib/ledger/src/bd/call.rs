@@ -1,4 +1,13 @@
 //! Running bd so that it cannot prompt, wander to another database or touch the user's checkout.
+//!
+//! The embedded Dolt serves one bd at a time, so grid's own calls queue, for up to ten minutes more
+//! than one call may take. Each then has `ledger.timeout` (60 seconds). A write that passes that
+//! deadline gets SIGTERM, and a minute to close the store.
+//!
+//! grid runs bd's command line as `--actor grid-controller`. A call is repeated only when bd says
+//! that a lock or a conflict stopped it. Where `bd update --help` lists `--if-status` and
+//! `--if-assignee`, grid guards its updates with them, and a mismatch is the refusal
+//! `guard_mismatch`.
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;

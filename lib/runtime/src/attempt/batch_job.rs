@@ -1,4 +1,23 @@
 //! What Slurm and an attempt's files say of its batch job, and bringing the job to its end.
+//!
+//! 1. The attempt gets its number, a slot and its worktree. They stay reserved until it is known to
+//!    be over.
+//! 2. `sbatch` submits `grid-<bead>-<attempt>`, with `--no-requeue`. `grid-spawn start` waits
+//!    `slurm.start_wait` for the agent, and then returns the job as it is. `session` has `job_id`
+//!    and `host`; `host` and the pids are null until it starts.
+//! 3. On the node, a keeper starts the usual supervisor. Should that be killed, the keeper ends
+//!    what it left.
+//! 4. The supervisor reports how the agent ended. An agent may exit with 0 when Slurm signals it,
+//!    so the exit is recorded only once Slurm has finished with the job. `grid-spawn wait`, `stop`,
+//!    `list` and `start` do that, and so does each tick.
+//!
+//! If a submission is killed, the job is found again by its name. Until Slurm lists it, or
+//! `slurm.timeout` has passed, it is `unverifiable` and nothing else starts for the bead. A job
+//! that arrives even later finds itself fenced, and runs no agent.
+//!
+//! Slurm forgets a job after `MinJobAge`, by default five minutes; then the cause is read from
+//! `slurm.log` in the attempt's folder. A node that died has written nothing there, so that job is
+//! `lost` with no cause. grid does not ask `sacct`.
 
 use std::path::Path;
 use std::thread;

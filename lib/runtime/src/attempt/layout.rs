@@ -2,6 +2,28 @@
 //!
 //! The folder is `sessions/SESSION/EPOCH`. It is made under a hidden name, and gets its number once
 //! the attempt holds all of its locks.
+//!
+//! | File | Holds |
+//! |---|---|
+//! | `lock` | Locked by the session's supervisor. |
+//! | `token` | A link to the latest attempt's token. |
+//! | `requests/`, `operations/`, `results/`, `approvals/`, `events/` | The mailbox. |
+//! | `context/` | What a child was given of its parent's conversation. |
+//! | `closed.json` | That the session's bead is closed, when and why. |
+//! | `.ULID/` | An attempt that is being started. `refused.json` in it says why it could not be. |
+//! | `EPOCH/lock` | Locked with `flock` for as long as this attempt's supervisor lives. |
+//! | `EPOCH/token` | The token, with mode 0600. |
+//! | `EPOCH/plan.json` | Ids, command, mode, limits, and the names of the variables without their values. |
+//! | `EPOCH/prompt.md` | The prompt, which `GRID_PROMPT_FILE` names. |
+//! | `EPOCH/started.json` | The identities of the agent, the supervisor and its tmux server; the slot. |
+//! | `EPOCH/output.OFFSET` | The log, from that byte on. |
+//! | `EPOCH/progress.json` | Whether the agent is in a turn or waits, its conversation, its usage, and when it last took input. |
+//! | `EPOCH/family/`, `EPOCH/loan` | What it and its children have used; the lock of the child that borrows its slot. |
+//! | `EPOCH/halt.json` | That grid was asked to stop it, and why. |
+//! | `EPOCH/exit.json` | The job's `exit`, written once no process is left. |
+//! | `EPOCH/tmux.sock` | The socket of the attempt's tmux server. |
+//! | `EPOCH/job.json`, `job.sh`, `submit.lock`, `slurm.log` | A batch job's number and slot, its script, the lock of its submission, and what Slurm wrote. |
+//! | `EPOCH/taken.json`, `keeper.lock`, `orphaned.json`, `report.json` | From its node: the host, the keeper's lock, that the supervisor was killed, and the exit as it looked there. |
 
 use std::path::PathBuf;
 
