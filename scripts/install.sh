@@ -36,7 +36,7 @@ files=$(find bin share -type f)
 if [ -n "$removes" ]; then
     for file in $files; do rm -f "$prefix/$file"; done
     # Other folders are shared with other programs, even while they are empty.
-    for own in share/grid/schemas share/grid share/doc/grid/reference share/doc/grid; do
+    for own in share/grid/schemas share/grid share/doc/grid/reference share/doc/grid/examples share/doc/grid; do
         if [ -d "$prefix/$own" ] && [ -z "$(ls -A "$prefix/$own")" ]; then rmdir "$prefix/$own"; fi
     done
     exit

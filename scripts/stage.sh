@@ -14,7 +14,8 @@ source=$(dirname -- "$0")/..
 share=$tree/share
 
 umask 022
-mkdir -p "$tree/bin" "$share/grid/schemas" "$share/doc/grid/reference" "$share/bash-completion/completions" \
+mkdir -p "$tree/bin" "$share/grid/schemas" "$share/doc/grid/reference" "$share/doc/grid/examples" \
+    "$share/bash-completion/completions" \
     "$share/zsh/site-functions" "$share/fish/vendor_completions.d"
 
 completions() { if [ -n "$built" ]; then "$built/grid" completions "$@"; fi; }
@@ -32,4 +33,5 @@ done
 install -m 644 "$source"/schemas/*.json "$share/grid/schemas"
 install -m 644 "$source"/docs/*.md "$source/CHANGELOG.md" "$share/doc/grid"
 install -m 644 "$source"/docs/reference/*.md "$share/doc/grid/reference"
+install -m 755 "$source"/docs/examples/* "$share/doc/grid/examples"
 install -m 755 "$source/scripts/install.sh" "$tree"

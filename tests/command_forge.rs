@@ -59,8 +59,7 @@ fn each_way_to_fail_has_its_code() {
 
 #[test]
 fn the_example_in_the_manual_lands_a_bead_once() {
-    let page = include_str!("../docs/reference/forges.md");
-    let example = page.split("```sh\n#!/bin/sh\n").nth(1).unwrap().split("```").next().unwrap();
+    let example = include_str!("../docs/examples/file-forge.sh");
     let station = with_work(Station::new())
         .script("tools/forge", example)
         .set_text("land.forge", "command")
