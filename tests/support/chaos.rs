@@ -100,6 +100,8 @@ impl Chaos {
             ("dispatch.interval", "200ms"),
             ("budget.pause", "50ms"),
             ("recovery.backoff", "1ms"),
+            // The backoff doubles with each crash that counts, and a bead may be killed twenty times.
+            ("recovery.crash_window", "5s"),
             ("recovery.retry_wait", "20ms"),
             ("spawn.orphan_grace", "200ms"),
         ];
