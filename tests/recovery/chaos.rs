@@ -29,3 +29,14 @@ fn the_check_fails_when_a_restart_may_pass_the_gates() {
     let faults = Chaos { beads: 3, kills: 0, seed: 1 }.run(&station, None).faults;
     assert!(faults.len() == 1 && faults[0].starts_with("app-3 lost work"), "{faults:#?}");
 }
+
+#[test]
+fn a_lock_that_outlives_its_dispatcher_for_a_moment_refuses_nobody() {
+    let station = Station::new();
+    station.ok("grid-dispatch --drain");
+    let holder =
+        station.background("flock .git/grid/locks/dispatcher sh -c 'echo >~/held; sleep 0.5'");
+    station.await_line("held");
+    station.ok("grid-dispatch --drain");
+    holder.wait();
+}

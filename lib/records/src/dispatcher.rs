@@ -1,6 +1,7 @@
 //! The lock that a station's one dispatcher holds.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use grid_model::Code;
@@ -9,6 +10,10 @@ use grid_sys::Lock;
 use jiff::Timestamp;
 
 use crate::migrate;
+
+/// A dispatcher that is killed while it starts a tool leaves its lock with that child, until the
+/// child has become the tool. The next dispatcher waits this long for that.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct DispatcherLock {
     _lock: Lock,
@@ -24,7 +29,7 @@ fn path(station: &Station) -> PathBuf {
 pub fn take_lock(station: &Station) -> Result<DispatcherLock> {
     // The migration refuses while a dispatcher holds the lock, so it comes first.
     migrate::run_if_needed(station)?;
-    let Some(lock) = Lock::try_take(&path(station))? else {
+    let Some(lock) = Lock::take_within(&path(station), PATIENCE)? else {
         let other = Lock::read_note(&path(station))?;
         bail!(
             Code::DispatcherRunning
