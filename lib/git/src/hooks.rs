@@ -76,7 +76,9 @@ impl Tree<'_> {
         let output = outcome.map_err(|error| self.without_secrets(&error))?;
         ensure_no_hook_was_killed(&output)?;
         if !output.status.success() && self.repo.station.is_contained(&self.place) {
-            self.repo.station.ensure_sandbox_held(&output.stderr)?;
+            let held =
+                self.repo.station.ensure_sandbox_held(&output.failure(Code::GitFailed).message);
+            held.map_err(|error| self.without_secrets(&error))?;
         }
         Ok(output)
     }
