@@ -2,6 +2,7 @@
 # Install the real programs that `make test-real` runs, with one link for each in DIR/bin.
 set -eu
 
+# The agents' versions are in npm/agents/package.json.
 BEADS_VERSION=0.62.0
 GH_VERSION=2.102.0
 GITEA_VERSION=1.25.5
@@ -9,12 +10,6 @@ GIT_VERSION=2.56.0
 GIT_LFS_VERSION=3.7.1
 NODE_VERSION=24
 UV_VERSION=0.12.21
-CLAUDE_VERSION=2.1.358
-CODEX_VERSION=0.177.3
-PI_VERSION=1.10.0
-GEMINI_VERSION=0.72.0
-GOOSE_VERSION=1.52.0
-HUSKY_VERSION=9.1.7
 # The commit of the last release, from which the upgrade is tested.
 GRID_RELEASE=cee4fa8
 
@@ -65,37 +60,18 @@ from_conda() {
     link "${4:-$1}" "$prefix/bin/$1"
 }
 
-# Leaves the folder in $prefix.
-from_npm() {
-    prefix=$dir/${1##*/}-$2
-    if [ ! -e "$prefix/.installed" ]; then
-        need npm "$1"
-        echo "install-real: installing $1 $2" >&2
-        rm -rf "$prefix"
-        mkdir "$prefix"
-        npm install --prefix "$prefix" --ignore-scripts --no-audit --no-fund --no-update-notifier --loglevel=error \
-            "$1@$2" >&2
-        touch "$prefix/.installed"
-    fi
-}
-
-claude_from_npm() {
-    from_npm @anthropic-ai/claude-code "$CLAUDE_VERSION"
+agents_from_npm() {
+    "$(dirname -- "$0")/install-npm.sh" agents "$dir"
+    packages=$dir/agents/node_modules
+    # These start through `node`, which must be on PATH when they run.
+    for script in codex pi gemini husky; do
+        link "$script" "$packages/.bin/$script"
+    done
     # npm fetches only this platform's package. Should it fetch the musl one too, that sorts last.
-    set -- "$prefix"/node_modules/@anthropic-ai/claude-code-*
+    set -- "$packages"/@anthropic-ai/claude-code-*
     link claude "$1/claude"
-}
-
-goose_from_npm() {
-    from_npm "@aaif/goose-binary-$("$dir/bin.new/node" -p 'process.platform + "-" + process.arch')" "$GOOSE_VERSION"
-    set -- "$prefix"/node_modules/@aaif/goose-binary-*
+    set -- "$packages"/@aaif/goose-binary-*
     link goose "$1/bin/goose"
-}
-
-# These start through `node`, which must be on PATH when they run.
-script_from_npm() {
-    from_npm "$2" "$3"
-    link "$1" "$prefix/node_modules/.bin/$1"
 }
 
 # Its tools get a folder of their own, since tests have DIR/bin on PATH.
@@ -170,12 +146,7 @@ from_conda git-lfs git-lfs "$GIT_LFS_VERSION"
 # Pi needs a newer one than many machines have.
 from_conda node nodejs "$NODE_VERSION"
 from_conda uv uv "$UV_VERSION"
-claude_from_npm
-script_from_npm codex @openai/codex "$CODEX_VERSION"
-script_from_npm pi @earendil-works/pi-coding-agent "$PI_VERSION"
-script_from_npm gemini @google/gemini-cli "$GEMINI_VERSION"
-goose_from_npm
-script_from_npm husky husky "$HUSKY_VERSION"
+agents_from_npm
 grid_from_history
 
 # Links are replaced one by one, so that tests already running never miss a program.

@@ -5,7 +5,6 @@ set -eu
 RUFF_VERSION=0.17.8
 MYPY_VERSION=2.5.0
 SHELLCHECK_VERSION=0.11.0.1
-NODE_PINS="typescript@7.1.2 @biomejs/biome@2.6.11 @types/node@20 @earendil-works/pi-coding-agent@1.10.0"
 
 if [ $# -ne 1 ]; then
     echo "usage: lint-scripts.sh DIR" >&2
@@ -28,15 +27,8 @@ if [ "$(cat "$venv/.installed" 2>/dev/null)" != "$pins" ]; then
     echo "$pins" >"$venv/.installed"
 fi
 
+"$(dirname -- "$0")/install-npm.sh" node-linters "$dir"
 node=$dir/node-linters
-if [ "$(cat "$node/.installed" 2>/dev/null)" != "$NODE_PINS" ]; then
-    echo "lint-scripts: installing $NODE_PINS" >&2
-    rm -rf "$node"
-    mkdir "$node"
-    # shellcheck disable=SC2086 # One word for each pin.
-    npm install --prefix "$node" --ignore-scripts --no-audit --no-fund --no-update-notifier --loglevel=error $NODE_PINS >&2
-    echo "$NODE_PINS" >"$node/.installed"
-fi
 
 cd "$(dirname -- "$0")/.."
 # A pipeline hides the failure of `git ls-files`, and linting no files would pass.
