@@ -87,6 +87,8 @@ pub(crate) struct PeriodicTasks<'a> {
     failed_reads: u32,
     quiet_polls: u32,
     asked_ledger_at: Option<Instant>,
+    /// Whether the latest tick found no agent at work, and did all that it had to.
+    was_tick_quiet: bool,
     /// What each task last had to say, so that it is said only when it changes.
     remarks: HashMap<&'static str, String>,
 }
@@ -110,6 +112,7 @@ impl<'a> PeriodicTasks<'a> {
             failed_reads: 0,
             quiet_polls: 0,
             asked_ledger_at: None,
+            was_tick_quiet: false,
             remarks: HashMap::new(),
         }
     }
@@ -164,20 +167,7 @@ impl<'a> PeriodicTasks<'a> {
             self.poll.is_urgent |= !self.poll.is_current;
             self.read.is_urgent |= !self.read.is_current && self.failed_reads == 0;
         }
-        if self.tick.begin_if_due(true) {
-            // Reading the ledger costs, but so does an agent whose bead a person has closed.
-            let mut pause = station.settings.recovery.heal_grace.0;
-            if outlook.is_busy {
-                pause = pause.min(station.settings.dispatch.interval.0);
-            }
-            let asks_ledger = self.asked_ledger_at.is_none_or(|at| at.elapsed() >= pause);
-            if asks_ledger {
-                self.asked_ledger_at = Some(Instant::now());
-            }
-            scope.spawn(move || {
-                context.send(Message::Ticked(grid_steps::tick(&context.station(), asks_ledger)));
-            });
-        }
+        self.start_tick_if_due(scope, outlook);
         let is_single_pass = context.until == Until::Once;
         if !outlook.awaits_merge && !self.poll.is_running {
             self.poll.end(self.poll_pause());
@@ -213,6 +203,32 @@ impl<'a> PeriodicTasks<'a> {
         }
         let tasks = [&self.tick, &self.poll, &self.read, &self.issues, &self.keep].into_iter();
         tasks.filter(|task| task.is_wanted && !task.is_running).map(|task| task.due).min()
+    }
+
+    fn start_tick_if_due<'scope>(&mut self, scope: &'scope Scope<'scope, 'a>, outlook: &Outlook) {
+        let context = self.context;
+        let settings = &context.station().settings;
+        // Reading the ledger costs, but so does an agent whose bead a person has closed.
+        let mut pause = settings.recovery.heal_grace.0;
+        if outlook.is_busy {
+            pause = pause.min(settings.dispatch.interval.0);
+        }
+        let asks_ledger = self.asked_ledger_at.is_none_or(|at| at.elapsed() >= pause);
+        // Whatever starts an agent or changes a bead wakes the dispatcher. Until then, only the
+        // ledger can have news for a tick.
+        let is_at_rest = self.was_tick_quiet
+            && self.tick.is_current
+            && outlook.awaits_only_people
+            && !outlook.is_busy;
+        if !self.tick.begin_if_due(asks_ledger || !is_at_rest) {
+            return;
+        }
+        if asks_ledger {
+            self.asked_ledger_at = Some(Instant::now());
+        }
+        scope.spawn(move || {
+            context.send(Message::Ticked(grid_steps::tick(&context.station(), asks_ledger)));
+        });
     }
 
     fn wants_backlog(&self, outlook: &Outlook) -> bool {
@@ -321,6 +337,8 @@ impl<'a> PeriodicTasks<'a> {
     pub(crate) fn on_tick(&mut self, tick: Result<Tick>) {
         self.tick.end(self.context.station().settings.dispatch.interval.0);
         self.is_outbox_stuck = false;
+        self.was_tick_quiet =
+            tick.as_ref().is_ok_and(|tick| !tick.has_live_attempt && tick.failures.is_empty());
         let tick = match tick {
             Ok(tick) => tick,
             Err(error) => return self.remark("tick", &format!("{error:#}")),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
-use grid_lifecycle::{Action, BeadRecord, Next, next_when_ready};
+use grid_lifecycle::{Action, BeadRecord, BeadState, Claim, Next, next_when_ready};
 use grid_model::settings::AgentKind;
 use grid_model::{Bead, BeadId, Problem};
 use grid_records::pauses;
@@ -97,6 +97,14 @@ impl Survey {
 
     pub(crate) fn awaits_merge(&self) -> bool {
         self.entries().any(|entry| entry.record.awaits_merge())
+    }
+
+    pub(crate) fn awaits_only_people(&self) -> bool {
+        self.beads.values().all(|entry| {
+            let Ok(entry) = entry else { return false };
+            let state = entry.record.claim.as_ref().map(Claim::state);
+            matches!(state, None | Some(BeadState::InReview | BeadState::Held { .. }))
+        })
     }
 
     pub(crate) fn heads_in_review(&self) -> Vec<String> {

@@ -43,6 +43,8 @@ pub(crate) struct Outlook {
     pub(crate) may_free_beads: bool,
     pub(crate) has_room: bool,
     pub(crate) awaits_merge: bool,
+    /// Whether each claimed bead is in review or held.
+    pub(crate) awaits_only_people: bool,
     /// The heads of the branches in review, if a slot is idle and no restack is about to move one.
     pub(crate) heads_to_rehearse: Option<Vec<String>>,
     pub(crate) due: Option<Instant>,
@@ -132,6 +134,7 @@ impl<'a> Workers<'a> {
         outlook.has_room = self.running.is_empty();
         self.survey.renew_if_expired(&station)?;
         outlook.awaits_merge = self.survey.awaits_merge();
+        outlook.awaits_only_people = self.survey.awaits_only_people();
         self.note_unreadable();
         self.passed_over.retain(|_, until| Instant::now() < *until);
 

@@ -78,3 +78,18 @@ fn a_new_bead_wakes_the_dispatcher_and_its_own_writes_do_not() {
     landed(2);
     dispatcher.signal(Signal::SIGTERM);
 }
+
+#[test]
+fn a_dispatcher_at_rest_ticks_again_for_an_agent_that_is_started_by_hand() {
+    let station = quick("touch x")
+        .set_text("dispatch.interval", "20ms")
+        .set_text("recovery.heal_grace", "1h")
+        .set_text("recovery.stall", "500ms");
+    station.ok("grid-dispatch --drain; grid-reap --all --wait; grid-worktree add app-9");
+    let dispatcher = station.background("exec grid-dispatch 2>~/said");
+    eventually("it to settle", || station.sh("grep waiting ~/said").status == 0);
+    station.ok("grid-spawn start app-9 -- sleep 600");
+    eventually("the stall", || station.sh("grep 'app-9: stalled' ~/said").status == 0);
+    dispatcher.signal(Signal::SIGTERM);
+    station.ok("grid-spawn stop app-9");
+}

@@ -20,6 +20,7 @@ use serde_json::json;
 use crate::notify;
 use crate::outcome::run_step;
 use crate::preflight::Preflight;
+use crate::wakeup::wake_dispatcher;
 
 const MOST_OUTSIDE_CHANGES: usize = 100;
 
@@ -37,7 +38,9 @@ pub fn start(
             let place = station.place(&job.bead()?)?;
             crate::stack::base::prepare(station, &place, &place.begin_step(station)?)?;
         }
-        start_attempt(station, job, record, request)
+        let attempt = start_attempt(station, job, record, request)?;
+        wake_dispatcher(station);
+        Ok(attempt)
     })
 }
 

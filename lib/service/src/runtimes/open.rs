@@ -145,6 +145,7 @@ impl<'a> Runtimes<'a> {
         approvals.default = Some(default_ruling(open.policy, approvals.default));
         let attempt =
             grid_runtime::start_resident(&with_policy, request, grid_records::note_session)?;
+        grid_steps::wake_dispatcher(station);
         Ok(Connection::started(station, attempt))
     }
 }

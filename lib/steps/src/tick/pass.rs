@@ -32,6 +32,9 @@ pub struct Tick {
     /// How many things each obligation put right.
     pub changed: BTreeMap<Obligation, u32>,
     pub scan: ScanCost,
+    /// Whether it found an attempt that has not ended.
+    #[serde(skip)]
+    pub has_live_attempt: bool,
     #[serde(skip)]
     pub failures: BTreeMap<Obligation, Problem>,
     /// The changes that a person should hear of.

@@ -20,6 +20,7 @@ pub(super) fn follow_heartbeats(pass: &mut Pass) -> Result<()> {
 }
 
 fn follow(pass: &mut Pass, attempt: &Attempt) -> Result<bool> {
+    pass.tick.has_live_attempt = true;
     let rules = &pass.station.settings.recovery;
     let stored = Heartbeat::stored(&pass.trajectory, attempt)?;
     let mut heartbeat = stored.clone();
