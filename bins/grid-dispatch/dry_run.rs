@@ -82,7 +82,8 @@ pub(crate) fn keep_backlog(station: &Station) -> Result<()> {
     }
     let mut merged = Vec::new();
     for bead in &prospects.lately_closed {
-        let record = grid_records::read(station, &bead.id()?)?;
+        // One damaged record must not hide the whole backlog.
+        let Ok(record) = grid_records::read(station, &bead.id()?) else { continue };
         if record.has_ended_as_merged() {
             merged.push(item(bead, &record.stack.merge_warning().unwrap_or_default())?);
         }

@@ -158,3 +158,10 @@ fn the_console_shows_the_backlog_and_the_stacks_and_takes_a_note_with_a_retry() 
     station.ok(DRAIN);
     assert_in_order(&prompt(&station, "app-4.2"), &["> The first."]);
 }
+
+#[test]
+fn a_damaged_record_of_a_closed_bead_does_not_hide_the_backlog() {
+    let station = Station::new().bead("app-1").bead("app-2");
+    station.ok("grid-beadw close app-1; mkdir -p .git/grid/records; echo '{' >.git/grid/records/app-1.json");
+    assert_in_order(&screen(&station), &["Backlog (1) app-2"]);
+}
