@@ -55,15 +55,11 @@ fn run(args: Args, tool: &Tool) -> Result<()> {
     }
     let rows = beads.iter().map(|bead| {
         let after = Vec::from_iter(bead.prerequisites()).join(" ");
-        (
-            bead,
-            [
-                bead.text("id").into(),
-                change_of(bead, known).into(),
-                after,
-                bead.text("title").into(),
-            ],
-        )
+        let mut title = bead.text("title").to_owned();
+        if bead.issue_type() == "epic" {
+            title += " (epic)";
+        }
+        (bead, [bead.text("id").into(), change_of(bead, known).into(), after, title])
     });
     args.listing.records(tool, ["BEAD", "CHANGE", "AFTER", "TITLE"], rows.collect())?;
     tool.say("nothing is imported until you pipe this into `grid beadw import`");

@@ -10,7 +10,10 @@ fn a_plan_becomes_a_stack_of_pull_requests() {
     let (station, forge) = with_command_forge(station().set("stack.depth", "5"));
     std::fs::write(station.root.join("plan.md"), PLAN).unwrap();
     let shown = station.on_terminal("grid plan plan.md 2>&1");
-    assert_in_order(&shown, &["new Login", "new Add the täble", "Use it", "nothing is imported"]);
+    assert_in_order(
+        &shown,
+        &["new Login (epic)", "new Add the täble", "Use it", "nothing is imported"],
+    );
     station.ok("grid plan plan.md | grid beadw import");
     station.ok(DRAIN).says("2 landed");
     assert_eq!(forge.target(1), ("main".into(), false));
