@@ -49,6 +49,15 @@ fn hooks_can_format_change_the_message_and_refuse() {
 }
 
 #[test]
+fn a_secret_is_masked_in_what_a_hook_says_of_a_failed_sandbox() {
+    let station = contained("touch work")
+        .hook("pre-commit", r#"echo "grid-sandbox failed: $(cat .env)" >&2; exit 1"#);
+    station.ok("echo DB_PASSWORD=k8Jq2mZx7Lp4Vw9R >.env; echo .env >.worktreeinclude");
+    let landed = station.sh("grid-spawn run app-1 | grid-land").says("the sandbox failed: ");
+    assert!(!landed.to_string().contains("k8Jq2mZx7Lp4Vw9R"), "{landed}");
+}
+
+#[test]
 fn husky_and_hooks_from_the_configuration_are_inside() {
     let station =
         contained(&format!("echo '{MARKS}; echo husky >>work; git add work' >.husky/pre-commit"));
