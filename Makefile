@@ -84,8 +84,9 @@ lint:
 
 # ONLY=add,gates runs some of the measurements.
 bench:
+	scripts/install-npm.sh node-tools "$(REAL)"
 	$(CARGO) bench --locked --bench ratios --no-run
-	scripts/offline.sh $(CARGO) bench --locked --offline --bench ratios -- $(ONLY)
+	GRID_TEST_REAL="$(REAL)" scripts/offline.sh $(CARGO) bench --locked --offline --bench ratios -- $(ONLY)
 
 # Writes man/ and schemas/.
 reference:

@@ -27,8 +27,8 @@ if [ "$(cat "$venv/.installed" 2>/dev/null)" != "$pins" ]; then
     echo "$pins" >"$venv/.installed"
 fi
 
-"$(dirname -- "$0")/install-npm.sh" node-linters "$dir"
-node=$dir/node-linters
+"$(dirname -- "$0")/install-npm.sh" node-tools "$dir"
+node=$dir/node-tools
 
 cd "$(dirname -- "$0")/.."
 # A pipeline hides the failure of `git ls-files`, and linting no files would pass.

@@ -75,15 +75,40 @@ fn drained_by_hand(files: usize, beads: usize) -> Duration {
     time(&station, &["sh", "-ec", &script])
 }
 
+fn drained_by_sandcastle(files: usize, beads: usize) -> Duration {
+    let installed = std::env::var("GRID_TEST_REAL").expect("`make bench` installs Sandcastle");
+    let station =
+        repository(files).env("PACKAGES", &format!("{installed}/node-tools/node_modules"));
+    std::fs::write(station.home.join("peer.mts"), include_str!("sandcastle.ts")).unwrap();
+    station.ok(r#"cd; ln -s "$PACKAGES" .; node_modules/.bin/tsc --noCheck peer.mts; sync"#);
+    let took = time(&station, &["node", "../peer.mjs", &beads.to_string()]);
+    let pushed = station.ok(r#"git -C "$REMOTE" branch --list --no-merged main"#);
+    assert_eq!(pushed.stdout.lines().count(), beads);
+    took
+}
+
 pub(crate) fn drain() {
-    let [ours, sandboxed, script] =
-        medians(3, |_| [drained(20, 100, false), drained(20, 100, true), drained_by_hand(20, 100)]);
+    let [ours, sandboxed, script, peer] = medians(3, |_| {
+        [
+            drained(20, 100, false),
+            drained(20, 100, true),
+            drained_by_hand(20, 100),
+            drained_by_sandcastle(20, 100),
+        ]
+    });
     ratio("Drain 100 beads, 20 files", ours, script, Some(1.5));
     ratio("The same in the sandbox", sandboxed, script, None);
+    ratio("The same by Sandcastle", peer, script, None);
     for (files, beads, rounds, target) in [(1400, 100, 3, 0.8), (20_000, 20, 1, 0.3)] {
-        let [ours, script] =
-            medians(rounds, |_| [drained(files, beads, false), drained_by_hand(files, beads)]);
+        let [ours, script, peer] = medians(rounds, |_| {
+            [
+                drained(files, beads, false),
+                drained_by_hand(files, beads),
+                drained_by_sandcastle(files, beads),
+            ]
+        });
         ratio(&format!("Drain {beads} beads, {files} files"), ours, script, Some(target));
+        ratio("The same by Sandcastle", peer, script, None);
     }
 }
 
