@@ -126,3 +126,28 @@ fn a_worktree_in_which_somebody_works_or_that_hides_files_is_not_handed_on() {
     assert_eq!(station.ok(SPARES).text(), "0");
     shell.end();
 }
+
+#[test]
+fn a_worktree_that_was_made_sparse_or_split_costs_the_next_bead_no_file() {
+    for change in ["git sparse-checkout set e", "git update-index --split-index"] {
+        let station = warmed();
+        station.ok("grid-worktree add app-1");
+        station.within("app-1", change);
+        station.ok("grid-reap app-1 --wait; grid-worktree add app-2");
+        station.within("app-2", "test -e d/x; echo n >new; grid-land app-2");
+        let pushed = station.ok(r#"git -C "$REMOTE" diff --name-only main grid/app-2"#);
+        assert_eq!(pushed.text(), "new", "{change}");
+    }
+}
+
+#[test]
+fn whoever_still_holds_a_reaped_worktrees_folder_cannot_write_into_the_next() {
+    let station = warmed();
+    station.ok("grid-worktree add app-1");
+    // An open folder follows a rename, as a container's mount does.
+    let inode = station.within("app-1", "stat -c %i d/x").stdout;
+    station.ok(r#"exec 9<"$TREES/app/app-1"
+        grid-reap app-1 --wait; grid-worktree add app-2
+        ! touch /proc/self/fd/9/stray"#);
+    assert_eq!(station.within("app-2", "git status --porcelain; stat -c %i d/x").stdout, inode);
+}

@@ -17,6 +17,8 @@ use crate::call::{Git, nul_fields, path_of};
 pub(crate) struct IndexFlags {
     pub(crate) assume_unchanged: Vec<PathBuf>,
     pub(crate) skip_worktree: Vec<PathBuf>,
+    /// Whether a sparse checkout leaves files out. Those are not in `skip_worktree`.
+    pub(crate) is_sparse: bool,
     /// The submodules, and other repositories that were added as links to one of their commits.
     pub(crate) gitlinks: Vec<PathBuf>,
 }

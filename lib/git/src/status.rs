@@ -137,6 +137,7 @@ impl Repo<'_> {
         let mut index_flags =
             IndexFlags::read(git.clone(), &git_dir.join("index"), self.config.hash_bytes())?;
         if !index_flags.skip_worktree.is_empty() && is_sparse(git.clone())? {
+            index_flags.is_sparse = true;
             // A file that a sparse checkout leaves out has not been deleted.
             index_flags.skip_worktree.retain(|path| top.join(path).symlink_metadata().is_ok());
         }

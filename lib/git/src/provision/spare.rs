@@ -136,8 +136,12 @@ impl Repo<'_> {
 impl Tree<'_> {
     /// Whether the files of this worktree could serve another bead.
     pub(crate) fn can_become_spare(&self, status: &Status) -> bool {
-        // The next bead must not inherit flags that hide its changes.
-        self.marker.checkout.is_some() && !status.index_flags.hides_files()
+        // The next bead must not inherit flags that hide its changes, or that keep git from writing
+        // a file. Half of a split index would stay behind in the git directory.
+        let flags = &status.index_flags;
+        let is_index_whole = store::names(&self.git_dir)
+            .is_ok_and(|names| !names.iter().any(|name| name.starts_with("sharedindex.")));
+        self.marker.checkout.is_some() && !flags.hides_files() && !flags.is_sparse && is_index_whole
     }
 
     /// Puts `folder` into the pool, to whose `tree` this worktree has just been moved. What git does
@@ -152,10 +156,24 @@ impl Tree<'_> {
         for path in untracked {
             self.repo.move_to_trash(&folder.join("tree").join(path))?;
         }
+        replace_top_folder(&folder.join("tree"))?;
         move_index(&self.git_dir.join("index"), &folder.join("index"))?;
         write_record(folder, record)?;
         self.repo.add_to_pool(folder)
     }
+}
+
+/// Moves all that `top` holds into a new folder of that name. A container that was left running may
+/// have the old folder mounted, and would go on writing into the next bead's worktree.
+fn replace_top_folder(top: &Path) -> Result<()> {
+    let old = top.with_extension("old");
+    fs::rename(top, &old)?;
+    fs::create_dir(top)?;
+    for entry in fs::read_dir(&old)? {
+        let entry = entry?;
+        fs::rename(entry.path(), top.join(entry.file_name()))?;
+    }
+    Ok(fs::remove_dir(old)?)
 }
 
 pub(super) fn record_of(spare: &Path) -> Option<CheckoutRecord> {
