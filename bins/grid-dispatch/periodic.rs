@@ -20,6 +20,8 @@ use crate::workers::Outlook;
 
 /// Checks and reviews follow soon after a push, so polls start this close and then thin out.
 const FIRST_POLL: Duration = Duration::from_secs(2);
+/// For this long at most, a dispatcher that has nothing to watch skips its ticks.
+const LONGEST_REST: Duration = Duration::from_secs(90);
 const KEEP_INTERVAL: Duration = Duration::from_secs(600);
 const KEEP_PATIENCE: Duration = Duration::from_secs(20);
 
@@ -214,12 +216,12 @@ impl<'a> PeriodicTasks<'a> {
             pause = pause.min(settings.dispatch.interval.0);
         }
         let asks_ledger = self.asked_ledger_at.is_none_or(|at| at.elapsed() >= pause);
-        // Whatever starts an agent or changes a bead wakes the dispatcher. Until then, only the
-        // ledger can have news for a tick.
+        // A person's start of an agent, or answer at a gate, wakes the dispatcher and ends its rest.
         let is_at_rest = self.was_tick_quiet
             && self.tick.is_current
             && outlook.awaits_only_people
-            && !outlook.is_busy;
+            && !outlook.is_busy
+            && self.tick.due.elapsed() < LONGEST_REST;
         if !self.tick.begin_if_due(asks_ledger || !is_at_rest) {
             return;
         }

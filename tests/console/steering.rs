@@ -9,6 +9,9 @@ fn only_session(station: &Station) -> Value {
     station.ok("grid-spawn list").job()
 }
 
+/// The file by which a dispatcher is woken.
+const WAKEUP: &str = ".git/grid/wakeup/latest";
+
 #[test]
 fn a_task_succeeds_and_its_agent_goes_on_after_q() {
     let station = live();
@@ -164,7 +167,9 @@ fn a_gate_is_decided_and_its_session_shows_its_diff_and_history() {
         .sees("+fresh")
         .press("3")
         .sees("attempt 1 started");
+    station.ok(&format!("rm -f {WAKEUP}"));
     console.press("G").sees("Give up app-1?").press("y").sees("It is given up");
+    assert!(station.root.join(WAKEUP).exists());
     assert_eq!(station.stored("app-1")["status"], "blocked");
 }
 
@@ -172,8 +177,10 @@ fn a_gate_is_decided_and_its_session_shows_its_diff_and_history() {
 fn a_new_task_starts_from_the_board_and_a_pull_request_opens_in_the_browser() {
     let station =
         live().script("../bin/browser", r#"echo "$1" >~/opened"#).env("BROWSER", "browser");
+    station.ok("mkdir -p .git/grid/wakeup");
     let console = station.pty("grid-console", "");
     console.sees("No session is open").press("tsay hi\r").sees("re-hi").escape_to("F finish");
+    assert!(station.root.join(WAKEUP).exists());
     station.ok(r#"sed -i 's|"pr":null|"pr":{"number":7,"url":"https://forge.invalid/7","state":"open"}|' .git/grid/records/*.json"#);
     console.sees("#7 open").press("o");
     assert_eq!(station.await_line("opened"), "https://forge.invalid/7");

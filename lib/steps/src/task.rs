@@ -19,6 +19,7 @@ use serde_json::{Value, json};
 
 use crate::spawn::take_in_exit;
 use crate::tools::run_tool;
+use crate::wakeup::wake_dispatcher;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Task {
@@ -180,6 +181,7 @@ impl Task {
         if let Some(attempt) = Attempt::latest(station, &self.session)?
             && attempt.epoch() > earlier
         {
+            wake_dispatcher(station);
             return Ok(attempt);
         }
         if Roster(station).closure(&self.session)?.is_some() {
@@ -207,6 +209,8 @@ impl Task {
         drop(step);
         if !self.stop_agent(station)? {
             run_tool(station, &["grid-reap"], Job::new(&bead));
+            // That reap has kept a spare. If this fails, the next reap deletes it.
+            let _ = crate::reap::sweep(station, &[], false);
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ use grid_station::Station;
 use grid_sys::Run;
 
 use crate::beads::gates::GateDecision;
+use crate::wakeup::wake_dispatcher;
 
 /// The tools have deadlines of their own for all that they run.
 const NO_DEADLINE: Duration = Duration::from_secs(10 * 365 * 86400);
@@ -25,6 +26,7 @@ pub fn tool_command(station: &Station, words: &[impl AsRef<str>]) -> Run {
     station.sibling(words.next().unwrap_or_default(), NO_DEADLINE).args(words)
 }
 
+/// The tool takes itself for a dispatcher's step, so it wakes no dispatcher.
 pub fn run_tool(station: &Station, words: &[impl AsRef<str>], mut job: Job) -> ToolRun {
     let problem = match tool_command(station, words).stdin(job.to_string()).output() {
         Ok(output) => match Job::parse(&output.text()) {
@@ -50,7 +52,9 @@ pub fn run_gate_decision(
     };
     let note = format!("--note={note}");
     let words = [vec!["grid-beadw", "gate", &note], options].concat();
-    match run_tool(station, &words, Job::new(&Bead::named(gate.as_str()))).job.error() {
+    let decided = run_tool(station, &words, Job::new(&Bead::named(gate.as_str())));
+    wake_dispatcher(station);
+    match decided.job.error() {
         Some(error) => Err(error.into()),
         None => Ok(()),
     }
