@@ -106,3 +106,17 @@ fn a_cache_that_ignores_itself_is_not_saved_and_any_other_such_folder_is() {
         "{reaps:?}"
     );
 }
+
+#[test]
+fn source_beside_the_mark_of_a_cache_is_neither_left_out_nor_lost() {
+    for files in ["pyvenv.cfg", "CMakeCache.txt CMakeLists.txt"] {
+        let station = Station::plain();
+        station.ok("grid-worktree add app-1");
+        station.within("app-1", &format!("echo x >>f; mkdir new; cd new; touch main.c {files}"));
+        station.sh("grid-reap app-1").says("uncommitted");
+        station.sh("grid-land app-1").says("shows that a tool has filled its folder");
+        assert_eq!(station.ok(r#"git -C "$REMOTE" branch --list 'grid/*'"#).text(), "");
+        station.within("app-1", "git rm -q --ignore-unmatch new/pyvenv.cfg new/CMakeCache.txt");
+        station.ok(r#"grid-land app-1; git -C "$REMOTE" cat-file -e grid/app-1:new/main.c"#);
+    }
+}

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsStr;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -21,6 +22,10 @@ const CACHE_FOLDERS: &str = ".cache .ccache .angular .nyc_output .sass-cache .eg
 
 /// A folder with one of these files is a virtualenv or CMake's, or says itself that it is a cache.
 const CACHE_MARKS: [&str; 3] = ["pyvenv.cfg", "CMakeCache.txt", "CACHEDIR.TAG"];
+
+/// What a virtualenv has at its top, with what careless packages put there.
+const PARTS_OF_VIRTUALENV: &str = "pyvenv.cfg .gitignore .lock CACHEDIR.TAG bin lib lib64 include \
+    share etc man Scripts Lib Include pip-selfcheck.json README LICENSE .DS_Store";
 
 /// Below a folder with one of these in its name, any file may be a test's input or a sample.
 const SAMPLE_FOLDERS: [&str; 7] =
@@ -53,11 +58,39 @@ pub(crate) fn has_dependency_name(folder: &Path) -> bool {
     is_listed(folder.file_name(), DEPENDENCY_FOLDERS)
 }
 
-/// Whether an ignored folder on the disk is known to hold nothing that cannot be made again.
-pub(crate) fn is_cache(folder: &Path) -> bool {
+/// Whether a package manager or a build has filled this folder on the disk.
+pub(crate) fn is_filled_by_tool(folder: &Path) -> bool {
     has_dependency_name(folder)
         || is_listed(folder.file_name(), CACHE_FOLDERS)
         || CACHE_MARKS.iter().any(|mark| folder.join(mark).is_file())
+}
+
+/// The mark among a folder's `names`, if a tool has left it beside somebody's files, as `cmake .`
+/// and `python -m venv .` do.
+pub(crate) fn mark_beside_source(names: &HashSet<&OsStr>) -> Option<&'static str> {
+    let has = |name: &str| names.contains(OsStr::new(name));
+    if has("pyvenv.cfg") && names.iter().any(|name| !is_listed(Some(name), PARTS_OF_VIRTUALENV)) {
+        Some("pyvenv.cfg")
+    } else if has("CMakeCache.txt") && has("CMakeLists.txt") {
+        Some("CMakeCache.txt")
+    } else {
+        None
+    }
+}
+
+/// Whether a folder on the disk, which a tool has filled, may also hold source.
+fn may_hold_source(folder: &Path) -> bool {
+    if has_dependency_name(folder) {
+        return false;
+    }
+    let Ok(entries) = fs::read_dir(folder) else { return true };
+    let names = Vec::from_iter(entries.flatten().map(|entry| entry.file_name()));
+    mark_beside_source(&names.iter().map(|name| name.as_os_str()).collect()).is_some()
+}
+
+/// Whether an ignored folder on the disk is known to hold nothing that cannot be made again.
+pub(crate) fn is_cache(folder: &Path) -> bool {
+    is_filled_by_tool(folder) && !may_hold_source(folder)
 }
 
 /// pytest, uv and others put a `.gitignore` into their folder, and git then lists that folder's
@@ -100,11 +133,13 @@ pub(crate) fn dependency_folders_of(files: &[&Path]) -> BTreeSet<PathBuf> {
 }
 
 impl Tree<'_> {
-    /// The dependency folders that have untracked files, and that the branch does not track.
+    /// The dependency folders that have untracked files, and that the branch does not track. One that
+    /// also holds source is work, which the guard sends back to the agent to be sorted out.
     pub(crate) fn dependency_folders(&self, status: &Status) -> Result<BTreeSet<PathBuf>> {
         let untracked: Vec<&Path> =
             status.entries_of(EntryKind::Untracked).map(|entry| entry.path.as_path()).collect();
         let mut folders = dependency_folders_of(&untracked);
+        folders.retain(|folder| !may_hold_source(&self.place.path.join(folder)));
         if let Some(head) = &status.head {
             let tracked = self.repo.object_ids(folders.iter().map(|it| path_in(head, it)))?;
             folders.retain(|folder| !tracked.contains_key(&path_in(head, folder)));

@@ -9,7 +9,7 @@ use grid_sys::store;
 
 use crate::call::{nul_fields, path_of};
 use crate::files;
-use crate::local_files::is_cache;
+use crate::local_files::is_filled_by_tool;
 use crate::repo::Repo;
 use crate::tree::Tree;
 
@@ -68,7 +68,7 @@ impl Tree<'_> {
         files::copy(&real, copy)?;
         // The scripts and search paths of installed packages have the checkout's path in them.
         if metadata.is_some_and(|it| it.len() <= MOST_SCRIPT_BYTES)
-            && original.ancestors().take_while(|folder| *folder != root).any(is_cache)
+            && original.ancestors().take_while(|folder| *folder != root).any(is_filled_by_tool)
             && let Ok(text) = fs::read_to_string(copy)
         {
             let moved = with_path_replaced(&text, root, &self.place.path);

@@ -13,7 +13,9 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::Finding;
 use crate::land::{Landing, RemoteBranch};
-use crate::local_files::{dependency_folders_of, is_env_file};
+use crate::local_files::{
+    dependency_folders_of, has_dependency_name, is_env_file, mark_beside_source,
+};
 use crate::objects::{Commit, path_in};
 use crate::provision::escaped_pattern;
 
@@ -25,6 +27,8 @@ const WORKFLOWS: [&str; 5] = [
     "/.gitlab-ci.yml",
     "/bitbucket-pipelines.yml",
 ];
+
+const MIXED_FOLDER: &str = "shows that a tool has filled its folder, where only the source belongs";
 
 /// The `.gitignore` files above each new file, as the base has them and as the head has.
 pub(super) struct IgnoreRules {
@@ -92,6 +96,15 @@ fn new_files(commits: &[Commit]) -> Vec<&Path> {
     changes.filter(|it| it.is_new && it.blob.is_some()).map(|it| it.path.as_path()).collect()
 }
 
+/// The mark that makes `folder` a dependency folder, if some of the files there are source.
+fn mark_in_mixed_folder(folder: &Path, files: &[&Path]) -> Option<&'static str> {
+    if has_dependency_name(folder) {
+        return None;
+    }
+    let names = files.iter().filter_map(|file| file.strip_prefix(folder).ok()?.iter().next());
+    mark_beside_source(&names.collect())
+}
+
 impl Landing<'_> {
     /// The env files, the dependency folders and the ignored files that the commits add. One that is
     /// tracked already, there or where it was moved from, is meant to be.
@@ -119,7 +132,10 @@ impl Landing<'_> {
             }
         }
         for folder in dependency_folders_of(&files) {
-            reasons.insert(folder, "is a dependency folder");
+            match mark_in_mixed_folder(&folder, &files) {
+                Some(mark) => reasons.insert(folder.join(mark), MIXED_FOLDER),
+                None => reasons.insert(folder, "is a dependency folder"),
+            };
         }
         let in_published = |path: &Path| -> Vec<OsString> {
             remote.published().iter().map(|commit| path_in(commit, path)).collect()
