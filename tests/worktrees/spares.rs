@@ -151,3 +151,30 @@ fn whoever_still_holds_a_reaped_worktrees_folder_cannot_write_into_the_next() {
         ! touch /proc/self/fd/9/stray"#);
     assert_eq!(station.within("app-2", "git status --porcelain; stat -c %i d/x").stdout, inode);
 }
+
+#[test]
+fn what_a_bead_changed_only_in_its_index_does_not_reach_the_next() {
+    let renormalised = "git add --renormalize .";
+    let made_a_submodule =
+        "git rm -rq --cached d; git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),d";
+    for change in [renormalised, made_a_submodule] {
+        let station = warmed();
+        station.ok(
+            r"printf 'a\r\n' >d/crlf; git add .; git commit -qm crlf
+            echo 'crlf text eol=lf' >.gitattributes; git add .gitattributes
+            git commit -qm lf; git push -q origin main; grid-worktree warm --count 1; grid-worktree add app-1",
+        );
+        station
+            .within("app-1", &format!("{change}; git commit -qm it; git push -q origin HEAD:main"));
+        station.ok("grid-reap app-1 --wait --allow uncommitted");
+        assert_eq!(station.ok(SPARES).text(), "1");
+        assert_like_fresh(&station);
+    }
+}
+
+#[test]
+fn a_spare_is_not_used_after_the_users_own_attributes_have_changed() {
+    let station = warmed();
+    station.ok("mkdir -p ~/.config/git; echo 'x eol=crlf' >~/.config/git/attributes");
+    assert_like_fresh(&station);
+}

@@ -199,9 +199,7 @@ impl<'a> Repo<'a> {
         let Some(spare) = spare else { return self.write_files(self.git_at(&place.path), commit) };
         spare.move_into(place, git_dir)?;
         if !spare.is_exact {
-            let git = self.strict_git(&place.path);
-            self.write_files(git.clone(), commit)?;
-            git.subcommand("clean -ffdxq").run()?;
+            self.update_spare(self.strict_git(&place.path), &spare, commit)?;
         }
         Ok(())
     }

@@ -138,12 +138,13 @@ impl Repo<'_> {
     fn finish_spare(&self, commit: &str) -> Result<()> {
         let spare = self.unfinished_spare();
         let index = spare.join("index");
-        if self.make_spare_usable(&spare, commit).is_none() {
+        if let Some(usable) = self.make_spare_usable(&spare, commit) {
+            self.update_spare(self.spare_git(&spare), &usable, commit)?;
+        } else {
             files::delete(&spare)?;
+            fs::create_dir_all(spare.join("tree"))?;
+            self.write_files(self.spare_git(&spare), commit)?;
         }
-        fs::create_dir_all(spare.join("tree"))?;
-        self.write_files(self.spare_git(&spare), commit)?;
-        self.spare_git(&spare).subcommand("clean -ffdxq").run()?;
         // Until the index is from a later second than a file, git reads that file at every status.
         sleep_past_second_of(&index)?;
         self.spare_git(&spare).subcommand("update-index -q --refresh --force-write-index").run()?;

@@ -13,10 +13,11 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use grid_model::text;
+use grid_model::{Code, text};
 use grid_station::Place;
 use grid_sys::store;
 
+use crate::call::Git;
 use crate::files::{self, Descend, FileTime};
 use crate::index::move_index;
 use crate::marker::CheckoutRecord;
@@ -42,6 +43,8 @@ const CHECKOUT_SETTINGS: [&str; 9] = [
 /// A spare that holds only files which git has written.
 pub(super) struct UsableSpare {
     folder: PathBuf,
+    /// The commit for which git wrote those files.
+    pub(super) commit: String,
     /// Whether the spare is, file for file, a checkout of the commit that is wanted.
     pub(super) is_exact: bool,
 }
@@ -69,10 +72,21 @@ impl Repo<'_> {
     pub(super) fn checkout_settings_digest(&self) -> Result<String> {
         let settings: Vec<Vec<_>> =
             CHECKOUT_SETTINGS.iter().map(|prefix| self.config.under(prefix).collect()).collect();
-        let attributes_file = self.common_dir().join("info/attributes");
-        let attributes = store::found(fs::read(&attributes_file), &attributes_file)?;
+        let attributes = self.attributes_files().map(|file| fs::read(file).ok());
         let skip_smudge = self.station.env.get("GIT_LFS_SKIP_SMUDGE");
         Ok(text::digest(format!("{settings:?}{attributes:?}{skip_smudge:?}").as_bytes())?)
+    }
+
+    /// Where git looks for attributes outside the checkout: the repository's file, and the user's.
+    fn attributes_files(&self) -> [PathBuf; 2] {
+        let env = &self.station.env;
+        let home = Path::new(env.get("HOME").unwrap_or_default());
+        let users = match (self.config.get("core.attributesfile"), env.get("XDG_CONFIG_HOME")) {
+            (Some(file), _) => home.join(file.strip_prefix("~/").unwrap_or(file)),
+            (None, Some(folder)) => Path::new(folder).join("git/attributes"),
+            (None, None) => home.join(".config/git/attributes"),
+        };
+        [self.common_dir().join("info/attributes"), users]
     }
 
     /// Takes a spare out of the pool for this bead, if there is one that fits `commit`.
@@ -113,7 +127,20 @@ impl Repo<'_> {
         Some(UsableSpare {
             folder: folder.into(),
             is_exact: is_untouched && record.commit == commit,
+            commit: record.commit,
         })
+    }
+
+    /// Makes the files of a usable spare, which `git` has for its checkout, those of `commit`.
+    pub(super) fn update_spare(&self, git: Git, spare: &UsableSpare, commit: &str) -> Result<()> {
+        // A bead can change an entry of the index and leave its file alone, as `git add --renormalize`
+        // does. So the index first goes back to the commit that the files are from.
+        git.clone()
+            .subcommand("read-tree --reset")
+            .arg(&spare.commit)
+            .or_fail(Code::CheckoutFailed)?;
+        self.write_files(git.clone(), commit)?;
+        git.subcommand("clean -ffdxq").run()
     }
 
     /// Whether the files that a checkout shares with `commit` are as a checkout of `commit` would
