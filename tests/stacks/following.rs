@@ -2,7 +2,7 @@
 
 use grid_model::pr::Verdict;
 
-use super::fixture::{DRAIN, act, fetched, lines_in, plan, shown, stack_bases};
+use super::fixture::{DRAIN, act, fetched, lines_in, plan, shown, stack_bases, stacking};
 use super::{prompt, proposed};
 use crate::support::{Forge, Method, Reviewer, eventually};
 
@@ -134,4 +134,36 @@ fn a_merge_is_proven_although_git_takes_a_deleted_file_for_a_moved_one() {
     forge.merge(1);
     station.ok(DRAIN).says("app-2: restacked on main");
     assert_eq!(shown(&station, &forge, 2), "app-2");
+}
+
+#[test]
+fn a_bead_that_was_begun_on_a_red_base_lands_once_that_is_mended() {
+    let station =
+        stacking().set_text("land.verify", "! test -e bad").set_text("budget.pause", "10ms");
+    plan(&station, "1");
+    station.ok(DRAIN);
+    station
+        .elsewhere("main", "touch bad; git add bad; git commit -qm bad; git push -q origin main");
+    plan(&station, "2:1");
+    station.sh(DRAIN).says("fails on the base itself");
+    let runs = lines_in(&station, "runs");
+    station.elsewhere("main", "git rm -q bad; git commit -qm mend; git push -q origin main");
+    station.ok(DRAIN).says("1 landed");
+    assert_eq!(lines_in(&station, "runs"), runs);
+    assert_eq!(
+        fetched(&station, "diff --name-only origin/grid/base/app-2...origin/grid/app-2"),
+        "app-2"
+    );
+    assert_eq!(fetched(&station, "diff --name-only origin/main origin/grid/app-2"), "app-1 app-2");
+}
+
+#[test]
+fn a_commit_on_a_stack_base_is_not_taken_out_in_silence() {
+    let station = stacking();
+    plan(&station, "1 2:1");
+    station.ok(DRAIN);
+    let push = "touch mine; git add mine; git commit -qm mine; git push -q origin HEAD; git rev-parse HEAD";
+    let mine = station.elsewhere("grid/base/app-2", push).stdout;
+    station.elsewhere("main", "git merge -q origin/grid/app-1; git push -q origin main");
+    station.ok(DRAIN).says(&format!("What was put on grid/base/app-2 up to {}", &mine[..7]));
 }

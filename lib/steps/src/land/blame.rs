@@ -19,9 +19,9 @@ pub(super) enum BaseVerdict {
 }
 
 /// Whether the base is looked into for this bead. A script that lands without a claim wants only its
-/// own verdict, and what a stacked bead is built on has passed already.
+/// own verdict.
 pub(super) fn looks_at_base(record: &BeadRecord) -> bool {
-    record.claim.is_some() && !record.stack.is_stacked()
+    record.claim.is_some()
 }
 
 /// The failure of the last landing, if that was of this very commit and for a red base.

@@ -385,7 +385,7 @@ impl LandingRun<'_> {
             if let BaseVerdict::Red(problem) = blame::judge_base(station, repo, record, age)? {
                 bail!(problem);
             }
-            if let Some(merged) = self.git.take_in_base(remote)? {
+            if let Some(merged) = self.take_in_base(remote)? {
                 return Ok(Some(merged));
             }
         }
@@ -399,7 +399,7 @@ impl LandingRun<'_> {
             bail!(blame::blamed(problem, BaseVerdict::NotToBlame));
         }
         if self.base_merges == 0
-            && let Some(merged) = self.git.take_in_base(remote)?
+            && let Some(merged) = self.take_in_base(remote)?
         {
             self.base_merges += 1;
             return Ok(Some(merged));
@@ -408,12 +408,18 @@ impl LandingRun<'_> {
         // The base may have been mended while verify ran.
         if matches!(verdict, BaseVerdict::NotToBlame) && self.base_merges < 2 {
             let remote = self.git.remote_branch(head)?;
-            if let Some(merged) = self.git.take_in_base(&remote)? {
+            if let Some(merged) = self.take_in_base(&remote)? {
                 self.base_merges += 1;
                 return Ok(Some(merged));
             }
         }
         bail!(blame::blamed(problem, verdict))
+    }
+
+    /// Merges today's base into the branch. A stacked bead gets it through its stack base.
+    fn take_in_base(&mut self, remote: &RemoteBranch) -> Result<Option<String>> {
+        stack::base::follow_base(self.station, self.repo, &self.record.id)?;
+        self.git.take_in_base(remote)
     }
 
     fn verify(&mut self, head: &str) -> Result<Verification> {

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use grid_git::{FetchedBase, Repo};
-use grid_lifecycle::{BeadRecord, Beneath, StackEvent};
+use grid_lifecycle::{BeadRecord, Beneath, RestackCause, StackEvent};
+use grid_model::{BeadId, Code, Problem};
 use grid_station::{Place, Station};
 use grid_sys::Lock;
 
@@ -63,6 +64,33 @@ pub(crate) fn prepare(station: &Station, place: &Place, step: &Lock) -> Result<(
     store(station, &record.id, [built])?;
     repo.push_merges(&[(&record.stack_base_branch(), &commit)])?;
     if has_branch { Ok(()) } else { repo.begin_branch(place, &commit, step) }
+}
+
+/// Builds the stack base anew if the base has moved, for a bead whose landing fails verify. No restack
+/// does that before the bead is in review. What only a restack can sort out is left as it is.
+pub(crate) fn follow_base(station: &Station, repo: &Repo, bead: &BeadId) -> Result<()> {
+    let record = grid_records::read(station, bead)?;
+    let Some(earlier) = record.stack.base.as_deref() else { return Ok(()) };
+    let base = repo.fetch_branches(Duration::ZERO)?;
+    let beneath = grid_records::beneath(station, &record)?;
+    if repo.is_ancestor(&base.tip, earlier)?
+        || base.tip_of(&record.stack_base_branch()) != Some(earlier)
+        || beneath.first_unsettled(&record).is_some()
+        || matches!(beneath.restack_cause(&record), Some(RestackCause::Detached(_)))
+    {
+        return Ok(());
+    }
+    let commit = match build(repo, &base, &beneath, &record, Some(earlier)) {
+        Ok(commit) => commit,
+        Err(error) => match Problem::of(&error).code {
+            Code::StackConflict | Code::MergeUnproven => return Ok(()),
+            _ => return Err(error),
+        },
+    };
+    repo.keep_commits(&[(bead, &commit)])?;
+    let layers = beneath.current_layers(&record);
+    let built = StackEvent::BaseBuilt { base: commit, layers, is_behind: true };
+    restore(station, repo, &base, &store(station, bead, [built])?)
 }
 
 /// Pushes the record's stack base, if the remote lacks that branch or has it at an earlier commit.

@@ -1,4 +1,4 @@
-//! What pull requests say of ties and rehearsals. Only ids, numbers and grid's own words go into it.
+//! What pull requests say of ties, stack bases and rehearsals. Only ids, numbers and grid's own words go into it.
 
 use anyhow::Result;
 use grid_lifecycle::{BeadEvent, BeadRecord, RehearsalNote, TalkEvent};
@@ -14,6 +14,18 @@ pub(super) fn for_tie(later: &BeadRecord, earlier: &BeadRecord) -> String {
     format!(
         "{later} and {earlier} do not work together as they are, so they are now tied: {later} is \
          stacked on {earlier}, is reworked to fit it, and is merged after it."
+    )
+}
+
+/// The comment for a pull request whose stack base somebody has moved to `tip`.
+pub(super) fn for_foreign_commits(record: &BeadRecord, tip: &str) -> String {
+    format!(
+        "What was put on {} up to {} is taken out again, since that branch holds only the work \
+         beneath. A change for {} belongs on {}.",
+        record.stack_base_branch(),
+        text::short(tip),
+        record.id,
+        record.branch()
     )
 }
 

@@ -82,7 +82,10 @@ fn restack_if_due(station: &Station, job: &mut Job) -> Result<Option<String>> {
     let done = match &cause {
         RestackCause::Detached(from) => fresh_branch::move_change(&run, from)?,
         RestackCause::LostProposal => run.propose_again()?,
-        _ => run.follow(&cause)?,
+        _ => match run.undo_foreign_commits()? {
+            Some(remark) => format!("{}. {remark}", run.follow(&cause)?),
+            None => run.follow(&cause)?,
+        },
     };
     Ok(Some(done))
 }
@@ -124,7 +127,6 @@ impl Restack<'_> {
     }
 
     fn follow(&mut self, cause: &RestackCause) -> Result<String> {
-        self.undo_foreign_commits()?;
         let earlier = self.record.stack.base.as_deref();
         let new_base = base::build(self.repo, &self.base, &self.beneath, &self.record, earlier)?;
         let merged = self.merge_and_verify(&new_base, cause)?;
@@ -314,16 +316,23 @@ impl Restack<'_> {
     }
 
     /// Takes out of the stack base what somebody has put there, as by merging the draft into it. The
-    /// branch takes that in at once, or a later merge would take its own change out too.
-    fn undo_foreign_commits(&mut self) -> Result<()> {
+    /// branch takes that in at once, or a later merge would take its own change out too. Says so, if
+    /// there was anything.
+    fn undo_foreign_commits(&mut self) -> Result<Option<String>> {
         let id = self.record.id.clone();
         let (Some(own), Some(tip)) =
             (&self.record.stack.base, self.base.tip_of(&self.record.stack_base_branch()))
         else {
-            return Ok(());
+            return Ok(None);
         };
         if self.repo.is_ancestor(tip, own)? {
-            return Ok(());
+            return Ok(None);
+        }
+        let remark = notes::for_foreign_commits(&self.record, tip);
+        if let Some(forge) = &self.forge
+            && let Some(number) = self.open.as_ref().and_then(|open| open.pr.number)
+        {
+            forge.comment_once(number, &remark)?;
         }
         let start = self.repo.merge_base(&self.head, own)?.unwrap_or(own.clone());
         let is_behind = self.record.stack.is_behind || start != *own;
@@ -340,7 +349,8 @@ impl Restack<'_> {
             StackEvent::EqualHeadMade { from, to: head.clone() },
             StackEvent::Restacked { head },
             StackEvent::BaseBuilt { base, layers, is_behind },
-        ])
+        ])?;
+        Ok(Some(remark))
     }
 
     /// Gives the bead its worktree back, from which a landing opens a new pull request.
