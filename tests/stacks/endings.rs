@@ -2,9 +2,9 @@
 
 use grid_model::pr::{PrState, Verdict};
 
-use super::fixture::{DRAIN, act, fetched, lines_in, number, shown, stack_bases};
+use super::fixture::{DRAIN, act, fetched, lines_in, number, plan, shown, stack_bases, stacking};
 use super::{bodies, prompt, proposed};
-use crate::support::{Forge, Method, Reviewer};
+use crate::support::{Forge, Method, Reviewer, Station};
 
 #[test]
 fn a_draft_that_is_merged_into_its_stack_base_is_proposed_again() {
@@ -100,4 +100,39 @@ fn a_change_that_conflicts_without_its_prerequisite_is_made_again() {
         (forge.target(3), shown(&station, &forge, 3)),
         (("main".into(), false), "alone".into())
     );
+}
+
+fn squash(station: &Station, bead: &str) {
+    let script = format!(
+        "git merge -q --squash origin/grid/{bead}; git commit -qm it; git push -q origin main"
+    );
+    station.elsewhere("main", &script);
+    station.ok(DRAIN);
+}
+
+#[test]
+fn with_no_forge_a_bead_that_undoes_the_one_beneath_is_not_merged_before_its_turn() {
+    let station = stacking();
+    plan(&station, "1 2:1 3:2");
+    act(&station, "app-3.1", "rm app-2");
+    station.ok(DRAIN);
+    for bead in ["app-1", "app-2"] {
+        squash(&station, bead);
+        assert_eq!(station.standing("app-3")["stage"], "in_review");
+    }
+    squash(&station, "app-3");
+    assert_eq!(station.stored("app-3")["status"], "closed");
+    assert_eq!(fetched(&station, "diff --name-only main origin/main"), "app-1");
+}
+
+#[test]
+fn a_bead_after_one_that_was_closed_with_no_change_waits_for_the_work_beneath_that() {
+    let station = stacking();
+    plan(&station, "1 2:1 3:2");
+    act(&station, "app-2.1", "true");
+    station.sh(DRAIN);
+    station.ok("grid-beadw close app-2; grid-dispatch --drain").says("which was built on app-1");
+    assert_eq!(lines_in(&station, "runs"), 2);
+    squash(&station, "app-1");
+    station.ok(r#"git -C "$REMOTE" cat-file -e grid/app-3:app-1"#);
 }

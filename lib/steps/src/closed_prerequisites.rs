@@ -52,7 +52,7 @@ impl<'a> ClosedPrerequisites<'a> {
     fn readiness_after(&mut self, id: &BeadId) -> Result<Readiness> {
         let record = grid_records::read(self.station, id)?;
         if !is_still_worked_on(self.station, &record)? && !self.has_unmerged_work(&record)? {
-            return Ok(Readiness::Ready);
+            return self.readiness_after_beneath(&record);
         }
         let mut reason = format!("the change of {id} is not in the base");
         if record.claim.is_none() {
@@ -60,6 +60,20 @@ impl<'a> ClosedPrerequisites<'a> {
                 &format!("; if it is there in another form, run `grid-beadw close {id} --merged`");
         }
         Ok(Readiness::Waits(reason))
+    }
+
+    /// A stacked bead that is closed with no change of its own still stands for the work beneath it.
+    fn readiness_after_beneath(&self, record: &BeadRecord) -> Result<Readiness> {
+        if record.is_merged() {
+            return Ok(Readiness::Ready);
+        }
+        Ok(match grid_records::beneath(self.station, record)?.unmerged(record).first() {
+            Some(below) => Readiness::Waits(format!(
+                "it comes after {}, which was built on {}, and that is not merged",
+                record.id, below.id
+            )),
+            None => Readiness::Ready,
+        })
     }
 
     fn has_unmerged_work(&mut self, record: &BeadRecord) -> Result<bool> {

@@ -7,12 +7,13 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::Result;
-use grid_git::{ProposedBranch, Repo};
+use grid_git::{FetchedBase, Merged, ProposedBranch, Repo};
 use grid_lifecycle::{BeadEvent, BeadRecord, Combined, LostProposal, StackEvent};
 use grid_model::pr::{Pr, PrState, Report};
 use grid_model::{forge_text, text};
 use grid_station::{Station, Substation};
 
+use super::fold::own_change;
 use super::store;
 
 const CLOSED_WITH_BASE: &str = "was closed when its stack base was deleted";
@@ -58,6 +59,14 @@ impl<'a> Endings<'a> {
                 [StackEvent::ProposalLost(LostProposal { number, reason })],
             )?;
             return Ok(None);
+        }
+        if pr.state == PrState::Merged && pr.number.is_none() && record.stack.base.is_some() {
+            let base = repo.fetch_branches(Duration::ZERO)?;
+            if only_seems_merged(station, &repo, &base, record)? {
+                let has_branch = base.tip_of(&record.branch()).is_some();
+                let state = if has_branch { PrState::Open } else { PrState::Closed };
+                return Ok(Some(Pr { state, ..pr.clone() }));
+            }
         }
         if pr.state == PrState::Merged {
             // A warning that cannot be worked out must not keep the bead open.
@@ -122,6 +131,28 @@ fn state_of_combined(station: &Station, repo: &Repo, combined: &Combined) -> Res
         }
     }
     Ok(Some(found.pr))
+}
+
+/// With no forge, git judges a branch as a whole. That of a bead which undoes the one beneath it adds
+/// nothing to the base, although the base has the change of neither.
+fn only_seems_merged(
+    station: &Station,
+    repo: &Repo,
+    base: &FetchedBase,
+    record: &BeadRecord,
+) -> Result<bool> {
+    if repo.is_ancestor(own_change(record)?.head, &base.tip)? {
+        return Ok(false);
+    }
+    let beneath = grid_records::beneath(station, record)?;
+    for bead in beneath.unmerged(record).into_iter().chain([record]) {
+        if let Merged::Tree(tree) = repo.apply_change(&base.tree, base, own_change(bead)?)?
+            && tree != base.tree
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 fn why_no_verdict(repo: &Repo, record: &BeadRecord, pr: &Pr) -> Result<Option<String>> {
