@@ -60,6 +60,9 @@ pub(crate) struct Marker {
     /// The entries that the shared stash has had as work here began.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) stashes: BTreeSet<String>,
+    /// The commits that grid has made for the branch. The reflog shows only that it was moved to them.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) own_commits: BTreeSet<String>,
     /// What a landing has refused, by its kind and its path.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) reported: BTreeSet<(WithheldKind, String)>,

@@ -36,6 +36,8 @@ impl<'a> Repo<'a> {
     ) -> Result<()> {
         let mut tree = self.ready_tree(place)?;
         self.take_over_from_sandbox(place, &tree.git_dir)?;
+        // A generator that finds verify's output in place writes nothing, and so would make no work.
+        tree.clear_generated_files()?;
         let base = self.fetch_base(&tree.marker.base, Duration::ZERO)?;
         let tracking_ref = base.tracking_ref_of(&place.branch);
         let status = tree.status()?;
@@ -155,7 +157,17 @@ impl Tree<'_> {
         let Merged::Tree(tree) = repo.merge(head, &tip)? else { return Ok(None) };
         let merged = repo.join(&tree, &[head, &tip], &format!("Merge {}\n", base.branch))?;
         self.clear_generated_files()?;
+        self.note_own_commits(&merged)?;
         Ok(self.try_reset(&merged)?.then_some(merged))
+    }
+
+    /// Notes the commits that grid has made up to `commit`, before the branch is moved there. The
+    /// guard would take them for a person's as soon as another branch had them.
+    pub(crate) fn note_own_commits(&mut self, commit: &str) -> Result<()> {
+        let list = self.repo.plain_git().subcommand("rev-list").arg(commit);
+        let made: Vec<String> = list.args(["--not", &self.head()?, "--remotes", "--"]).lines()?;
+        self.marker.own_commits.extend(made);
+        self.save_marker()
     }
 
     fn is_idle_on_own_branch(&self, status: &Status) -> bool {

@@ -49,6 +49,7 @@ impl Landing<'_> {
             return Ok(());
         }
         self.tree.clear_generated_files()?;
+        self.tree.note_own_commits(commit)?;
         let reset = self.tree.reset_command(commit);
         self.tree.rewrite_files(|| reset.run())
     }

@@ -64,6 +64,12 @@ impl Landing<'_> {
         Ok(tips)
     }
 
+    /// The commits that the agent or grid has made in this worktree.
+    pub(super) fn made_here<'r>(&'r self, reflog: &'r [ReflogEntry]) -> HashSet<&'r str> {
+        let by_git = reflog.iter().filter(|entry| has_made_commit(entry)).map(|it| &it.commit);
+        by_git.chain(&self.tree.marker.own_commits).map(String::as_str).collect()
+    }
+
     /// The commits that the agent has merged or rebased onto from a person's branch.
     fn of_other_branches<'c>(
         &self,
@@ -72,11 +78,7 @@ impl Landing<'_> {
     ) -> Result<HashSet<&'c str>> {
         let repo = self.tree.repo;
         let reflog = repo.reflog(&self.tree.git_dir, "HEAD")?;
-        let made_here: HashSet<&str> = reflog
-            .iter()
-            .filter(|entry| has_made_commit(entry))
-            .map(|it| it.commit.as_str())
-            .collect();
+        let made_here = self.made_here(&reflog);
         let mut others: HashSet<&str> =
             commits.iter().map(|it| it.id.as_str()).filter(|id| !made_here.contains(id)).collect();
         if others.is_empty() || reflog.is_empty() {

@@ -9,7 +9,6 @@ use grid_model::report::WithheldKind;
 use grid_model::{Code, text};
 
 use super::Rules;
-use super::commits::has_made_commit;
 use crate::land::{Landing, RemoteBranch};
 use crate::objects::Commit;
 use crate::repo::tree_revision;
@@ -78,9 +77,8 @@ impl Landing<'_> {
             not_grids.iter().map(String::as_str).chain(["--branches"]).collect(),
             [vec![&remotes[..]], checked_out].concat(),
         )?);
-        let made_here: HashSet<&String> =
-            reflog.iter().filter(|it| has_made_commit(it)).map(|it| &it.commit).collect();
-        originals.retain(|(id, _)| !made_here.contains(id));
+        let made_here = self.made_here(&reflog);
+        originals.retain(|(id, _)| !made_here.contains(id.as_str()));
         let originals: HashSet<String> = originals.into_iter().map(|(_, kept)| kept).collect();
         let mut copies = list(vec![&remote.head], Vec::new())?;
         copies.retain(|(_, kept)| originals.contains(kept));
