@@ -7,6 +7,7 @@ mod hooks;
 mod places;
 mod settings;
 mod texts;
+mod whole_work;
 mod whose_work;
 
 use serde_json::Value;

@@ -8,8 +8,8 @@
 //! - A local file is one that git ignores, or should: an env file, or one in a dependency folder.
 //! - Anything else is work.
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use grid_sys::store;
@@ -17,6 +17,7 @@ use grid_sys::store;
 use crate::commands::Commits;
 use crate::files::{self, FileTime};
 use crate::local_files::is_env_file;
+use crate::objects::path_in;
 use crate::status::{Entry, EntryKind, Status};
 use crate::tree::Tree;
 
@@ -74,7 +75,42 @@ impl Tree<'_> {
                 classified.work.push(entry);
             }
         }
+        let moved = self.moved_among(&classified, status)?;
+        for local in [&mut classified.ignored, &mut classified.env_files] {
+            classified.work.extend(local.extract_if(.., |entry| moved.contains(&entry.path)));
+        }
         Ok(classified)
+    }
+
+    /// The local files that have the name and the content of a tracked file which is gone. They were
+    /// moved with their folder, and leaving them out would delete them from the project.
+    fn moved_among(&self, classified: &Classified, status: &Status) -> Result<BTreeSet<PathBuf>> {
+        let mut moved = BTreeSet::new();
+        let Some(head) = &status.head else { return Ok(moved) };
+        let mut gone: HashMap<_, Vec<&Path>> = HashMap::new();
+        for entry in &classified.work {
+            if matches!(entry.kind, EntryKind::Changed { deleted: true, .. })
+                && self.path_of(entry).symlink_metadata().is_err()
+            {
+                gone.entry(entry.path.file_name()).or_default().push(&entry.path);
+            }
+        }
+        for entry in classified.ignored.iter().chain(&classified.env_files) {
+            if let Some(namesakes) = gone.get(&entry.path.file_name())
+                && self.path_of(entry).symlink_metadata().is_ok_and(|it| it.is_file())
+            {
+                let blobs = self.repo.object_ids(namesakes.iter().map(|it| path_in(head, it)))?;
+                let blob = self.blob_on_disk(entry)?;
+                if blobs.values().any(|tracked| *tracked == blob) {
+                    moved.insert(entry.path.clone());
+                }
+            }
+        }
+        Ok(moved)
+    }
+
+    fn blob_on_disk(&self, entry: &Entry) -> Result<String> {
+        self.git().subcommand("hash-object --no-filters --").arg(&entry.path).text()
     }
 
     fn is_setup_file(&self, entry: &Entry) -> Result<bool> {
@@ -96,8 +132,7 @@ impl Tree<'_> {
         if !metadata.is_file() || FileTime::changed(&metadata) > checkout.written_at {
             return Ok(false);
         }
-        let on_disk =
-            self.git().subcommand("hash-object --no-filters --").arg(&entry.path).text()?;
+        let on_disk = self.blob_on_disk(entry)?;
         let in_index = self
             .git()
             .subcommand("rev-parse -q --verify")

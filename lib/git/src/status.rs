@@ -33,7 +33,8 @@ pub(crate) enum EntryKind {
     Changed {
         /// Whether the index differs from `HEAD`.
         staged: bool,
-        /// Whether the file is in the index and not on the disk.
+        /// Whether the file is gone from the index or from the disk. Whatever is at its path now has
+        /// an entry of its own.
         deleted: bool,
     },
     Unmerged,
@@ -263,7 +264,7 @@ fn header_value(value: &[u8], placeholder: &str) -> Option<String> {
 fn parse_entry(row: &[u8]) -> Entry {
     let kind = match row {
         [b'1', _, index, file, ..] => {
-            EntryKind::Changed { staged: *index != b'.', deleted: *file == b'D' }
+            EntryKind::Changed { staged: *index != b'.', deleted: *index == b'D' || *file == b'D' }
         }
         [b'u', ..] => EntryKind::Unmerged,
         [b'!', ..] => EntryKind::Ignored,
@@ -291,7 +292,7 @@ pub(crate) fn stage(git: &Git, entries: &[&Entry]) -> Result<()> {
         .iter()
         .partition(|entry| matches!(entry.kind, EntryKind::Changed { deleted: true, .. }));
     update_index(git, "--force-remove", &deleted)?;
-    // `--remove` is for a removal that is staged already, and so has no file to read.
+    // `--remove` is for a conflict that was resolved by deleting the file.
     update_index(git, "--add --remove --replace", &others)
 }
 

@@ -1,6 +1,5 @@
 //! Committing what an agent left.
 
-use std::collections::HashSet;
 use std::fs;
 
 use anyhow::{Result, bail};
@@ -59,7 +58,7 @@ impl Landing<'_> {
         if work.is_empty() {
             return Ok(Committed { head, is_new: false });
         }
-        stage(&git, status, work)?;
+        stage(&git, status, &work)?;
         if index_matches_head(&git)? {
             return Ok(Committed { head, is_new: false });
         }
@@ -253,7 +252,7 @@ impl Landing<'_> {
         let status = self.tree.status()?;
         let mut work = self.tree.classify(&status)?.work;
         work.retain(|entry| !self.tree.marker.copies.contains(&entry.name()));
-        stage(&git, &status, work)?;
+        stage(&git, &status, &work)?;
         let tree = git.subcommand("write-tree").text()?;
         Ok(self.refused_tree.as_ref() != Some(&tree))
     }
@@ -334,13 +333,9 @@ fn unstage(git: &Git, entries: &[&Entry]) -> Result<()> {
         .run()
 }
 
-fn stage(git: &Git, status: &Status, mut work: Vec<&Entry>) -> Result<()> {
+fn stage(git: &Git, status: &Status, work: &[&Entry]) -> Result<()> {
     status.index_flags.unhide_files(git)?;
-    // A file that was taken out of the index and is now ignored must stay out.
-    let ignored: HashSet<_> =
-        status.entries_of(EntryKind::Ignored).map(|entry| &entry.path).collect();
-    work.retain(|entry| !(entry.is_staged() && ignored.contains(&entry.path)));
-    status::stage(git, &work)
+    status::stage(git, work)
 }
 
 fn index_matches_head(git: &Git) -> Result<bool> {
