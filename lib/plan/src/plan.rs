@@ -39,12 +39,31 @@ pub fn from_markdown(plan: &str, file: &str, target: &Target) -> Result<Planned,
     let names = name_all(&entries, file, target, &mut remarks);
     let mut beads = Vec::new();
     for (position, entry) in entries.iter().enumerate() {
+        if let Some(known) = target.known.get(&names[position].id) {
+            remarks.extend(remark_if_closed(entry, known));
+        }
         beads.push(
             draft(entry, &entries, &names, position, file)
                 .into_bead(target, entries.len() - 1 - position)?,
         );
     }
     Ok(Planned { beads, remarks })
+}
+
+/// An edit of a closed bead may be a correction, or a new task under an old heading.
+fn remark_if_closed(entry: &Entry, known: &Bead) -> Option<String> {
+    let title = &entry.section.title;
+    let is_as_before = known.text("title") == title
+        && known.text("description") == entry.fields.description
+        && known.text("acceptance_criteria") == entry.fields.acceptance_criteria;
+    if !known.is_closed() || is_as_before || entry.section.is_epic {
+        return None;
+    }
+    Some(format!(
+        "{title:?} is {}, which is closed, so nothing is done for it; a new task needs a title and \
+         a text of its own",
+        known.text("id")
+    ))
 }
 
 fn entries<'a>(sections: &'a [Section], target: &Target) -> Result<Vec<Entry<'a>>, Problem> {
@@ -168,7 +187,7 @@ fn take_renamed_plan<'a>(
 }
 
 /// The id that each entry had before, and the earlier beads that none has. An entry with a new title
-/// is known by its text.
+/// is known by its text, if it has any.
 fn match_with<'a>(
     own: &[&Entry],
     mut before: Vec<&'a Bead>,
@@ -180,14 +199,14 @@ fn match_with<'a>(
     let mut found: Vec<Option<&Bead>> =
         own.iter().map(|it| by_title.remove(&key(it.section.is_epic, &it.section.title))).collect();
 
-    let unmatched = by_title.into_values().filter(|bead| !bead.is_closed());
     let mut by_text: HashMap<&str, Vec<&Bead>> = HashMap::new();
-    for bead in unmatched {
+    for bead in by_title.into_values() {
         by_text.entry(bead.text("description")).or_default().push(bead);
     }
     for (entry, found) in own.iter().zip(&mut found).filter(|(_, found)| found.is_none()) {
         if let Some(same) = by_text.get_mut(entry.fields.description.as_str())
             && same.len() == 1
+            && !entry.fields.description.is_empty()
         {
             *found = same.pop();
         }

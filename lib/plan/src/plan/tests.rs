@@ -112,3 +112,23 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_new_heading_with_no_text_does_not_take_over_another_bead() {
+    let earlier = read("## Log out\n## Mend the footer\n");
+    let planned = read_over("## Log out\n## Upgrade the database\n", &earlier).unwrap();
+    assert_ne!(planned.beads[1].text("id"), earlier[1].text("id"));
+    assert!(planned.remarks[0].contains("no longer in the plan"), "{:?}", planned.remarks);
+}
+
+#[test]
+fn a_closed_bead_that_is_edited_keeps_its_id_and_is_named() {
+    let mut earlier = read("## Add teh table\nFor users.\n");
+    earlier[0].set("status", "closed");
+    assert!(read_over("## Add teh table\nFor users.\n", &earlier).unwrap().remarks.is_empty());
+    for edited in ["## Add the table\nFor users.\n", "## Add teh table\nFor bills.\n"] {
+        let planned = read_over(edited, &earlier).unwrap();
+        assert_eq!(planned.beads[0].text("id"), earlier[0].text("id"));
+        assert!(planned.remarks[0].contains("which is closed"), "{:?}", planned.remarks);
+    }
+}
