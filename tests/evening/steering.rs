@@ -3,7 +3,7 @@
 use nix::sys::signal::Signal;
 
 use super::{DRAIN, assert_in_order, prompt, station};
-use crate::stacks::fixture::act;
+use crate::stacks::fixture::{act, plan};
 use crate::support::{Forge, Station, eventually, is_alive, with_command_forge};
 
 /// A turn that says that it has begun, and goes on once `~/go` exists.
@@ -127,4 +127,27 @@ fn a_pause_lets_running_work_land_and_holds_across_restarts() {
     station.ok("grid resume").says("resumed");
     eventually("the next bead", || station.standing("app-2")["stage"] == "in_review");
     second.signal(Signal::SIGTERM);
+}
+
+#[test]
+fn a_message_outlives_an_agent_that_crashes() {
+    let station = station();
+    plan(&station, "1");
+    station.ok(DRAIN);
+    act(&station, "app-1.2", "exit 1");
+    station.ok("grid tell app-1 'Use tabs'; grid-dispatch --drain; grid tell app-1 More; grid-dispatch --drain");
+    assert!(prompt(&station, "app-1.3").contains("Use tabs"));
+    assert!(!prompt(&station, "app-1.4").contains("Use tabs"));
+}
+
+#[test]
+fn a_second_answer_at_a_gate_does_not_erase_the_first() {
+    let station = station();
+    plan(&station, "1");
+    act(&station, "app-1.1", "true");
+    station.sh(DRAIN);
+    station.ok(
+        "grid tell app-1 First; grid-beadw gate app-1 --retry --note Second; grid-dispatch --drain",
+    );
+    assert_in_order(&prompt(&station, "app-1.2"), &["> First", "> Second"]);
 }

@@ -37,6 +37,7 @@ pub fn retry_by_hand(
     // The round that was one too many is the first of the new ones.
     after.rounds_reset_at = decisions.rounds - u32::from(cause == Some(HoldCause::Rounds));
 
+    let has_agent_succeeded = facts.latest().is_some_and(|attempt| attempt.has_succeeded());
     let mut told = Vec::new();
     if cause == Some(HoldCause::Rejected) {
         let report = &record.pr.as_ref().and_then(|pr| pr.report.clone()).unwrap_or_default();
@@ -54,6 +55,13 @@ pub fn retry_by_hand(
         if round.head.is_none() {
             round.head.clone_from(&decisions.proposed_head);
         }
+        // What a person said earlier stands until an agent has worked through it.
+        if let Some(earlier) = round.evidence.get(&RoundCause::Person)
+            && (round.after_epoch == decisions.epoch || !has_agent_succeeded)
+        {
+            told.retain(|words| !earlier.contains(words));
+            told.insert(0, earlier.clone());
+        }
         round.after_epoch = decisions.epoch;
         round.latest_causes = vec![RoundCause::Person];
         round.evidence.insert(RoundCause::Person, told.join("\n\n"));
@@ -66,7 +74,6 @@ pub fn retry_by_hand(
 
     // Where only the landing failed, the agent need not be paid again.
     let is_round_due = after.round.as_ref().is_some_and(|round| round.after_epoch == after.epoch);
-    let has_agent_succeeded = facts.latest().is_some_and(|attempt| attempt.has_succeeded());
     let has_landing_failed = has_agent_succeeded && !record.is_landing_done();
     after.state = if cause == Some(HoldCause::Failed) && has_landing_failed && !is_round_due {
         BeadState::UnderWay

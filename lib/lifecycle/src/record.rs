@@ -82,6 +82,9 @@ pub struct Claim {
     pub round_runs: Vec<RoundRun>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub told: Vec<Told>,
+    /// The news that the latest attempt was given. If that fails, the next is given it again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub heard: Vec<Told>,
     /// The digest of the task that the latest attempt was given.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub task_given: Option<String>,
@@ -150,6 +153,7 @@ impl Claim {
             state_before_attempt: None,
             round_runs: Vec::new(),
             told: Vec::new(),
+            heard: Vec::new(),
             task_given: None,
             gate: None,
             published: None,

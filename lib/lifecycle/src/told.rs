@@ -35,11 +35,19 @@ impl BeadRecord {
         if let Some(claim) = self.claim_mut(session) {
             claim.task_given = task;
             claim.told.retain(|told| !heard.contains(told));
+            claim.heard = heard.to_vec();
         }
     }
 }
 
 impl Claim {
+    /// Takes the news of an attempt that has failed for unheard, since the agent may not have kept it.
+    pub fn repeat_news(&mut self) {
+        let mut news = std::mem::take(&mut self.heard);
+        news.retain(|told| !self.told.contains(told));
+        self.told.splice(..0, news);
+    }
+
     /// What is added to the prompt of the next attempt.
     pub fn news_for_agent(&self) -> Option<String> {
         let parts = self.told.iter().map(|told| match told {

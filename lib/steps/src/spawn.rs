@@ -102,6 +102,11 @@ fn start_attempt<'a>(
     if let Some(session) = session {
         let observed = grid_records::observe_session(station, &record.id, &session)?;
         claim = observed.record.claim;
+        if let Some(claim) = &mut claim
+            && observed.facts.latest().is_some_and(|attempt| !attempt.has_succeeded())
+        {
+            claim.repeat_news();
+        }
         let reset_at = claim.as_ref().map_or(0, |claim| claim.decisions.budget_reset_at_epoch);
         spent = spending(&observed.facts.attempts, reset_at, &station.settings);
         job.set_session(Session::named(session));
@@ -114,24 +119,8 @@ fn start_attempt<'a>(
     for outdated in ["standing", "next", "round", "preview", "critique", "changed_outside"] {
         job.remove_key(outdated);
     }
-    if let Some(Claim { decisions, .. }) = &claim {
-        request.forgets_up_to = decisions.afresh_at_epoch;
-        request.catches_up = decisions.proposed_head.is_some() || decisions.round.is_some();
-        if let Some(head) = record.land.as_ref().and_then(|land| land.head.as_deref())
-            && request.command.is_empty()
-        {
-            request.landed = Some(LandedWork { head, is_retried: decisions.is_retried() });
-        }
-        // A reviewer is to see only what they asked for, and a stack is followed by its restacks.
-        let is_for_review =
-            decisions.round.as_ref().is_some_and(|it| it.causes() == [RoundCause::Review]);
-        request.follows_base = decisions.state.is_restart()
-            && request.command.is_empty()
-            && !is_for_review
-            && !record.stack.is_stacked();
-        if let Some(round) = &decisions.round {
-            job.set_key("round", &round.report(decisions.rounds));
-        }
+    if let Some(claim) = &claim {
+        add_decisions(job, &mut request, record, claim);
     }
     let has_session = job.get::<Session>()?.is_some();
     let note_session = if has_session { grid_records::note_session } else { note_first_session };
@@ -158,6 +147,33 @@ fn start_attempt<'a>(
         )?;
     }
     Ok(attempt)
+}
+
+/// Gives the job and the request what has been decided for the claim: its round, and what it goes on from.
+fn add_decisions<'a>(
+    job: &mut Job,
+    request: &mut StartRequest<'a>,
+    record: &'a BeadRecord,
+    claim: &Claim,
+) {
+    let decisions = &claim.decisions;
+    request.forgets_up_to = decisions.afresh_at_epoch;
+    request.catches_up = decisions.proposed_head.is_some() || decisions.round.is_some();
+    if let Some(head) = record.land.as_ref().and_then(|land| land.head.as_deref())
+        && request.command.is_empty()
+    {
+        request.landed = Some(LandedWork { head, is_retried: decisions.is_retried() });
+    }
+    // A reviewer is to see only what they asked for, and a stack is followed by its restacks.
+    let is_for_review =
+        decisions.round.as_ref().is_some_and(|it| it.causes() == [RoundCause::Review]);
+    request.follows_base = decisions.state.is_restart()
+        && request.command.is_empty()
+        && !is_for_review
+        && !record.stack.is_stacked();
+    if let Some(round) = &decisions.round {
+        job.set_key("round", &round.report(decisions.rounds));
+    }
 }
 
 /// Gives the prompt the bead's parents and comments.
