@@ -35,6 +35,7 @@ fn a_removal_that_is_staged_stands_whatever_is_at_its_path() {
     for (script, change) in [
         ("git rm -rq --cached d; echo d/ >>.gitignore", "M:.gitignore D:d/a"),
         ("git rm -q f; mkdir f; touch f/a", "D:f A:f/a"),
+        ("git mv f g; echo new >f; git add -N .", "M:f A:g"),
         ("git mv d e; ln -s e d", "A:d D:d/a A:e/a"),
     ] {
         let station = with_base("mkdir d; touch d/a; git add d");

@@ -133,6 +133,19 @@ fn a_bead_after_one_that_was_closed_with_no_change_waits_for_the_work_beneath_th
     station.sh(DRAIN);
     station.ok("grid-beadw close app-2; grid-dispatch --drain").says("which was built on app-1");
     assert_eq!(lines_in(&station, "runs"), 2);
+    // Only git shows this merge, since nobody reads the pull request of a closed bead.
+    station.ok("grid-beadw close app-1");
     squash(&station, "app-1");
     station.ok(r#"git -C "$REMOTE" cat-file -e grid/app-3:app-1"#);
+}
+
+#[test]
+fn with_no_forge_the_squash_of_a_bead_that_undoes_a_part_of_the_one_beneath_is_a_merge() {
+    let station = stacking();
+    plan(&station, "1 2:1");
+    act(&station, "app-1.1", "touch kept dropped");
+    act(&station, "app-2.1", "rm dropped");
+    station.ok(DRAIN);
+    squash(&station, "app-2");
+    assert_eq!(station.stored("app-2")["status"], "closed");
 }

@@ -167,3 +167,15 @@ fn a_commit_on_a_stack_base_is_not_taken_out_in_silence() {
     station.elsewhere("main", "git merge -q origin/grid/app-1; git push -q origin main");
     station.ok(DRAIN).says(&format!("What was put on grid/base/app-2 up to {}", &mine[..7]));
 }
+
+#[test]
+fn a_red_base_that_the_bead_beneath_has_mended_is_not_blamed() {
+    let station = stacking().set_text("land.verify", "! test -e bad");
+    station.ok("touch bad; git add bad; git commit -qm bad; git push -q origin main");
+    plan(&station, "1 2:1");
+    act(&station, "app-1.1", "rm bad");
+    act(&station, "app-2.1", "touch bad app-2");
+    act(&station, "app-2.2", "rm bad");
+    station.ok(DRAIN).says("2 landed");
+    assert!(!prompt(&station, "app-2.2").contains("fails on the base too"));
+}

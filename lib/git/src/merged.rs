@@ -182,7 +182,7 @@ impl Repo<'_> {
         Ok(!changed.is_empty() && !differing.iter().any(|path| changed.contains(path)))
     }
 
-    fn differing_paths(&self, one: &str, other: &str) -> Result<Vec<PathBuf>> {
+    pub(crate) fn differing_paths(&self, one: &str, other: &str) -> Result<Vec<PathBuf>> {
         self.git()
             .subcommand("diff-tree -r -z --name-only --no-renames --ignore-submodules=none")
             .args([one, other])

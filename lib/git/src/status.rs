@@ -264,7 +264,9 @@ fn header_value(value: &[u8], placeholder: &str) -> Option<String> {
 fn parse_entry(row: &[u8]) -> Entry {
     let kind = match row {
         [b'1', _, index, file, ..] => {
-            EntryKind::Changed { staged: *index != b'.', deleted: *index == b'D' || *file == b'D' }
+            // `DA` is a file that was taken out of the index, and then marked with `git add -N`.
+            let deleted = matches!((index, file), (b'D', b'.') | (_, b'D'));
+            EntryKind::Changed { staged: *index != b'.', deleted }
         }
         [b'u', ..] => EntryKind::Unmerged,
         [b'!', ..] => EntryKind::Ignored,

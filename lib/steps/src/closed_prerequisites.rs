@@ -63,17 +63,20 @@ impl<'a> ClosedPrerequisites<'a> {
     }
 
     /// A stacked bead that is closed with no change of its own still stands for the work beneath it.
-    fn readiness_after_beneath(&self, record: &BeadRecord) -> Result<Readiness> {
+    fn readiness_after_beneath(&mut self, record: &BeadRecord) -> Result<Readiness> {
         if record.is_merged() {
             return Ok(Readiness::Ready);
         }
-        Ok(match grid_records::beneath(self.station, record)?.unmerged(record).first() {
-            Some(below) => Readiness::Waits(format!(
-                "it comes after {}, which was built on {}, and that is not merged",
-                record.id, below.id
-            )),
-            None => Readiness::Ready,
-        })
+        for below in grid_records::beneath(self.station, record)?.unmerged(record) {
+            if self.has_unmerged_work(below)? {
+                let (id, below) = (&record.id, &below.id);
+                let reason = format!(
+                    "it comes after {id}, which was built on {below}, and that is not merged"
+                );
+                return Ok(Readiness::Waits(reason));
+            }
+        }
+        Ok(Readiness::Ready)
     }
 
     fn has_unmerged_work(&mut self, record: &BeadRecord) -> Result<bool> {

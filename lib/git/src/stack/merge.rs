@@ -60,6 +60,27 @@ impl Repo<'_> {
         self.merge(&self.commit_tree(tree, parents, "Beside")?, change.head)
     }
 
+    /// Whether the base shows no trace of a merge of the branch with the last of these changes, which
+    /// is built on the others. One of those may have been merged whole, by itself.
+    pub fn shows_no_merge_of(&self, base: &FetchedBase, changes: &[OwnChange]) -> Result<bool> {
+        let mut tree = base.tree.clone();
+        for (index, change) in changes.iter().enumerate() {
+            let Merged::Tree(next) = self.apply_change(&tree, base, *change)? else {
+                return Ok(false);
+            };
+            if next == tree && index + 1 < changes.len() {
+                continue;
+            }
+            let start = self.merge_base(change.head, change.stack_base.unwrap_or(&base.tip))?;
+            let wanted = self.differing_paths(start.as_ref().unwrap_or(&base.tip), change.head)?;
+            if next == tree || self.differing_paths(&tree, &next)?.len() < wanted.len() {
+                return Ok(false);
+            }
+            tree = next;
+        }
+        Ok(true)
+    }
+
     /// A commit that has this tree and contains all of these commits. It is one of them, if one
     /// will do.
     pub fn join(&self, tree: &str, commits: &[&str], message: &str) -> Result<String> {

@@ -42,7 +42,16 @@ pub(super) fn judge_base(
     let name = format!("{}-base.trial", substation.name);
     let place = trial::place_for(station, &substation, &name, &[record])?;
     let base = repo.fetch_branches(station.settings.worktree.fetch_age.0)?;
-    let problem = match repo.verify_base(&place, &base, age) {
+    let mut outcome = repo.verify_base(&place, &base, age);
+    // A bead beneath may be the one that mends the base.
+    if matches!(outcome, Ok(TrialOutcome::Failed))
+        && let Some(stack_base) = grid_records::read(station, &record.id)?.stack.base
+    {
+        let own =
+            trial::place_for(station, &substation, &format!("{}.restack", record.id), &[record])?;
+        outcome = repo.verify_tree(&own, &base, &repo.tree_of(&stack_base)?);
+    }
+    let problem = match outcome {
         Ok(TrialOutcome::Passed | TrialOutcome::AlreadyPassed) => {
             return Ok(BaseVerdict::NotToBlame);
         }

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::Result;
-use grid_git::{FetchedBase, Merged, ProposedBranch, Repo};
+use grid_git::{FetchedBase, ProposedBranch, Repo};
 use grid_lifecycle::{BeadEvent, BeadRecord, Combined, LostProposal, StackEvent};
 use grid_model::pr::{Pr, PrState, Report};
 use grid_model::{forge_text, text};
@@ -145,14 +145,8 @@ fn only_seems_merged(
         return Ok(false);
     }
     let beneath = grid_records::beneath(station, record)?;
-    for bead in beneath.unmerged(record).into_iter().chain([record]) {
-        if let Merged::Tree(tree) = repo.apply_change(&base.tree, base, own_change(bead)?)?
-            && tree != base.tree
-        {
-            return Ok(true);
-        }
-    }
-    Ok(false)
+    let changes = beneath.unmerged(record).into_iter().chain([record]).map(own_change);
+    repo.shows_no_merge_of(base, &changes.collect::<Result<Vec<_>>>()?)
 }
 
 fn why_no_verdict(repo: &Repo, record: &BeadRecord, pr: &Pr) -> Result<Option<String>> {
