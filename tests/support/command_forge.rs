@@ -128,10 +128,17 @@ impl Forge for CommandForge {
         if let Some(verdict) = verdict {
             let mut review = comment(body);
             review["verdict"] = json!(verdict);
+            let mut earlier = Vec::new();
             self.edit(&format!("{number}/reviews"), |reviews| {
-                reviews.retain(|earlier| earlier["author"] != by.login());
-                reviews.push(review);
+                earlier.extend(reviews.extract_if(.., |earlier| earlier["author"] == by.login()));
+                reviews.push(review.clone());
             });
+            for mut remark in earlier {
+                if verdict == Verdict::ChangesRequested && remark["verdict"] == review["verdict"] {
+                    remark["review"] = true.into();
+                    self.add_remark(number, &remark);
+                }
+            }
         } else {
             let mut remark = comment(body);
             remark["review"] = true.into();

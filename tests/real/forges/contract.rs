@@ -131,6 +131,14 @@ pub(super) fn reviews_show_the_latest_verdicts_open_threads_and_who_may_write(
     forge.review(number, Writer, Some(Approved), "Fine now.", &[]);
     forge.dismiss(number, Writer);
     assert_eq!(report(station, number).reviews, []);
+
+    // A second request for changes does not hide the first.
+    for text in ["Use a queue.", "Rename it."] {
+        forge.review(number, Writer, Some(ChangesRequested), text, &[]);
+    }
+    let remarks = report(station, number).comments;
+    let is_told = |text| remarks.iter().any(|it| it.review && it.comment.body == text);
+    assert!(is_told("Use a queue.") && !is_told("Rename it."), "{remarks:?}");
 }
 
 /// The forges of the tests put ten items on a page.

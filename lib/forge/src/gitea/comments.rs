@@ -55,11 +55,19 @@ impl Gitea<'_> {
             Ok(Remark { review, comment })
         };
         let mut remarks: Vec<Remark> = Vec::new();
-        for review in reviews.iter().filter(|review| !review.dismissed) {
-            let is_reason = review.state == "REQUEST_CHANGES" && pull.state() == PrState::Closed;
+        for (index, review) in reviews.iter().enumerate() {
+            let author = login_of(&review.user);
+            // Gitea marks a verdict as dismissed when its author gives another.
+            let is_followed = reviews[index + 1..]
+                .iter()
+                .any(|later| later.state == "REQUEST_CHANGES" && login_of(&later.user) == author);
+            if review.dismissed && !is_followed {
+                continue;
+            }
+            let is_reason = review.state == "REQUEST_CHANGES"
+                && (is_followed || pull.state() == PrState::Closed);
             if review.state == "APPROVED" {
                 // An approval settles what its author had said before.
-                let author = login_of(&review.user);
                 remarks.retain(|it| it.comment.author != author || it.comment.is_own());
             } else if (review.state == "COMMENT" || is_reason) && !review.body.trim().is_empty() {
                 remarks.push(remark(

@@ -76,8 +76,8 @@ impl ReviewOrComment {
 }
 
 impl Github<'_> {
-    /// The reviews that only comment, and the plain comments. For a pull request that was turned down,
-    /// also the reviews that asked for changes.
+    /// The reviews that only comment, and the plain comments. Also the reviews that asked for changes, if
+    /// their author has asked for more since, or the pull request was turned down.
     pub(super) fn remarks(
         &self,
         reviews: &[ReviewOrComment],
@@ -86,13 +86,21 @@ impl Github<'_> {
     ) -> Result<Vec<Remark>> {
         let is_closed = state == PrState::Closed;
         let mut remarks: Vec<Remark> = Vec::new();
-        for review in reviews {
+        for (index, review) in reviews.iter().enumerate() {
             let comment = review.clone().into_comment();
+            let asks_again = |later: &ReviewOrComment| {
+                later.state == "CHANGES_REQUESTED"
+                    && later.authorship.author == review.authorship.author
+            };
+            let is_followed =
+                !comment.body.trim().is_empty() && reviews[index + 1..].iter().any(asks_again);
             match review.state.as_str() {
                 // An approval settles what its author had said before.
                 "APPROVED" => remarks.retain(|earlier| earlier.comment.author != comment.author),
                 "COMMENTED" => remarks.push(Remark { review: true, comment }),
-                "CHANGES_REQUESTED" if is_closed => remarks.push(Remark { review: true, comment }),
+                "CHANGES_REQUESTED" if is_closed || is_followed => {
+                    remarks.push(Remark { review: true, comment });
+                }
                 _ => {}
             }
         }
