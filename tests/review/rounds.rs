@@ -173,3 +173,17 @@ fn many_pull_requests_are_asked_about_in_one_request() {
     assert_eq!(forge.requests(), before + 1);
     station.sh("grid-pr app-7").fails(1, "no_pull_request");
 }
+
+#[test]
+fn a_line_comment_whose_round_an_approval_has_dropped_is_quoted_in_the_next() {
+    let (station, forge) = proposed();
+    forge.review(1, Reviewer::Writer, None, "", &[("f", 1, "Off by one")]);
+    station.ok("grid-pr app-1 | grid-beadw session");
+    assert_ne!(station.standing("app-1")["stage"], "in_review");
+    forge.review(1, Reviewer::Writer, Some(Verdict::Approved), "", &[]);
+    station.ok("grid-pr app-1 | grid-beadw session");
+    assert_eq!(station.standing("app-1")["stage"], "in_review");
+    forge.say(1, Reviewer::Writer, "/grid see my comment");
+    station.ok("grid-dispatch --drain");
+    assert!(prompts(&station)[1].contains("Off by one"));
+}

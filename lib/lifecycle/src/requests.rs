@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use grid_model::pr::{Comment, PrState, Report, Thread, Verdict};
 use grid_model::settings::Settings;
-use grid_model::text;
+use grid_model::{derived_name, text};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -54,6 +54,16 @@ fn start_of(comment: &Comment) -> String {
     format!("{}{cut}", text::head(&line, QUOTED_BYTES))
 }
 
+fn wording_of(comment: &Comment) -> String {
+    derived_name(&Vec::from_iter(comment.body.split_whitespace()), 16)
+}
+
+/// What a round that quotes the comment has answered.
+fn subjects_of(comment: &Comment) -> [Answered; 2] {
+    let wording = Answered::Wording { comment: comment.id.clone(), digest: wording_of(comment) };
+    [Answered::Comment(comment.id.clone()), wording]
+}
+
 impl<'a> Requests<'a> {
     fn is_trusted(&self, comment: &Comment) -> bool {
         let is_author =
@@ -62,7 +72,21 @@ impl<'a> Requests<'a> {
     }
 
     fn is_new(&self, comment: &Comment) -> bool {
-        !comment.is_own() && !self.answered.contains(&Answered::Comment(comment.id.clone()))
+        let has_had_round = self.answered.contains(&Answered::Comment(comment.id.clone()));
+        !comment.is_own() && (!has_had_round || self.is_edited(comment))
+    }
+
+    /// Whether a person has changed the words that the agent got. Bots edit theirs all the time.
+    fn is_edited(&self, edited: &Comment) -> bool {
+        let mut heard = Vec::new();
+        for answered in self.answered {
+            if let Answered::Wording { comment, digest } = answered
+                && *comment == edited.id
+            {
+                heard.push(digest);
+            }
+        }
+        !edited.is_by_bot() && !heard.is_empty() && !heard.contains(&&wording_of(edited))
     }
 
     fn has_approved(&self, author: &str) -> bool {
@@ -124,6 +148,7 @@ impl<'a> Requests<'a> {
             asks.push(Ask {
                 comment: comment.id.clone(),
                 quote: start_of(comment),
+                wording: wording_of(comment),
                 author: comment.author.clone(),
                 path: thread.map(|thread| thread.path.clone()),
                 thread: thread.and_then(|thread| thread.id.clone()),
@@ -153,7 +178,7 @@ impl<'a> Requests<'a> {
         }
         let reason = format!("{} asked for changes", starter?.author);
         let evidence = format!("{INTRODUCTION}\n\n{}", quotes.join("\n"));
-        let subjects = heard.iter().map(|comment| Answered::Comment(comment.id.clone())).collect();
+        let subjects = heard.iter().flat_map(|comment| subjects_of(comment)).collect();
         let finding = Finding::new(RoundCause::Review, &self.report.head, reason, &evidence);
         let is_by_person = heard.iter().any(|comment| !comment.is_by_bot());
         Some(Finding { subjects, is_by_person, asks, ..finding })
@@ -168,7 +193,7 @@ impl<'a> Requests<'a> {
         for (comment, _) in &said {
             evidence += &format!("\n{}", quoted(&format!("{}: {}", comment.author, comment.body)));
         }
-        let subjects = said.iter().map(|(comment, _)| Answered::Comment(comment.id.clone()));
+        let subjects = said.iter().flat_map(|(comment, _)| subjects_of(comment));
         (evidence.trim_end().into(), subjects.collect())
     }
 }
@@ -237,6 +262,24 @@ mod tests {
         let approval = json!({ "id": "ok", "author": "ann", "verdict": "approved" });
         assert_eq!(evidence(&[approval], &[comment("1", "ann")], &[]), None);
         assert!(evidence(&[comment("1", "eve")], &[], &["@Eve".into()]).is_some());
+    }
+
+    #[test]
+    fn a_comment_that_a_person_has_edited_is_new_again() {
+        let finding = |body: &str, bot: bool, answered: &BTreeSet<Answered>| {
+            let said =
+                json!({ "id": "1", "author": "ann", "can_write": true, "bot": bot, "body": body });
+            let report =
+                &serde_json::from_value(json!({ "head": "h", "comments": [said] })).unwrap();
+            Requests { report, reviewers: &[], answered, asked: 0 }.finding()
+        };
+        let first = finding("/grid use 5", false, &BTreeSet::new()).unwrap();
+        let answered = &first.subjects.iter().cloned().collect();
+        assert!(finding("/grid use  5\r\n", false, answered).is_none());
+        assert!(finding("/grid use 50", true, answered).is_none());
+        let second = finding("/grid use 50", false, answered).unwrap();
+        assert!(!second.is_answered_by(answered) && second.evidence.contains("use 50"));
+        assert_ne!(first.asks[0].wording, second.asks[0].wording);
     }
 
     #[test]

@@ -81,7 +81,12 @@ fn follow_report(decisions: &mut Decisions, report: &Report, situation: Situatio
         && waits_for_round
         && round.after_epoch == decisions.epoch
     {
+        let asks = round.asks.clone();
         refresh(round, report, reviewers);
+        // What no agent gets after all is shown as unheeded, and is quoted in a later round.
+        for ask in asks.into_iter().filter(|ask| !round.asks.contains(ask)) {
+            decisions.answered.remove(&Answered::Comment(ask.comment));
+        }
         if round.evidence.is_empty() {
             decisions.state = BeadState::InReview;
             decisions.round = None;

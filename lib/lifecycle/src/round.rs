@@ -100,6 +100,9 @@ pub struct Ask {
     /// The id of its latest comment, and the start of that.
     pub comment: String,
     pub quote: String,
+    /// The digest of its words. A comment that is edited gets another answer.
+    #[serde(default)]
+    pub wording: String,
     pub author: String,
     /// A thread's file and `id`.
     pub path: Option<String>,
@@ -125,6 +128,8 @@ pub enum Answered {
     Withheld { kind: WithheldKind, name: String },
     /// The review or comment with this id.
     Comment(String),
+    /// The digest of the words that this comment had then.
+    Wording { comment: String, digest: String },
     /// A commit at which any round began.
     Head(String),
     /// A base that is red. The bead has one round for that, in case it is meant to mend it.

@@ -155,7 +155,7 @@ impl Presenter<'_> {
             };
             let mut ask = ask.clone();
             ask.quote = self.public.prose(&ask.quote, REPLY_BYTES);
-            let key = derived_name(&[session, &ask.comment], 16);
+            let key = derived_name(&[session, &ask.comment, &ask.wording], 16);
             replies.push(Reply { key, ask, text });
         }
         replies
