@@ -157,6 +157,9 @@ pub(crate) struct Update {
     /// Remove a label
     #[arg(long, value_name = "LABEL")]
     remove_label: Vec<String>,
+    /// Wait for this bead too
+    #[arg(long, value_name = "BEAD", value_delimiter = ',')]
+    pub(crate) add_after: Vec<BeadId>,
     /// Depend on this bead no longer
     #[arg(long, value_name = "BEAD", value_delimiter = ',')]
     remove_after: Vec<BeadId>,

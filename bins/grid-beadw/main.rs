@@ -58,14 +58,10 @@ fn act(args: Args, tool: &Tool, station: &Station) -> Result<()> {
             beads(targets)?.each(FAILED_TOO, |job| grid_steps::release(station, job, how))
         }
         Args::Update(update) => each_bead(&update.targets, &|job| {
-            show::labels_with_commas(tool, &update.change().add_labels);
-            grid_steps::update(
-                station,
-                job,
-                &update.change(),
-                update.transition,
-                &update.expected(),
-            )
+            let mut change = update.change();
+            show::labels_with_commas(tool, &change.add_labels);
+            Ledger::of(station).add_prerequisites(&job.id()?, &update.add_after, &mut change)?;
+            grid_steps::update(station, job, &change, update.transition, &update.expected())
         }),
         Args::Close { targets, reason, merged } => {
             let cause = if *merged { CloseCause::Merged } else { CloseCause::Other };

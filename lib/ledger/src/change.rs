@@ -25,9 +25,14 @@ pub struct Draft {
     pub metadata: BTreeMap<String, String>,
 }
 
+/// The dependency by which the bead `id` comes after another.
+pub(crate) fn blocking_edge(id: &BeadId, after: &BeadId) -> Value {
+    json!({ "issue_id": id, "depends_on_id": after, "type": "blocks" })
+}
+
 impl Draft {
     pub(crate) fn into_bead(self, id: &BeadId) -> Bead {
-        let edge = |after| json!({ "issue_id": id, "depends_on_id": after, "type": "blocks" });
+        let edge = |after| blocking_edge(id, after);
         let mut bead = Bead::named(id.as_str());
         bead.set("title", self.title);
         bead.set("description", self.description);

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use grid_model::{Bead, BeadId, Code};
 
-use crate::change::{Change, Draft};
+use crate::change::{Change, Draft, blocking_edge};
 use crate::family::FILED_BY_KEY;
 use crate::ledger::Ledger;
 use crate::session::{CloseCause, ensure_session};
@@ -77,6 +77,26 @@ impl Ledger<'_> {
             return self.close(id, "closed by hand", CloseCause::Other);
         }
         Ok(bead)
+    }
+
+    /// Adds to a change that the bead comes after these others, where it does not yet.
+    pub fn add_prerequisites(
+        &self,
+        id: &BeadId,
+        after: &[BeadId],
+        change: &mut Change,
+    ) -> Result<()> {
+        if after.is_empty() {
+            return Ok(());
+        }
+        let bead = self.require(id)?;
+        for other in after {
+            self.require(other)?;
+            if change.apply(&bead).prerequisites().all(|known| known != other.as_str()) {
+                change.add_dependencies.push(blocking_edge(id, other));
+            }
+        }
+        self.ensure_no_cycle(change.apply(&bead))
     }
 
     /// Closes a bead, and with it the session that this station has for it.

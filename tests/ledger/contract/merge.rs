@@ -59,6 +59,12 @@ fn every_field_can_be_changed_and_lists_only_grow() {
         panic!("one dependency should be left")
     };
     assert_eq!(edge["depends_on_id"], "app-b");
+
+    station.ok("grid-beadw update app-1 --add-after app-a,app-a; grid-beadw update app-1 --add-after app-a");
+    assert_eq!(station.stored("app-1")["dependencies"].as_array().unwrap().len(), 2);
+    station.sh("grid-beadw update app-a --add-after app-1").says("bad_input");
+    station.sh("grid-beadw update app-a --add-after app-nope").says("bead_not_found");
+    assert!(station.stored("app-a")["dependencies"].as_array().is_none_or(Vec::is_empty));
 }
 
 #[test]

@@ -1,10 +1,10 @@
-//! Refusing the lines of an import that would wait for each other, and so never start.
+//! Refusing the lines of an import, or an update, that would wait for each other, and so never start.
 
 use std::collections::HashMap;
 
-use anyhow::Result;
-use grid_model::Bead;
+use anyhow::{Result, bail};
 use grid_model::cycle::{describe_cycle, find_cycle};
+use grid_model::{Bead, Code};
 
 use super::merge::Merge;
 use super::{BeadsById, ImportedLine, bad_input, is_copy};
@@ -60,6 +60,19 @@ impl Ledger<'_> {
                 }
             }
         }
+    }
+
+    /// Refuses a changed bead that would never start, since it waits for itself through others.
+    pub(crate) fn ensure_no_cycle(&self, changed: Bead) -> Result<()> {
+        let id = changed.text("id").to_owned();
+        let mut edges = HashMap::from([(id.clone(), awaited_by(&changed))]);
+        self.add_awaited_beads(&mut edges, &BeadsById::from([(id.clone(), changed)]))?;
+        let awaited = |id: &str| edges.get(id).into_iter().flatten().map(String::as_str).collect();
+        if let Some(cycle) = find_cycle([id.as_str()], awaited) {
+            let cycle = Vec::from_iter(cycle.into_iter().map(String::from));
+            bail!(Code::BadInput.error(describe_cycle(&cycle)));
+        }
+        Ok(())
     }
 
     /// Follows the stored beads' own dependencies to their end.
