@@ -69,9 +69,9 @@ impl<'a> ClosedPrerequisites<'a> {
         }
         for below in grid_records::beneath(self.station, record)?.unmerged(record) {
             if self.has_unmerged_work(below)? {
-                let (id, below) = (&record.id, &below.id);
                 let reason = format!(
-                    "it comes after {id}, which was built on {below}, and that is not merged"
+                    "it comes after {}, which was built on {}, and that is not merged",
+                    record.id, below.id
                 );
                 return Ok(Readiness::Waits(reason));
             }

@@ -44,7 +44,7 @@ const CHECKOUT_SETTINGS: [&str; 9] = [
 pub(super) struct UsableSpare {
     folder: PathBuf,
     /// The commit for which git wrote those files.
-    pub(super) commit: String,
+    commit: String,
     /// Whether the spare is, file for file, a checkout of the commit that is wanted.
     pub(super) is_exact: bool,
 }
@@ -72,21 +72,25 @@ impl Repo<'_> {
     pub(super) fn checkout_settings_digest(&self) -> Result<String> {
         let settings: Vec<Vec<_>> =
             CHECKOUT_SETTINGS.iter().map(|prefix| self.config.under(prefix).collect()).collect();
-        let attributes = self.attributes_files().map(|file| fs::read(file).ok());
+        let own_file = self.common_dir().join("info/attributes");
+        // git goes on without the user's file if it cannot read that.
+        let attributes = [
+            store::found(fs::read(&own_file), &own_file)?,
+            fs::read(self.users_attributes_file()).ok(),
+        ];
         let skip_smudge = self.station.env.get("GIT_LFS_SKIP_SMUDGE");
         Ok(text::digest(format!("{settings:?}{attributes:?}{skip_smudge:?}").as_bytes())?)
     }
 
-    /// Where git looks for attributes outside the checkout: the repository's file, and the user's.
-    fn attributes_files(&self) -> [PathBuf; 2] {
+    /// Where git looks for the attributes that hold in all of the user's repositories.
+    fn users_attributes_file(&self) -> PathBuf {
         let env = &self.station.env;
         let home = Path::new(env.get("HOME").unwrap_or_default());
-        let users = match (self.config.get("core.attributesfile"), env.get("XDG_CONFIG_HOME")) {
+        match (self.config.get("core.attributesfile"), env.get("XDG_CONFIG_HOME")) {
             (Some(file), _) => home.join(file.strip_prefix("~/").unwrap_or(file)),
             (None, Some(folder)) => Path::new(folder).join("git/attributes"),
             (None, None) => home.join(".config/git/attributes"),
-        };
-        [self.common_dir().join("info/attributes"), users]
+        }
     }
 
     /// Takes a spare out of the pool for this bead, if there is one that fits `commit`.
